@@ -1,0 +1,98 @@
+//! Which tools an activity may call. An empty list means none.
+
+use serde::{Deserialize, Serialize};
+
+named_enum! {
+    /// A tool that an agent CLI has a built-in for.
+    pub enum Tool as "tool" {
+        FsRead = "fs.read",
+        FsSearch = "fs.search",
+        FsWrite = "fs.write",
+        FsEdit = "fs.edit",
+        FsDelete = "fs.delete",
+        ProcSpawn = "proc.spawn",
+        WebFetch = "web.fetch",
+    }
+}
+
+named_enum! {
+    /// What a call outside the allowlist does to the run.
+    #[derive(Default)]
+    pub enum OnDenial as "on_denial" {
+        #[default]
+        Terminate = "terminate",
+        Continue = "continue",
+    }
+}
+
+/// Dotted tool names, each of which may end in `.*`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub struct Allowlist(Vec<String>);
+
+impl TryFrom<Vec<String>> for Allowlist {
+    type Error = String;
+
+    fn try_from(names: Vec<String>) -> Result<Self, String> {
+        let normalise = |name: String| {
+            let name = name.trim();
+            let stem = name.strip_suffix(".*").unwrap_or(name);
+            if stem.is_empty() || stem.contains(|c: char| c == '*' || c == ',' || c.is_whitespace()) {
+                return Err(format!("`{name}` is not a tool; name one (`fs.read`) or a family (`fs.*`)"));
+            }
+            Ok(name.strip_prefix("orbit.").map_or_else(|| name.to_owned(), |rest| format!("reeve.{rest}")))
+        };
+        names.into_iter().map(normalise).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl Allowlist {
+    pub fn allows(&self, tool: Tool) -> bool {
+        self.0.iter().any(|entry| covers(entry, tool))
+    }
+
+    /// The tools that it allows.
+    pub fn tools(&self) -> impl Iterator<Item = Tool> {
+        Tool::ALL.iter().copied().filter(|tool| self.allows(*tool))
+    }
+
+    /// The entries that name no tool of reeve's.
+    pub fn unknown(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str).filter(|entry| !Tool::ALL.iter().any(|tool| covers(entry, *tool)))
+    }
+}
+
+fn covers(entry: &str, tool: Tool) -> bool {
+    match entry.strip_suffix('*') {
+        Some(family) => tool.as_str().starts_with(family),
+        None => tool.as_str() == entry,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn list(names: &[&str]) -> Result<Allowlist, String> {
+        names.iter().map(|name| name.to_string()).collect::<Vec<_>>().try_into()
+    }
+
+    #[test]
+    fn empty_means_none() {
+        assert_eq!(list(&[]).unwrap().tools().count(), 0);
+    }
+
+    #[test]
+    fn a_wildcard_covers_its_family_alone() {
+        let list = list(&["fs.*", "orbit.task.show"]).unwrap();
+        assert!(list.allows(Tool::FsDelete) && !list.allows(Tool::ProcSpawn));
+        assert_eq!(list.unknown().collect::<Vec<_>>(), ["reeve.task.show"]);
+    }
+
+    #[test]
+    fn loose_wildcards_are_refused() {
+        for name in ["*", "*.*", "f*", ".*", "", "fs.read, fs.write"] {
+            assert!(list(&[name]).is_err(), "{name}");
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Asset files: YAML in Orbit's schema v2 envelope.
+
+mod activity;
+mod agent;
+mod policy;
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+pub use self::activity::Activity;
+pub use self::agent::{Agent, Capability, Estimate};
+pub use self::policy::{Policies, Policy};
+use crate::problem::{Code, Problem};
+use crate::text::suggest_key;
+
+/// The `spec` of one kind of asset.
+pub trait Spec: DeserializeOwned {
+    const KIND: &str;
+
+    /// Checks what the types cannot.
+    fn validate(&self) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Asset<S> {
+    pub name: String,
+    pub spec: S,
+}
+
+/// Read first and leniently, so that a file of another version or kind is named as such.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Header {
+    schema_version: Option<u32>,
+    kind: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Envelope<S> {
+    #[serde(rename = "schemaVersion")]
+    _version: IgnoredAny,
+    #[serde(rename = "kind")]
+    _kind: IgnoredAny,
+    metadata: Metadata,
+    spec: S,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Metadata {
+    name: String,
+}
+
+impl<S: Spec> Asset<S> {
+    /// Parses the text of the file called `file`.
+    pub fn parse(file: &str, text: &str) -> Result<Self, Problem> {
+        let invalid = |why: &str| Problem::new(Code::InvalidFile, format!("{file}: {why}"));
+        let yaml = |error: serde_saphyr::Error| invalid(&suggest_key(&error.without_snippet().to_string()));
+        let header: Header = serde_saphyr::from_str(text).map_err(yaml)?;
+        match header.schema_version {
+            Some(2) => {}
+            Some(1) => {
+                return Err(invalid("schemaVersion 1 is not supported")
+                    .hint("set `schemaVersion: 2`, add `kind` and `metadata.name`, and move the rest under `spec`"));
+            }
+            Some(other) => return Err(invalid(&format!("schemaVersion {other} is unknown; this reeve reads 2"))),
+            None => return Err(invalid("`schemaVersion: 2` is missing")),
+        }
+        if !header.kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case(S::KIND)) {
+            return Err(invalid(&format!("`kind` must be `{}` here", S::KIND)));
+        }
+        let Envelope::<S> { metadata, spec, .. } = serde_saphyr::from_str(text).map_err(yaml)?;
+        validate_name(&metadata.name).and_then(|()| spec.validate()).map_err(|why| invalid(&why))?;
+        Ok(Self { name: metadata.name, spec })
+    }
+}
+
+fn validate_name(name: &str) -> Result<(), String> {
+    let allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
+    if name.is_empty() || name.len() > 64 || !name.chars().all(allowed) {
+        return Err(format!("the name {name:?} must be 1 to 64 letters, digits, `-`, `_` or `.`"));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(text: &str) -> String {
+        Asset::<Policy>::parse("p.yaml", text).unwrap_err().message
+    }
+
+    const ENVELOPE: &str = "schemaVersion: 2\nkind: Policy\nmetadata: {name: p}\nspec:\n";
+
+    #[test]
+    fn a_misspelt_key_is_named_with_its_line_and_the_nearest_key() {
+        let message = error(&format!("{ENVELOPE}  deny_read: [a]\n"));
+        for part in ["p.yaml", "`deny_read`", "line 5", "did you mean `denyRead`?"] {
+            assert!(message.contains(part), "{message}");
+        }
+    }
+
+    #[test]
+    fn other_versions_and_kinds_are_refused_by_name() {
+        assert_eq!(error("schemaVersion: 1\npolicy: {}"), "p.yaml: schemaVersion 1 is not supported");
+        assert_eq!(error("schemaVersion: 2\nkind: Job"), "p.yaml: `kind` must be `Policy` here");
+    }
+
+    #[test]
+    fn an_unquoted_negation_is_never_read_as_a_plain_rule() {
+        for rule in ["!secret.txt", "! secret.txt", "!src/gen/**"] {
+            let text = format!("{ENVELOPE}  denyRead:\n    - {rule}\n");
+            assert!(error(&text).starts_with("p.yaml: "), "{rule}");
+        }
+    }
+}

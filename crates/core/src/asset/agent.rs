@@ -1,0 +1,69 @@
+//! An agent: a specialist with capabilities.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Activity, Spec, validate_name};
+use crate::artifact::ArtifactKind;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Agent {
+    #[serde(default)]
+    pub description: String,
+    /// Said to the agent before each capability's own instruction.
+    #[serde(default)]
+    pub instruction: String,
+    /// Words and phrases that send a task to this agent.
+    #[serde(default)]
+    pub keywords: Vec<String>,
+    /// The first is the agent's default.
+    pub capabilities: Vec<Capability>,
+}
+
+/// An activity, and the artifact that it must produce.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Capability {
+    pub name: String,
+    pub produces: ArtifactKind,
+    /// The headings that a document must have.
+    #[serde(default)]
+    pub sections: Vec<String>,
+    /// Words and phrases that send a task to this capability.
+    #[serde(default)]
+    pub keywords: Vec<String>,
+    #[serde(default)]
+    pub estimate: Estimate,
+    pub activity: Activity,
+}
+
+/// The tokens that a run is expected to stay within.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Estimate {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+impl Default for Estimate {
+    fn default() -> Self {
+        Self { input_tokens: 40_000, output_tokens: 4_000 }
+    }
+}
+
+impl Spec for Agent {
+    const KIND: &str = "Agent";
+
+    fn validate(&self) -> Result<(), String> {
+        if self.capabilities.is_empty() {
+            return Err("an agent needs at least one capability".to_owned());
+        }
+        for (position, capability) in self.capabilities.iter().enumerate() {
+            validate_name(&capability.name)?;
+            if self.capabilities[..position].iter().any(|earlier| earlier.name == capability.name) {
+                return Err(format!("the capability `{}` is declared twice", capability.name));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,58 @@
+//! Policies: global denies and named filesystem profiles.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::Spec;
+use crate::problem::{Code, Problem};
+use crate::profile::{Denies, Grants, Profile, Rule};
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Policy {
+    pub description: String,
+    pub deny_read: Vec<Rule>,
+    pub deny_modify: Vec<Rule>,
+    pub fs_profiles: BTreeMap<String, Grants>,
+}
+
+impl Spec for Policy {
+    const KIND: &str = "Policy";
+}
+
+/// All the policies in force.
+#[derive(Debug, Clone)]
+pub struct Policies {
+    denies: Vec<Denies>,
+    profiles: BTreeMap<String, Grants>,
+}
+
+impl Policies {
+    /// The operator's denies continue the built-in list, and so can make exceptions to it. The
+    /// workspace's stand alone, and its profiles yield to the operator's.
+    pub fn new(built_in: Policy, operator: Vec<Policy>, workspace: Vec<Policy>) -> Self {
+        let by_precedence = [&built_in].into_iter().chain(&workspace).chain(&operator);
+        let profiles = by_precedence.flat_map(|policy| policy.fs_profiles.clone()).collect();
+        let denies = vec![join([built_in].into_iter().chain(operator)), join(workspace)];
+        Self { denies, profiles }
+    }
+
+    pub fn profile(&self, name: &str) -> Result<Profile, Problem> {
+        let grants = self.profiles.get(name).cloned().ok_or_else(|| {
+            let known: Vec<&str> = self.profiles.keys().map(String::as_str).collect();
+            Problem::new(Code::NotFound, format!("there is no profile `{name}`"))
+                .hint(format!("the profiles in force are: {}", known.join(", ")))
+        })?;
+        Ok(Profile { name: name.to_owned(), grants, denies: self.denies.clone() })
+    }
+}
+
+fn join(policies: impl IntoIterator<Item = Policy>) -> Denies {
+    let mut denies = Denies::default();
+    for policy in policies {
+        denies.read.extend(policy.deny_read);
+        denies.modify.extend(policy.deny_modify);
+    }
+    denies
+}

@@ -1,0 +1,90 @@
+//! The audit log: one hash chain a workspace.
+//!
+//! An event is serialised once, and the chain covers those stored bytes, so a later release can
+//! change how it writes events and still verify the old ones.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::id::{RunId, WorkspaceId};
+
+/// The version of [`Event`] that this release writes.
+pub const VERSION: u32 = 1;
+
+/// What the first event of a chain is hashed with.
+pub const GENESIS: &str = "0000000000000000000000000000000000000000000000000000000000000000";
+
+/// SHA-256, in hex.
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+/// The hash of the event stored as `body`, after the event whose hash is `previous`.
+pub fn link(previous: &str, body: &str) -> String {
+    sha256(format!("{previous}{body}"))
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub v: u32,
+    pub workspace_id: WorkspaceId,
+    pub seq: i64,
+    pub at: Timestamp,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub actor: String,
+    pub run_id: Option<RunId>,
+    pub data: serde_json::Value,
+}
+
+/// An event as it is stored.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stored {
+    pub seq: i64,
+    /// A copy of the event's own, for look-ups.
+    pub run_id: Option<String>,
+    pub body: String,
+    pub hash: String,
+}
+
+/// The end of a chain.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Head {
+    pub seq: i64,
+    pub hash: String,
+}
+
+/// Where and how a chain fails.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Break {
+    #[error("event {0} is missing")]
+    Missing(i64),
+    #[error("event {0} was altered")]
+    Altered(i64),
+}
+
+impl Head {
+    /// The end of a chain with no events.
+    pub fn genesis() -> Self {
+        Self { seq: 0, hash: GENESIS.to_owned() }
+    }
+
+    /// Moves on to `stored`, if it is the true next event of `workspace`.
+    pub fn advance(&mut self, workspace: &WorkspaceId, stored: &Stored) -> Result<Event, Break> {
+        let seq = self.seq + 1;
+        if stored.seq != seq {
+            return Err(Break::Missing(seq));
+        }
+        let event: Event = serde_json::from_str(&stored.body).map_err(|_| Break::Altered(seq))?;
+        let intact = link(&self.hash, &stored.body) == stored.hash
+            && event.seq == seq
+            && event.workspace_id == *workspace
+            && event.run_id.as_ref().map(RunId::as_str) == stored.run_id.as_deref();
+        if !intact {
+            return Err(Break::Altered(seq));
+        }
+        *self = Self { seq, hash: stored.hash.clone() };
+        Ok(event)
+    }
+}

@@ -1,0 +1,68 @@
+//! Ids: twelve random characters, so that a short prefix is already unique.
+
+use serde::{Deserialize, Serialize};
+
+/// Crockford's base 32, which leaves out the letters that are misread.
+const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
+
+macro_rules! id {
+    ($(#[$meta:meta])* $name:ident) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<Entropy> for $name {
+            fn from(entropy: Entropy) -> Self {
+                Self(entropy.spell())
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+/// Random bits to make an id from. The caller draws them.
+#[derive(Debug, Clone, Copy)]
+pub struct Entropy(pub u64);
+
+impl Entropy {
+    fn spell(self) -> String {
+        (0..12).map(|place| char::from(ALPHABET[(self.0 >> (5 * place)) as usize % 32])).collect()
+    }
+}
+
+id! {
+    /// One folder or git repository.
+    WorkspaceId
+}
+id! {
+    /// A piece of work.
+    TaskId
+}
+id! {
+    /// One attempt at a task, and its receipt.
+    RunId
+}
+id! {
+    /// A card for a person.
+    DecisionId
+}
+id! {
+    /// A diff or a document.
+    ArtifactId
+}
+id! {
+    /// One billable request to a model.
+    RequestId
+}

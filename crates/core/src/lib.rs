@@ -1,0 +1,25 @@
+//! reeve's rules as plain data and functions. Nothing here does I/O, reads a clock or is async.
+
+#[macro_use]
+mod named;
+
+pub mod allowlist;
+pub mod artifact;
+pub mod asset;
+pub mod audit;
+pub mod contract;
+pub mod decision;
+pub mod egress;
+pub mod gate;
+pub mod id;
+pub mod money;
+pub mod page;
+pub mod problem;
+pub mod profile;
+pub mod provider;
+pub mod receipt;
+pub mod router;
+pub mod task;
+pub mod text;
+pub mod transcript;
+pub mod workspace;

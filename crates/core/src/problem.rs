@@ -1,0 +1,94 @@
+//! What went wrong, as people and scripts are told.
+
+use serde::{Deserialize, Serialize};
+
+named_enum! {
+    /// The stable name of a kind of failure.
+    pub enum Code as "error code" {
+        Usage = "usage",
+        InvalidInput = "invalid_input",
+        InvalidFile = "invalid_file",
+        NotFound = "not_found",
+        AmbiguousId = "ambiguous_id",
+        WrongState = "wrong_state",
+        AlreadyDecided = "already_decided",
+        BadWorkspace = "bad_workspace",
+        UnsupportedBackend = "unsupported_backend",
+        ProviderUnavailable = "provider_unavailable",
+
+        SandboxUnavailable = "sandbox_unavailable",
+        UnpricedModel = "unpriced_model",
+        CapReached = "cap_reached",
+        ToolDenied = "tool_denied",
+        ProfileViolation = "profile_violation",
+
+        AgentFailed = "agent_failed",
+        ProviderError = "provider_error",
+        ProviderBusy = "provider_busy",
+        TimedOut = "timed_out",
+        Stalled = "stalled",
+        Interrupted = "interrupted",
+        Cancelled = "cancelled",
+        SetupFailed = "setup_failed",
+        TooLarge = "too_large",
+        MergeConflict = "merge_conflict",
+        RepositoryBusy = "repository_busy",
+        ChainBroken = "chain_broken",
+        Git = "git",
+        Store = "store",
+        Io = "io",
+    }
+}
+
+/// Who or what must change for the command to succeed. It decides the exit status.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    Failed,
+    BadInput,
+    /// Stopped by policy or budget.
+    Stopped,
+}
+
+impl Code {
+    pub fn class(self) -> Class {
+        use Code::*;
+        match self {
+            Usage | InvalidInput | InvalidFile | NotFound | AmbiguousId | WrongState | AlreadyDecided
+            | BadWorkspace | UnsupportedBackend | ProviderUnavailable => Class::BadInput,
+            SandboxUnavailable | UnpricedModel | CapReached | ToolDenied | ProfileViolation => Class::Stopped,
+            AgentFailed | ProviderError | ProviderBusy | TimedOut | Stalled | Interrupted | Cancelled | SetupFailed
+            | TooLarge | MergeConflict | RepositoryBusy | ChainBroken | Git | Store | Io => Class::Failed,
+        }
+    }
+
+    /// Whether the same run, tried again unchanged, could well succeed.
+    pub fn is_passing(self) -> bool {
+        matches!(self, Self::ProviderBusy | Self::Stalled | Self::Interrupted)
+    }
+}
+
+/// What happened, and what to do next.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Problem {
+    pub code: Code,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+}
+
+impl Problem {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), hint: None }
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// A failed file operation: `cannot {action} {path}: {cause}`.
+    pub fn io(action: &str, path: &std::path::Path, cause: impl std::fmt::Display) -> Self {
+        Self::new(Code::Io, format!("cannot {action} {}: {cause}", path.display()))
+    }
+}

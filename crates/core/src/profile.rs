@@ -1,0 +1,206 @@
+//! Filesystem profiles: which paths of the workspace an agent may read and modify.
+//!
+//! Paths are relative to the workspace's root, with `/` between names; the root itself is `""`.
+
+mod rule;
+
+use std::fmt;
+
+use serde::Deserialize;
+
+pub use self::rule::Rule;
+
+/// The profile of an activity that names none.
+pub const UNRESTRICTED: &str = "unrestricted";
+
+named_enum! {
+    pub enum Operation as "operation" {
+        Read = "read",
+        Modify = "modify",
+    }
+}
+
+/// What a profile grants. The last matching rule wins, and no match denies.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Grants {
+    pub read: Vec<Rule>,
+    pub modify: Vec<Rule>,
+}
+
+/// One owner's global denies. The last matching rule wins, and `!` makes an exception.
+#[derive(Debug, Clone, Default)]
+pub struct Denies {
+    pub read: Vec<Rule>,
+    pub modify: Vec<Rule>,
+}
+
+/// A profile under the global denies.
+#[derive(Debug, Clone)]
+pub struct Profile {
+    pub name: String,
+    pub grants: Grants,
+    /// Each owner's list stands alone, so that one's exception cannot lift another's deny.
+    pub denies: Vec<Denies>,
+}
+
+/// The answer for one path, with the rule that gave it.
+#[derive(Debug, Clone, Copy)]
+pub enum Verdict<'a> {
+    Granted(&'a Rule),
+    Negated(&'a Rule),
+    NoMatch(Operation),
+    Denied(Operation, &'a Rule),
+    GitInternals,
+}
+
+impl Verdict<'_> {
+    pub fn allowed(self) -> bool {
+        matches!(self, Self::Granted(_))
+    }
+}
+
+impl fmt::Display for Verdict<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Granted(rule) => write!(f, "the profile's rule `{rule}` grants it"),
+            Self::Negated(rule) => write!(f, "the profile's rule `{rule}` excludes it"),
+            Self::NoMatch(operation) => write!(f, "no `{operation}` rule of the profile matches it"),
+            Self::Denied(Operation::Read, rule) => write!(f, "the denyRead rule `{rule}` covers it"),
+            Self::Denied(Operation::Modify, rule) => write!(f, "the denyModify rule `{rule}` covers it"),
+            Self::GitInternals => write!(f, "git's own files are closed to every profile"),
+        }
+    }
+}
+
+impl Profile {
+    /// Decides `operation` on `path`. What cannot be read cannot be modified.
+    pub fn check(&self, operation: Operation, path: &str) -> Verdict<'_> {
+        if path.split('/').any(|name| name.eq_ignore_ascii_case(".git")) {
+            return Verdict::GitInternals;
+        }
+        let read = self.decide(Operation::Read, path);
+        match operation {
+            Operation::Modify if read.allowed() => self.decide(Operation::Modify, path),
+            _ => read,
+        }
+    }
+
+    pub fn can_read(&self, path: &str) -> bool {
+        self.check(Operation::Read, path).allowed()
+    }
+
+    pub fn can_modify(&self, path: &str) -> bool {
+        self.check(Operation::Modify, path).allowed()
+    }
+
+    /// Whether some new entry of `folder` might be allowed, so that the folder must be writable.
+    /// `exists` says which names the folder holds now.
+    pub fn may_create_in(&self, folder: &str, exists: &dyn Fn(&str) -> bool) -> bool {
+        let granted = last_opening(&self.grants.modify, false, folder, exists).unwrap_or(false);
+        let mut lists = self.denies.iter().flat_map(|denies| [&denies.read, &denies.modify]);
+        // An exception such as `!**/.env.example` could apply anywhere, and must not open every
+        // denied folder; only one that names its way there does.
+        granted && lists.all(|rules| last_opening(rules, true, folder, exists).unwrap_or(true))
+    }
+
+    /// The same profile with nothing to modify.
+    pub fn read_only(mut self) -> Self {
+        self.grants.modify.clear();
+        self
+    }
+
+    fn decide(&self, operation: Operation, path: &str) -> Verdict<'_> {
+        for denies in &self.denies {
+            let rules = match operation {
+                Operation::Read => &denies.read,
+                Operation::Modify => &denies.modify,
+            };
+            if let Some(rule) = last_match(rules, true, path).filter(|rule| !rule.negated) {
+                return Verdict::Denied(operation, rule);
+            }
+        }
+        let rules = match operation {
+            Operation::Read => &self.grants.read,
+            Operation::Modify => &self.grants.modify,
+        };
+        match last_match(rules, false, path) {
+            Some(rule) if rule.negated => Verdict::Negated(rule),
+            Some(rule) => Verdict::Granted(rule),
+            None => Verdict::NoMatch(operation),
+        }
+    }
+}
+
+/// The rule that decides `path`. In a deny list (`denying`), the negated rules are those that open.
+fn last_match<'a>(rules: &'a [Rule], denying: bool, path: &str) -> Option<&'a Rule> {
+    rules.iter().rfind(|rule| if rule.negated == denying { rule.matches(path) } else { rule.covers(path) })
+}
+
+/// Whether the last rule that bears on new entries of `folder` opens it or closes it.
+fn last_opening(rules: &[Rule], denying: bool, folder: &str, exists: &dyn Fn(&str) -> bool) -> Option<bool> {
+    rules.iter().rev().find_map(|rule| {
+        if rule.negated != denying {
+            rule.covers_all_in(folder).then_some(false)
+        } else if denying && rule.is_unanchored() {
+            None
+        } else {
+            rule.reaches_new_entry(folder, exists).then_some(true)
+        }
+    })
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    fn rules(globs: &str) -> Vec<Rule> {
+        globs.split_whitespace().map(|glob| glob.parse().unwrap()).collect()
+    }
+
+    pub fn profile(read: &str, modify: &str, deny_read: &[&str]) -> Profile {
+        Profile {
+            name: "test".into(),
+            grants: Grants { read: rules(read), modify: rules(modify) },
+            denies: deny_read.iter().map(|globs| Denies { read: rules(globs), modify: vec![] }).collect(),
+        }
+    }
+
+    #[test]
+    fn the_last_matching_rule_wins_and_no_match_denies() {
+        let profile = profile("**", "src/** !src/gen/** src/gen/keep.rs", &[]);
+        let allowed = ["src/a.rs", "src/gen/a.rs", "src/gen/keep.rs", "README"].map(|p| profile.can_modify(p));
+        assert_eq!(allowed, [true, false, true, false]);
+    }
+
+    #[test]
+    fn a_deny_beats_the_profile_and_covers_the_folder_that_it_names() {
+        let profile = profile("**", "**", &["secrets **/.env* !**/.env.example"]);
+        assert!(!profile.can_read("secrets/key") && !profile.can_modify("a/.env"));
+        assert!(profile.can_modify("a/.env.example"));
+    }
+
+    #[test]
+    fn one_owner_cannot_lift_anothers_deny() {
+        assert!(profile("**", "", &[".env !.env"]).can_read(".env"));
+        assert!(!profile("**", "", &[".env", "!.env"]).can_read(".env"));
+    }
+
+    #[test]
+    fn gits_own_files_are_closed_in_any_spelling() {
+        let profile = profile("**", "**", &[]);
+        assert!(!profile.can_modify(".git/hooks/pre-commit") && !profile.can_modify("a/.GIT/config"));
+        assert!(profile.can_modify(".gitignore"));
+    }
+
+    #[test]
+    fn a_folder_is_writable_only_where_something_new_could_be_allowed() {
+        let profile = profile("**", "src/** !src/gen/** docs/*.md", &["src/keys !**/.env.example"]);
+        let open = |folder| profile.may_create_in(folder, &|_| true);
+        assert_eq!(
+            ["", "src", "src/a", "src/gen", "src/keys", "docs", "docs/a"].map(open),
+            [false, true, true, false, false, true, false]
+        );
+        assert!(profile.may_create_in("", &|name| name != "docs"));
+    }
+}

@@ -1,0 +1,165 @@
+//! The account of one run.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::id::{ArtifactId, DecisionId, RunId, TaskId};
+use crate::money::{Charge, Usage, Usd};
+use crate::problem::{Code, Problem};
+use crate::provider::{Auth, Backend, Provider};
+use crate::task::TaskStatus;
+
+named_enum! {
+    pub enum RunStatus as "run status" {
+        Running = "running",
+        Succeeded = "succeeded",
+        Failed = "failed",
+        Refused = "refused",
+        Denied = "denied",
+        CapReached = "cap_reached",
+        TimedOut = "timed_out",
+        Cancelled = "cancelled",
+        Interrupted = "interrupted",
+    }
+}
+
+impl RunStatus {
+    /// The status of a run that `code` ended.
+    pub fn ended_by(code: Code) -> Self {
+        match code {
+            Code::SandboxUnavailable | Code::UnpricedModel => Self::Refused,
+            Code::CapReached => Self::CapReached,
+            Code::ToolDenied | Code::ProfileViolation => Self::Denied,
+            Code::TimedOut | Code::Stalled => Self::TimedOut,
+            Code::Cancelled => Self::Cancelled,
+            Code::Interrupted => Self::Interrupted,
+            _ => Self::Failed,
+        }
+    }
+}
+
+named_enum! {
+    /// How far a run's result may go without a person.
+    pub enum Autonomy as "autonomy level" {
+        /// Nothing takes effect until a person approves.
+        Supervised = "supervised",
+    }
+}
+
+named_enum! {
+    /// Where a receipt's cost comes from.
+    pub enum CostBasis as "cost basis" {
+        /// The provider's usage, read on the wire.
+        Metered = "metered",
+        /// The usage of at least one request never arrived.
+        Estimated = "estimated",
+    }
+}
+
+named_enum! {
+    pub enum SandboxLevel as "sandbox level" {
+        /// Namespaces, Landlock and seccomp.
+        Namespaces = "namespaces",
+        /// No sandbox could be had, so nothing ran.
+        None = "none",
+    }
+}
+
+named_enum! {
+    pub enum ToolEnforcement as "tool enforcement" {
+        /// The CLI's own settings restrict its tools.
+        HarnessDelegated = "harness_delegated",
+    }
+}
+
+named_enum! {
+    pub enum CapKind as "kind of cap" {
+        /// A stop signal: the request that crosses the cap is the last.
+        Soft = "soft",
+    }
+}
+
+/// The guards that were in force.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Enforcement {
+    pub sandbox: SandboxLevel,
+    pub tools: ToolEnforcement,
+    pub cap: CapKind,
+}
+
+/// The result of the workspace's check.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Check {
+    pub command: String,
+    pub passed: bool,
+    /// `None` when it was stopped.
+    pub exit_code: Option<i32>,
+    /// The end of what it printed.
+    pub output: String,
+}
+
+named_enum! {
+    pub enum DenialKind as "kind of denial" {
+        Tool = "tool",
+        Host = "host",
+        Path = "path",
+        /// A request to the provider.
+        Request = "request",
+    }
+}
+
+/// Something that the agent tried and a guard refused.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Denial {
+    pub kind: DenialKind,
+    pub subject: String,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub run_id: RunId,
+    pub status: RunStatus,
+    pub task_id: TaskId,
+    /// What this run made of the task.
+    pub task_status: TaskStatus,
+    pub agent: String,
+    pub capability: String,
+    pub provider: Provider,
+    pub backend: Backend,
+    pub model: String,
+    pub auth: Auth,
+    pub autonomy: Autonomy,
+    pub profile: String,
+    pub enforcement: Enforcement,
+    pub usage: Usage,
+    pub requests: u32,
+    pub cost_usd: Usd,
+    pub cost_basis: CostBasis,
+    pub estimate_usd: Usd,
+    pub max_cost_usd: Usd,
+    pub changed_files: Vec<String>,
+    pub check: Option<Check>,
+    /// What the artifact still lacked after the repair turn.
+    pub contract_misses: Vec<String>,
+    pub denials: Vec<Denial>,
+    pub warnings: Vec<String>,
+    pub artifact_id: Option<ArtifactId>,
+    pub decision_id: Option<DecisionId>,
+    pub error: Option<Problem>,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    pub transcript_sha256: Option<String>,
+}
+
+impl Receipt {
+    /// Sets the usage and cost from all of the run's charges.
+    pub fn total(&mut self, charges: &[Charge]) {
+        self.usage = Usage::default();
+        charges.iter().for_each(|charge| self.usage += charge.usage);
+        self.requests = charges.len().try_into().unwrap_or(u32::MAX);
+        self.cost_usd = charges.iter().map(|charge| charge.cost_usd).sum();
+        let estimated = charges.iter().any(|charge| charge.estimated);
+        self.cost_basis = if estimated { CostBasis::Estimated } else { CostBasis::Metered };
+    }
+}

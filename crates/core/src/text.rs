@@ -1,0 +1,92 @@
+//! Names and excerpts of text that people and agents wrote.
+
+/// A name as it is compared: lower case, with `_` for `-`.
+pub fn fold_name(name: &str) -> String {
+    name.trim().to_lowercase().replace('-', "_")
+}
+
+/// The candidate that `name` was most likely meant to be, if one is close.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = fold_name(name);
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&name, &fold_name(candidate)), candidate))
+        .filter(|(likeness, _)| *likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// The first line that has text, without control characters, cut to `max` characters.
+pub fn headline(text: &str, max: usize) -> String {
+    let line = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+    let words: Vec<&str> =
+        line.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).collect();
+    let line = words.join(" ");
+    if line.chars().count() <= max {
+        return line;
+    }
+    let cut: String = line.chars().take(max.saturating_sub(1)).collect();
+    format!("{}…", cut.trim_end())
+}
+
+/// At most `max` bytes from the start of `text`, with a mark where it was cut.
+pub fn head(text: &str, max: usize) -> String {
+    let end = text.floor_char_boundary(max);
+    match text.len() - end {
+        0 => text.to_owned(),
+        cut => format!("{}\n[{cut} more bytes cut]", &text[..end]),
+    }
+}
+
+/// `1 file`, `2 files`.
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// A list for a message: the first few items, then how many more there are.
+pub fn some_of<S: AsRef<str>>(items: &[S]) -> String {
+    const SHOWN: usize = 5;
+    let shown: Vec<&str> = items.iter().take(SHOWN).map(AsRef::as_ref).collect();
+    match items.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// Adds "did you mean" to serde's message about an unknown key.
+pub fn suggest_key(message: &str) -> String {
+    let suggestion = message.split_once("unknown field `").and_then(|(_, rest)| {
+        let (key, rest) = rest.lines().next()?.split_once('`')?;
+        let known = rest.split(|c: char| !c.is_alphanumeric() && c != '_');
+        nearest(key, known.filter(|word| !["", "expected", "one", "of", "or"].contains(word)))
+    });
+    match suggestion {
+        Some(key) => format!("{}; did you mean `{key}`?", message.trim_end()),
+        None => message.trim_end().to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_headline_is_one_clean_line() {
+        assert_eq!(headline("\n \n fix\tthe \x1b date\r\nmore", 40), "fix the date");
+        assert_eq!(headline("ééééééé", 4), "ééé…");
+    }
+
+    #[test]
+    fn a_cut_falls_between_characters_and_is_marked() {
+        assert_eq!(head("aéb", 2), "a\n[3 more bytes cut]");
+        assert_eq!(head("aéb", 4), "aéb");
+    }
+
+    #[test]
+    fn an_unknown_key_gets_the_nearest_known_one() {
+        let message = "unknown field `chek`, expected one of `check`, `setup`";
+        assert_eq!(suggest_key(message), format!("{message}; did you mean `check`?"));
+        let message = "unknown field `zzz`, expected one of `check`, `setup`";
+        assert_eq!(suggest_key(message), message);
+    }
+}
