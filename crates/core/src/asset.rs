@@ -59,6 +59,10 @@ impl<S: Spec> Asset<S> {
     pub fn parse(file: &str, text: &str) -> Result<Self, Problem> {
         let invalid = |why: &str| Problem::new(Code::InvalidFile, format!("{file}: {why}"));
         let yaml = |error: serde_saphyr::Error| invalid(&suggest_key(&error.without_snippet().to_string()));
+        if let Some(line) = first_tag(text) {
+            return Err(invalid(&format!("line {line}: YAML takes a leading `!` for a tag, and would drop it"))
+                .hint("put quotes round a value that starts with `!`"));
+        }
         let header: Header = serde_saphyr::from_str(text).map_err(yaml)?;
         match header.schema_version {
             Some(2) => {}
@@ -76,6 +80,12 @@ impl<S: Spec> Asset<S> {
         validate_name(&metadata.name).and_then(|()| spec.validate()).map_err(|why| invalid(&why))?;
         Ok(Self { name: metadata.name, spec })
     }
+}
+
+/// The line of the first YAML tag. No asset has a use for one, and `- ! secret` would read as `secret`.
+fn first_tag(text: &str) -> Option<usize> {
+    let mut events = serde_saphyr::granit_parser::Parser::new_from_str(text).map_while(Result::ok);
+    events.find(|(event, _)| event.tag().is_some()).map(|(_, span)| span.start.line())
 }
 
 fn validate_name(name: &str) -> Result<(), String> {

@@ -1,0 +1,296 @@
+//! What of the host every sandbox sees, read-only: the system and the user's toolchains.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs;
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+
+use crate::plan::{AGENT_ID, HOME, Holds, Mount, Plan};
+
+const SYSTEM: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"];
+
+/// The entries of `/etc` that programs need; a name that ends in `*` is a prefix. The rest stays
+/// out, because root owns it, and so could read its secrets even without capabilities.
+const ETC: &[&str] = &[
+    "alternatives",
+    "ca-certificates*",
+    "crypto-policies",
+    "debian_version",
+    "fonts",
+    "java*",
+    "ld.so.*",
+    "localtime",
+    "mime.types",
+    "os-release",
+    "protocols",
+    "python*",
+    "services",
+    "terminfo",
+    "timezone",
+];
+const CERTIFICATES: &[&str] = &[
+    "/etc/ssl/certs",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/openssl.cnf",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs",
+    "/etc/pki/tls/cert.pem",
+];
+
+/// The programs whose installs are shown, wherever `PATH` finds them.
+const TOOLCHAINS: &[&str] = &[
+    "bash", "bun", "bundle", "cargo", "cc", "clang", "cmake", "deno", "env", "gcc", "git", "go", "gradle", "java",
+    "just", "make", "mvn", "node", "npm", "npx", "pip", "pip3", "pnpm", "poetry", "pytest", "python", "python3", "rg",
+    "ruby", "ruff", "rustc", "rustup", "sh", "uv", "uvx", "yarn", "zig",
+];
+
+/// The parts of an install's prefix that hold programs. `etc` is left out: it holds tokens.
+const PREFIX_PARTS: &[&str] = &[
+    "bin",
+    "lib",
+    "lib64",
+    "libexec",
+    "include",
+    "share",
+    "pyvenv.cfg",
+    "pkg",
+    "src",
+    "go.env",
+    "VERSION",
+    "conf/security",
+    "boot",
+];
+
+/// The parts of a version manager such as pyenv or rbenv.
+const MANAGER_PARTS: &[&str] = &["shims", "versions", "version", "bin", "libexec", "plugins", "pyenv.d", "rbenv.d"];
+
+/// The facts that discovery starts from.
+#[derive(Debug, Clone, Default)]
+pub struct Surroundings {
+    /// The user's `PATH`.
+    pub path: OsString,
+    pub home: Option<PathBuf>,
+    pub rustup_home: Option<PathBuf>,
+    /// reeve's state and the workspace, as canonical paths. No toolchain is taken from them.
+    pub private: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Host {
+    surroundings: Surroundings,
+    shown: BTreeSet<PathBuf>,
+    symlinks: BTreeMap<PathBuf, PathBuf>,
+    env: Vec<(OsString, OsString)>,
+}
+
+impl Host {
+    pub fn discover(mut surroundings: Surroundings) -> Self {
+        surroundings.home = surroundings.home.and_then(|home| home.canonicalize().ok());
+        let mut host = Self { surroundings, shown: BTreeSet::new(), symlinks: BTreeMap::new(), env: Vec::new() };
+        SYSTEM.iter().chain(CERTIFICATES).for_each(|path| host.show(Path::new(path)));
+        for entry in fs::read_dir("/etc").into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if ETC.iter().any(|wanted| wanted.strip_suffix('*').map_or(name == *wanted, |stem| name.starts_with(stem)))
+            {
+                host.show(&entry.path());
+            }
+        }
+        for name in TOOLCHAINS {
+            if let Some(program) = host.find(name) {
+                host.show_program(&program);
+            }
+        }
+        let rustup_home = host.surroundings.rustup_home.clone();
+        let rustup_home = rustup_home.or_else(|| Some(host.surroundings.home.as_ref()?.join(".rustup")));
+        if let Some(rustup_home) = rustup_home.filter(|folder| folder.join("toolchains").is_dir()) {
+            host.show(&rustup_home);
+            host.set_env("RUSTUP_HOME", rustup_home);
+        }
+        host
+    }
+
+    /// Where `PATH` has `name`, outside the folders that an agent's work could reach.
+    pub fn find(&self, name: &str) -> Option<PathBuf> {
+        self.search_path().map(|folder| folder.join(name)).find(|program| {
+            let outside = |real: PathBuf| !self.is_private(&real);
+            which::which(program).is_ok() && program.canonicalize().is_ok_and(outside)
+        })
+    }
+
+    /// Shows `path`, and the symlinks that lead to it. One that does not exist is passed over.
+    pub fn show(&mut self, path: &Path) {
+        if let Some(real) = self.trace(path) {
+            self.shown.insert(real);
+        }
+    }
+
+    /// Shows `program`, with the install that it belongs to and its interpreter.
+    pub fn show_program(&mut self, program: &Path) {
+        let Some(real) = self.trace(program) else { return };
+        let interpreter = interpreter(&real).filter(|_| !self.shown.contains(&real));
+        // The first hop counts too: a virtual environment's `python` is a link that leads out of it.
+        for part in [program, &real].into_iter().flat_map(|path| self.install_of(path)).collect::<Vec<_>>() {
+            self.show(&part);
+        }
+        self.shown.insert(real);
+        if let Some(interpreter) = interpreter {
+            self.show_program(&interpreter);
+        }
+    }
+
+    pub fn set_env(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        self.env.push((name.into(), value.into()));
+    }
+
+    /// A plan that holds the host's programs and nothing else yet.
+    pub fn plan(&self) -> Plan {
+        let mut places: BTreeMap<&Path, Holds> = BTreeMap::new();
+        let secret = || self.surroundings.private.iter().chain(&self.surroundings.home);
+        // Whether the nearest enclosing place shows the host. Paths sort with a folder before its content.
+        let covered = |places: &BTreeMap<&Path, Holds>, path: &Path| {
+            matches!(path.ancestors().skip(1).find_map(|above| places.get(above)), Some(Holds::Host { .. }))
+        };
+        for path in self.shown.iter().chain(secret()).chain(self.symlinks.keys()).collect::<BTreeSet<_>>() {
+            let holds = match (covered(&places, path), self.symlinks.get(path)) {
+                (true, _) if secret().any(|folder| folder == path) => Holds::Scratch,
+                (false, Some(target)) => Holds::Symlink(target.into()),
+                (false, None) if !secret().any(|folder| folder == path) => {
+                    Holds::Host { source: path.into(), writable: false }
+                }
+                _ => continue,
+            };
+            places.insert(path, holds);
+        }
+        let in_view = |folder: &PathBuf| {
+            covered(&places, folder) || places.keys().any(|path| path == folder || path.parent() == Some(folder))
+        };
+        let folders = self.search_path().filter(in_view).chain(["/usr/local/bin", "/usr/bin", "/bin"].map(Into::into));
+        let path = std::env::join_paths(folders).unwrap_or_default();
+        let mounts = places.into_iter().map(|(at, holds)| Mount::new(at, holds)).collect();
+        Plan { mounts, ..Plan::default() }
+            .file("/etc/passwd", format!("agent:x:{AGENT_ID}:{AGENT_ID}::{HOME}:{}\n", self.shell().display()))
+            .file("/etc/group", format!("agent:x:{AGENT_ID}:\n"))
+            .file("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n")
+            // Some agents run commands in a login shell, which must keep this PATH.
+            .file("/etc/profile", "")
+            .envs([("HOME", HOME), ("USER", "agent"), ("LANG", "C.UTF-8"), ("TERM", "dumb"), ("TMPDIR", "/tmp")])
+            .env("PATH", path)
+            .env("SHELL", self.shell())
+            .envs(self.env.iter().cloned())
+            .cwd("/")
+    }
+
+    fn shell(&self) -> PathBuf {
+        self.find("bash").unwrap_or_else(|| "/bin/sh".into())
+    }
+
+    fn search_path(&self) -> impl Iterator<Item = PathBuf> {
+        let folders = std::env::split_paths(&self.surroundings.path).filter(|folder| folder.is_absolute());
+        folders.filter_map(|folder| folder.canonicalize().ok())
+    }
+
+    fn is_private(&self, path: &Path) -> bool {
+        self.surroundings.private.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// The folders that `program` needs beside itself.
+    fn install_of(&self, program: &Path) -> Vec<PathBuf> {
+        if let Some(tree) = program.ancestors().filter(|above| above.ends_with("node_modules")).last() {
+            return vec![tree.to_owned()];
+        }
+        let Some((folder, prefix)) = program.parent().and_then(|folder| Some((folder, folder.parent()?))) else {
+            return Vec::new();
+        };
+        // A home, and its `.local`, hold much that is no part of any install.
+        let holds_more = prefix.ends_with(".local")
+            || self.surroundings.private.iter().chain(&self.surroundings.home).any(|path| path.starts_with(prefix));
+        let is_install = ["lib", "libexec", "pkg/tool"].iter().any(|part| prefix.join(part).is_dir());
+        let parts = match folder.file_name().and_then(|name| name.to_str()) {
+            _ if holds_more => return Vec::new(),
+            Some("shims") => MANAGER_PARTS,
+            Some("bin") if is_install => PREFIX_PARTS,
+            Some("bin") if folder.join("rustup").exists() => &["bin"],
+            _ => return Vec::new(),
+        };
+        parts.iter().map(|part| prefix.join(part)).collect()
+    }
+
+    /// Resolves `path` as the kernel would, and keeps each symlink on the way.
+    fn trace(&mut self, path: &Path) -> Option<PathBuf> {
+        // This also rules out a loop of links, so the walk below ends.
+        let real = path.canonicalize().ok()?;
+        let mut reached = PathBuf::from("/");
+        for component in std::path::absolute(path).ok()?.components() {
+            match component {
+                Component::Normal(name) => reached.push(name),
+                Component::ParentDir => drop(reached.pop()),
+                _ => continue,
+            }
+            if let Ok(target) = reached.read_link() {
+                self.symlinks.insert(reached.clone(), target.clone());
+                reached = self.trace(&reached.parent()?.join(target))?;
+            }
+        }
+        Some(real)
+    }
+}
+
+/// The program that a script's `#!` line names.
+fn interpreter(script: &Path) -> Option<PathBuf> {
+    let mut start = Vec::new();
+    fs::File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
+    let line = String::from_utf8_lossy(start.strip_prefix(b"#!")?).into_owned();
+    line.split_whitespace().next().filter(|program| program.starts_with('/')).map(PathBuf::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::*;
+
+    fn program(path: &Path) {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, "#!/bin/sh\n").unwrap();
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    /// The places under `home` that a sandbox would hold.
+    fn shown(home: &Path, path: &[&str], private: &[&str]) -> Vec<String> {
+        let host = Host::discover(Surroundings {
+            path: std::env::join_paths(path.iter().map(|folder| home.join(folder))).unwrap(),
+            home: Some(home.to_owned()),
+            rustup_home: None,
+            private: private.iter().map(|folder| home.join(folder)).collect(),
+        });
+        let inside = |mount: &Mount| Some(Path::new(&mount.at).strip_prefix(home).ok()?.display().to_string());
+        host.plan().mounts.iter().filter_map(inside).collect()
+    }
+
+    #[test]
+    fn an_install_under_home_is_shown_without_its_settings() {
+        let home = tempfile::tempdir().unwrap();
+        let home = home.path().canonicalize().unwrap();
+        program(&home.join(".nvm/v22/bin/node"));
+        program(&home.join(".nvm/v22/lib/node_modules/npm/cli.js"));
+        program(&home.join(".nvm/v22/etc/npmrc"));
+        symlink("v22", home.join(".nvm/current")).unwrap();
+        program(&home.join(".cargo/bin/rustup"));
+        program(&home.join(".cargo/credentials.toml"));
+        assert_eq!(
+            shown(&home, &[".nvm/current/bin", ".cargo/bin"], &[]),
+            [".cargo/bin", ".nvm/v22/bin", ".nvm/v22/lib"]
+        );
+    }
+
+    #[test]
+    fn home_and_the_workspace_are_never_taken_for_an_install() {
+        let home = tempfile::tempdir().unwrap();
+        let home = home.path().canonicalize().unwrap();
+        for path in ["bin/uv", "lib/notes", ".local/bin/rg", ".local/lib/x", ".local/share/keys", "app/bin/make"] {
+            program(&home.join(path));
+        }
+        assert_eq!(shown(&home, &["bin", ".local/bin", "app/bin"], &["app"]), [".local/bin/rg", "bin/uv"]);
+    }
+}

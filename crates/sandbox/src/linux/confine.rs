@@ -1,0 +1,60 @@
+//! Gives up, for good, every power that building the sandbox needed.
+
+use std::path::Path;
+
+use landlock::{
+    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, Scope,
+    path_beneath_rules,
+};
+use rustix::process::DumpableBehavior;
+use rustix::thread::{CapabilitySet, CapabilitySets};
+
+use super::{During, Failure, seccomp};
+use crate::plan::{Holds, Plan};
+
+/// The first Landlock that lets a file move between folders, which every build tool does.
+const REQUIRED: ABI = ABI::V2;
+const WANTED: ABI = ABI::V9;
+
+pub fn this_process(plan: &Plan) -> Result<(), Failure> {
+    // Without a controlling terminal, nothing inside can type into the user's shell.
+    rustix::process::setsid().during("leave the terminal")?;
+    // The command shares this process's user, and must not trace it or borrow its control socket.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).during("refuse tracing")?;
+    keep_descriptors_from_children().during("close inherited files")?;
+    let none = CapabilitySet::empty();
+    rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
+        .during("drop capabilities")?;
+    rustix::thread::set_no_new_privs(true).during("forbid new privileges")?;
+    landlock(plan).during("apply Landlock")?;
+    seccomp::apply()
+}
+
+fn keep_descriptors_from_children() -> std::io::Result<()> {
+    // SAFETY: with this flag close_range only marks descriptors, so none that Rust owns is closed.
+    let result = unsafe { libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+    if result == 0 { Ok(()) } else { Err(std::io::Error::last_os_error()) }
+}
+
+/// A second wall behind the mounts. It also stops what they cannot: reopening a standard stream's
+/// file through /proc, and, on newer kernels, connecting to a socket in a read-only folder.
+fn landlock(plan: &Plan) -> Result<(), RulesetError> {
+    let granted = plan.mounts.iter().filter(|mount| {
+        matches!(
+            mount.holds,
+            Holds::Scratch | Holds::Host { writable: true, .. } | Holds::Rebound { writable: true, .. }
+        )
+    });
+    let writable = granted.map(|mount| Path::new(&mount.at)).chain(["/tmp", "/dev"].map(Path::new));
+    Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(AccessFs::from_all(REQUIRED))?
+        .set_compatibility(CompatLevel::BestEffort)
+        .handle_access(AccessFs::from_all(WANTED))?
+        .scope(Scope::from_all(WANTED))?
+        .create()?
+        .add_rules(path_beneath_rules(["/"], AccessFs::from_read(REQUIRED)))?
+        .add_rules(path_beneath_rules(writable, AccessFs::from_all(WANTED)))?
+        .restrict_self()
+        .map(drop)
+}

@@ -1,0 +1,109 @@
+//! What a sandbox holds and runs, as data that names no platform.
+
+use std::ffi::{OsStr, OsString};
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// Where a private checkout appears.
+pub const WORK: &str = "/sandbox/work";
+/// `$HOME` inside.
+pub const HOME: &str = "/sandbox/home";
+/// Where the gateway listens, on the sandbox's own loopback.
+pub const GATEWAY: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 18787);
+/// The user and group id inside, whoever runs reeve.
+pub(crate) const AGENT_ID: u32 = 1000;
+
+/// A sandbox starts empty, and holds only what its plan lists.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Plan {
+    /// In order: a folder comes before what is inside it.
+    pub(crate) mounts: Vec<Mount>,
+    pub(crate) env: Vec<(OsString, OsString)>,
+    pub(crate) cwd: OsString,
+    pub(crate) argv: Vec<OsString>,
+    pub(crate) gateway: bool,
+}
+
+/// One place in the sandbox. Paths are `OsString`s, which serialise whatever their bytes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Mount {
+    pub at: OsString,
+    pub holds: Holds,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Holds {
+    /// A file or folder of the host's. Its path has no symlink in it.
+    Host {
+        source: OsString,
+        writable: bool,
+    },
+    /// As `Host`, over a place that exists already: nothing is created in a user's folder.
+    Rebound {
+        source: OsString,
+        writable: bool,
+    },
+    /// Something unreadable, over a place that exists already.
+    Mask,
+    /// An empty folder in memory.
+    Scratch,
+    Symlink(OsString),
+    Text(String),
+}
+
+impl Mount {
+    pub fn new(at: impl AsRef<Path>, holds: Holds) -> Self {
+        Self { at: at.as_ref().into(), holds }
+    }
+}
+
+impl Plan {
+    /// Shows the host's `source` at `at`.
+    pub fn share(mut self, source: &Path, at: impl AsRef<Path>, writable: bool) -> Self {
+        self.mounts.push(Mount::new(at, Holds::Host { source: source.into(), writable }));
+        self
+    }
+
+    /// Makes an empty, writable folder that ends with the sandbox.
+    pub fn scratch(mut self, at: impl AsRef<Path>) -> Self {
+        self.mounts.push(Mount::new(at, Holds::Scratch));
+        self
+    }
+
+    /// Makes a file that exists only inside.
+    pub fn file(mut self, at: impl AsRef<Path>, text: impl Into<String>) -> Self {
+        self.mounts.push(Mount::new(at, Holds::Text(text.into())));
+        self
+    }
+
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.as_ref().into(), value.as_ref().into()));
+        self
+    }
+
+    pub fn envs<N: AsRef<OsStr>, V: AsRef<OsStr>>(self, variables: impl IntoIterator<Item = (N, V)>) -> Self {
+        variables.into_iter().fold(self, |plan, (name, value)| plan.env(name, value))
+    }
+
+    pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.cwd = folder.into().into();
+        self
+    }
+
+    /// Adds to the command line, which starts with the program.
+    pub fn args<A: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
+        self.argv.extend(args.into_iter().map(|arg| arg.as_ref().into()));
+        self
+    }
+
+    /// Opens the sandbox's one door, and points the usual proxy variables at it.
+    pub fn with_gateway(mut self) -> Self {
+        self.gateway = true;
+        let proxy = format!("http://{GATEWAY}");
+        self.envs(["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, &proxy)))
+            .envs(["no_proxy", "NO_PROXY"].map(|name| (name, "127.0.0.1,localhost,::1")))
+            .env("NODE_USE_ENV_PROXY", "1")
+    }
+}

@@ -1,0 +1,169 @@
+//! Compiles a profile against a folder as it is now. The kernel cannot match names, so each file
+//! that the profile hides or protects gets a mount of its own.
+
+use std::collections::HashSet;
+use std::fs::{self, FileType};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use reeve_core::problem::{Code, Problem};
+use reeve_core::profile::Profile;
+
+use crate::plan::{Holds, Mount, Plan};
+
+/// Past this, a launch takes seconds and nears the kernel's limit.
+const MAX_MOUNTS: usize = 20_000;
+
+/// Folders that tools fill. In a private checkout they hold nothing of the user's.
+const GENERATED: &[&str] = &["node_modules", "target", ".venv", "venv", "__pycache__"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TreeKind {
+    /// A task's own checkout, with its own `.git`. Its changes pass the gate afterwards.
+    Private,
+    /// The user's folder, where the mounts are the only guard.
+    Live,
+}
+
+/// A folder to show under a profile.
+#[derive(Debug, Clone, Copy)]
+pub struct Tree<'a> {
+    /// Its canonical path on the host.
+    pub source: &'a Path,
+    /// Where it appears.
+    pub at: &'a Path,
+    /// Its path within the workspace, which is what the profile's rules speak of.
+    pub prefix: &'a Path,
+    pub profile: &'a Profile,
+    pub kind: TreeKind,
+}
+
+impl Plan {
+    /// Shows `tree` under its profile, and starts the command there.
+    pub fn tree(mut self, tree: Tree<'_>) -> Result<Self, Problem> {
+        let mut scan = Scan { tree, aliased: HashSet::new() };
+        let mut root = scan.folder(Path::new(""))?;
+        if !scan.aliased.is_empty() {
+            // Only now is it known which files a hidden name also reaches.
+            root = scan.folder(Path::new(""))?;
+        }
+        if root.mounts.len() > MAX_MOUNTS {
+            let (name, count) = (&tree.profile.name, root.mounts.len());
+            let message = format!("the profile `{name}` singles out {count} files, and the limit is {MAX_MOUNTS}");
+            return Err(Problem::new(Code::SandboxUnavailable, message)
+                .hint("write its rules for whole folders, such as `src/**`, instead of patterns of file names"));
+        }
+        self = self.share(tree.source, tree.at, root.writable).cwd(tree.at);
+        self.mounts.extend(root.mounts);
+        Ok(self)
+    }
+}
+
+struct Scan<'a> {
+    tree: Tree<'a>,
+    /// The device and inode of hidden files that have another name, by hard link or symlink.
+    aliased: HashSet<(u64, u64)>,
+}
+
+struct Folder {
+    writable: bool,
+    /// Whether anything in it may be seen.
+    visible: bool,
+    /// For what is inside it.
+    mounts: Vec<Mount>,
+}
+
+impl Scan<'_> {
+    fn folder(&mut self, path: &Path) -> Result<Folder, Problem> {
+        let Tree { source, profile, kind, .. } = self.tree;
+        let name = self.name(path);
+        let generated = kind == TreeKind::Private && GENERATED.iter().any(|folder| path.ends_with(folder));
+        let skipped = generated && profile.may_create_in(&name, &|_| false);
+        let entries = if skipped { Vec::new() } else { list(source, path)? };
+        let exists = |child: &str| entries.iter().any(|(entry, _)| entry.ends_with(child));
+        // Editors save by renaming over a file, which takes a writable folder.
+        let has_editable =
+            || entries.iter().any(|(entry, kind)| kind.is_file() && profile.can_modify(&self.name(entry)));
+        let writable = profile.may_create_in(&name, &exists) || (kind == TreeKind::Private && has_editable());
+        let mut folder = Folder { writable, visible: writable || profile.can_read(&name), mounts: Vec::new() };
+        for (entry, file_type) in &entries {
+            if entry.ends_with(".git") {
+                match kind {
+                    TreeKind::Live if !file_type.is_symlink() => folder.mounts.push(self.mask(entry)),
+                    TreeKind::Private if file_type.is_dir() && !writable && !profile.grants.modify.is_empty() => {
+                        folder.mounts.push(self.rebind(entry, true));
+                    }
+                    _ => {}
+                }
+            } else if file_type.is_dir() {
+                self.subfolder(entry, &mut folder)?;
+            } else {
+                self.file(entry, *file_type, &mut folder);
+            }
+        }
+        Ok(folder)
+    }
+
+    fn subfolder(&mut self, path: &Path, parent: &mut Folder) -> Result<(), Problem> {
+        // What cannot be listed cannot be checked, and its owner could open it again from inside.
+        let listable = fs::read_dir(self.tree.source.join(path)).is_ok();
+        let folder = if listable { Some(self.folder(path)?) } else { None };
+        let Some(folder) = folder.filter(|folder| folder.visible) else {
+            parent.mounts.push(self.mask(path));
+            return Ok(());
+        };
+        // A mount point cannot be renamed, so a protected path cannot be moved away and made anew.
+        let pinned = self.tree.kind == TreeKind::Live && parent.writable && !folder.mounts.is_empty();
+        if pinned || folder.writable != parent.writable {
+            parent.mounts.push(self.rebind(path, folder.writable));
+        }
+        parent.visible = true;
+        parent.mounts.extend(folder.mounts);
+        Ok(())
+    }
+
+    fn file(&mut self, path: &Path, file_type: FileType, folder: &mut Folder) {
+        let Tree { source, profile, .. } = self.tree;
+        let name = self.name(path);
+        let metadata = || source.join(path).metadata().ok();
+        let mut hidden = !profile.can_read(&name);
+        if hidden {
+            let other_name = metadata().filter(|file| file.is_file() && (file_type.is_symlink() || file.nlink() > 1));
+            self.aliased.extend(other_name.map(|file| (file.dev(), file.ino())));
+        } else if !self.aliased.is_empty() {
+            hidden = metadata().is_some_and(|file| self.aliased.contains(&(file.dev(), file.ino())));
+        }
+        folder.visible |= !hidden;
+        if file_type.is_symlink() {
+            return;
+        }
+        // A socket or a pipe leads to a process outside, even through a read-only mount.
+        if hidden || !file_type.is_file() {
+            folder.mounts.push(self.mask(path));
+        } else if profile.can_modify(&name) != folder.writable {
+            folder.mounts.push(self.rebind(path, !folder.writable));
+        }
+    }
+
+    /// `path` as the profile's rules spell it.
+    fn name(&self, path: &Path) -> String {
+        self.tree.prefix.join(path).to_string_lossy().trim_end_matches('/').to_owned()
+    }
+
+    fn mask(&self, path: &Path) -> Mount {
+        Mount::new(self.tree.at.join(path), Holds::Mask)
+    }
+
+    fn rebind(&self, path: &Path, writable: bool) -> Mount {
+        Mount::new(self.tree.at.join(path), Holds::Rebound { source: self.tree.source.join(path).into(), writable })
+    }
+}
+
+fn list(root: &Path, path: &Path) -> Result<Vec<(PathBuf, FileType)>, Problem> {
+    let folder = root.join(path);
+    let read = || -> std::io::Result<Vec<(PathBuf, FileType)>> {
+        let described = |entry: fs::DirEntry| Ok((path.join(entry.file_name()), entry.file_type()?));
+        fs::read_dir(&folder)?.map(|entry| described(entry?)).collect()
+    };
+    read().map_err(|error| Problem::io("list", &folder, error))
+}
