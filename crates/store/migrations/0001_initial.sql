@@ -1,0 +1,98 @@
+-- Each record is JSON in `body`; the other columns are copies, for look-ups. A record's `seq` is
+-- the workspace's audit position when it was made, which orders lists without a database sequence.
+
+CREATE TABLE workspaces (
+    id        TEXT PRIMARY KEY,
+    root      TEXT NOT NULL UNIQUE,
+    head_seq  BIGINT NOT NULL,
+    head_hash TEXT NOT NULL,
+    -- The files of .reeve/ as the operator last trusted them.
+    trusted   TEXT
+);
+
+CREATE TABLE events (
+    workspace_id TEXT NOT NULL REFERENCES workspaces (id),
+    seq          BIGINT NOT NULL,
+    run_id       TEXT,
+    body         TEXT NOT NULL,
+    hash         TEXT NOT NULL,
+    PRIMARY KEY (workspace_id, seq)
+);
+CREATE INDEX events_by_run ON events (workspace_id, run_id, seq);
+
+CREATE TABLE tasks (
+    workspace_id TEXT NOT NULL REFERENCES workspaces (id),
+    id           TEXT NOT NULL,
+    seq          BIGINT NOT NULL,
+    task_id      TEXT NOT NULL,
+    status       TEXT NOT NULL,
+    body         TEXT NOT NULL,
+    PRIMARY KEY (workspace_id, id)
+);
+CREATE UNIQUE INDEX tasks_in_order ON tasks (workspace_id, seq);
+CREATE INDEX tasks_by_status ON tasks (workspace_id, status, seq);
+
+CREATE TABLE receipts (
+    workspace_id TEXT NOT NULL,
+    id           TEXT NOT NULL,
+    seq          BIGINT NOT NULL,
+    task_id      TEXT NOT NULL,
+    status       TEXT NOT NULL,
+    body         TEXT NOT NULL,
+    PRIMARY KEY (workspace_id, id),
+    FOREIGN KEY (workspace_id, task_id) REFERENCES tasks (workspace_id, id)
+);
+CREATE UNIQUE INDEX receipts_in_order ON receipts (workspace_id, seq);
+CREATE INDEX receipts_by_status ON receipts (workspace_id, status, seq);
+CREATE INDEX receipts_by_task ON receipts (workspace_id, task_id, seq);
+CREATE UNIQUE INDEX one_live_run_a_task ON receipts (workspace_id, task_id) WHERE status = 'running';
+
+CREATE TABLE decisions (
+    workspace_id TEXT NOT NULL,
+    id           TEXT NOT NULL,
+    seq          BIGINT NOT NULL,
+    task_id      TEXT NOT NULL,
+    status       TEXT NOT NULL,
+    body         TEXT NOT NULL,
+    PRIMARY KEY (workspace_id, id),
+    FOREIGN KEY (workspace_id, task_id) REFERENCES tasks (workspace_id, id)
+);
+CREATE UNIQUE INDEX decisions_in_order ON decisions (workspace_id, seq);
+CREATE INDEX decisions_by_status ON decisions (workspace_id, status, seq);
+CREATE INDEX decisions_by_task ON decisions (workspace_id, task_id, seq);
+
+CREATE TABLE artifacts (
+    workspace_id TEXT NOT NULL,
+    id           TEXT NOT NULL,
+    seq          BIGINT NOT NULL,
+    task_id      TEXT NOT NULL,
+    -- An artifact has no status; this holds its kind.
+    status       TEXT NOT NULL,
+    body         TEXT NOT NULL,
+    PRIMARY KEY (workspace_id, id),
+    FOREIGN KEY (workspace_id, task_id) REFERENCES tasks (workspace_id, id)
+);
+CREATE UNIQUE INDEX artifacts_in_order ON artifacts (workspace_id, seq);
+CREATE INDEX artifacts_by_task ON artifacts (workspace_id, task_id, seq);
+
+CREATE TABLE contents (
+    workspace_id TEXT NOT NULL REFERENCES workspaces (id),
+    sha256       TEXT NOT NULL,
+    content      BYTEA NOT NULL,
+    PRIMARY KEY (workspace_id, sha256)
+);
+
+-- The ledger: one row a request. It is written before the request is sent, at an estimate, so a
+-- crash never leaves a request unbooked.
+CREATE TABLE charges (
+    workspace_id TEXT NOT NULL,
+    id           TEXT NOT NULL,
+    run_id       TEXT NOT NULL,
+    at_ms        BIGINT NOT NULL,
+    micros       BIGINT NOT NULL,
+    settled      BOOLEAN NOT NULL,
+    body         TEXT NOT NULL,
+    PRIMARY KEY (workspace_id, id),
+    FOREIGN KEY (workspace_id, run_id) REFERENCES receipts (workspace_id, id)
+);
+CREATE INDEX charges_by_run ON charges (workspace_id, run_id);

@@ -1,0 +1,134 @@
+//! Tasks, receipts, decisions and artifacts. Their tables have one shape, so they share the queries.
+
+use reeve_core::artifact::Artifact;
+use reeve_core::decision::Decision;
+use reeve_core::id::TaskId;
+use reeve_core::page::{Page, PageRequest};
+use reeve_core::receipt::Receipt;
+use reeve_core::task::Task;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::{AssertSqlSafe, QueryBuilder};
+
+use crate::{Result, Tx};
+
+pub trait Record: Serialize + DeserializeOwned {
+    /// What one is called. Its table is the plural.
+    const NOUN: &str;
+
+    /// Its id, its task and its status.
+    fn keys(&self) -> (&str, &TaskId, &'static str);
+}
+
+impl Record for Task {
+    const NOUN: &str = "task";
+
+    fn keys(&self) -> (&str, &TaskId, &'static str) {
+        (self.id.as_str(), &self.id, self.status.as_str())
+    }
+}
+
+impl Record for Receipt {
+    const NOUN: &str = "receipt";
+
+    fn keys(&self) -> (&str, &TaskId, &'static str) {
+        (self.run_id.as_str(), &self.task_id, self.status.as_str())
+    }
+}
+
+impl Record for Decision {
+    const NOUN: &str = "decision";
+
+    fn keys(&self) -> (&str, &TaskId, &'static str) {
+        (self.id.as_str(), &self.task_id, self.status.as_str())
+    }
+}
+
+impl Record for Artifact {
+    const NOUN: &str = "artifact";
+
+    fn keys(&self) -> (&str, &TaskId, &'static str) {
+        (self.id.as_str(), &self.task_id, self.kind.as_str())
+    }
+}
+
+/// Which records to list.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Filter<'a> {
+    pub task: Option<&'a TaskId>,
+    pub status: Option<&'static str>,
+}
+
+impl Tx {
+    /// Stores a record. Record the event that makes a new one first: it gives the place in lists.
+    pub async fn save<R: Record>(&mut self, record: &R) -> Result<()> {
+        let (id, task, status) = record.keys();
+        let sql = format!(
+            "INSERT INTO {}s (workspace_id, id, seq, task_id, status, body)
+             SELECT id, $2, head_seq, $3, $4, $5 FROM workspaces WHERE id = $1
+             ON CONFLICT (workspace_id, id) DO UPDATE SET status = $4, body = $5",
+            R::NOUN
+        );
+        sqlx::query(AssertSqlSafe(sql))
+            .bind(self.workspace.as_str())
+            .bind(id)
+            .bind(task.as_str())
+            .bind(status)
+            .bind(serde_json::to_string(record)?)
+            .execute(&mut *self.sql)
+            .await?;
+        Ok(())
+    }
+
+    /// The record with exactly this id, which the caller took from another record.
+    pub async fn get<R: Record>(&mut self, id: &str) -> Result<R> {
+        let sql = format!("SELECT body FROM {}s WHERE workspace_id = $1 AND id = $2", R::NOUN);
+        let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(self.workspace.as_str()).bind(id);
+        let body: String = query.fetch_one(&mut *self.sql).await?;
+        Ok(serde_json::from_str(&body)?)
+    }
+
+    /// A few of the records whose ids start with `prefix`.
+    pub async fn starting_with<R: Record>(&mut self, prefix: &str) -> Result<Vec<R>> {
+        let sql = format!("SELECT body FROM {}s WHERE workspace_id = $1 AND id >= $2 AND id <= $3 LIMIT 6", R::NOUN);
+        let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(self.workspace.as_str());
+        let bodies: Vec<String> = query.bind(prefix).bind(format!("{prefix:z<12}")).fetch_all(&mut *self.sql).await?;
+        bodies.iter().map(|body| Ok(serde_json::from_str(body)?)).collect()
+    }
+
+    /// Records, newest first.
+    pub async fn list<R: Record>(&mut self, filter: Filter<'_>, page: PageRequest) -> Result<Page<R>> {
+        let mut query = QueryBuilder::new(format!("SELECT seq, body FROM {}s WHERE workspace_id = ", R::NOUN));
+        query.push_bind(self.workspace.as_str()).push(" AND seq < ").push_bind(page.cursor.unwrap_or(i64::MAX));
+        if let Some(task) = filter.task {
+            query.push(" AND task_id = ").push_bind(task.as_str());
+        }
+        if let Some(status) = filter.status {
+            query.push(" AND status = ").push_bind(status);
+        }
+        query.push(" ORDER BY seq DESC LIMIT ").push_bind(i64::from(page.limit) + 1);
+        let rows: Vec<(i64, String)> = query.build_query_as().fetch_all(&mut *self.sql).await?;
+        let records = rows.into_iter().map(|(seq, body)| Ok((seq, serde_json::from_str(&body)?)));
+        Ok(Page::from_rows(records.collect::<Result<_>>()?, page))
+    }
+
+    /// Every record that `filter` selects, newest first.
+    pub async fn all<R: Record>(&mut self, filter: Filter<'_>) -> Result<Vec<R>> {
+        Ok(self.list(filter, PageRequest::first(u32::MAX)).await?.items)
+    }
+
+    pub async fn save_content(&mut self, artifact: &Artifact, content: &[u8]) -> Result<()> {
+        sqlx::query("INSERT INTO contents (workspace_id, sha256, content) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING")
+            .bind(self.workspace.as_str())
+            .bind(&artifact.sha256)
+            .bind(content)
+            .execute(&mut *self.sql)
+            .await?;
+        Ok(())
+    }
+
+    pub async fn content(&mut self, artifact: &Artifact) -> Result<Vec<u8>> {
+        let query = sqlx::query_scalar("SELECT content FROM contents WHERE workspace_id = $1 AND sha256 = $2");
+        Ok(query.bind(self.workspace.as_str()).bind(&artifact.sha256).fetch_one(&mut *self.sql).await?)
+    }
+}
