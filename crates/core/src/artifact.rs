@@ -35,4 +35,6 @@ pub struct Artifact {
 pub struct Commits {
     pub base: String,
     pub result: String,
+    /// Whether `base` holds the user's uncommitted edits, and so belongs on no branch.
+    pub dirty_base: bool,
 }

@@ -42,6 +42,8 @@ pub struct Task {
     pub routing: String,
     /// The branch that was checked out when the task was made.
     pub target_branch: Option<String>,
+    /// The commit that was checked out then. It stands in for a branch that is missing.
+    pub origin: Option<String>,
     pub options: RunOptions,
     /// What reviewers asked for, oldest first.
     pub notes: Vec<String>,
@@ -162,6 +164,7 @@ mod tests {
             description: "t".into(),
             routing: String::new(),
             target_branch: None,
+            origin: None,
             options: RunOptions::default(),
             notes: vec![],
             run_id: None,

@@ -1,1 +1,17 @@
+//! The user's repository, the private checkouts made from it, and the way back.
+//!
+//! git runs outside the sandbox only in folders that no agent has written.
 
+mod change;
+mod checkout;
+mod git;
+mod history;
+mod land;
+mod repository;
+
+pub use self::change::Replay;
+pub use self::checkout::{Checkout, Collected, remove_folder};
+pub use self::land::Obstacle;
+pub use self::repository::{Base, Repository, git_version};
+
+type Result<T> = std::result::Result<T, reeve_core::problem::Problem>;

@@ -1,0 +1,138 @@
+//! Changes between trees of the user's repository: listing, gating, building and replaying them.
+
+use std::path::{Path, PathBuf};
+
+use reeve_core::artifact::Commits;
+use reeve_core::gate::{self, Becomes, Change};
+use reeve_core::problem::Problem;
+use reeve_core::profile::Profile;
+use reeve_core::receipt::Denial;
+use tempfile::TempDir;
+
+use crate::git;
+use crate::{Repository, Result};
+
+pub(crate) const SUBMODULE: &str = "160000";
+pub(crate) const DELETED: &str = "000000";
+const SYMLINK: &str = "120000";
+
+/// The arguments that make `diff-tree` print what [`Entry::parse`] reads.
+pub(crate) const RAW_DIFF: &[&str] = &["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none"];
+
+/// What one path becomes.
+#[derive(Debug, Clone)]
+pub(crate) struct Entry {
+    pub mode: String,
+    pub object: String,
+    pub path: Vec<u8>,
+}
+
+impl Entry {
+    pub fn parse(raw_diff: &[u8]) -> Vec<Self> {
+        let fields: Vec<&[u8]> = git::fields(raw_diff).collect();
+        let entry = |pair: &[&[u8]]| match git::text(pair[0]).split(' ').collect::<Vec<_>>()[..] {
+            [_, mode, _, object, _] => Some(Self { mode: mode.into(), object: object.into(), path: pair[1].into() }),
+            _ => None,
+        };
+        fields.chunks_exact(2).filter_map(entry).collect()
+    }
+}
+
+/// Whether one path is the other, or lies inside it.
+pub(crate) fn nested(a: &str, b: &str) -> bool {
+    Path::new(a).starts_with(b) || Path::new(b).starts_with(a)
+}
+
+/// A change applied to another commit.
+#[derive(Debug, Clone)]
+pub struct Replay {
+    /// With markers in the files that conflict.
+    pub tree: String,
+    pub conflicts: Vec<String>,
+}
+
+/// An index of reeve's own, for building a tree.
+pub(crate) struct ScratchIndex<'a> {
+    repository: &'a Repository,
+    file: PathBuf,
+    _folder: TempDir,
+}
+
+impl<'a> ScratchIndex<'a> {
+    pub async fn of(repository: &'a Repository, tree: &str) -> Result<Self> {
+        let folder = tempfile::tempdir().map_err(|error| Problem::io("write in", &std::env::temp_dir(), error))?;
+        let file = folder.path().join("index");
+        repository.git(&["read-tree", "--no-sparse-checkout", tree]).index(&file).bytes().await?;
+        Ok(Self { repository, file, _folder: folder })
+    }
+
+    pub async fn update(&self, how: &[&str], lines: Vec<Vec<u8>>) -> Result<()> {
+        let update = self.repository.git(&[&["update-index", "-z"], how].concat());
+        update.index(&self.file).input(git::terminated(lines)).bytes().await.map(drop)
+    }
+
+    pub async fn tree(&self) -> Result<String> {
+        self.repository.git(&["write-tree"]).index(&self.file).line().await
+    }
+}
+
+impl Repository {
+    pub(crate) async fn entries(&self, from: &str, to: &str) -> Result<Vec<Entry>> {
+        Ok(Entry::parse(&self.git(&[RAW_DIFF, &[from, to]].concat()).bytes().await?))
+    }
+
+    pub async fn changed_paths(&self, from: &str, to: &str) -> Result<Vec<String>> {
+        Ok(self.entries(from, to).await?.iter().map(|entry| git::text(&entry.path)).collect())
+    }
+
+    /// The change as a patch that `git apply` takes.
+    pub async fn patch(&self, change: &Commits) -> Result<Vec<u8>> {
+        let how = ["diff-tree", "--patch", "--binary", "--find-renames", "--no-ext-diff", "--no-textconv"];
+        self.git(&how).arg(&change.base).arg(&change.result).bytes().await
+    }
+
+    /// The tree `start` with `entries` applied.
+    pub(crate) async fn apply(&self, start: &str, entries: &[Entry]) -> Result<String> {
+        let index = ScratchIndex::of(self, start).await?;
+        let line = |entry: &Entry| [format!("{} {}\t", entry.mode, entry.object).as_bytes(), &entry.path].concat();
+        index.update(&["--index-info"], entries.iter().map(line).collect()).await?;
+        index.tree().await
+    }
+
+    /// What `profile` forbids among the differences between two trees.
+    pub async fn violations(&self, from: &str, to: &str, profile: &Profile) -> Result<Vec<Denial>> {
+        let mut changes = Vec::new();
+        for entry in self.entries(from, to).await? {
+            let becomes = match entry.mode.as_str() {
+                DELETED => Becomes::Deleted,
+                SUBMODULE => Becomes::Submodule,
+                SYMLINK => Becomes::Symlink {
+                    target: git::text(&self.git(&["cat-file", "blob", &entry.object]).bytes().await?),
+                },
+                _ => Becomes::File,
+            };
+            changes.push(Change { path: git::text(&entry.path), becomes });
+        }
+        Ok(gate::refusals(profile, &changes).into_iter().flatten().collect())
+    }
+
+    /// Applies `change` to the commit `onto`, by a three-way merge that touches no file.
+    pub async fn replay(&self, change: &Commits, onto: &str) -> Result<Replay> {
+        if change.base == onto {
+            return Ok(Replay { tree: self.tree_of(&change.result).await?, conflicts: Vec::new() });
+        }
+        // git 2.39 cannot be told the merge base, so `onto` gets a stand-in whose parent it is.
+        let ours = self.private_commit(&self.tree_of(onto).await?, Some(&change.base), "Target").await?;
+        let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, &change.result];
+        let output = self.git(&merge).output().await?;
+        let mut fields = git::fields(&output.stdout).map(git::text);
+        let (Some(status @ (0 | 1)), Some(tree)) = (output.status.code(), fields.next()) else {
+            return Err(git::failure("merge-tree", &output.stderr));
+        };
+        let mut conflicts: Vec<String> = fields.collect();
+        if status == 1 && conflicts.is_empty() {
+            conflicts.push("a renamed folder".to_owned());
+        }
+        Ok(Replay { tree, conflicts })
+    }
+}

@@ -1,0 +1,125 @@
+//! A private checkout: made on the host, and from then on touched by git only in a sandbox.
+
+mod collect;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use reeve_core::problem::Problem;
+use reeve_core::profile::Profile;
+use reeve_sandbox::Plan;
+use walkdir::WalkDir;
+
+pub use self::collect::Collected;
+use crate::git::{self, Git};
+use crate::{Repository, Result};
+
+/// Where reeve's own git folder appears in a sandbox: beside the checkout, as on the host.
+const GIT_INSIDE: &str = "/sandbox/git";
+
+/// What tools leave behind, and no change should carry even where `.gitignore` forgets it.
+const LITTER: &str = "node_modules/\n__pycache__/\n*.pyc\n.pytest_cache/\n.venv/\n.DS_Store\n";
+
+/// A folder that holds `work/`, the files with a `.git` for the agent to use as it likes, and
+/// `git/`, the objects that this borrows and the index that reeve reads the files through.
+#[derive(Debug, Clone)]
+pub struct Checkout {
+    folder: PathBuf,
+}
+
+impl Checkout {
+    /// The checkout in `folder`, which may not exist yet.
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    pub fn work(&self) -> PathBuf {
+        self.folder.join("work")
+    }
+
+    fn git(&self) -> PathBuf {
+        self.folder.join("git")
+    }
+
+    /// Checks out what `profile` shows of `commit`. Returns warnings about what is missing.
+    pub async fn create(&self, repository: &Repository, commit: &str, profile: &Profile) -> Result<Vec<String>> {
+        let (work, bare) = (self.work(), self.git());
+        let exported = repository.export(commit, profile, &bare).await?;
+        repository.init(&work, &["--initial-branch=task"]).await?;
+        let excludes = [LITTER.as_bytes(), &repository.excludes().await?].concat();
+        for folder in [&bare, &work.join(".git")] {
+            write(&folder.join("info/exclude"), &excludes)?;
+            if !exported.shallow.is_empty() {
+                write(&folder.join("shallow"), exported.shallow.as_bytes())?;
+            }
+        }
+        // A relative path holds both here and in the sandbox.
+        write(&work.join(".git/objects/info/alternates"), b"../../../git/objects\n")?;
+        for setting in [["user.name", git::NAME], ["user.email", git::EMAIL]] {
+            Git::new(&work, &["config", setting[0], setting[1]]).unconfigured().bytes().await?;
+        }
+        Git::new(&work, &["reset", "--quiet", "--hard", &exported.head]).unconfigured().bytes().await?;
+        Git::new(&bare, &["--git-dir=.", "read-tree", &exported.head]).unconfigured().bytes().await?;
+        Ok(exported.warnings)
+    }
+
+    /// Adds what the checkout's `.git` needs to a plan that shows [`Checkout::work`].
+    pub fn lend_objects(&self, plan: Plan) -> Plan {
+        plan.share(&self.git().join("objects"), format!("{GIT_INSIDE}/objects"), false)
+    }
+}
+
+impl Repository {
+    /// Makes `folder` a git folder with the history of `commit` that `profile` shows, to stand in
+    /// for the real one in a sandbox.
+    pub async fn stand_in(&self, commit: &str, profile: &Profile, folder: &Path) -> Result<()> {
+        let exported = self.export(commit, profile, folder).await?;
+        write(&folder.join("info/exclude"), &self.excludes().await?)?;
+        if !exported.shallow.is_empty() {
+            write(&folder.join("shallow"), exported.shallow.as_bytes())?;
+        }
+        let branch = format!("refs/heads/{}", self.current_branch().await?.as_deref().unwrap_or("detached"));
+        let steps: [&[&str]; 4] = [
+            &["symbolic-ref", "HEAD", &branch],
+            &["update-ref", "HEAD", &exported.head],
+            &["read-tree", "HEAD"],
+            &["config", "core.bare", "false"],
+        ];
+        for step in steps {
+            Git::new(folder, &[&["--git-dir=."], step].concat()).unconfigured().bytes().await?;
+        }
+        Ok(())
+    }
+
+    /// Checks `commit` out in the new `folder` for a person. No agent has touched its `.git`.
+    pub async fn check_out(&self, commit: &str, folder: &Path) -> Result<()> {
+        self.init(folder, &[]).await?;
+        let objects = self.git_path("objects").await?;
+        write(&folder.join(".git/objects/info/alternates"), objects.as_os_str().as_encoded_bytes())?;
+        if let Ok(shallow) = fs::read(self.git_path("shallow").await?) {
+            write(&folder.join(".git/shallow"), &shallow)?;
+        }
+        Git::new(folder, &["checkout", "--quiet", "--detach", commit]).unconfigured().bytes().await.map(drop)
+    }
+}
+
+fn write(path: &Path, content: &[u8]) -> Result<()> {
+    let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, content));
+    made.map_err(|error| Problem::io("write", path, error))
+}
+
+/// Removes a folder that an agent wrote, read-only parts too (Go's module cache is one).
+pub fn remove_folder(folder: &Path) -> Result<()> {
+    if !folder.exists() || fs::remove_dir_all(folder).is_ok() {
+        return Ok(());
+    }
+    let open = |path: &Path| fs::set_permissions(path, fs::Permissions::from_mode(0o700));
+    let mut locked = vec![folder.to_owned()];
+    while let Some(folder) = locked.pop() {
+        open(&folder).map_err(|error| Problem::io("remove", &folder, error))?;
+        let children = WalkDir::new(&folder).min_depth(1).max_depth(1).into_iter().flatten();
+        locked.extend(children.filter(|child| child.file_type().is_dir()).map(|child| child.into_path()));
+    }
+    fs::remove_dir_all(folder).map_err(|error| Problem::io("remove", folder, error))
+}

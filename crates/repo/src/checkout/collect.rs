@@ -1,0 +1,132 @@
+//! Reads an agent's changes out of its checkout, and brings them into the user's repository.
+//!
+//! The files are read by git in a sandbox. Only file contents cross over: the trees and the commit
+//! are built again on the host, and the gate judges those.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use reeve_core::artifact::Commits;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::profile::Profile;
+use reeve_core::receipt::Denial;
+use reeve_sandbox::{Host, Plan, Streams, WORK};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::{Checkout, GIT_INSIDE, write};
+use crate::change::{DELETED, Entry, RAW_DIFF, SUBMODULE, nested};
+use crate::{Base, Repository, Result, git};
+
+/// The most that one change may weigh, compressed.
+const MAX_CHANGE_BYTES: u64 = 100 << 20;
+
+/// Written before an agent starts, so that its work can be collected even after a crash.
+#[derive(Debug, Serialize, Deserialize)]
+struct Baseline {
+    base: Base,
+    /// The commit that was checked out: `base`, with the work of earlier runs.
+    start: String,
+    /// The files as set-up left them. What set-up changed is no part of the agent's change.
+    prepared: String,
+}
+
+/// An agent's work, as the user's repository now holds it.
+#[derive(Debug, Clone)]
+pub struct Collected {
+    pub commits: Commits,
+    pub paths: Vec<String>,
+    /// What the profile forbade. The commits are without it.
+    pub refused: Vec<Denial>,
+}
+
+impl Checkout {
+    /// Notes how the files stand before the agent starts.
+    pub async fn mark_baseline(&self, host: &Host, base: Base, start: String) -> Result<()> {
+        let baseline = Baseline { base, start, prepared: self.snapshot(host).await? };
+        let (draft, file) = (self.folder.join("baseline.new"), self.folder.join("baseline.json"));
+        write(&draft, &serde_json::to_vec(&baseline).map_err(|error| Problem::io("write", &file, error))?)?;
+        std::fs::rename(draft, &file).map_err(|error| Problem::io("write", &file, error))
+    }
+
+    /// Whether an agent may have left work here.
+    pub fn has_baseline(&self) -> bool {
+        self.folder.join("baseline.json").exists() && self.work().exists()
+    }
+
+    pub async fn collect(&self, host: &Host, repository: &Repository, profile: &Profile) -> Result<Collected> {
+        let file = self.folder.join("baseline.json");
+        let read = || -> std::io::Result<Baseline> { Ok(serde_json::from_slice(&std::fs::read(&file)?)?) };
+        let Baseline { base, start, prepared } = read().map_err(|error| Problem::io("read", &file, error))?;
+
+        let now = self.snapshot(host).await?;
+        let entries = Entry::parse(&self.git_inside(host, &[RAW_DIFF, &[&prepared, &now]].concat(), &[]).await?);
+        let blobs = entries.iter().filter(|entry| ![DELETED, SUBMODULE].contains(&entry.mode.as_str()));
+        let wanted: String = blobs.map(|entry| format!("{}\n", entry.object)).collect();
+        if !wanted.is_empty() {
+            let pack = self.git_inside(host, &["pack-objects", "--stdout", "--quiet"], wanted.as_bytes()).await?;
+            repository.git(&["unpack-objects", "--strict", "-q"]).input(pack).bytes().await?;
+        }
+
+        let mut tree = repository.apply(&start, &entries).await?;
+        let mut refused = Vec::new();
+        // Leaving one path out can put another in the wrong, so this goes on until none is.
+        loop {
+            let violations = repository.violations(&base.commit, &tree, profile).await?;
+            if violations.is_empty() {
+                break;
+            }
+            let mut entries = repository.entries(&base.commit, &tree).await?;
+            entries.retain(|entry| !violations.iter().any(|denial| nested(&git::text(&entry.path), &denial.subject)));
+            tree = repository.apply(&base.commit, &entries).await?;
+            refused.extend(violations);
+        }
+        let result = repository.private_commit(&tree, Some(&base.commit), "Work on this task so far").await?;
+        let paths = repository.changed_paths(&base.commit, &result).await?;
+        Ok(Collected { commits: Commits { base: base.commit, result, dirty_base: base.dirty }, paths, refused })
+    }
+
+    /// The tree of the files as they are, whatever the agent committed, staged or configured.
+    async fn snapshot(&self, host: &Host) -> Result<String> {
+        // git lists a nested repository as a folder and skips its files, as after `cargo new`.
+        loop {
+            let untracked = self.git_inside(host, &["ls-files", "-z", "--others", "--exclude-standard"], &[]).await?;
+            let nested = git::fields(&untracked).filter(|path| path.ends_with(b"/"));
+            let nested: Vec<_> = nested.map(|path| Path::new(OsStr::from_bytes(path)).join(".git")).collect();
+            if nested.is_empty() {
+                break;
+            }
+            capture("rm", self.plan(host).args(["rm", "-r", "-f", "--"]).args(nested), &[]).await?;
+        }
+        self.git_inside(host, &["add", "--all"], &[]).await?;
+        Ok(git::text(&self.git_inside(host, &["write-tree"], &[]).await?).trim().to_owned())
+    }
+
+    fn plan(&self, host: &Host) -> Plan {
+        host.plan().share(&self.work(), WORK, true).share(&self.git(), GIT_INSIDE, true).cwd(WORK)
+    }
+
+    async fn git_inside(&self, host: &Host, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let plan = self.plan(host).envs([("GIT_DIR", GIT_INSIDE), ("GIT_WORK_TREE", WORK), ("LC_ALL", "C")]);
+        capture(args[0], plan.args(["git", "-c", "core.fsmonitor=false"]).args(args), input).await
+    }
+}
+
+async fn capture(name: &str, plan: Plan, input: &[u8]) -> Result<Vec<u8>> {
+    let mut process = plan.spawn(Streams::Piped).await?;
+    let (stdin, stdout, stderr) = (process.stdin.take(), process.stdout.take(), process.stderr.take());
+    let (mut output, mut complaint) = (Vec::new(), Vec::new());
+    // A stream that fails is cut short, and the exit status then says so.
+    tokio::join!(
+        async { stdin?.write_all(input).await.ok() },
+        async { stdout?.take(MAX_CHANGE_BYTES + 1).read_to_end(&mut output).await.ok() },
+        async { stderr?.take(MAX_CHANGE_BYTES).read_to_end(&mut complaint).await.ok() },
+    );
+    let status = process.wait().await?;
+    if output.len() as u64 > MAX_CHANGE_BYTES {
+        return Err(Problem::new(Code::TooLarge, "the change is larger than 100 MiB")
+            .hint("if it holds build output, add that to .git/info/exclude, and start the task again"));
+    }
+    if status == 0 { Ok(output) } else { Err(git::failure(name, &complaint)) }
+}

@@ -1,0 +1,147 @@
+//! Runs the `git` program on the host.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{Output, Stdio};
+
+use reeve_core::problem::{Code, Problem};
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+use crate::Result;
+
+/// Variables that point git at another repository, as when reeve is started from a hook.
+const REDIRECTIONS: &[&str] = &[
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+    "GIT_PREFIX",
+];
+
+/// A hook may be a tracked file, which a landing has just changed.
+const SETTINGS: &[&str] = &["core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"];
+
+pub const NAME: &str = "reeve";
+pub const EMAIL: &str = "reeve@localhost";
+
+/// One git command.
+pub struct Git {
+    command: Command,
+    name: String,
+    input: Vec<u8>,
+}
+
+impl Git {
+    pub fn new(folder: &Path, args: &[&str]) -> Self {
+        let mut command = Command::new("git");
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args).current_dir(folder);
+        REDIRECTIONS.iter().for_each(|name| _ = command.env_remove(name));
+        command.envs([("LC_ALL", "C"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")]);
+        command.envs([("GIT_LITERAL_PATHSPECS", "1"), ("GIT_NO_REPLACE_OBJECTS", "1")]);
+        // Out of the terminal's group, Ctrl-C cannot stop it half way through a change.
+        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Self { command, name: args.first().copied().unwrap_or_default().to_owned(), input: Vec::new() }
+    }
+
+    pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.command.arg(arg);
+        self
+    }
+
+    pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.input = input.into();
+        self
+    }
+
+    pub fn stdin(mut self, source: impl Into<Stdio>) -> Self {
+        self.command.stdin(source);
+        self
+    }
+
+    pub fn stdout(mut self, sink: impl Into<Stdio>) -> Self {
+        self.command.stdout(sink);
+        self
+    }
+
+    /// Uses a scratch index, so that the user's own is left alone.
+    pub fn index(mut self, index: &Path) -> Self {
+        self.command.env("GIT_INDEX_FILE", index);
+        self
+    }
+
+    /// Leaves out the user's settings, and with them their filters and templates.
+    pub fn unconfigured(mut self) -> Self {
+        self.command.envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")]);
+        self
+    }
+
+    pub fn by_reeve(mut self) -> Self {
+        self.command.envs([("GIT_AUTHOR_NAME", NAME), ("GIT_AUTHOR_EMAIL", EMAIL)]);
+        self.command.envs([("GIT_COMMITTER_NAME", NAME), ("GIT_COMMITTER_EMAIL", EMAIL)]);
+        self
+    }
+
+    /// Keeps the terminal, for a signing program that asks for a passphrase.
+    pub fn in_foreground(mut self) -> Self {
+        self.command.process_group(rustix::process::getpgrp().as_raw_nonzero().get());
+        self
+    }
+
+    /// Runs it, whatever its exit status.
+    pub async fn output(mut self) -> Result<Output> {
+        let failed = |error: std::io::Error| {
+            Problem::new(Code::Git, format!("cannot run git: {error}")).hint("install git 2.39 or later")
+        };
+        let mut child = self.command.spawn().map_err(failed)?;
+        let stdin = child.stdin.take();
+        let feed = async {
+            if let Some(mut stdin) = stdin {
+                // If git stops reading, its exit status says why.
+                let _ = stdin.write_all(&self.input).await;
+            }
+        };
+        tokio::join!(feed, child.wait_with_output()).1.map_err(failed)
+    }
+
+    pub async fn bytes(self) -> Result<Vec<u8>> {
+        let name = self.name.clone();
+        let output = self.output().await?;
+        if output.status.success() { Ok(output.stdout) } else { Err(failure(&name, &output.stderr)) }
+    }
+
+    pub async fn line(self) -> Result<String> {
+        self.bytes().await.map(|bytes| line(&bytes))
+    }
+
+    /// For a question that git answers "no" with a failing status.
+    pub async fn answer(self) -> Result<Option<String>> {
+        let output = self.output().await?;
+        Ok(output.status.success().then(|| line(&output.stdout)))
+    }
+}
+
+pub fn failure(name: &str, stderr: &[u8]) -> Problem {
+    Problem::new(Code::Git, format!("git {name} failed: {}", text(stderr).trim()))
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn line(bytes: &[u8]) -> String {
+    text(bytes.strip_suffix(b"\n").unwrap_or(bytes))
+}
+
+/// The fields of `-z` output.
+pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}
+
+/// `-z` input.
+pub fn terminated<F: AsRef<[u8]>>(fields: impl IntoIterator<Item = F>) -> Vec<u8> {
+    fields.into_iter().flat_map(|field| [field.as_ref(), b"\0"].concat()).collect()
+}

@@ -1,0 +1,118 @@
+//! Copies recent history into a repository that an agent may read.
+//!
+//! Borrowing the user's objects would be faster, but would show every branch, every stash and
+//! every secret that was ever committed.
+
+use std::collections::{HashMap, HashSet};
+use std::io::Seek;
+use std::path::Path;
+
+use reeve_core::problem::Problem;
+use reeve_core::profile::Profile;
+use reeve_core::text::some_of;
+
+use crate::change::{RAW_DIFF, SUBMODULE, ScratchIndex};
+use crate::git::{self, Git};
+use crate::{Repository, Result};
+
+/// How many commits an agent can look back.
+const DEPTH: usize = 100;
+
+/// What was copied.
+pub(crate) struct Exported {
+    /// The commit to check out.
+    pub head: String,
+    /// The commits whose parents were left out, a line each.
+    pub shallow: String,
+    /// What a checkout of it lacks.
+    pub warnings: Vec<String>,
+}
+
+impl Repository {
+    /// Makes an empty repository of the same object format.
+    pub(crate) async fn init(&self, folder: &Path, how: &[&str]) -> Result<()> {
+        let format = self.git(&["rev-parse", "--show-object-format"]).line().await?;
+        let init = [&["init", "--quiet", "--template=", "--object-format", &format], how].concat();
+        Git::new(Path::new("/"), &init).arg(folder).unconfigured().bytes().await.map(drop)
+    }
+
+    /// Makes `bare` a repository with `commit` in it, and none of what `profile` hides.
+    pub(crate) async fn export(&self, commit: &str, profile: &Profile, bare: &Path) -> Result<Exported> {
+        let listing = self.git(&["ls-tree", "-r", "-z", "--full-tree", commit]).bytes().await?;
+        let (mut hidden, mut submodules) = (Vec::new(), Vec::new());
+        for line in git::fields(&listing) {
+            let path = line.splitn(2, |byte| *byte == b'\t').last().unwrap_or_default();
+            if !profile.can_read(&git::text(path)) {
+                hidden.push(path.to_vec());
+            } else if line.starts_with(SUBMODULE.as_bytes()) {
+                submodules.push(git::text(path));
+            }
+        }
+        let mut warnings = Vec::new();
+        if !submodules.is_empty() {
+            warnings.push(format!("submodules are empty in the agent's checkout: {}", some_of(&submodules)));
+        }
+        let attributes = self.git(&["cat-file", "blob", &format!("{commit}:.gitattributes")]).answer().await?;
+        if attributes.is_some_and(|attributes| attributes.contains("filter=lfs")) {
+            warnings.push("Git LFS files are pointers in the agent's checkout".to_owned());
+        }
+
+        let (head, boundary) = if hidden.is_empty() {
+            (commit.to_owned(), self.boundary(commit, profile).await?)
+        } else {
+            let index = ScratchIndex::of(self, commit).await?;
+            index.update(&["--force-remove", "--stdin"], hidden).await?;
+            (self.private_commit(&index.tree().await?, None, "The files that this profile shows").await?, Vec::new())
+        };
+        self.init(bare, &["--bare"]).await?;
+        let failed = |error: std::io::Error| Problem::io("write in", bare, error);
+        let mut pack = tempfile::tempfile_in(bare).map_err(failed)?;
+        let wanted: String =
+            boundary.iter().map(|commit| format!("--shallow {commit}\n")).chain([head.clone()]).collect();
+        let packing = self.git(&["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset", "--window=0"]);
+        packing.input(wanted + "\n").stdout(pack.try_clone().map_err(failed)?).bytes().await?;
+        pack.rewind().map_err(failed)?;
+        let indexing = Git::new(bare, &["--git-dir=.", "index-pack", "--stdin"]);
+        indexing.unconfigured().stdin(pack).bytes().await?;
+        Ok(Exported { head, shallow: boundary.iter().map(|commit| format!("{commit}\n")).collect(), warnings })
+    }
+
+    /// Where to cut the history of `head`, which itself has no hidden path: at the depth limit, and
+    /// wherever a parent differs from its child in a hidden path.
+    async fn boundary(&self, head: &str, profile: &Profile) -> Result<Vec<String>> {
+        // A partial clone would fetch old files from its remote, one commit at a time.
+        let promisor = ["config", "--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$"];
+        if self.git(&promisor).answer().await?.is_some() {
+            return Ok(vec![head.to_owned()]);
+        }
+        let listing = self.git(&["rev-list", "--parents", &format!("--max-count={DEPTH}"), head, "--"]).line().await?;
+        let parents: HashMap<&str, Vec<&str>> = listing
+            .lines()
+            .filter_map(|line| Some((line.split(' ').next()?, line.split(' ').skip(1).collect())))
+            .collect();
+
+        let commits: String = parents.keys().map(|commit| format!("{commit}\n")).collect();
+        let diffs = self.git(&[RAW_DIFF, &["--stdin", "-m"]].concat()).input(commits).bytes().await?;
+        let mut touching_hidden = HashSet::new();
+        let (mut fields, mut commit) = (git::fields(&diffs).map(git::text), String::new());
+        while let Some(field) = fields.next() {
+            if !field.starts_with(':') {
+                commit = field;
+            } else if fields.next().is_some_and(|path| !profile.can_read(&path)) {
+                touching_hidden.insert(commit.clone());
+            }
+        }
+
+        let is_shallow = self.git(&["rev-parse", "--is-shallow-repository"]).line().await? == "true";
+        let (mut boundary, mut seen, mut queue) = (Vec::new(), HashSet::from([head]), vec![head]);
+        while let Some(commit) = queue.pop() {
+            let known = |of: &&Vec<&str>| of.iter().all(|parent| parents.contains_key(parent));
+            let whole = |of: &&Vec<&str>| !(is_shallow && of.is_empty() || touching_hidden.contains(commit));
+            match parents.get(commit).filter(known).filter(whole) {
+                Some(parents) => queue.extend(parents.iter().filter(|parent| seen.insert(parent))),
+                None => boundary.push(commit.to_owned()),
+            }
+        }
+        Ok(boundary)
+    }
+}

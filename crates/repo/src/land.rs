@@ -1,0 +1,117 @@
+//! Moves a branch to an approved commit, or changes nothing.
+
+use std::path::PathBuf;
+
+use reeve_core::problem::{Code, Problem};
+
+use crate::change::nested;
+use crate::git;
+use crate::{Repository, Result};
+
+/// The files that git keeps while an operation is half done.
+const UNFINISHED: &[(&str, &str)] = &[
+    ("MERGE_HEAD", "merge"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase"),
+];
+
+/// Why a branch did not move.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Obstacle {
+    /// The user has uncommitted work at these paths.
+    Uncommitted(Vec<String>),
+    /// Someone committed to it meanwhile.
+    Moved,
+}
+
+impl Repository {
+    /// The commit that lands, under the user's name and signed if they sign.
+    pub async fn commit(&self, tree: &str, parent: &str, message: &str) -> Result<String> {
+        let mut commit = self.git(&["commit-tree", "-p", parent, tree]).input(message);
+        if self.git(&["config", "--type=bool", "commit.gpgSign"]).answer().await?.as_deref() == Some("true") {
+            commit = commit.arg("--gpg-sign").in_foreground();
+        }
+        if self.git(&["var", "GIT_COMMITTER_IDENT"]).answer().await?.is_none() {
+            commit = commit.by_reeve();
+        }
+        commit.line().await
+    }
+
+    /// Whether `commit` is in the history of `tip`.
+    pub async fn contains(&self, tip: &str, commit: &str) -> Result<bool> {
+        Ok(self.git(&["merge-base", "--is-ancestor", commit, tip]).answer().await?.is_some())
+    }
+
+    /// Makes a branch, which must not exist.
+    pub async fn create_branch(&self, branch: &str, commit: &str) -> Result<()> {
+        self.git(&["branch", "--no-track", "--", branch, commit]).bytes().await.map(drop)
+    }
+
+    /// Moves `branch` from `tip` to its child `commit`, with the files if it is checked out.
+    pub async fn advance(&self, branch: &str, tip: &str, commit: &str) -> Result<Option<Obstacle>> {
+        let name = format!("refs/heads/{branch}");
+        let moved = match self.worktree_of(&name).await? {
+            Some(worktree) => {
+                let overlap = worktree.overlap(tip, commit).await?;
+                if !overlap.is_empty() {
+                    return Ok(Some(Obstacle::Uncommitted(overlap)));
+                }
+                let careful = ["--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures"];
+                worktree.git(&[&["merge", "--quiet", "--no-squash", commit], &careful[..]].concat()).bytes().await
+            }
+            None => self.git(&["update-ref", "-m", "reeve: land", &name, commit, tip]).bytes().await,
+        };
+        match moved {
+            Ok(_) => Ok(None),
+            Err(_) if self.branch_tip(branch).await?.as_deref() != Some(tip) => Ok(Some(Obstacle::Moved)),
+            Err(problem) => Err(Problem { code: Code::RepositoryBusy, ..problem }
+                .hint("nothing has landed; put right what git says, and approve again")),
+        }
+    }
+
+    /// The paths that the change would write over work that git has no copy of.
+    async fn overlap(&self, tip: &str, commit: &str) -> Result<Vec<String>> {
+        let uncommitted = self.uncommitted().await?;
+        let added = ["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", tip, commit];
+        let added: Vec<String> = git::fields(&self.git(&added).bytes().await?).map(git::text).collect();
+        let mut paths = self.changed_paths(tip, commit).await?;
+        paths.retain(|path| {
+            // A new path that is already taken is an ignored file, which `status` does not list.
+            let taken = || self.root.join(path).symlink_metadata().is_ok_and(|file| !file.is_dir());
+            uncommitted.iter().any(|other| nested(path, other)) || (added.contains(path) && taken())
+        });
+        Ok(paths)
+    }
+
+    /// The working tree that has the branch `name` checked out. It is an error if one is in the
+    /// middle of rewriting that branch.
+    async fn worktree_of(&self, name: &str) -> Result<Option<Self>> {
+        let listing = git::text(&self.git(&["worktree", "list", "--porcelain", "-z"]).bytes().await?);
+        for record in listing.split("\0\0") {
+            let value = |key: &str| record.split('\0').find_map(|field| field.strip_prefix(key));
+            let Some(root) = value("worktree ").map(PathBuf::from).filter(|root| root.is_dir()) else { continue };
+            let checked_out = value("branch ") == Some(name);
+            // In a submodule, git names the git folder for the working tree.
+            let own = checked_out && self.git(&["symbolic-ref", "HEAD"]).answer().await?.as_deref() == Some(name);
+            let worktree = if own { self.clone() } else { Self { root } };
+            if !checked_out && value("detached").is_none() {
+                continue;
+            }
+            for (file, operation) in UNFINISHED {
+                let Ok(path) = worktree.git_path(file).await else { break };
+                let rebasing = || std::fs::read_to_string(path.join("head-name")).is_ok_and(|head| head.trim() == name);
+                if path.exists() && (checked_out || rebasing()) {
+                    let message = format!("a {operation} is in progress in {}", worktree.root.display());
+                    return Err(Problem::new(Code::RepositoryBusy, message)
+                        .hint(format!("finish it or run `git {operation} --abort`, and approve again")));
+                }
+            }
+            if checked_out {
+                return Ok(Some(worktree));
+            }
+        }
+        Ok(None)
+    }
+}

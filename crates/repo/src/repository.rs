@@ -1,0 +1,153 @@
+//! The user's repository: where it is, and what state it is in.
+
+use std::path::{Path, PathBuf};
+
+use reeve_core::problem::{Code, Problem};
+use reeve_core::profile::Profile;
+
+use crate::Result;
+use crate::change::ScratchIndex;
+use crate::git::{self, Git};
+
+/// The first git whose `merge-tree` merges without a working tree, as Debian 12 ships it.
+const OLDEST_GIT: (u32, u32) = (2, 39);
+
+#[derive(Debug, Clone)]
+pub struct Repository {
+    pub(crate) root: PathBuf,
+}
+
+/// The commit that a run's change is measured from.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Base {
+    pub commit: String,
+    /// Whether it holds the user's uncommitted edits.
+    pub dirty: bool,
+}
+
+/// The version of the git on `PATH`, if it will do.
+pub async fn git_version() -> Result<String> {
+    let line = Git::new(Path::new("/"), &["version"]).line().await?;
+    let version = line.trim_start_matches("git version ");
+    let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
+    if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) < OLDEST_GIT {
+        return Err(Problem::new(Code::Git, format!("git {version} is too old")).hint("install git 2.39 or later"));
+    }
+    Ok(version.to_owned())
+}
+
+impl Repository {
+    /// The repository that encloses `folder`, if there is one.
+    pub async fn discover(folder: &Path) -> Result<Option<Self>> {
+        if !folder.ancestors().any(|above| above.join(".git").exists()) {
+            return Ok(None);
+        }
+        let output = Git::new(folder, &["rev-parse", "--show-toplevel"]).output().await?;
+        let (root, complaint) = (git::text(&output.stdout), git::text(&output.stderr));
+        if output.status.success() {
+            Ok(Some(Self { root: root.strip_suffix('\n').unwrap_or(&root).into() }))
+        } else if complaint.contains("not a git repository (or any") {
+            Ok(None)
+        } else {
+            let message = format!("git cannot work in {}: {}", folder.display(), complaint.trim());
+            Err(Problem::new(Code::BadWorkspace, message).hint("run reeve where `git status` works"))
+        }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn git(&self, args: &[&str]) -> Git {
+        Git::new(&self.root, args)
+    }
+
+    /// The branch that is checked out; `None` on a detached HEAD.
+    pub async fn current_branch(&self) -> Result<Option<String>> {
+        let head = self.git(&["symbolic-ref", "--quiet", "HEAD"]).answer().await?;
+        Ok(head.and_then(|name| Some(name.strip_prefix("refs/heads/")?.to_owned())))
+    }
+
+    /// The id of the commit that `revision` names, if it exists.
+    pub async fn resolve(&self, revision: &str) -> Result<Option<String>> {
+        self.git(&["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
+            .answer()
+            .await
+    }
+
+    pub async fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
+        self.resolve(&format!("refs/heads/{branch}")).await
+    }
+
+    pub async fn tree_of(&self, commit: &str) -> Result<String> {
+        self.git(&["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).line().await
+    }
+
+    /// Keeps `commit` from git's garbage collection, under `refs/reeve/`.
+    pub async fn keep(&self, name: &str, commit: &str) -> Result<()> {
+        self.git(&["update-ref", &format!("refs/reeve/{name}"), commit]).bytes().await.map(drop)
+    }
+
+    /// The commit that [`Repository::keep`] kept as `name`.
+    pub async fn kept(&self, name: &str) -> Result<Option<String>> {
+        self.resolve(&format!("refs/reeve/{name}")).await
+    }
+
+    /// Lets go of everything kept under `folder`.
+    pub async fn release(&self, folder: &str) -> Result<()> {
+        let listing = ["for-each-ref", "--format=delete %(refname)", &format!("refs/reeve/{folder}/")];
+        let deletions = self.git(&listing).bytes().await?;
+        self.git(&["update-ref", "--stdin"]).input(deletions).bytes().await.map(drop)
+    }
+
+    /// The folder of hooks, if the repository keeps it among its own files.
+    pub async fn hooks_folder(&self) -> Result<Option<String>> {
+        let folder = self.git(&["config", "--local", "core.hooksPath"]).answer().await?;
+        Ok(folder.map(|folder| folder.trim_start_matches("./").trim_end_matches('/').to_owned()))
+    }
+
+    /// The paths that are changed, staged or untracked.
+    pub async fn uncommitted(&self) -> Result<Vec<String>> {
+        Ok(self.uncommitted_raw().await?.iter().map(|path| git::text(path)).collect())
+    }
+
+    async fn uncommitted_raw(&self) -> Result<Vec<Vec<u8>>> {
+        let status = ["status", "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules"];
+        Ok(git::fields(&self.git(&status).bytes().await?).map(|entry| entry[3..].to_vec()).collect())
+    }
+
+    /// `head` with the uncommitted edits that `profile` shows, in a commit on no branch.
+    pub async fn with_uncommitted(&self, head: &str, profile: &Profile) -> Result<Base> {
+        let mut paths = self.uncommitted_raw().await?;
+        // A nested repository is listed as a folder.
+        paths.retain(|path| !path.ends_with(b"/") && profile.can_read(&git::text(path)));
+        if paths.is_empty() {
+            return Ok(Base { commit: head.to_owned(), dirty: false });
+        }
+        let index = ScratchIndex::of(self, head).await?;
+        index.update(&["--add", "--remove", "--replace", "--stdin"], paths).await?;
+        let commit = self.private_commit(&index.tree().await?, Some(head), "Uncommitted changes").await?;
+        Ok(Base { commit, dirty: true })
+    }
+
+    /// A commit for reeve's own use.
+    pub async fn private_commit(&self, tree: &str, parent: Option<&str>, message: &str) -> Result<String> {
+        let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", message, tree];
+        args.extend(parent.into_iter().flat_map(|parent| ["-p", parent]));
+        self.git(&args).by_reeve().line().await
+    }
+
+    /// The user's own ignore rules, which are not among the tracked files.
+    pub(crate) async fn excludes(&self) -> Result<Vec<u8>> {
+        let configured = self.git(&["config", "--path", "core.excludesFile"]).answer().await?.map(PathBuf::from);
+        let settings = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
+        let usual = settings.or_else(|| Some(std::env::home_dir()?.join(".config"))).map(|dir| dir.join("git/ignore"));
+        let files = configured.or(usual).into_iter().chain([self.git_path("info/exclude").await?]);
+        Ok(files.filter_map(|file| std::fs::read(self.root.join(file)).ok()).collect::<Vec<_>>().join(&b'\n'))
+    }
+
+    /// Where `name` lies in the git folder.
+    pub(crate) async fn git_path(&self, name: &str) -> Result<PathBuf> {
+        Ok(self.root.join(self.git(&["rev-parse", "--git-path", name]).line().await?))
+    }
+}
