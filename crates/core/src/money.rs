@@ -139,7 +139,7 @@ impl AddAssign for Usage {
 }
 
 /// What one request to a model cost.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Charge {
     pub model: String,
     pub usage: Usage,

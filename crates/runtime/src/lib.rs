@@ -1,1 +1,44 @@
+//! Runs an agent CLI, or a plain command, in a sandbox whose only door is the gateway.
 
+mod agent;
+mod command;
+mod gateway;
+mod lines;
+mod meter;
+mod prices;
+mod providers;
+mod wire;
+
+use std::sync::Arc;
+
+use reeve_core::egress::HostRule;
+use reeve_core::transcript::Step;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+pub use self::agent::{Turn, run_turn};
+pub use self::command::{Finished, run_attached, run_command};
+pub use self::gateway::{ApiKey, Upstream};
+pub use self::meter::Meter;
+pub use self::prices::{Prices, Rates};
+pub use self::providers::{Facts, facts, unserved_tools};
+
+/// What every process of one run shares.
+#[derive(Debug, Clone)]
+pub struct Supervision {
+    /// The hosts that the gateway tunnels to.
+    pub egress: Arc<[HostRule]>,
+    pub deadline: Instant,
+    /// The operator's request to stop.
+    pub cancel: CancellationToken,
+    /// Where to tell what happens.
+    pub steps: mpsc::Sender<Step>,
+}
+
+impl Supervision {
+    pub async fn tell(&self, step: Step) {
+        // A listener that has failed cancels the run.
+        let _ = self.steps.send(step).await;
+    }
+}

@@ -1,0 +1,59 @@
+//! Runs a plain command in a sandbox: set-up, a check, or whatever `reeve sandbox` is given.
+
+use reeve_core::problem::{Code, Problem};
+use reeve_sandbox::{Plan, Streams};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::gateway::Gateway;
+use crate::{Supervision, lines};
+
+/// How much of the end of a command's output is kept.
+const OUTPUT_BYTES: usize = 16 << 10;
+
+#[derive(Debug, Clone)]
+pub struct Finished {
+    /// `None` if it ran out of time.
+    pub exit_code: Option<i32>,
+    /// Both streams, in the order written.
+    pub output: String,
+}
+
+/// Runs a line of shell until it ends or the deadline comes.
+pub async fn run_command(plan: Plan, script: &str, supervision: &Supervision) -> Result<Finished, Problem> {
+    let plan = plan.with_gateway().args(["/bin/sh", "-c", &format!("exec 2>&1\n{script}")]);
+    let mut process = plan.spawn(Streams::Piped).await?;
+    drop(process.stdin.take());
+    let gateway = Gateway::serve(process.gateway.take(), supervision, None)?;
+    let output = lines::tail(process.stdout.take(), OUTPUT_BYTES);
+    let ending = async {
+        let ending = tokio::select! {
+            status = process.wait() => status.map(Some),
+            () = tokio::time::sleep_until(supervision.deadline) => Ok(None),
+            () = supervision.cancel.cancelled() => Err(cancelled()),
+        };
+        process.kill().await.and(ending)
+    };
+    let (exit_code, output) = tokio::join!(ending, output);
+    gateway.close().await;
+    Ok(Finished { exit_code: exit_code?, output })
+}
+
+/// Runs the plan's command on this process's own streams, and passes Ctrl-C on to it.
+pub async fn run_attached(plan: Plan, supervision: &Supervision) -> Result<i32, Problem> {
+    let mut interrupts = signal(SignalKind::interrupt())
+        .map_err(|error| Problem::new(Code::Io, format!("cannot listen for Ctrl-C: {error}")))?;
+    let mut process = plan.with_gateway().spawn(Streams::Inherited).await?;
+    let gateway = Gateway::serve(process.gateway.take(), supervision, None)?;
+    let status = loop {
+        tokio::select! {
+            status = process.wait() => break status,
+            _ = interrupts.recv() => process.interrupt().await,
+        }
+    };
+    gateway.close().await;
+    status
+}
+
+pub(crate) fn cancelled() -> Problem {
+    Problem::new(Code::Cancelled, "the run was stopped by the operator")
+}

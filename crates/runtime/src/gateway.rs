@@ -1,0 +1,170 @@
+//! The sandbox's only door. Requests for the provider are metered and given the key; requests
+//! for other hosts are tunnelled if the egress list allows them.
+
+mod egress;
+mod relay;
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Request, Response, StatusCode, header};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::receipt::{Denial, DenialKind};
+use reeve_core::text::headline;
+use reeve_core::transcript::Step;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, SetOnce};
+use tokio::time::Instant;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+
+pub use self::relay::{ApiKey, Upstream};
+use crate::Supervision;
+
+/// Further connections wait, so that an agent cannot use up the supervisor's descriptors.
+const MAX_CONNECTIONS: usize = 128;
+
+/// How long, after the agent has gone, a response may take to bring its usage.
+const DRAIN: Duration = Duration::from_secs(3);
+
+type Body = UnsyncBoxBody<Bytes, std::io::Error>;
+
+/// Serves one sandbox, until it is closed or dropped.
+pub(crate) struct Gateway {
+    door: Arc<Door>,
+    _shut_on_drop: DropGuard,
+}
+
+/// What the connections of one sandbox share.
+struct Door {
+    supervision: Supervision,
+    upstream: Option<Arc<Upstream>>,
+    /// The model calls under way. Each ends by settling its charge.
+    calls: TaskTracker,
+    shut: CancellationToken,
+    /// Why the run must end.
+    stop: SetOnce<Problem>,
+    /// How the latest model call failed, which explains a CLI that then gives up.
+    trouble: Mutex<Option<Problem>>,
+    last_traffic: Mutex<Instant>,
+}
+
+impl Gateway {
+    pub fn serve(
+        listener: Option<std::net::TcpListener>,
+        supervision: &Supervision,
+        upstream: Option<Arc<Upstream>>,
+    ) -> Result<Self, Problem> {
+        let listen = || {
+            let listener = listener.ok_or(std::io::ErrorKind::NotConnected)?;
+            listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener))
+        };
+        let listener = listen().map_err(|error| Problem::new(Code::Io, format!("cannot open the gateway: {error}")))?;
+        let door = Arc::new(Door {
+            supervision: supervision.clone(),
+            upstream,
+            calls: TaskTracker::new(),
+            shut: CancellationToken::new(),
+            stop: SetOnce::new(),
+            trouble: Mutex::new(None),
+            last_traffic: Mutex::new(Instant::now()),
+        });
+        door.spawn(door.clone().accept(listener));
+        Ok(Self { _shut_on_drop: door.shut.clone().drop_guard(), door })
+    }
+
+    /// Waits until the gateway has a reason to end the run.
+    pub async fn stopped(&self) -> Problem {
+        self.door.stop.wait().await.clone()
+    }
+
+    pub fn last_traffic(&self) -> Instant {
+        *self.door.last_traffic.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Settles every call. Returns the reason to end the run, and the provider's last failure.
+    pub async fn close(self) -> (Option<Problem>, Option<Problem>) {
+        let door = &self.door;
+        door.calls.close();
+        let _ = tokio::time::timeout(DRAIN, door.calls.wait()).await;
+        door.shut.cancel();
+        door.calls.wait().await;
+        (door.stop.get().cloned(), door.trouble.lock().unwrap_or_else(PoisonError::into_inner).take())
+    }
+}
+
+impl Door {
+    /// Runs `work` until the gateway shuts.
+    fn spawn(&self, work: impl Future<Output: Send> + Send + 'static) {
+        tokio::spawn(self.shut.clone().run_until_cancelled_owned(work));
+    }
+
+    async fn accept(self: Arc<Self>, listener: TcpListener) {
+        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(place) = places.clone().acquire_owned().await {
+            match listener.accept().await {
+                Ok((stream, _)) => self.spawn(self.clone().converse(stream, Arc::new(place))),
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }
+
+    async fn converse(self: Arc<Self>, stream: TcpStream, place: Arc<tokio::sync::OwnedSemaphorePermit>) {
+        let _ = stream.set_nodelay(true);
+        let service = hyper::service::service_fn(|request: Request<Incoming>| {
+            let (door, place) = (self.clone(), place.clone());
+            async move {
+                door.touch();
+                // A client names a host in its request line only when it speaks to a proxy.
+                Ok::<_, Infallible>(match request.uri().authority() {
+                    Some(_) => egress::forward(&door, request, place).await,
+                    None => relay::relay(door, request).await,
+                })
+            }
+        });
+        let connection = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+        // A connection that breaks is the client's concern.
+        let _ = connection.with_upgrades().await;
+    }
+
+    fn touch(&self) {
+        *self.last_traffic.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+    }
+
+    fn set_trouble(&self, trouble: Option<Problem>) {
+        *self.trouble.lock().unwrap_or_else(PoisonError::into_inner) = trouble;
+    }
+
+    /// Ends the run. The first reason stands.
+    fn halt(&self, reason: Problem) {
+        let _ = self.stop.set(reason);
+    }
+
+    async fn deny(&self, kind: DenialKind, subject: &str, reason: &str) {
+        let denial = Denial { kind, subject: headline(subject, 200), reason: reason.to_owned() };
+        self.supervision.tell(Step::Denied(denial)).await;
+    }
+}
+
+fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response<Body> {
+    let mut response = Response::new(Full::new(body.into()).map_err(|never| match never {}).boxed_unsync());
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));
+    response
+}
+
+fn plain(status: StatusCode, message: &str) -> Response<Body> {
+    respond(status, "text/plain; charset=utf-8", format!("reeve: {message}\n"))
+}
+
+/// Removes the headers that concern one connection alone.
+fn strip_hop_by_hop(headers: &mut HeaderMap) {
+    let names = ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "transfer-encoding"];
+    names.into_iter().chain(["trailer", "upgrade", "expect"]).for_each(|name| drop(headers.remove(name)));
+}

@@ -1,0 +1,47 @@
+//! Reads a process's output in bounded memory.
+
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::sync::mpsc;
+
+/// The longest line that is kept.
+pub const MAX_LINE_BYTES: u64 = 4 << 20;
+
+pub enum Line {
+    Whole(String),
+    TooLong,
+}
+
+/// Each line of `stream`, until it ends.
+pub fn lines(stream: Option<impl AsyncRead + Unpin + Send + 'static>) -> mpsc::Receiver<Line> {
+    let (sender, receiver) = mpsc::channel(4);
+    tokio::spawn(async move {
+        let mut stream = BufReader::new(stream?);
+        let mut skipping = false;
+        loop {
+            let mut bytes = Vec::new();
+            let read = (&mut stream).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).await.ok()?;
+            let cut = read as u64 == MAX_LINE_BYTES && !bytes.ends_with(b"\n");
+            match (read, skipping, cut) {
+                (0, ..) => return Some(()),
+                (_, true, _) => {}
+                (_, false, true) => sender.send(Line::TooLong).await.ok()?,
+                (_, false, false) => sender.send(Line::Whole(String::from_utf8_lossy(&bytes).into())).await.ok()?,
+            }
+            skipping = cut;
+        }
+    });
+    receiver
+}
+
+/// The last `max` bytes of `stream`, with a mark if there were more.
+pub async fn tail(stream: Option<impl AsyncRead + Unpin>, max: usize) -> String {
+    let (mut kept, mut cut) = (Vec::new(), 0);
+    if let Some(mut stream) = stream {
+        while stream.read_buf(&mut kept).await.is_ok_and(|read| read > 0) {
+            cut += kept.drain(..kept.len().saturating_sub(max)).count();
+            kept.reserve(max);
+        }
+    }
+    let text = String::from_utf8_lossy(&kept);
+    if cut == 0 { text.into_owned() } else { format!("[{cut} earlier bytes cut]\n{text}") }
+}

@@ -1,0 +1,98 @@
+//! Claude Code.
+
+use reeve_core::allowlist::Tool;
+use reeve_sandbox::{GATEWAY, Plan};
+use serde_json::Value;
+
+use super::{BuiltIns, Event, Facts, Launch, PLACEHOLDER_KEY, Reader, STATE, allowed, call, items, parse, text};
+use crate::Turn;
+
+pub const FACTS: Facts = Facts {
+    program: Some("claude"),
+    install: "npm install -g @anthropic-ai/claude-code",
+    base_url: "https://api.anthropic.com",
+    api_key_env: Some("ANTHROPIC_API_KEY"),
+    model: Some("claude-sonnet-5-5"),
+    price_list: Some("anthropic"),
+    tools: &[Tool::FsRead, Tool::FsSearch, Tool::FsWrite, Tool::FsEdit, Tool::ProcSpawn, Tool::WebFetch],
+};
+
+const BUILT_INS: BuiltIns = &[
+    ("Read", Tool::FsRead),
+    ("Glob", Tool::FsSearch),
+    ("Grep", Tool::FsSearch),
+    ("Write", Tool::FsWrite),
+    ("Edit", Tool::FsEdit),
+    ("NotebookEdit", Tool::FsEdit),
+    ("Bash", Tool::ProcSpawn),
+    ("WebFetch", Tool::WebFetch),
+];
+
+const SWITCHED_ON: &[&str] = &[
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    "DISABLE_AUTOUPDATER",
+    "DISABLE_TELEMETRY",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
+    "CLAUDE_CODE_NO_MODEL_FALLBACK",
+    // `@file` in a prompt would be read without any tool.
+    "CLAUDE_CODE_DISABLE_FILE_MENTIONS",
+];
+
+pub fn launch(plan: Plan, turn: &Turn<'_>) -> Launch {
+    let tools = allowed(BUILT_INS, turn.tools).join(",");
+    let plan = plan
+        .args(["-p", "--output-format", "stream-json", "--verbose", "--model", turn.model])
+        // Without this, the repository's settings could redirect requests and run hooks.
+        .args(["--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands", "--no-session-persistence"])
+        .args(["--settings", r#"{"sandbox":{"enabled":false},"skipWebFetchPreflight":true}"#])
+        // `--tools` decides what exists; `--allowedTools` alone would only spare a question.
+        .args(["--permission-mode", "dontAsk", "--tools", &tools, "--allowedTools", &tools])
+        .envs(SWITCHED_ON.iter().map(|name| (name, "1")))
+        .envs([("CLAUDE_CONFIG_DIR", STATE), ("ANTHROPIC_API_KEY", PLACEHOLDER_KEY)])
+        .envs([("ENABLE_TOOL_SEARCH", "false"), ("CLAUDE_CODE_MAX_RETRIES", "4")])
+        .env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", "32000")
+        .env("ANTHROPIC_BASE_URL", format!("http://{GATEWAY}"));
+    Launch { plan, stdin: turn.prompt.to_owned(), reader: Box::new(Claude) }
+}
+
+struct Claude;
+
+impl Reader for Claude {
+    fn read(&mut self, line: &str) -> Vec<Event> {
+        let event = match parse(line) {
+            Ok(event) => event,
+            Err(remark) => return remark,
+        };
+        match event["type"].as_str() {
+            Some("assistant" | "user") => {
+                let spoken = event["type"] == "assistant";
+                items(&event["message"]["content"]).iter().filter_map(|block| read_block(block, spoken)).collect()
+            }
+            // After an API error `subtype` still says "success"; `is_error` tells the truth.
+            Some("result") if event["is_error"] == false && event["subtype"] == "success" => {
+                vec![Event::Verdict(Ok(text(&event["result"])))]
+            }
+            Some("result") => {
+                let causes = [&event["result"], &event["errors"][0], &event["subtype"]];
+                vec![Event::Verdict(Err(causes
+                    .into_iter()
+                    .map(text)
+                    .find(|cause| !cause.is_empty())
+                    .unwrap_or_default()))]
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn read_block(block: &Value, spoken: bool) -> Option<Event> {
+    Some(match block["type"].as_str()? {
+        "text" if spoken => Event::Message(text(&block["text"])),
+        "tool_use" => call(BUILT_INS, &block["name"], &block["input"]),
+        "tool_result" => {
+            let parts = items(&block["content"]).iter().map(|part| text(&part["text"]));
+            Event::Output { ok: block["is_error"] != true, text: text(&block["content"]) + &parts.collect::<String>() }
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,155 @@
+//! Codex.
+
+use reeve_core::allowlist::Tool;
+use reeve_core::problem::{Code, Problem};
+use reeve_sandbox::{GATEWAY, Plan, Streams};
+use serde_json::{Value, json};
+
+use super::{Event, Facts, Launch, PLACEHOLDER_KEY, Reader, STATE, items, parse, text};
+use crate::{Turn, lines};
+
+pub const FACTS: Facts = Facts {
+    program: Some("codex"),
+    install: "npm install -g @openai/codex",
+    base_url: "https://api.openai.com/v1",
+    api_key_env: Some("OPENAI_API_KEY"),
+    model: Some("gpt-6.1-sol"),
+    price_list: Some("openai"),
+    tools: &[Tool::FsWrite, Tool::FsEdit, Tool::FsDelete, Tool::ProcSpawn],
+};
+
+const CATALOG: &str = "/sandbox/codex-models.json";
+
+pub async fn launch(plan: Plan, turn: &Turn<'_>) -> Result<Launch, Problem> {
+    let mut plan = plan.envs([("CODEX_HOME", STATE), ("REEVE_GATEWAY_KEY", PLACEHOLDER_KEY)]);
+    let base_url = format!("http://{GATEWAY}/v1");
+    let shell = turn.tools.allows(Tool::ProcSpawn);
+    let mut config = toml::toml! {
+        model_provider = "reeve"
+        web_search = "disabled"
+        check_for_update_on_startup = false
+        // reeve puts AGENTS.md in the prompt, for every CLI alike.
+        project_doc_max_bytes = 0
+        analytics.enabled = false
+        feedback.enabled = false
+        agents.enabled = false
+        tools.experimental_request_user_input.enabled = false
+
+        [model_providers.reeve]
+        name = "reeve"
+        base_url = base_url
+        env_key = "REEVE_GATEWAY_KEY"
+        wire_api = "responses"
+        request_max_retries = 4
+        stream_max_retries = 0
+
+        [features]
+        shell_tool = shell
+        plugins = false
+        apps = false
+        goals = false
+        view_image = false
+        image_generation = false
+        sleep_tool = false
+        tool_suggest = false
+        model_catalog_lookup = false
+        unbounded_connection_retries = false
+    };
+    // One tool, `apply_patch`, writes, edits and deletes, and only the model's catalog entry removes it.
+    if ![Tool::FsWrite, Tool::FsEdit, Tool::FsDelete].iter().all(|tool| turn.tools.allows(*tool)) {
+        let catalog = catalog_without_patches(plan.clone(), turn.model).await?;
+        plan = plan.file(CATALOG, catalog);
+        config.insert("model_catalog_json".to_owned(), CATALOG.into());
+    }
+    let plan = plan
+        .file(format!("{STATE}/config.toml"), config.to_string())
+        .args(["exec", "--json", "--strict-config", "--skip-git-repo-check", "--ignore-rules", "--ephemeral"])
+        // Codex's own sandbox cannot start inside reeve's, which takes its place.
+        .args(["--dangerously-bypass-approvals-and-sandbox", "--model", turn.model, "-"]);
+    Ok(Launch { plan, stdin: turn.prompt.to_owned(), reader: Box::<Codex>::default() })
+}
+
+async fn catalog_without_patches(plan: Plan, model: &str) -> Result<String, Problem> {
+    let mut process = plan.args(["debug", "models", "--bundled"]).spawn(Streams::Piped).await?;
+    drop(process.stdin.take());
+    let listing = lines::tail(process.stdout.take(), 16 << 20);
+    let listing = tokio::time::timeout(std::time::Duration::from_secs(30), listing).await.unwrap_or_default();
+    let bundled: Value = serde_json::from_str(&listing).unwrap_or_default();
+    let models = items(&bundled["models"]);
+    let entry = models.iter().find(|entry| entry["slug"] == model).or(models.first());
+    let mut entry = entry.and_then(Value::as_object).cloned().ok_or_else(|| {
+        Problem::new(Code::AgentFailed, "`codex debug models --bundled` lists no model, so its tools cannot be limited")
+            .hint(format!("update it with `{}`", FACTS.install))
+    })?;
+    entry.insert("slug".to_owned(), model.into());
+    entry.insert("apply_patch_tool_type".to_owned(), Value::Null);
+    Ok(json!({ "models": [entry] }).to_string())
+}
+
+#[derive(Default)]
+struct Codex {
+    answer: String,
+    /// The items that were reported as started and are not complete. Not every kind of item is.
+    started: Vec<String>,
+}
+
+impl Reader for Codex {
+    fn read(&mut self, line: &str) -> Vec<Event> {
+        let event = match parse(line) {
+            Ok(event) => event,
+            Err(remark) => return remark,
+        };
+        let item = &event["item"];
+        match event["type"].as_str() {
+            Some("item.started") => {
+                self.started.push(text(&item["id"]));
+                calls(item)
+            }
+            Some("item.completed") => {
+                let seen = self.started.iter().position(|id| item["id"] == **id).map(|at| self.started.swap_remove(at));
+                let mut events = if seen.is_some() { Vec::new() } else { calls(item) };
+                events.extend(self.outcome(item));
+                events
+            }
+            Some("turn.completed") => vec![Event::Verdict(Ok(std::mem::take(&mut self.answer)))],
+            Some("turn.failed") => vec![Event::Verdict(Err(text(&event["error"]["message"])))],
+            Some("error") => vec![Event::Notice(text(&event["message"]))],
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Codex {
+    fn outcome(&mut self, item: &Value) -> Option<Event> {
+        Some(match item["type"].as_str()? {
+            "agent_message" => {
+                self.answer = text(&item["text"]);
+                Event::Message(self.answer.clone())
+            }
+            "command_execution" => Event::Output { ok: item["exit_code"] == 0, text: text(&item["aggregated_output"]) },
+            "file_change" => Event::Output { ok: item["status"] == "completed", text: String::new() },
+            // These are warnings; a failure is a `turn.failed`.
+            "error" => Event::Notice(text(&item["message"])),
+            _ => return None,
+        })
+    }
+}
+
+fn calls(item: &Value) -> Vec<Event> {
+    let call = |native: &str, tool, detail| Event::Call { native: native.to_owned(), tool, detail: text(detail) };
+    let change = |change| {
+        let change: &Value = change;
+        let tool = match change["kind"].as_str() {
+            Some("add") => Tool::FsWrite,
+            Some("delete") => Tool::FsDelete,
+            _ => Tool::FsEdit,
+        };
+        call("apply_patch", Some(tool), &change["path"])
+    };
+    match item["type"].as_str() {
+        Some("command_execution") => vec![call("exec_command", Some(Tool::ProcSpawn), &item["command"])],
+        Some("file_change") => items(&item["changes"]).iter().map(change).collect(),
+        Some(other @ ("mcp_tool_call" | "web_search" | "collab_tool_call")) => vec![call(other, None, &item["tool"])],
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,101 @@
+//! Gemini CLI.
+
+use reeve_core::allowlist::Tool;
+use reeve_sandbox::{GATEWAY, Plan};
+use serde_json::json;
+
+use super::{BuiltIns, Event, Facts, Launch, PLACEHOLDER_KEY, Reader, STATE, allowed, call, parse, text};
+use crate::Turn;
+use crate::lines::MAX_LINE_BYTES;
+
+pub const FACTS: Facts = Facts {
+    program: Some("gemini"),
+    install: "npm install -g @google/gemini-cli",
+    base_url: "https://generativelanguage.googleapis.com",
+    api_key_env: Some("GEMINI_API_KEY"),
+    model: Some("gemini-3.8-flash"),
+    price_list: Some("google"),
+    tools: &[Tool::FsRead, Tool::FsSearch, Tool::FsWrite, Tool::FsEdit, Tool::ProcSpawn, Tool::WebFetch],
+};
+
+const BUILT_INS: BuiltIns = &[
+    ("read_file", Tool::FsRead),
+    ("list_directory", Tool::FsSearch),
+    ("glob", Tool::FsSearch),
+    ("grep_search", Tool::FsSearch),
+    ("write_file", Tool::FsWrite),
+    ("replace", Tool::FsEdit),
+    ("run_shell_command", Tool::ProcSpawn),
+    ("web_fetch", Tool::WebFetch),
+];
+
+const POLICY: &str = "/sandbox/gemini-policy.toml";
+
+pub fn launch(plan: Plan, turn: &Turn<'_>) -> Launch {
+    let rule = |tool: &str, decision: &str, priority: u32| {
+        format!("[[rule]]\ntoolName = \"{tool}\"\ndecision = \"{decision}\"\npriority = {priority}\n")
+    };
+    let allowing: String = allowed(BUILT_INS, turn.tools).iter().map(|tool| rule(tool, "allow", 200)).collect();
+    let settings = json!({
+        "security": { "auth": { "selectedType": "gemini-api-key" } },
+        "privacy": { "usageStatisticsEnabled": false },
+        "telemetry": { "enabled": false },
+        "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false, "maxAttempts": 3 },
+        "advanced": { "ignoreLocalEnv": true },
+    });
+    let plan = plan
+        .file(POLICY, rule("*", "deny", 100) + &allowing)
+        .file(format!("{STATE}/.gemini/settings.json"), settings.to_string())
+        // `--skip-trust` runs without trusting the folder, so its settings and hooks stay unread.
+        .args(["--output-format", "stream-json", "--model", turn.model, "--skip-trust", "--extensions", "none"])
+        // The policy's deny beats `yolo`, without which an allowed shell could not redirect.
+        .args(["--approval-mode", "yolo", "--admin-policy", POLICY])
+        .envs([("GEMINI_CLI_HOME", STATE), ("GEMINI_API_KEY", PLACEHOLDER_KEY)])
+        .envs([("GEMINI_CLI_NO_RELAUNCH", "true"), ("GEMINI_SANDBOX", "false")])
+        .env("GOOGLE_GEMINI_BASE_URL", format!("http://{GATEWAY}"));
+    Launch { plan, stdin: escape_mentions(turn.prompt), reader: Box::<Gemini>::default() }
+}
+
+/// Gemini CLI reads `@word` as a file to attach, whatever its tools, unless a backslash comes first.
+fn escape_mentions(prompt: &str) -> String {
+    if !prompt.contains('@') {
+        return prompt.to_owned();
+    }
+    prompt.replace('@', "\\@") + "\n\n(A backslash was put before each at sign above. Read the text without it.)\n"
+}
+
+#[derive(Default)]
+struct Gemini {
+    /// The pieces of the message that is being written.
+    draft: String,
+    error: String,
+}
+
+impl Reader for Gemini {
+    fn read(&mut self, line: &str) -> Vec<Event> {
+        let event = match parse(line) {
+            Ok(event) => event,
+            Err(remark) => return remark,
+        };
+        let next = match event["type"].as_str() {
+            Some("message") if event["role"] == "assistant" && self.draft.len() < MAX_LINE_BYTES as usize => {
+                self.draft += &text(&event["content"]);
+                return Vec::new();
+            }
+            Some("error") => {
+                self.error = text(&event["message"]);
+                return vec![Event::Notice(self.error.clone())];
+            }
+            Some("tool_use") => call(BUILT_INS, &event["tool_name"], &event["parameters"]),
+            Some("tool_result") => {
+                let output = event.get("output").unwrap_or(&event["error"]["message"]);
+                Event::Output { ok: event["status"] == "success", text: text(output) }
+            }
+            Some("result") if event["status"] == "success" => Event::Verdict(Ok(self.draft.clone())),
+            Some("result") => Event::Verdict(Err(event["error"]["message"].as_str().unwrap_or(&self.error).to_owned())),
+            _ => return Vec::new(),
+        };
+        let message = Some(std::mem::take(&mut self.draft)).filter(|message| !message.is_empty());
+        message.map(Event::Message).into_iter().chain([next]).collect()
+    }
+}

@@ -1,0 +1,101 @@
+//! The providers' HTTP APIs, as far as the gateway must understand them.
+
+mod anthropic;
+mod gemini;
+mod ollama;
+mod openai;
+mod reading;
+
+use http::{HeaderName, Method, StatusCode};
+use reeve_core::provider::Provider;
+use serde_json::Value;
+
+pub use self::reading::Reading;
+use crate::prices::Tally;
+
+/// What a request to a provider is.
+pub enum Route {
+    /// A call that is billed.
+    Model(&'static dyn Format),
+    /// A call that is not.
+    Free,
+    Unknown,
+}
+
+/// One provider's conventions.
+pub trait Api: Sync {
+    fn route(&self, method: &Method, path: &str) -> Route;
+
+    /// The header that carries the key, with what goes before the key.
+    fn key_header(&self) -> (HeaderName, &'static str);
+
+    /// What the CLI puts before every path, and a configured base URL has already.
+    fn path_prefix(&self) -> &'static str {
+        ""
+    }
+
+    /// An error that makes the provider's CLI stop at once and show `message`.
+    fn refusal(&self, message: &str) -> (StatusCode, Value);
+}
+
+/// The bodies of one kind of model call.
+pub trait Format: Sync {
+    fn model(&self, _path: &str, body: &Value) -> Option<String> {
+        body["model"].as_str().map(str::to_owned)
+    }
+
+    /// What in the request would have the provider act on the agent's behalf. That would be a way
+    /// round the egress list, at a cost that tokens do not bound.
+    fn hosted(&self, body: &Value) -> Option<String>;
+
+    /// Changes the request so that it is neither cut short in silence nor left uncounted.
+    fn prepare(&self, _body: &mut Value, _bytes: usize) {}
+
+    /// Takes in one event of a stream, or a whole response.
+    fn observe(&self, event: &Value, seen: &mut Seen);
+
+    /// The count in `seen.usage`.
+    fn tally(&self, seen: &Seen) -> Option<Tally>;
+}
+
+/// What a response has said of its cost so far.
+#[derive(Debug, Default)]
+pub struct Seen {
+    pub usage: Value,
+    pub service_tier: Option<String>,
+    /// Whether `usage` is the final count.
+    pub complete: bool,
+}
+
+pub fn api(provider: Provider) -> &'static dyn Api {
+    match provider {
+        Provider::Claude => &anthropic::Anthropic,
+        Provider::Codex | Provider::OpenaiCompat => &openai::OpenAi,
+        Provider::Gemini => &gemini::Gemini,
+        Provider::Ollama => &ollama::Ollama,
+    }
+}
+
+/// The count in a response, read by `genai-prices`.
+fn extract(list: &str, flavor: &str, response: &Value, seen: &Seen) -> Option<Tally> {
+    let request = genai_prices::ExtractRequest::from_value(response).with_provider_id(list).with_api_flavor(flavor);
+    let tokens = genai_prices::extract_provider_usage(&request).ok()?.usage;
+    Some(Tally { tokens, service_tier: seen.service_tier.clone() })
+}
+
+/// Whether `test` holds for `value`, or for anything reached from it through arrays and `keys`.
+fn any_part(value: &Value, keys: &[&str], test: &dyn Fn(&Value) -> bool) -> bool {
+    match value {
+        Value::Array(parts) => parts.iter().any(|part| any_part(part, keys, test)),
+        Value::Object(_) => test(value) || keys.iter().any(|key| any_part(&value[key], keys, test)),
+        _ => false,
+    }
+}
+
+/// The first of `keys` that the request sets.
+fn first_set(body: &Value, keys: &[&str]) -> Option<String> {
+    keys.iter().find(|key| !matches!(body[key], Value::Null | Value::Bool(false))).map(|key| format!("`{key}`"))
+}
+
+const HOSTED_TOOL: &str = "a tool that the provider runs";
+const LINKED_MEDIA: &str = "media by reference";

@@ -1,0 +1,67 @@
+//! The Gemini API. It takes every key in camel case and in snake case.
+
+use http::{HeaderName, Method, StatusCode};
+use serde_json::{Value, json};
+
+use super::{Api, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, extract, first_set};
+use crate::prices::Tally;
+
+pub struct Gemini;
+
+/// The model and the method in `/v1beta/models/MODEL:METHOD`.
+fn split(path: &str) -> Option<(&str, &str)> {
+    let (model, method) = path.strip_prefix("/v1beta/models/")?.split_once(':')?;
+    model.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)).then_some((model, method))
+}
+
+impl Api for Gemini {
+    fn route(&self, method: &Method, path: &str) -> Route {
+        match (method, split(path)) {
+            (&Method::POST, Some((_, "streamGenerateContent" | "generateContent"))) => Route::Model(&Self),
+            (&Method::POST, Some((_, "countTokens"))) => Route::Free,
+            _ => Route::Unknown,
+        }
+    }
+
+    fn key_header(&self) -> (HeaderName, &'static str) {
+        (HeaderName::from_static("x-goog-api-key"), "")
+    }
+
+    fn refusal(&self, message: &str) -> (StatusCode, Value) {
+        let error = json!({ "code": 402, "status": "FAILED_PRECONDITION", "message": message });
+        (StatusCode::PAYMENT_REQUIRED, json!({ "error": error }))
+    }
+}
+
+impl Format for Gemini {
+    fn model(&self, path: &str, _body: &Value) -> Option<String> {
+        split(path).map(|(model, _)| model.to_owned())
+    }
+
+    fn hosted(&self, body: &Value) -> Option<String> {
+        let is_own = |key: &String| key == "functionDeclarations" || key == "function_declarations";
+        let is_hosted = |tool: &Value| tool.as_object().is_some_and(|tool| !tool.keys().all(is_own));
+        let is_linked = |part: &Value| first_set(part, &["fileData", "file_data"]).is_some();
+        let holders =
+            ["contents", "parts", "systemInstruction", "system_instruction", "functionResponse", "function_response"];
+        first_set(body, &["cachedContent", "cached_content"])
+            .or_else(|| any_part(&body["tools"], &[], &is_hosted).then(|| HOSTED_TOOL.into()))
+            .or_else(|| any_part(body, &holders, &is_linked).then(|| LINKED_MEDIA.into()))
+    }
+
+    fn observe(&self, event: &Value, seen: &mut Seen) {
+        // Without `alt=sse`, a stream is one array.
+        for event in event.as_array().map_or(std::slice::from_ref(event), Vec::as_slice) {
+            if event["usageMetadata"].is_object() {
+                seen.usage = event["usageMetadata"].clone();
+            }
+            seen.complete |=
+                !event["candidates"][0]["finishReason"].is_null() || !event["promptFeedback"]["blockReason"].is_null();
+        }
+    }
+
+    fn tally(&self, seen: &Seen) -> Option<Tally> {
+        seen.usage.get("promptTokenCount")?;
+        extract("google", "default", &json!({ "usageMetadata": seen.usage }), seen)
+    }
+}

@@ -1,0 +1,62 @@
+//! Ollama's own API.
+
+use http::{HeaderName, Method, StatusCode, header};
+use serde_json::{Value, json};
+
+use super::{Api, Format, Route, Seen};
+use crate::prices::Tally;
+
+/// Ollama's default context, and the room that is kept for an answer.
+const SMALLEST_CONTEXT: usize = 4096;
+const ANSWER_TOKENS: usize = 3072;
+
+pub struct Ollama;
+
+impl Api for Ollama {
+    fn route(&self, method: &Method, path: &str) -> Route {
+        match (method, path) {
+            (&Method::POST, "/api/generate" | "/api/chat") => Route::Model(&Self),
+            (&Method::HEAD | &Method::GET, "/" | "/api/version") | (&Method::POST, "/api/show") => Route::Free,
+            _ => Route::Unknown,
+        }
+    }
+
+    fn key_header(&self) -> (HeaderName, &'static str) {
+        (header::AUTHORIZATION, "Bearer ")
+    }
+
+    fn refusal(&self, message: &str) -> (StatusCode, Value) {
+        (StatusCode::PAYMENT_REQUIRED, json!({ "error": message }))
+    }
+}
+
+impl Format for Ollama {
+    fn hosted(&self, _body: &Value) -> Option<String> {
+        None
+    }
+
+    /// Left alone, Ollama drops the part of a prompt that its context has no room for.
+    fn prepare(&self, body: &mut Value, bytes: usize) {
+        if !body["options"].is_object() {
+            body["options"] = json!({});
+        }
+        if body["options"]["num_ctx"].is_null() {
+            body["options"]["num_ctx"] = (bytes / 3 + ANSWER_TOKENS).next_multiple_of(SMALLEST_CONTEXT).into();
+        }
+        body["truncate"] = false.into();
+        body["shift"] = false.into();
+    }
+
+    fn observe(&self, event: &Value, seen: &mut Seen) {
+        if event["done"] == true {
+            seen.usage = json!({ "input": event["prompt_eval_count"], "output": event["eval_count"] });
+            seen.complete = true;
+        }
+    }
+
+    fn tally(&self, seen: &Seen) -> Option<Tally> {
+        // A count of zero is left out.
+        let count = |name: &str| Some(seen.usage.get(name)?.as_u64().unwrap_or(0));
+        Some(Tally::plain(count("input")?, count("output")?))
+    }
+}
