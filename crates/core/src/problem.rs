@@ -18,6 +18,7 @@ named_enum! {
 
         SandboxUnavailable = "sandbox_unavailable",
         UnpricedModel = "unpriced_model",
+        OverBudget = "over_budget",
         CapReached = "cap_reached",
         ToolDenied = "tool_denied",
         ProfileViolation = "profile_violation",
@@ -55,7 +56,9 @@ impl Code {
         match self {
             Usage | InvalidInput | InvalidFile | NotFound | AmbiguousId | WrongState | AlreadyDecided
             | BadWorkspace | UnsupportedBackend | ProviderUnavailable => Class::BadInput,
-            SandboxUnavailable | UnpricedModel | CapReached | ToolDenied | ProfileViolation => Class::Stopped,
+            SandboxUnavailable | UnpricedModel | OverBudget | CapReached | ToolDenied | ProfileViolation => {
+                Class::Stopped
+            }
             AgentFailed | ProviderError | ProviderBusy | TimedOut | Stalled | Interrupted | Cancelled | SetupFailed
             | TooLarge | MergeConflict | RepositoryBusy | ChainBroken | Git | Store | Io => Class::Failed,
         }

@@ -27,7 +27,7 @@ impl RunStatus {
     /// The status of a run that `code` ended.
     pub fn ended_by(code: Code) -> Self {
         match code {
-            Code::SandboxUnavailable | Code::UnpricedModel => Self::Refused,
+            Code::SandboxUnavailable | Code::UnpricedModel | Code::OverBudget => Self::Refused,
             Code::CapReached => Self::CapReached,
             Code::ToolDenied | Code::ProfileViolation => Self::Denied,
             Code::TimedOut | Code::Stalled => Self::TimedOut,

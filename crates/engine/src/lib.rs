@@ -1,1 +1,109 @@
+//! reeve's use cases, a file each. Nothing here prints.
 
+mod add;
+mod audit;
+mod bench;
+mod catalog;
+mod config;
+mod decide;
+mod dispatch;
+mod doctor;
+mod home;
+mod land;
+mod lock;
+mod lookup;
+mod recover;
+mod run;
+mod sandbox;
+mod trust;
+
+use std::path::{Path, PathBuf};
+
+use reeve_core::id::Entropy;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::workspace::Workspace;
+use reeve_repo::Repository;
+use reeve_store::{Store, Tx};
+
+pub use self::add::NewTask;
+pub use self::audit::Verified;
+pub use self::catalog::Catalog;
+use self::config::Config;
+pub use self::decide::{Decided, Verdict};
+pub use self::doctor::{Finding, Health, doctor};
+use self::home::Home;
+pub use self::lookup::Card;
+pub use self::run::{Progress, Watcher};
+pub use self::sandbox::PolicyAnswer;
+pub use self::trust::WorkspaceStatus;
+
+type Result<T> = std::result::Result<T, Problem>;
+
+/// The audit log's names for the person at the command line, and for reeve itself.
+const OPERATOR: &str = "operator";
+const REEVE: &str = "reeve";
+
+/// reeve, opened on one workspace.
+#[derive(Debug, Clone)]
+pub struct Engine {
+    home: Home,
+    config: Config,
+    store: Store,
+    workspace: Workspace,
+    repository: Option<Repository>,
+    /// The folder that reeve was started in.
+    folder: PathBuf,
+}
+
+impl Engine {
+    /// Opens the workspace that encloses the current folder, and closes any run whose process died.
+    pub async fn open() -> Result<Self> {
+        let folder =
+            std::env::current_dir().map_err(|error| Problem::io("enter", "the current folder".as_ref(), error))?;
+        let home = Home::locate()?;
+        // Before git runs: a folder in there may have been written by an agent.
+        home.ensure_apart_from(&folder)?;
+        let repository = Repository::discover(&folder).await?;
+        let root = repository.as_ref().map_or(&*folder, Repository::root);
+        home.ensure_apart_from(root)?;
+        let root = root.to_str().filter(|_| root.is_dir()).ok_or_else(|| {
+            Problem::new(Code::BadWorkspace, format!("the path {} is not UTF-8", root.display()))
+                .hint("rename the folder")
+        })?;
+        home.create()?;
+        let config = Config::load(&home)?;
+        let store = Store::open(&home.database()).await?;
+        let workspace = store.workspace(root, new_id()?).await?;
+        let engine = Self { home, config, store, workspace, repository, folder };
+        engine.recover().await?;
+        Ok(engine)
+    }
+
+    fn root(&self) -> &Path {
+        Path::new(&self.workspace.root)
+    }
+
+    /// The repository, for what cannot be done without one.
+    fn repository(&self) -> Result<&Repository> {
+        self.repository.as_ref().ok_or_else(|| {
+            Problem::new(
+                Code::BadWorkspace,
+                format!("a diff needs a git repository, and {} is in none", self.workspace.root),
+            )
+            .hint("run `git init` and make a first commit, or ask for a document with `--capability`")
+        })
+    }
+
+    async fn read(&self) -> Result<Tx> {
+        Ok(self.store.read(&self.workspace.id).await?)
+    }
+
+    async fn write(&self) -> Result<Tx> {
+        Ok(self.store.write(&self.workspace.id).await?)
+    }
+}
+
+fn new_id<I: From<Entropy>>() -> Result<I> {
+    let bits = getrandom::u64().map_err(|error| Problem::new(Code::Io, format!("cannot draw a random id: {error}")))?;
+    Ok(Entropy(bits).into())
+}

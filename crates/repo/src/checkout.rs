@@ -111,7 +111,13 @@ fn write(path: &Path, content: &[u8]) -> Result<()> {
 
 /// Removes a folder that an agent wrote, read-only parts too (Go's module cache is one).
 pub fn remove_folder(folder: &Path) -> Result<()> {
-    if !folder.exists() || fs::remove_dir_all(folder).is_ok() {
+    if !folder.is_dir() || folder.is_symlink() {
+        return fs::remove_file(folder).or_else(|error| match error.kind() {
+            std::io::ErrorKind::NotFound => Ok(()),
+            _ => Err(Problem::io("remove", folder, error)),
+        });
+    }
+    if fs::remove_dir_all(folder).is_ok() {
         return Ok(());
     }
     let open = |path: &Path| fs::set_permissions(path, fs::Permissions::from_mode(0o700));

@@ -32,8 +32,6 @@ pub struct Tree<'a> {
     pub source: &'a Path,
     /// Where it appears.
     pub at: &'a Path,
-    /// Its path within the workspace, which is what the profile's rules speak of.
-    pub prefix: &'a Path,
     pub profile: &'a Profile,
     pub kind: TreeKind,
 }
@@ -76,14 +74,14 @@ struct Folder {
 impl Scan<'_> {
     fn folder(&mut self, path: &Path) -> Result<Folder, Problem> {
         let Tree { source, profile, kind, .. } = self.tree;
-        let name = self.name(path);
+        let name = path.to_string_lossy();
         let generated = kind == TreeKind::Private && GENERATED.iter().any(|folder| path.ends_with(folder));
         let skipped = generated && profile.may_create_in(&name, &|_| false);
         let entries = if skipped { Vec::new() } else { list(source, path)? };
         let exists = |child: &str| entries.iter().any(|(entry, _)| entry.ends_with(child));
         // Editors save by renaming over a file, which takes a writable folder.
         let has_editable =
-            || entries.iter().any(|(entry, kind)| kind.is_file() && profile.can_modify(&self.name(entry)));
+            || entries.iter().any(|(entry, kind)| kind.is_file() && profile.can_modify(&entry.to_string_lossy()));
         let writable = profile.may_create_in(&name, &exists) || (kind == TreeKind::Private && has_editable());
         let mut folder = Folder { writable, visible: writable || profile.can_read(&name), mounts: Vec::new() };
         for (entry, file_type) in &entries {
@@ -124,7 +122,7 @@ impl Scan<'_> {
 
     fn file(&mut self, path: &Path, file_type: FileType, folder: &mut Folder) {
         let Tree { source, profile, .. } = self.tree;
-        let name = self.name(path);
+        let name = path.to_string_lossy();
         let metadata = || source.join(path).metadata().ok();
         let mut hidden = !profile.can_read(&name);
         if hidden {
@@ -143,11 +141,6 @@ impl Scan<'_> {
         } else if profile.can_modify(&name) != folder.writable {
             folder.mounts.push(self.rebind(path, !folder.writable));
         }
-    }
-
-    /// `path` as the profile's rules spell it.
-    fn name(&self, path: &Path) -> String {
-        self.tree.prefix.join(path).to_string_lossy().trim_end_matches('/').to_owned()
     }
 
     fn mask(&self, path: &Path) -> Mount {

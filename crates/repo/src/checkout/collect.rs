@@ -126,7 +126,7 @@ async fn capture(name: &str, plan: Plan, input: &[u8]) -> Result<Vec<u8>> {
     let status = process.wait().await?;
     if output.len() as u64 > MAX_CHANGE_BYTES {
         return Err(Problem::new(Code::TooLarge, "the change is larger than 100 MiB")
-            .hint("if it holds build output, add that to .git/info/exclude, and start the task again"));
+            .hint("if it holds build output, add that to .gitignore, and start the task again"));
     }
     if status == 0 { Ok(output) } else { Err(git::failure(name, &complaint)) }
 }

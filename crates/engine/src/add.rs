@@ -1,0 +1,104 @@
+//! Makes a task, and picks its specialist. Adding a task never spends.
+
+use jiff::Timestamp;
+use reeve_core::artifact::ArtifactKind;
+use reeve_core::asset::{Agent, Asset, Capability};
+use reeve_core::problem::{Code, Problem};
+use reeve_core::router;
+use reeve_core::task::{RunOptions, Task, TaskStatus, validate_text};
+use reeve_core::text::headline;
+use serde_json::json;
+
+use crate::{Catalog, Engine, OPERATOR, Result, new_id};
+
+/// What git advises for a commit's subject, which the title becomes.
+const TITLE_CHARS: usize = 72;
+
+#[derive(Debug, Clone, Default)]
+pub struct NewTask {
+    pub text: String,
+    pub agent: Option<String>,
+    pub capability: Option<String>,
+    pub options: RunOptions,
+}
+
+impl Engine {
+    pub async fn add_task(&self, new: NewTask) -> Result<Task> {
+        let task = self.draft(new, &self.catalog().await?).await?;
+        self.save_new(&task).await?;
+        Ok(task)
+    }
+
+    /// The task that `new` would be, not yet stored.
+    pub(crate) async fn draft(&self, new: NewTask, catalog: &Catalog) -> Result<Task> {
+        validate_text("task", &new.text)?;
+        if let Some(profile) = &new.options.profile {
+            catalog.policies.profile(profile)?;
+        }
+        let (target_branch, origin) = match &self.repository {
+            Some(repository) => (repository.current_branch().await?, repository.resolve("HEAD").await?),
+            None => (None, None),
+        };
+        let (agent, capability, routing) = select(catalog, &new, origin.is_some())?;
+        if capability.produces == ArtifactKind::Diff && origin.is_none() {
+            self.repository()?;
+            return Err(Problem::new(
+                Code::BadWorkspace,
+                "a diff needs a commit to start from, and this branch has none",
+            )
+            .hint("make a first commit: `git add -A && git commit --allow-empty -m init`"));
+        }
+        Ok(Task {
+            id: new_id()?,
+            title: headline(&new.text, TITLE_CHARS),
+            status: TaskStatus::Queued,
+            agent: agent.name.clone(),
+            capability: capability.name.clone(),
+            depends_on: Vec::new(),
+            description: new.text,
+            routing,
+            target_branch,
+            origin,
+            options: new.options,
+            notes: Vec::new(),
+            run_id: None,
+            artifact_id: None,
+            landed: None,
+            retries: 0,
+            created_at: Timestamp::now(),
+        })
+    }
+
+    pub(crate) async fn save_new(&self, task: &Task) -> Result<()> {
+        let mut tx = self.write().await?;
+        let data =
+            json!({ "task_id": task.id, "title": task.title, "agent": task.agent, "capability": task.capability });
+        tx.record("task.created", OPERATOR, None, data).await?;
+        tx.save(task).await?;
+        Ok(tx.commit().await?)
+    }
+}
+
+/// The agent and capability for a task, and why. `diffs` says whether a diff could be made here.
+fn select<'a>(catalog: &'a Catalog, new: &NewTask, diffs: bool) -> Result<(&'a Asset<Agent>, &'a Capability, String)> {
+    if let Some(name) = &new.capability {
+        let (agent, capability) = catalog.capability(new.agent.as_deref(), name)?;
+        return Ok((agent, capability, "the operator chose it".to_owned()));
+    }
+    let agents = match &new.agent {
+        Some(name) => std::slice::from_ref(catalog.agent(name)?),
+        None => &catalog.agents,
+    };
+    let mut ranked = router::rank(agents, &new.text, true);
+    // A task that plainly asks for a diff is told what that needs, not given a document instead.
+    if !diffs && ranked[0].score <= 2 {
+        ranked = Some(router::rank(agents, &new.text, false)).filter(|ranked| !ranked.is_empty()).unwrap_or(ranked);
+    }
+    let best = &ranked[0];
+    let reason = match &new.agent {
+        Some(_) => "the operator chose the agent".to_owned(),
+        None if router::is_confident(&ranked) => best.reason(),
+        None => format!("{}; pick another with --agent", best.reason()),
+    };
+    Ok((best.agent, best.capability, reason))
+}

@@ -1,0 +1,93 @@
+//! Reads the audit log, and proves that it is whole.
+
+use std::path::Path;
+
+use reeve_core::audit::{Event, Head, Stored};
+use reeve_core::id::RunId;
+use reeve_core::page::{Page, PageRequest};
+use reeve_core::problem::{Code, Problem};
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use crate::{Engine, Result};
+
+/// How many events are held in memory at once.
+const BATCH: u32 = 1000;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Verified {
+    pub ok: bool,
+    pub events: i64,
+    /// The last event's hash. Kept elsewhere, it later proves that nothing before it was rewritten.
+    pub head: String,
+    pub transcripts: usize,
+}
+
+impl Engine {
+    /// Events, oldest first.
+    pub async fn events(&self, run: Option<&RunId>, page: PageRequest) -> Result<Page<Event>> {
+        let stored = self.read().await?.events(run, page).await?;
+        let parse = |stored: &Stored| {
+            serde_json::from_str(&stored.body).map_err(|_| broken(&format!("event {} cannot be read", stored.seq)))
+        };
+        Ok(Page { items: stored.items.iter().map(parse).collect::<Result<_>>()?, next: stored.next })
+    }
+
+    /// Gives each event to `visit` as it is stored. Returns where the chain should end.
+    pub async fn each_event(&self, mut visit: impl FnMut(&Stored) -> Result<()>) -> Result<Head> {
+        let mut tx = self.read().await?;
+        let mut cursor = None;
+        loop {
+            let page = tx.events(None, PageRequest { limit: BATCH, cursor }).await?;
+            page.items.iter().try_for_each(&mut visit)?;
+            cursor = page.items.last().map(|event| event.seq);
+            if page.next.is_none() {
+                return Ok(tx.head().await?);
+            }
+        }
+    }
+
+    /// Checks every link and transcript, and that `known`, a head noted earlier, is on the chain.
+    pub async fn verify(&self, known: Option<&str>) -> Result<Verified> {
+        let known = known.map(|hash| hash.trim().to_lowercase());
+        let (mut head, mut transcripts) = (Head::genesis(), 0);
+        let mut passed_known = known.as_ref().is_none_or(|known| *known == head.hash);
+        let visit = |stored: &Stored| {
+            let event = head.advance(&self.workspace.id, stored).map_err(|flaw| broken(&flaw.to_string()))?;
+            passed_known |= known.as_ref() == Some(&head.hash);
+            if let (Some(run), Some(digest)) = (&event.run_id, event.data["transcript_sha256"].as_str()) {
+                if digest_of(&self.transcript_file(run)).ok().as_deref() != Some(digest) {
+                    return Err(broken(&format!("the transcript of run {run} was altered or removed")));
+                }
+                transcripts += 1;
+            }
+            Ok(())
+        };
+        let end = self.each_event(visit).await?;
+        if end != head {
+            return Err(broken(&format!(
+                "it has {} events, and its head does not match: that is at {}",
+                head.seq, end.seq
+            )));
+        }
+        if !passed_known {
+            return Err(broken("no event has the hash that you gave, so the log was cut or rewritten since"));
+        }
+        Ok(Verified { ok: true, events: head.seq, head: head.hash, transcripts })
+    }
+}
+
+fn broken(how: &str) -> Problem {
+    Problem::new(Code::ChainBroken, format!("the audit log is broken: {how}"))
+}
+
+/// The SHA-256 of a file, read a piece at a time.
+pub fn digest_of(path: &Path) -> std::io::Result<String> {
+    let (mut file, mut hasher, mut piece) = (std::fs::File::open(path)?, Sha256::new(), [0; 1 << 14]);
+    loop {
+        match std::io::Read::read(&mut file, &mut piece)? {
+            0 => return Ok(hex::encode(hasher.finalize())),
+            read => hasher.update(&piece[..read]),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! A bench is a private checkout with a home of its own, set up as the workspace asks. An agent
+//! works at one, and a check runs at another, where nothing that the agent left behind can sway it.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use reeve_core::problem::{Code, Problem};
+use reeve_core::profile::Profile;
+use reeve_core::receipt::Check;
+use reeve_core::text::{headline, some_of};
+use reeve_core::transcript::Step;
+use reeve_repo::{Checkout, Repository, remove_folder};
+use reeve_runtime::{Finished, Supervision, run_command};
+use reeve_sandbox::{HOME, Host, Plan, Tree, TreeKind, WORK};
+use walkdir::WalkDir;
+
+use crate::config::WorkspaceConfig;
+use crate::home::make_folder;
+use crate::{Progress, Result, Watcher};
+
+pub struct Bench<'a> {
+    pub folder: PathBuf,
+    pub repository: &'a Repository,
+    pub host: &'a Host,
+    pub profile: &'a Profile,
+    pub settings: &'a WorkspaceConfig,
+    pub supervision: &'a Supervision,
+    pub watcher: &'a Watcher,
+}
+
+impl Bench<'_> {
+    pub fn checkout(&self) -> Checkout {
+        Checkout::at(self.folder.clone())
+    }
+
+    fn home(&self) -> PathBuf {
+        self.folder.join("home")
+    }
+
+    /// Checks out `commit` afresh. Returns warnings about what is missing.
+    pub async fn lay_out(&self, commit: &str) -> Result<Vec<String>> {
+        remove_folder(&self.folder)?;
+        make_folder(&self.home())?;
+        let mut warnings = self.checkout().create(self.repository, commit, self.profile).await?;
+        for path in &self.settings.copy {
+            let left_out = self.copy(path).map_err(|error| Problem::io("copy", path.as_ref(), error))?;
+            warnings.extend(left_out.map(|why| format!("`copy` of {path}: {why}")));
+        }
+        Ok(warnings)
+    }
+
+    pub async fn set_up(&self) -> Result<()> {
+        for command in &self.settings.setup {
+            let Finished { exit_code, output } = self.run("setting up", command).await?;
+            let (code, ending) = match exit_code {
+                Some(0) => continue,
+                Some(status) => (Code::SetupFailed, format!("ended with status {status}")),
+                None => (Code::TimedOut, "ran out of time".to_owned()),
+            };
+            let last_line = headline(output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default(), 200);
+            return Err(Problem::new(code, format!("the set-up command `{command}` {ending}: {last_line}"))
+                .hint("try it with `reeve sandbox -- sh -c COMMAND`"));
+        }
+        Ok(())
+    }
+
+    /// Runs `command` on exactly `commit`, and clears the bench away.
+    pub async fn check(&self, commit: &str, command: &str) -> Result<Check> {
+        let checked = async {
+            self.lay_out(commit).await?;
+            match self.set_up().await {
+                Ok(()) => self.run("checking", command).await,
+                Err(problem) if [Code::SetupFailed, Code::TimedOut].contains(&problem.code) => {
+                    Ok(Finished { exit_code: None, output: problem.message })
+                }
+                Err(problem) => Err(problem),
+            }
+        };
+        let checked = checked.await;
+        remove_folder(&self.folder)?;
+        let Finished { exit_code, output } = checked?;
+        Ok(Check { command: command.to_owned(), passed: exit_code == Some(0), exit_code, output })
+    }
+
+    /// The sandbox for an agent: the checkout as it is now, under the profile.
+    pub fn agent_plan(&self) -> Result<Plan> {
+        let work = self.checkout().work();
+        self.plan().tree(Tree { source: &work, at: WORK.as_ref(), profile: self.profile, kind: TreeKind::Private })
+    }
+
+    fn plan(&self) -> Plan {
+        self.checkout().lend_objects(self.host.plan().share(&self.home(), HOME, true))
+    }
+
+    /// The operator's own commands may write anywhere in the checkout; none of it is imported.
+    async fn run(&self, phase: &str, command: &str) -> Result<Finished> {
+        self.watcher.tell(Progress::Phase(format!("{phase}: {command}")));
+        let plan = self.plan().share(&self.checkout().work(), WORK, true).cwd(WORK);
+        let finished = run_command(plan, command, self.supervision).await?;
+        let Finished { exit_code, output } = finished.clone();
+        self.supervision.tell(Step::Command { command: command.to_owned(), exit_code, output }).await;
+        Ok(finished)
+    }
+
+    /// Copies an untracked file or folder from the workspace. Returns what was left out, and why.
+    fn copy(&self, path: &str) -> std::io::Result<Option<String>> {
+        let (root, work) = (self.repository.root(), self.checkout().work());
+        let relative: PathBuf = Path::new(path).components().filter(|part| *part != Component::CurDir).collect();
+        // A symlink above it, on either side, could lead the copy anywhere.
+        let plain = |top: &Path| relative.ancestors().skip(1).all(|above| !top.join(above).is_symlink());
+        if !relative.components().all(|part| matches!(part, Component::Normal(_))) || !plain(root) || !plain(&work) {
+            return Ok(Some("it leaves the workspace, or passes a symlink".to_owned()));
+        }
+        if root.join(&relative).symlink_metadata().is_err() {
+            return Ok(Some("the workspace has no such path".to_owned()));
+        }
+        let mut hidden = Vec::new();
+        let walk = WalkDir::new(root.join(&relative)).follow_root_links(false).into_iter();
+        let destination = |source: &Path| work.join(source.strip_prefix(root).unwrap_or(source));
+        for entry in walk.filter_entry(|entry| entry.file_name() != ".git" && !destination(entry.path()).is_symlink()) {
+            let entry = entry?;
+            let name = entry.path().strip_prefix(root).unwrap_or(entry.path()).to_string_lossy();
+            let (to, kind) = (destination(entry.path()), entry.file_type());
+            if kind.is_dir() || to.exists() {
+                continue;
+            }
+            if !self.profile.can_read(&name) {
+                hidden.push(name.into_owned());
+                continue;
+            }
+            to.parent().map_or(Ok(()), fs::create_dir_all)?;
+            if kind.is_symlink() {
+                std::os::unix::fs::symlink(entry.path().read_link()?, to)?;
+            } else if kind.is_file() {
+                fs::copy(entry.path(), to)?;
+            }
+        }
+        Ok((!hidden.is_empty()).then(|| format!("the profile hides {}", some_of(&hidden))))
+    }
+}

@@ -1,0 +1,101 @@
+//! The agents, policies and settings in force: built in, the operator's, and the workspace's.
+
+use reeve_core::asset::{Agent, Asset, Capability, Policies, Policy};
+use reeve_core::problem::{Code, Problem};
+use reeve_core::text::{fold_name, nearest};
+use reeve_core::workspace::{Trust, WorkspaceFiles};
+
+use crate::config::{self, WorkspaceConfig};
+use crate::home::Home;
+use crate::trust::read_settings;
+use crate::{Engine, Result};
+
+/// The first is the default.
+const AGENTS: &[&str] = &[
+    include_str!("../assets/agents/engineering.yaml"),
+    include_str!("../assets/agents/product.yaml"),
+    include_str!("../assets/agents/marketing.yaml"),
+    include_str!("../assets/agents/sales.yaml"),
+    include_str!("../assets/agents/design.yaml"),
+    include_str!("../assets/agents/operations.yaml"),
+    include_str!("../assets/agents/orchestrator.yaml"),
+];
+const POLICY: &str = include_str!("../assets/policy.yaml");
+
+#[derive(Debug, Clone)]
+pub struct Catalog {
+    pub agents: Vec<Asset<Agent>>,
+    pub(crate) policies: Policies,
+    pub(crate) settings: WorkspaceConfig,
+    trust: Trust,
+}
+
+impl Engine {
+    pub async fn catalog(&self) -> Result<Catalog> {
+        let (trust, files) = self.files_in_force().await?;
+        Catalog::load(&self.home, trust, &files)
+    }
+}
+
+impl Catalog {
+    pub(crate) fn load(home: &Home, trust: Trust, files: &WorkspaceFiles) -> Result<Self> {
+        let mut agents = AGENTS.iter().map(|text| Asset::parse("built-in agent", text)).collect::<Result<Vec<_>>>()?;
+        for (name, text) in files.under("agents/") {
+            let own = Asset::<Agent>::parse(&format!(".reeve/{name}"), text)?;
+            match agents.iter_mut().find(|agent| short(&agent.name) == short(&own.name)) {
+                Some(replaced) => *replaced = own,
+                None => agents.push(own),
+            }
+        }
+        let policy = |file: String, text: &str| Ok(Asset::<Policy>::parse(&file, text)?.spec);
+        let folder = home.policies();
+        let operator = read_settings(&folder)?.0.into_iter();
+        let operator = operator.map(|(name, text)| policy(folder.join(name).display().to_string(), &text));
+        let workspace = files.under("policies/").map(|(name, text)| policy(format!(".reeve/{name}"), text));
+        let policies = Policies::new(
+            policy("built-in policy".to_owned(), POLICY)?,
+            operator.collect::<Result<_>>()?,
+            workspace.collect::<Result<_>>()?,
+        );
+        let settings = config::parse(".reeve/config.toml", files.0.get("config.toml").map_or("", String::as_str))?;
+        Ok(Self { agents, policies, settings, trust })
+    }
+
+    /// Says so when `.reeve/` is there and is not in force.
+    pub fn warning(&self) -> Option<String> {
+        let state = match self.trust {
+            Trust::Empty | Trust::Trusted => return None,
+            Trust::Untrusted => "is not loaded",
+            Trust::Changed => "has changed since you trusted it, so only its earlier policies apply",
+        };
+        Some(format!(".reeve/ {state}; read it, then run `reeve workspace trust`"))
+    }
+
+    /// The agent called `name`, with or without `-agent`.
+    pub fn agent(&self, name: &str) -> Result<&Asset<Agent>> {
+        let found = self.agents.iter().find(|agent| short(&agent.name) == short(name));
+        found.ok_or_else(|| unknown("agent", name, self.agents.iter().map(|agent| agent.name.as_str()).collect()))
+    }
+
+    /// The capability called `name`, of `agent` or of whichever agent has it.
+    pub(crate) fn capability(&self, agent: Option<&str>, name: &str) -> Result<(&Asset<Agent>, &Capability)> {
+        let agents = match agent {
+            Some(agent) => std::slice::from_ref(self.agent(agent)?),
+            None => &self.agents,
+        };
+        let all = || agents.iter().flat_map(|agent| agent.spec.capabilities.iter().map(move |one| (agent, one)));
+        let found = all().find(|(_, capability)| fold_name(&capability.name) == fold_name(name));
+        let noun = agent.map_or("capability".to_owned(), |_| format!("{} capability", agents[0].name));
+        found.ok_or_else(|| unknown(&noun, name, all().map(|(_, capability)| capability.name.as_str()).collect()))
+    }
+}
+
+fn short(agent: &str) -> String {
+    fold_name(agent).trim_end_matches("_agent").to_owned()
+}
+
+fn unknown(noun: &str, name: &str, known: Vec<&str>) -> Problem {
+    let hint = nearest(name, known)
+        .map_or("see them all with `reeve agent list`".to_owned(), |name| format!("did you mean `{name}`?"));
+    Problem::new(Code::NotFound, format!("there is no {noun} `{name}`")).hint(hint)
+}

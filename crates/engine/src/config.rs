@@ -1,0 +1,138 @@
+//! The two `config.toml` files: the operator's, which grants power, and the workspace's, which cannot.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+
+use reeve_core::egress::{HostRule, REGISTRIES};
+use reeve_core::problem::{Code, Problem};
+use reeve_core::provider::{Auth, BackendChoice, Provider};
+use reeve_core::text::suggest_key;
+use reeve_core::workspace::Land;
+use reeve_runtime::Rates;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+
+use crate::Result;
+use crate::home::Home;
+
+/// The largest file of settings or assets.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub runtime: Runtime,
+    pub providers: BTreeMap<Provider, ProviderConfig>,
+    pub prices: BTreeMap<String, Rates>,
+    pub egress: Egress,
+    pub sandbox: Sandbox,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Runtime {
+    pub provider: Option<Provider>,
+    pub backend: Option<BackendChoice>,
+    pub timeout_seconds: Option<NonZeroU32>,
+    pub stall_seconds: Option<NonZeroU32>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProviderConfig {
+    pub command: Option<PathBuf>,
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    pub api_key_env: Option<String>,
+    pub auth: Option<Auth>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Egress {
+    allow: Vec<HostRule>,
+    /// Whether the usual package registries are allowed; they are unless this is false.
+    registries: Option<bool>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sandbox {
+    /// More of the host to show, read-only.
+    pub read: Vec<PathBuf>,
+    pub env: BTreeMap<String, String>,
+}
+
+/// `.reeve/config.toml`.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorkspaceConfig {
+    #[serde(deserialize_with = "one_or_many")]
+    pub check: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub setup: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub copy: Vec<String>,
+    pub land: Land,
+}
+
+impl Config {
+    pub fn load(home: &Home) -> Result<Self> {
+        let file = home.config();
+        if file.exists() { parse(&file.display().to_string(), &read_text(&file)?) } else { Ok(Self::default()) }
+    }
+
+    pub fn provider(&self, provider: Provider) -> ProviderConfig {
+        self.providers.get(&provider).cloned().unwrap_or_default()
+    }
+}
+
+impl Egress {
+    pub fn rules(&self) -> Vec<HostRule> {
+        let registries = REGISTRIES.iter().filter(|_| self.registries != Some(false));
+        registries.filter_map(|host| host.parse().ok()).chain(self.allow.iter().cloned()).collect()
+    }
+}
+
+pub fn parse<T: DeserializeOwned>(file: &str, text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let line = error.span().map_or(1, |span| text.as_bytes()[..span.start].split(|byte| *byte == b'\n').count());
+        Problem::new(Code::InvalidFile, format!("{file}: line {line}: {}", suggest_key(error.message())))
+    })
+}
+
+/// The text of a file that a person wrote.
+pub fn read_text(file: &Path) -> Result<String> {
+    let invalid = |why: &str| Problem::new(Code::InvalidFile, format!("{} {why}", file.display()));
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(file).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| Problem::io("read", file, error))? as u64 > MAX_FILE_BYTES {
+        return Err(invalid("is larger than 1 MiB"));
+    }
+    String::from_utf8(bytes).map_err(|_| invalid("is not UTF-8 text").hint("save it with the encoding UTF-8"))
+}
+
+/// A path from a settings file, where `~` is the user's home.
+pub fn expand_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
+}
+
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a string, or a list of strings")]
+    enum Strings {
+        One(String),
+        Many(Vec<String>),
+    }
+    let mut strings = match Strings::deserialize(deserializer)? {
+        Strings::One(string) => vec![string],
+        Strings::Many(strings) => strings,
+    };
+    strings.retain(|string| !string.trim().is_empty());
+    Ok(strings)
+}

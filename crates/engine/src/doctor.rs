@@ -1,0 +1,120 @@
+//! Tries what a run needs, for real, and says how to fix what fails.
+
+use std::time::Duration;
+
+use reeve_core::problem::{Code, Problem};
+use reeve_core::provider::Provider;
+use reeve_runtime::{Supervision, facts, run_command};
+use reeve_sandbox::{HOME, Host};
+use serde::Serialize;
+
+use crate::config::Config;
+use crate::home::Home;
+use crate::{Engine, Result, sandbox};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    Ok,
+    /// reeve works without it.
+    Warning,
+    Failed,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Finding {
+    pub name: String,
+    pub status: Health,
+    pub detail: String,
+    pub fix: Option<String>,
+}
+
+impl Finding {
+    fn new(name: &str, outcome: Result<String>, if_not: Health) -> Self {
+        let name = name.to_owned();
+        match outcome {
+            Ok(detail) => Self { name, status: Health::Ok, detail, fix: None },
+            Err(problem) => Self { name, status: if_not, detail: problem.message, fix: problem.hint },
+        }
+    }
+}
+
+pub async fn doctor() -> Result<Vec<Finding>> {
+    let home = Home::locate()?;
+    let config = Config::load(&home);
+    let place = home.config().display().to_string();
+    let place = if home.config().exists() { place } else { format!("{place} (absent, so the defaults apply)") };
+    let mut findings =
+        vec![Finding::new("config", config.as_ref().map(|_| place).map_err(Clone::clone), Health::Failed)];
+    if config.is_ok() {
+        let workspace = workspace().await;
+        let passing = workspace.as_ref().is_err_and(|problem| problem.code == Code::BadWorkspace);
+        findings.push(Finding::new("workspace", workspace, if passing { Health::Warning } else { Health::Failed }));
+    }
+    findings.push(Finding::new("git", reeve_repo::git_version().await, Health::Warning));
+
+    let config = config.unwrap_or_default();
+    let host = sandbox::host(&config, &home, None);
+    let launched = sandbox::probe(&host).await.map(|()| "namespaces, Landlock and seccomp".to_owned());
+    let can_launch = launched.is_ok();
+    findings.push(Finding::new("sandbox", launched, Health::Failed));
+    if can_launch {
+        let providers = Provider::ALL.iter().copied().filter(|provider| facts(*provider).program.is_some());
+        let (config, host) = (&config, &host);
+        let tried =
+            providers.map(|provider| async move { (provider, try_provider(config, host.clone(), provider).await) });
+        let tried = futures_util::future::join_all(tried).await;
+        let any_works = tried.iter().any(|(_, outcome)| outcome.is_ok());
+        for (provider, outcome) in tried {
+            let needed = !any_works || config.runtime.provider == Some(provider);
+            findings.push(Finding::new(
+                provider.as_str(),
+                outcome,
+                if needed { Health::Failed } else { Health::Warning },
+            ));
+        }
+    }
+    Ok(findings)
+}
+
+async fn workspace() -> Result<String> {
+    let engine = Engine::open().await?;
+    match engine.catalog().await?.warning() {
+        Some(warning) => Err(Problem::new(Code::BadWorkspace, warning)),
+        None => Ok(engine.workspace.root),
+    }
+}
+
+/// Starts the provider's CLI in a sandbox, and looks for its key and its model's price.
+async fn try_provider(config: &Config, mut host: Host, provider: Provider) -> Result<String> {
+    let program = config.program(provider)?;
+    host.show_program(&program);
+    let supervision = Supervision {
+        egress: [].into(),
+        deadline: tokio::time::Instant::now() + PATIENCE,
+        cancel: Default::default(),
+        steps: tokio::sync::mpsc::channel(1).0,
+    };
+    let plan = host.plan().scratch(HOME).env("PROGRAM", &program);
+    let finished = run_command(plan, r#""$PROGRAM" --version"#, &supervision).await?;
+    let said = finished.output.trim();
+    if finished.exit_code != Some(0) {
+        let message =
+            format!("{} does not start in the sandbox: {}", program.display(), reeve_core::text::head(said, 500));
+        return Err(Problem::new(Code::ProviderUnavailable, message).hint(format!(
+            "add what it misses to `read` under [sandbox] in config.toml, or install it again with `{}`",
+            facts(provider).install
+        )));
+    }
+    let version = said.split_whitespace().rfind(|word| word.starts_with(|c: char| c.is_ascii_digit())).unwrap_or("?");
+    let starts = format!("version {version} starts in the sandbox");
+    let access = config.access(provider, None);
+    let access =
+        access.map_err(|problem| Problem { message: format!("{starts}, but {}", problem.message), ..problem })?;
+    access.prices.quote(&access.model, 1, 1)?;
+    let key = config.provider(provider).api_key_env.or(facts(provider).api_key_env.map(str::to_owned));
+    let key = key.filter(|_| access.key.is_some()).map(|name| format!(", key from {name}")).unwrap_or_default();
+    Ok(format!("{starts}; {}{key}", access.model))
+}

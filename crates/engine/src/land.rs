@@ -1,0 +1,183 @@
+//! Lands an approved diff. Whatever goes wrong, the user's branch and files stay as they were.
+
+use reeve_core::artifact::Commits;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::task::{Landed, Task};
+use reeve_core::text::{headline, some_of};
+use reeve_core::workspace::Land;
+use reeve_repo::{Obstacle, Repository};
+use serde_json::json;
+
+use crate::bench::Bench;
+use crate::{Card, Catalog, Engine, REEVE, Result, Watcher};
+
+/// How often to start over when the target moves during a landing.
+const ATTEMPTS: usize = 3;
+
+struct Landing<'a> {
+    engine: &'a Engine,
+    repository: &'a Repository,
+    catalog: Catalog,
+    card: &'a Card,
+    change: &'a Commits,
+    skip_check: bool,
+    watcher: &'a Watcher,
+}
+
+impl Engine {
+    /// The tip of the task's target branch, or where it was if the task has no such branch.
+    pub(crate) async fn tip_for(&self, task: &Task) -> Result<String> {
+        let repository = self.repository()?;
+        let branch = task.target_branch.as_ref().map(|branch| format!("refs/heads/{branch}"));
+        for revision in branch.iter().chain(&task.origin) {
+            if let Some(tip) = repository.resolve(revision).await? {
+                return Ok(tip);
+            }
+        }
+        Err(Problem::new(Code::Git, format!("the branch and the commit that task {} was made on are gone", task.id))
+            .hint("make a new task with `reeve run`"))
+    }
+
+    /// Lands the card's diff, if it has one that changes anything.
+    pub(crate) async fn land(&self, card: &Card, skip_check: bool, watcher: &Watcher) -> Result<Option<Landed>> {
+        let change = card.artifact.as_ref().and_then(|artifact| artifact.commits.as_ref());
+        let Some(change) = change.filter(|_| !card.content.is_empty()) else { return Ok(None) };
+        let (repository, catalog) = (self.repository()?, self.catalog().await?);
+        let still_wanted = || async {
+            if watcher.cancel.is_cancelled() {
+                Err(Problem::new(Code::Cancelled, "nothing has landed"))
+            } else {
+                Ok(())
+            }
+        };
+        let _turn = self.lock("landing", still_wanted).await?;
+        let landing = Landing { engine: self, repository, catalog, card, change, skip_check, watcher };
+        for _ in 0..ATTEMPTS {
+            if let Some(landed) = landing.attempt().await? {
+                return Ok(Some(landed));
+            }
+        }
+        Err(Problem::new(Code::RepositoryBusy, "the target branch keeps moving").hint("approve again"))
+    }
+}
+
+impl Landing<'_> {
+    /// `None` if the target moved meanwhile.
+    async fn attempt(&self) -> Result<Option<Landed>> {
+        let (repository, task) = (self.repository, &self.card.task);
+        let target = match &task.target_branch {
+            Some(branch) if self.catalog.settings.land == Land::Merge => {
+                repository.branch_tip(branch).await?.and(Some(branch))
+            }
+            _ => None,
+        };
+        let branch = target.cloned().unwrap_or_else(|| format!("reeve/{}", task.id));
+        // A landing that moved the branch and died before its record is not done twice.
+        let mark = format!("tasks/{}/landing-{}", task.id, self.card.receipt.run_id);
+        if let (Some(commit), Some(tip)) = (repository.kept(&mark).await?, repository.branch_tip(&branch).await?)
+            && repository.contains(&tip, &commit).await?
+        {
+            return Ok(Some(Landed { branch, commit }));
+        }
+
+        let from_tip = target.is_some() || self.change.dirty_base;
+        let parent = if from_tip { self.engine.tip_for(task).await? } else { self.change.base.clone() };
+        let tree = self.reapply(&parent, &branch).await?;
+        if tree == repository.tree_of(&parent).await? && target.is_some() {
+            return Ok(Some(Landed { branch, commit: parent }));
+        }
+        let commit = repository.commit(&tree, &parent, &self.message()).await?;
+        if tree != repository.tree_of(&self.change.result).await? && !self.skip_check {
+            self.check_again(&commit, &branch).await?;
+        }
+        repository.keep(&mark, &commit).await?;
+        let obstacle = match target {
+            Some(_) => repository.advance(&branch, &parent, &commit).await?,
+            None => repository.create_branch(&branch, &commit).await.map(|()| None)?,
+        };
+        match obstacle {
+            None => Ok(Some(Landed { branch, commit })),
+            Some(Obstacle::Moved) => Ok(None),
+            Some(Obstacle::Uncommitted(paths)) => Err(self.overlap(&paths)),
+        }
+    }
+
+    /// The tree of the change applied to `parent`, held against the profile once more.
+    async fn reapply(&self, parent: &str, branch: &str) -> Result<String> {
+        let replay = self.repository.replay(self.change, parent).await?;
+        if !replay.conflicts.is_empty() {
+            let mut uncommitted = self.repository.uncommitted().await?;
+            uncommitted.retain(|path| self.change.dirty_base && replay.conflicts.contains(path));
+            if !uncommitted.is_empty() {
+                return Err(self.overlap(&uncommitted));
+            }
+            let message = format!("the change conflicts with {branch} in {}", some_of(&replay.conflicts));
+            return Err(self.conflict(message, "have the agent resolve it with `reeve task resume ID`"));
+        }
+        // A folder that was renamed meanwhile can carry a new file to where it may not be.
+        let profile = self.catalog.policies.profile(&self.card.receipt.profile)?;
+        if let Some(denial) = self.repository.violations(parent, &replay.tree, &profile).await?.first() {
+            let message = format!("on {branch} the change may not touch {}: {}", denial.subject, denial.reason);
+            return Err(self.conflict(message, "have the agent rework it with `reeve task resume ID`"));
+        }
+        Ok(replay.tree)
+    }
+
+    async fn check_again(&self, commit: &str, branch: &str) -> Result<()> {
+        let (engine, Card { task, receipt, .. }) = (self.engine, self.card);
+        let earlier = receipt.check.as_ref().map(|check| check.command.clone());
+        let Some(command) = earlier.or_else(|| self.catalog.settings.check_for(task)) else { return Ok(()) };
+        let (supervision, _) = engine.supervision(engine.timeout_for(task, None), self.watcher);
+        let bench = Bench {
+            folder: engine.task_folder(&task.id),
+            repository: self.repository,
+            host: &engine.host(),
+            profile: &self.catalog.policies.profile(&receipt.profile)?,
+            settings: &self.catalog.settings,
+            supervision: &supervision,
+            watcher: self.watcher,
+        };
+        let check = bench.check(commit, &command).await?;
+        let mut tx = engine.write().await?;
+        let data = json!({ "task_id": task.id, "commit": commit, "command": command, "passed": check.passed });
+        tx.record("check.rerun", REEVE, Some(&receipt.run_id), data).await?;
+        tx.commit().await?;
+        // Whoever approved a card with a failed check has accepted that already.
+        if check.passed || receipt.check.as_ref().is_some_and(|check| !check.passed) {
+            return Ok(());
+        }
+        let last_line = check.output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no output");
+        let message =
+            format!("applied to {branch} as it is now, the change fails `{command}`: {}", headline(last_line, 200));
+        let ways =
+            "have the agent mend it with `reeve task resume ID`, or run `reeve decision approve ID --skip-check`";
+        Err(self.conflict(message, ways))
+    }
+
+    fn overlap(&self, paths: &[String]) -> Problem {
+        let message = format!("landing would write over your uncommitted work in {}", some_of(paths));
+        self.conflict(message, "commit, stash or move it, then run `reeve decision approve ID`")
+    }
+
+    fn conflict(&self, message: String, ways: &str) -> Problem {
+        let ways = ways.replace(" ID", &format!(" {}", self.card.task.id));
+        Problem::new(Code::MergeConflict, message).hint(format!("nothing has changed; {ways}"))
+    }
+
+    fn message(&self) -> String {
+        let Card { task, receipt, artifact, .. } = self.card;
+        let reason = artifact.as_ref().and_then(|artifact| artifact.reason.as_deref()).unwrap_or_default();
+        // `git log` would send an agent's escape codes straight to a terminal.
+        let reason: String = reason.trim().chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect();
+        let trailers = format!(
+            "Reeve-Task: {}\nReeve-Run: {}\nReeve-Agent: {} ({})\n",
+            task.id, receipt.run_id, receipt.agent, receipt.model
+        );
+        [&task.title, &reason, &trailers]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .cloned()
+            .collect::<Vec<_>>()
+            .join("\n\n")
+    }
+}

@@ -1,0 +1,165 @@
+//! Finds and lists what is on record.
+
+use std::io::BufRead;
+use std::path::PathBuf;
+
+use reeve_core::artifact::Artifact;
+use reeve_core::decision::{Decision, DecisionStatus};
+use reeve_core::id::{RunId, TaskId};
+use reeve_core::page::{Page, PageRequest};
+use reeve_core::problem::{Code, Problem};
+use reeve_core::receipt::{Receipt, RunStatus};
+use reeve_core::task::{Task, TaskStatus};
+use reeve_core::transcript::Entry;
+use reeve_store::{Filter, Record, Tx};
+
+use crate::{Engine, Result};
+
+/// A decision, with all that a person needs to make it.
+#[derive(Debug, Clone)]
+pub struct Card {
+    pub decision: Decision,
+    pub task: Task,
+    pub receipt: Receipt,
+    pub artifact: Option<Artifact>,
+    /// The artifact's patch or document.
+    pub content: Vec<u8>,
+}
+
+impl Engine {
+    pub async fn task(&self, prefix: &str) -> Result<Task> {
+        find(&mut self.read().await?, prefix).await
+    }
+
+    /// The task that a list is narrowed to, if one is named.
+    pub async fn task_filter(&self, prefix: Option<&str>) -> Result<Option<TaskId>> {
+        let Some(prefix) = prefix else { return Ok(None) };
+        Ok(Some(self.task(prefix).await?.id))
+    }
+
+    /// The receipt that `prefix` names, or the latest of the task that it names. So too the next two.
+    pub async fn receipt(&self, prefix: &str) -> Result<Receipt> {
+        let mut tx = self.read().await?;
+        let mut receipt = find_or_latest(&mut tx, prefix).await?;
+        bring_up_to_date(&mut tx, &mut receipt).await?;
+        Ok(receipt)
+    }
+
+    pub async fn decision(&self, prefix: &str) -> Result<Decision> {
+        find_or_latest(&mut self.read().await?, prefix).await
+    }
+
+    pub async fn artifact(&self, prefix: &str) -> Result<(Artifact, Vec<u8>)> {
+        let mut tx = self.read().await?;
+        let artifact = find_or_latest(&mut tx, prefix).await?;
+        let content = tx.content(&artifact).await?;
+        Ok((artifact, content))
+    }
+
+    pub async fn card(&self, prefix: &str) -> Result<Card> {
+        let decision = self.decision(prefix).await?;
+        let (artifact, content) = match &decision.artifact_id {
+            Some(id) => self.artifact(id.as_str()).await.map(|(artifact, content)| (Some(artifact), content))?,
+            None => (None, Vec::new()),
+        };
+        let mut tx = self.read().await?;
+        let (task, receipt) = (tx.get(decision.task_id.as_str()).await?, tx.get(decision.run_id.as_str()).await?);
+        Ok(Card { decision, task, receipt, artifact, content })
+    }
+
+    pub async fn tasks(&self, status: Option<TaskStatus>, page: PageRequest) -> Result<Page<Task>> {
+        Ok(self.read().await?.list(Filter { task: None, status: status.map(TaskStatus::as_str) }, page).await?)
+    }
+
+    pub async fn decisions(&self, status: Option<DecisionStatus>, page: PageRequest) -> Result<Page<Decision>> {
+        Ok(self.read().await?.list(Filter { task: None, status: status.map(DecisionStatus::as_str) }, page).await?)
+    }
+
+    pub async fn artifacts(&self, task: Option<&TaskId>, page: PageRequest) -> Result<Page<Artifact>> {
+        Ok(self.read().await?.list(Filter { task, status: None }, page).await?)
+    }
+
+    pub async fn receipts(&self, task: Option<&TaskId>, page: PageRequest) -> Result<Page<Receipt>> {
+        let mut tx = self.read().await?;
+        let mut receipts = tx.list(Filter { task, status: None }, page).await?;
+        for receipt in &mut receipts.items {
+            bring_up_to_date(&mut tx, receipt).await?;
+        }
+        Ok(receipts)
+    }
+
+    /// What a run did, as far as it has got.
+    pub fn transcript(&self, run: &RunId) -> Result<impl Iterator<Item = Entry> + use<>> {
+        let path = self.transcript_file(run);
+        let file = std::fs::File::open(&path).map_err(|error| Problem::io("read", &path, error))?;
+        // A live or killed run may end in half a line.
+        let lines = std::io::BufReader::new(file).lines().map_while(std::result::Result::ok);
+        Ok(lines.filter_map(|line| serde_json::from_str(&line).ok()))
+    }
+
+    /// Checks a task's result out in a new folder, for a person to try.
+    pub async fn check_out(&self, task: &Task, folder: Option<PathBuf>) -> Result<PathBuf> {
+        let (artifact, _) = self.artifact(task.id.as_str()).await?;
+        let commits = artifact.commits.ok_or_else(|| {
+            Problem::new(Code::WrongState, format!("task {} made a document, not a diff", task.id))
+                .hint(format!("read it with `reeve artifact show {}`", task.id))
+        })?;
+        let folder = match folder {
+            Some(folder) if folder.read_dir().map_or(folder.exists(), |mut entries| entries.next().is_some()) => {
+                return Err(Problem::new(Code::InvalidInput, format!("{} exists already", folder.display()))
+                    .hint("name a new or empty folder"));
+            }
+            Some(folder) => self.folder.join(folder),
+            None => {
+                let made = tempfile::Builder::new().prefix(&format!("reeve-{}-", task.id)).tempdir();
+                made.map_err(|error| Problem::io("write in", &std::env::temp_dir(), error))?.keep()
+            }
+        };
+        let commit = task.landed.as_ref().map_or(&commits.result, |landed| &landed.commit);
+        self.repository()?.check_out(commit, &folder).await?;
+        Ok(folder)
+    }
+}
+
+/// A live run's receipt shows what it has spent so far.
+async fn bring_up_to_date(tx: &mut Tx, receipt: &mut Receipt) -> Result<()> {
+    if receipt.status == RunStatus::Running {
+        receipt.total(&tx.charges(&receipt.run_id).await?);
+    }
+    Ok(())
+}
+
+/// The one record whose id starts with `prefix`.
+async fn find<R: Record>(tx: &mut Tx, prefix: &str) -> Result<R> {
+    let (noun, prefix) = (R::NOUN, prefix.trim().to_lowercase());
+    let mut found: Vec<R> = if prefix.is_empty() { Vec::new() } else { tx.starting_with(&prefix).await? };
+    if found.len() > 1 {
+        let ids: Vec<&str> = found.iter().map(|record| record.keys().0).collect();
+        return Err(Problem::new(Code::AmbiguousId, format!("more than one {noun} starts with `{prefix}`"))
+            .hint(format!("type more of it: {}", ids.join(", "))));
+    }
+    found.pop().ok_or_else(|| {
+        Problem::new(Code::NotFound, format!("this workspace has no {noun} `{prefix}`"))
+            .hint(format!("see what it has with `reeve {noun} list`"))
+    })
+}
+
+async fn find_or_latest<R: Record>(tx: &mut Tx, prefix: &str) -> Result<R> {
+    let (own, task) = (find::<R>(tx, prefix).await, find::<Task>(tx, prefix).await);
+    match (own, task) {
+        (Ok(own), Ok(task)) if own.keys().1 != &task.id => {
+            Err(Problem::new(Code::AmbiguousId, format!("both a task and a {} start with `{prefix}`", R::NOUN))
+                .hint(format!("type more of it: {}, {}", task.id, own.keys().0)))
+        }
+        (Err(problem), Ok(task)) if problem.code == Code::NotFound => {
+            let latest =
+                tx.list(Filter { task: Some(&task.id), status: None }, PageRequest::first(1)).await?.items.pop();
+            latest.ok_or_else(|| {
+                Problem::new(Code::NotFound, format!("task {} has no {} yet", task.id, R::NOUN))
+                    .hint(format!("see where it stands with `reeve task show {}`", task.id))
+            })
+        }
+        (Err(problem), Err(other)) if problem.code == Code::NotFound && other.code != Code::NotFound => Err(other),
+        (own, _) => own,
+    }
+}

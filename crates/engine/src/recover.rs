@@ -1,0 +1,40 @@
+//! Closes the runs whose process died, and keeps what they had done.
+
+use reeve_core::problem::{Code, Problem};
+use reeve_core::receipt::{Receipt, RunStatus};
+use reeve_store::Filter;
+
+use crate::run::Product;
+use crate::{Engine, Result};
+
+impl Engine {
+    pub(crate) async fn recover(&self) -> Result<()> {
+        let running = Filter { task: None, status: Some(RunStatus::Running.as_str()) };
+        let receipts: Vec<Receipt> = self.read().await?.all(running).await?;
+        for receipt in receipts {
+            // A live run holds its task's lock.
+            let Some(_lock) = self.try_lock(receipt.task_id.as_str())? else { continue };
+            let mut receipt: Receipt = self.read().await?.get(receipt.run_id.as_str()).await?;
+            if receipt.status != RunStatus::Running {
+                continue;
+            }
+            let product = self.salvage(&receipt).await.unwrap_or_else(|problem| {
+                receipt.warnings.push(problem.message);
+                None
+            });
+            receipt.error = Some(Problem::new(Code::Interrupted, "reeve ended before the run did"));
+            self.close(receipt, product).await?;
+        }
+        Ok(())
+    }
+
+    async fn salvage(&self, receipt: &Receipt) -> Result<Option<Product>> {
+        if !self.checkout_of(receipt).has_baseline() {
+            return Ok(None);
+        }
+        let profile = self.catalog().await.and_then(|catalog| catalog.policies.profile(&receipt.profile));
+        let profile = profile.map_err(|problem| self.put_aside(receipt, problem))?;
+        let collected = self.collect(receipt, &self.host(), &profile).await?;
+        Ok((!collected.paths.is_empty()).then(|| Product::Diff { collected, reason: String::new() }))
+    }
+}

@@ -1,0 +1,146 @@
+//! The sandbox as the operator meets it: what it shows, a command in it, and what a profile allows.
+
+use std::ffi::OsString;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use reeve_core::problem::{Code, Problem};
+use reeve_core::profile::{Operation, Profile};
+use reeve_core::transcript::Step;
+use reeve_sandbox::{HOME, Host, Streams, Surroundings, Tree, TreeKind};
+use serde::Serialize;
+use serde_json::json;
+use walkdir::WalkDir;
+
+use crate::config::{Config, expand_home};
+use crate::home::Home;
+use crate::{Engine, OPERATOR, Progress, Result, Watcher};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct PolicyAnswer {
+    pub allowed: bool,
+    pub profile: String,
+    pub operation: Operation,
+    pub path: String,
+    pub reason: String,
+}
+
+/// What every sandbox sees of this machine.
+pub fn host(config: &Config, home: &Home, workspace: Option<&Path>) -> Host {
+    let mut host = Host::discover(Surroundings {
+        path: std::env::var_os("PATH").unwrap_or_default(),
+        home: std::env::home_dir(),
+        rustup_home: std::env::var_os("RUSTUP_HOME").map(PathBuf::from),
+        private: [&*home.path].into_iter().chain(workspace).map(Path::to_owned).collect(),
+    });
+    config.sandbox.read.iter().for_each(|path| host.show(&expand_home(path)));
+    config.sandbox.env.iter().for_each(|(name, value)| host.set_env(name, value));
+    host
+}
+
+/// Builds a whole sandbox: on some systems the first step succeeds and a later one does not.
+pub async fn probe(host: &Host) -> Result<()> {
+    host.plan().args(["/bin/sh", "-c", ":"]).spawn(Streams::Piped).await?.wait().await.map(drop)
+}
+
+impl Engine {
+    pub(crate) fn host(&self) -> Host {
+        host(&self.config, &self.home, Some(self.root()))
+    }
+
+    /// Runs `command` on the workspace itself, under a profile. Returns its exit status.
+    pub async fn sandbox(&self, profile: &str, command: &[OsString], watcher: &Watcher) -> Result<i32> {
+        let catalog = self.catalog().await?;
+        catalog.warning().into_iter().for_each(|warning| watcher.tell(Progress::Warning(warning)));
+        let profile = catalog.policies.profile(profile)?;
+        let mut host = self.host();
+        if let Some(program) =
+            command.first().and_then(|name| host.find(name.to_str().filter(|name| !name.contains('/'))?))
+        {
+            host.show_program(&program);
+        }
+        let tree = Tree { source: self.root(), at: self.root(), profile: &profile, kind: TreeKind::Live };
+        let mut plan = host.plan().scratch(HOME).tree(tree)?.cwd(&self.folder).args(command);
+        plan = plan.envs(std::env::var_os("TERM").map(|terminal| ("TERM", terminal)));
+
+        // The real `.git` holds hidden files in its history, and hooks that would run outside.
+        let stand_in =
+            tempfile::tempdir_in(&self.home.path).map_err(|error| Problem::io("write in", &self.home.path, error))?;
+        let git_folder = self.root().join(".git");
+        if let Some(repository) = self.repository.as_ref().filter(|_| git_folder.is_dir() && !git_folder.is_symlink())
+            && let Some(head) = repository.resolve("HEAD").await?
+        {
+            repository.stand_in(&head, &profile, stand_in.path()).await?;
+            plan = plan.share(stand_in.path(), git_folder, false);
+        }
+
+        let mut tx = self.write().await?;
+        let program = command.first().map(|program| program.to_string_lossy());
+        tx.record("sandbox.started", OPERATOR, None, json!({ "profile": profile.name, "program": program })).await?;
+        tx.commit().await?;
+
+        let before = self.protected_paths(&profile);
+        let (supervision, mut steps) = self.supervision(Duration::ZERO, watcher);
+        let relay = async {
+            while let Some(step) = steps.recv().await {
+                if let Step::Denied(_) = step {
+                    watcher.tell(Progress::Step(step));
+                }
+            }
+        };
+        let (status, ()) = tokio::join!(async move { reeve_runtime::run_attached(plan, &supervision).await }, relay);
+        for path in self.protected_paths(&profile).difference(&before) {
+            watcher
+                .tell(Progress::Warning(format!("the command made {path}, which the profile does not let it modify")));
+        }
+        status
+    }
+
+    /// The kernel cannot stop a name from being created, so new ones are found by comparing these.
+    fn protected_paths(&self, profile: &Profile) -> std::collections::BTreeSet<String> {
+        let mut protected = std::collections::BTreeSet::new();
+        let mut walk = WalkDir::new(self.root()).min_depth(1).into_iter();
+        while let Some(entry) = walk.next() {
+            let Ok(entry) = entry else { continue };
+            let path = entry.path().strip_prefix(self.root()).unwrap_or(entry.path()).to_string_lossy();
+            let is_git = entry.file_name() == ".git";
+            if is_git && entry.file_type().is_dir() {
+                walk.skip_current_dir();
+            }
+            if (is_git || !entry.file_type().is_dir()) && !profile.can_modify(&path) {
+                protected.insert(path.into_owned());
+            }
+        }
+        protected
+    }
+
+    /// Whether `profile` allows `operation` on `path`, which is relative to the current folder.
+    pub async fn policy_check(&self, profile: &str, operation: Operation, path: &Path) -> Result<PolicyAnswer> {
+        let profile = self.catalog().await?.policies.profile(profile)?;
+        if path.as_os_str().is_empty() {
+            return Err(Problem::new(Code::InvalidInput, "the path is empty"));
+        }
+        let (mut named, mut real) = (PathBuf::new(), PathBuf::new());
+        for component in self.folder.join(expand_home(path)).components() {
+            if component == Component::ParentDir {
+                real.pop();
+                named.clone_from(&real);
+            } else {
+                named = real.join(component);
+                real = named.canonicalize().unwrap_or_else(|_| named.clone());
+            }
+        }
+        let judge = |place: &Path| {
+            let (path, allowed, reason) = match place.strip_prefix(self.root()).map(Path::to_string_lossy) {
+                Ok(path) => {
+                    let verdict = profile.check(operation, &path);
+                    (path.into_owned(), verdict.allowed(), verdict.to_string())
+                }
+                Err(_) => (place.display().to_string(), false, "it is outside the workspace".to_owned()),
+            };
+            PolicyAnswer { allowed, profile: profile.name.clone(), operation, path, reason }
+        };
+        // A symlink is judged by its own name, and then by where it leads.
+        Ok(Some(judge(&named)).filter(|answer| !answer.allowed).unwrap_or_else(|| judge(&real)))
+    }
+}
