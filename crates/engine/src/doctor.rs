@@ -1,18 +1,14 @@
 //! Tries what a run needs, for real, and says how to fix what fails.
 
-use std::time::Duration;
-
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::Provider;
-use reeve_runtime::{Supervision, facts, run_command};
+use reeve_runtime::{facts, version_of};
 use reeve_sandbox::{HOME, Host};
 use serde::Serialize;
 
 use crate::config::Config;
 use crate::home::Home;
 use crate::{Engine, Result, sandbox};
-
-const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -91,24 +87,13 @@ async fn workspace() -> Result<String> {
 async fn try_provider(config: &Config, mut host: Host, provider: Provider) -> Result<String> {
     let program = config.program(provider)?;
     host.show_program(&program);
-    let supervision = Supervision {
-        egress: [].into(),
-        deadline: tokio::time::Instant::now() + PATIENCE,
-        cancel: Default::default(),
-        steps: tokio::sync::mpsc::channel(1).0,
-    };
-    let plan = host.plan().scratch(HOME).env("PROGRAM", &program);
-    let finished = run_command(plan, r#""$PROGRAM" --version"#, &supervision).await?;
-    let said = finished.output.trim();
-    if finished.exit_code != Some(0) {
-        let message =
-            format!("{} does not start in the sandbox: {}", program.display(), reeve_core::text::head(said, 500));
-        return Err(Problem::new(Code::ProviderUnavailable, message).hint(format!(
+    let version = version_of(host.plan().scratch(HOME), &program).await?.map_err(|said| {
+        let message = format!("{} does not start in the sandbox: {said}", program.display());
+        Problem::new(Code::ProviderUnavailable, message).hint(format!(
             "add what it misses to `read` under [sandbox] in config.toml, or install it again with `{}`",
             facts(provider).install
-        )));
-    }
-    let version = said.split_whitespace().rfind(|word| word.starts_with(|c: char| c.is_ascii_digit())).unwrap_or("?");
+        ))
+    })?;
     let starts = format!("version {version} starts in the sandbox");
     let access = config.access(provider, None);
     let access =

@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use crate::Supervision;
-use crate::command::cancelled;
+use crate::command::{cancelled, version_of};
 use crate::gateway::{Gateway, Upstream};
 use crate::lines::{self, Line};
 use crate::providers::{self, Event, Reader};
@@ -75,8 +75,13 @@ pub async fn run_turn(turn: Turn<'_>, supervision: &Supervision) -> Result<Strin
         }
     };
     supervision.tell(Step::Notice { text: head(&cause, STEP_BYTES) }).await;
-    let message = format!("{} failed: {}", turn.program.display(), head(cause.trim(), 2 << 10));
-    Err(trouble.unwrap_or_else(|| Problem::new(Code::AgentFailed, message)))
+    if let Some(trouble) = trouble {
+        return Err(trouble);
+    }
+    // A flag that another version does not know is the usual cause.
+    let version = version_of(turn.plan.clone(), turn.program).await?.unwrap_or_else(|_| "unknown".to_owned());
+    let message = format!("{} (version {version}) failed: {}", turn.program.display(), head(cause.trim(), 2 << 10));
+    Err(Problem::new(Code::AgentFailed, message))
 }
 
 struct Watch<'a> {

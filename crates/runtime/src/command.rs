@@ -1,6 +1,10 @@
 //! Runs a plain command in a sandbox: set-up, a check, or whatever `reeve sandbox` is given.
 
+use std::path::Path;
+use std::time::Duration;
+
 use reeve_core::problem::{Code, Problem};
+use reeve_core::text::head;
 use reeve_sandbox::{Plan, Streams};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -9,6 +13,8 @@ use crate::{Supervision, lines};
 
 /// How much of the end of a command's output is kept.
 const OUTPUT_BYTES: usize = 16 << 10;
+
+const VERSION_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone)]
 pub struct Finished {
@@ -36,6 +42,22 @@ pub async fn run_command(plan: Plan, script: &str, supervision: &Supervision) ->
     let (exit_code, output) = tokio::join!(ending, output);
     gateway.close().await;
     Ok(Finished { exit_code: exit_code?, output })
+}
+
+/// The version that `program` reports in the sandbox; or, if it does not start, what it said.
+pub async fn version_of(plan: Plan, program: &Path) -> Result<Result<String, String>, Problem> {
+    let supervision = Supervision {
+        egress: [].into(),
+        deadline: tokio::time::Instant::now() + VERSION_PATIENCE,
+        cancel: Default::default(),
+        steps: tokio::sync::mpsc::channel(1).0,
+    };
+    let finished = run_command(plan.env("PROGRAM", program), r#""$PROGRAM" --version"#, &supervision).await?;
+    let mut words = finished.output.split_whitespace();
+    Ok(match finished.exit_code {
+        Some(0) => Ok(words.rfind(|word| word.starts_with(|c: char| c.is_ascii_digit())).unwrap_or("unknown").into()),
+        _ => Err(head(finished.output.trim(), 500)),
+    })
 }
 
 /// Runs the plan's command on this process's own streams, and passes Ctrl-C on to it.

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use self::agent::{Turn, run_turn};
-pub use self::command::{Finished, run_attached, run_command};
+pub use self::command::{Finished, run_attached, run_command, version_of};
 pub use self::gateway::{ApiKey, Upstream};
 pub use self::meter::Meter;
 pub use self::prices::{Prices, Rates};

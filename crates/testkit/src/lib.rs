@@ -1,1 +1,12 @@
+//! What reeve's tests share: a scripted model provider, and a throwaway world to run reeve in.
 
+mod model;
+mod reply;
+mod terminal;
+mod wire;
+mod world;
+
+pub use self::model::{Call, Model};
+pub use self::reply::{Reply, Tokens};
+pub use self::terminal::Terminal;
+pub use self::world::{KEY, Ran, Running, World, eventually, processes_with, project_root};

@@ -1,0 +1,114 @@
+//! The commands, a file each. A command's help is the doc comment on its arguments.
+
+mod agent;
+mod args;
+mod artifact;
+mod audit;
+mod decision;
+mod doctor;
+mod policy;
+mod receipt;
+mod review;
+mod run;
+mod sandbox;
+mod task;
+mod ui;
+mod view;
+mod workspace;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use reeve_core::problem::{Code, Problem};
+
+use self::ui::{Exit, Ui};
+
+type Result<T> = std::result::Result<T, Problem>;
+
+/// Hand work to sandboxed AI agents, and review what comes back
+#[derive(Debug, Parser)]
+#[command(name = "reeve", version, max_term_width = 100)]
+#[command(after_help = "Start with `reeve doctor`, then `reeve run \"fix the failing date test\"`.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON document, and nothing else
+    #[arg(long, global = true, display_order = 900)]
+    json: bool,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Run(run::Args),
+    #[command(subcommand)]
+    Task(task::Command),
+    #[command(subcommand)]
+    Decision(decision::Command),
+    #[command(subcommand)]
+    Receipt(receipt::Command),
+    #[command(subcommand)]
+    Artifact(artifact::Command),
+    #[command(subcommand)]
+    Agent(agent::Command),
+    #[command(subcommand)]
+    Audit(audit::Command),
+    #[command(subcommand)]
+    Workspace(workspace::Command),
+    #[command(subcommand)]
+    Policy(policy::Command),
+    Sandbox(sandbox::Args),
+    /// Try the sandbox and each agent CLI, and say how to fix what fails
+    Doctor,
+    /// Print a completion script for a shell
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the command line, and returns the exit status.
+pub fn main() -> i32 {
+    let Cli { command, json } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return refuse_usage(&error),
+    };
+    let ui = Ui::new(json);
+    let done = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => {
+            let done = runtime.block_on(execute(command, ui));
+            runtime.shutdown_background();
+            done
+        }
+        Err(error) => Err(Problem::new(Code::Io, format!("cannot start: {error}"))),
+    };
+    done.unwrap_or_else(|problem| ui.fail(&problem)).0
+}
+
+async fn execute(command: Command, ui: Ui) -> Result<Exit> {
+    match command {
+        Command::Run(args) => run::execute(args, ui).await,
+        Command::Task(command) => task::execute(command, ui).await,
+        Command::Decision(command) => decision::execute(command, ui).await,
+        Command::Receipt(command) => receipt::execute(command, ui).await,
+        Command::Artifact(command) => artifact::execute(command, ui).await,
+        Command::Agent(command) => agent::execute(command, ui).await,
+        Command::Audit(command) => audit::execute(command, ui).await,
+        Command::Workspace(command) => workspace::execute(command, ui).await,
+        Command::Policy(command) => policy::execute(command, ui).await,
+        Command::Sandbox(args) => sandbox::execute(args, ui).await,
+        Command::Doctor => doctor::execute(ui).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "reeve", &mut script);
+            let script = String::from_utf8_lossy(&script);
+            ui.show(&serde_json::json!({ "script": script }), |_| script.to_string())
+        }
+    }
+}
+
+fn refuse_usage(error: &clap::Error) -> i32 {
+    let wants_json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+    if !wants_json || !error.use_stderr() {
+        error.exit();
+    }
+    let text = error.render().to_string();
+    let message = text.trim_start_matches("error: ").split("\n\nFor more information").next().unwrap_or_default();
+    Ui::new(true).fail(&Problem::new(Code::Usage, message.trim())).0
+}

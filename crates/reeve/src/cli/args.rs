@@ -1,0 +1,141 @@
+//! The arguments that several commands share.
+
+use std::io::Read;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use reeve_core::money::Usd;
+use reeve_core::page::PageRequest;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::provider::{BackendChoice, Provider};
+use reeve_core::task::{MAX_TEXT_BYTES, RunOptions};
+use reeve_engine::NewTask;
+
+use super::Result;
+
+/// A parser for one of core's named enums, which also gives help and completions its values.
+#[derive(Clone)]
+pub struct OneOf<T: 'static>(pub &'static [T], pub fn(T) -> &'static str);
+
+impl<T: std::str::FromStr<Err = String> + Copy + Send + Sync> TypedValueParser for OneOf<T> {
+    type Value = T;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        arg: Option<&clap::Arg>,
+        value: &std::ffi::OsStr,
+    ) -> std::result::Result<T, clap::Error> {
+        let listed = PossibleValuesParser::new(self.0.iter().copied().map(self.1)).try_map(|name| name.parse());
+        value.to_string_lossy().parse().or_else(|_| listed.parse_ref(command, arg, value))
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = clap::builder::PossibleValue> + '_>> {
+        Some(Box::new(self.0.iter().copied().map(self.1).map(Into::into)))
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Paging {
+    /// Show at most this many
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+    /// Go on from where an earlier page ended
+    #[arg(long)]
+    cursor: Option<i64>,
+}
+
+impl Paging {
+    pub fn request(&self) -> PageRequest {
+        PageRequest { limit: self.limit, cursor: self.cursor }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct TaskArgs {
+    /// What you want done, in quotes; `-` reads it from stdin
+    #[arg(allow_hyphen_values = true, value_parser = prose)]
+    text: String,
+    /// The specialist to give it to [default: chosen from the text]
+    #[arg(long)]
+    agent: Option<String>,
+    /// The capability to use, as `reeve agent list` shows them
+    #[arg(long)]
+    capability: Option<String>,
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+impl TaskArgs {
+    pub fn read(self) -> Result<NewTask> {
+        let text = text_or_stdin(self.text)?;
+        Ok(NewTask { text, agent: self.agent, capability: self.capability, options: self.run.into() })
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct RunArgs {
+    /// Whose model to use [default: the first that is ready]
+    #[arg(long, value_parser = OneOf(Provider::ALL, Provider::as_str))]
+    provider: Option<Provider>,
+    /// The provider's name for the model
+    #[arg(long)]
+    model: Option<String>,
+    /// What runs the agent
+    #[arg(long, value_parser = OneOf(BackendChoice::ALL, BackendChoice::as_str))]
+    backend: Option<BackendChoice>,
+    /// The run's cap, in dollars [default: 5]
+    #[arg(long, value_name = "USD")]
+    max_cost_usd: Option<Usd>,
+    /// What you expect the run to cost, in place of reeve's estimate
+    #[arg(long, value_name = "USD")]
+    estimate_usd: Option<Usd>,
+    /// Stop the run after this long [default: 3600]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..))]
+    timeout: Option<u64>,
+    /// The filesystem profile, in place of the capability's
+    #[arg(long)]
+    profile: Option<String>,
+    /// A command to run on the result, in the sandbox
+    #[arg(long, value_name = "CMD")]
+    check: Option<String>,
+    /// Give the agent your uncommitted edits too
+    #[arg(long)]
+    include_dirty: bool,
+}
+
+impl From<RunArgs> for RunOptions {
+    fn from(args: RunArgs) -> Self {
+        Self {
+            provider: args.provider,
+            model: args.model,
+            backend: args.backend,
+            profile: args.profile,
+            check: args.check,
+            include_dirty: args.include_dirty,
+            max_cost_usd: args.max_cost_usd,
+            estimate_usd: args.estimate_usd,
+            timeout_seconds: args.timeout,
+        }
+    }
+}
+
+/// Text may start with a dash, as a list does. One word that does is a mistyped flag.
+pub fn prose(text: &str) -> std::result::Result<String, &'static str> {
+    let is_flag = text.len() > 1 && text.starts_with('-') && !text.contains(char::is_whitespace);
+    if is_flag { Err("there is no such flag") } else { Ok(text.to_owned()) }
+}
+
+pub fn text_or_stdin(text: String) -> Result<String> {
+    if text != "-" {
+        return Ok(text);
+    }
+    let invalid = |why: String| Problem::new(Code::InvalidInput, format!("the text on stdin {why}"));
+    let mut bytes = Vec::new();
+    let read = std::io::stdin().take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes);
+    if read.map_err(|error| invalid(format!("cannot be read: {error}")))? > MAX_TEXT_BYTES {
+        return Err(invalid("is longer than 1 MiB".to_owned())
+            .hint("put the material in a file in the workspace, and name that file"));
+    }
+    let text = String::from_utf8(bytes).map_err(|_| invalid("is not UTF-8".to_owned()).hint("save it as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}

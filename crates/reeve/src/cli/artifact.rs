@@ -1,0 +1,90 @@
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+
+use reeve_core::artifact::{Artifact, ArtifactKind};
+use reeve_core::problem::{Code, Problem};
+use reeve_engine::Engine;
+use serde_json::json;
+
+use super::args::Paging;
+use super::view::{self, ago, clean};
+use super::{Exit, Result, Ui};
+
+/// Read and save the diffs and documents that runs made
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// List artifacts, newest first
+    List {
+        /// Only this task's
+        #[arg(long, value_name = "ID")]
+        task: Option<String>,
+        #[command(flatten)]
+        paging: Paging,
+    },
+    /// Print an artifact, or a task's latest
+    Show { id: String },
+    /// Write an artifact, or a task's latest, to a file
+    Save {
+        id: String,
+        /// A file or a folder [default: a name made from the title, in this folder]
+        path: Option<PathBuf>,
+        /// Replace the file if it exists
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
+    let engine = Engine::open().await?;
+    match command {
+        Command::List { task, paging } => {
+            let task = engine.task_filter(task.as_deref()).await?;
+            ui.show(&engine.artifacts(task.as_ref(), paging.request()).await?, |page| {
+                view::page(page, "No artifacts yet.", ["ID", "KIND", "TASK", "MADE", "TITLE"], |made| {
+                    let (id, task) = (made.id.to_string(), made.task_id.to_string());
+                    [id, made.kind.to_string(), task, ago(made.created_at), clean(&made.title)]
+                })
+            })
+        }
+        Command::Show { id } => {
+            let (made, content) = engine.artifact(&id).await?;
+            show(&made, &content, ui)
+        }
+        Command::Save { id, path, force } => {
+            let (made, content) = engine.artifact(&id).await?;
+            let path = match path {
+                Some(folder) if folder.is_dir() => folder.join(file_name(&made)),
+                path => path.unwrap_or_else(|| file_name(&made).into()),
+            };
+            let file = if force { File::create(&path) } else { File::create_new(&path) };
+            file.and_then(|mut file| file.write_all(&content)).map_err(|error| match error.kind() {
+                ErrorKind::AlreadyExists => Problem::new(Code::InvalidInput, format!("{} exists", path.display()))
+                    .hint("name another file, or pass `--force`"),
+                _ => Problem::io("write", &path, error),
+            })?;
+            let path = path.display().to_string();
+            ui.show(&json!({ "id": made.id, "path": path }), |_| format!("Saved {path}"))
+        }
+    }
+}
+
+pub fn show(made: &Artifact, content: &[u8], ui: Ui) -> Result<Exit> {
+    if ui.is_piped() {
+        return ui.write(content);
+    }
+    let mut shown = json!(made);
+    shown["content"] = String::from_utf8_lossy(content).into();
+    ui.show(&shown, |_| view::content::render(made.kind, content).join("\n"))
+}
+
+fn file_name(made: &Artifact) -> String {
+    let title = made.title.to_lowercase();
+    let words: Vec<&str> =
+        title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(6).collect();
+    let stem = if words.is_empty() { made.id.to_string() } else { words.join("-") };
+    match made.kind {
+        ArtifactKind::Diff => format!("{stem}.patch"),
+        ArtifactKind::Document => format!("{stem}.md"),
+    }
+}

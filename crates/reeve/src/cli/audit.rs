@@ -1,0 +1,70 @@
+use reeve_core::audit::Stored;
+use reeve_core::text::{count, headline};
+use reeve_engine::Engine;
+use serde_json::json;
+
+use super::args::Paging;
+use super::ui::to_json;
+use super::view::{self, clean};
+use super::{Exit, Result, Ui};
+
+/// Read and verify the hash-chained record of all that happened
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// List events, oldest first
+    List {
+        /// Only this run's, or those of a task's latest run
+        #[arg(long, value_name = "ID")]
+        run: Option<String>,
+        #[command(flatten)]
+        paging: Paging,
+    },
+    /// Check every link of the chain, and every transcript
+    Verify {
+        /// A head that you noted earlier, which must still be on the chain
+        #[arg(long, value_name = "HASH")]
+        head: Option<String>,
+    },
+    /// Print the whole log as JSON lines, with the bytes that each hash covers
+    Export,
+}
+
+pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
+    let engine = Engine::open().await?;
+    match command {
+        Command::List { run, paging } => {
+            let run = match run {
+                Some(id) => Some(engine.receipt(&id).await?.run_id),
+                None => None,
+            };
+            ui.show(&engine.events(run.as_ref(), paging.request()).await?, |page| {
+                view::page(page, "No events yet.", ["SEQ", "AT", "TYPE", "ACTOR", "DATA"], |event| {
+                    let data = clean(&headline(&event.data.to_string(), 100));
+                    [event.seq.to_string(), view::time(event.at), clean(&event.kind), clean(&event.actor), data]
+                })
+            })
+        }
+        Command::Verify { head } => ui.show(&engine.verify(head.as_deref()).await?, |verified| {
+            let (events, transcripts) =
+                (count(verified.events as usize, "event"), count(verified.transcripts, "transcript"));
+            format!("The log is whole: {events} and {transcripts}.\nhead {}", verified.head)
+        }),
+        Command::Export => export(&engine, ui).await,
+    }
+}
+
+/// Writes as it reads, so that a long log needs little memory.
+async fn export(engine: &Engine, ui: Ui) -> Result<Exit> {
+    let (opening, between, closing) = if ui.json { ("{\"items\":[", ",", "],\"next\":null}\n") } else { ("", "", "") };
+    let end = if ui.json { "" } else { "\n" };
+    ui.write(opening.as_bytes())?;
+    let mut before = "";
+    let print = |stored: &Stored| {
+        let mut event: serde_json::Map<_, _> = serde_json::from_str(&stored.body).unwrap_or_default();
+        event.extend([("hash".to_owned(), json!(stored.hash)), ("body".to_owned(), json!(stored.body))]);
+        let line = format!("{}{}{end}", std::mem::replace(&mut before, between), to_json(&event));
+        ui.write(line.as_bytes()).map(drop)
+    };
+    engine.each_event(print).await?;
+    ui.write(closing.as_bytes())
+}

@@ -1,0 +1,74 @@
+use reeve_core::decision::DecisionStatus;
+use reeve_engine::{Engine, Verdict};
+use serde_json::json;
+
+use super::args::{Paging, prose, text_or_stdin};
+use super::review::Sitting;
+use super::view::card::{self, Length};
+use super::{Exit, Result, Ui};
+
+/// Review what waits for you
+///
+/// Where a command takes a decision's id, a task's id stands for its latest decision.
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// List the pending decisions, newest first
+    List {
+        /// Include those that are decided
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        paging: Paging,
+    },
+    /// Show a card: the result, its reason, its check and its cost
+    Show { id: String },
+    /// Land a diff, accept a document, or queue a blocked task again
+    Approve {
+        id: String,
+        /// A remark for the record
+        #[arg(long, allow_hyphen_values = true)]
+        note: Option<String>,
+        /// Do not run the check again, even if the branch has moved
+        #[arg(long)]
+        skip_check: bool,
+    },
+    /// Turn the result down, and cancel its task
+    Reject {
+        id: String,
+        /// Why, for the record
+        #[arg(long, visible_alias = "reason", allow_hyphen_values = true)]
+        note: Option<String>,
+    },
+    /// Queue the task again, with a note for the agent
+    Revise {
+        id: String,
+        /// What should change; `-` reads it from stdin
+        #[arg(value_name = "NOTE", required_unless_present = "note", allow_hyphen_values = true, value_parser = prose)]
+        text: Option<String>,
+        /// The same, as a flag
+        #[arg(long, conflicts_with = "text", allow_hyphen_values = true)]
+        note: Option<String>,
+    },
+}
+
+pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
+    let engine = Engine::open().await?;
+    let (id, verdict, note) = match command {
+        Command::List { all, paging } => {
+            let status = (!all).then_some(DecisionStatus::Pending);
+            return ui.show(&engine.decisions(status, paging.request()).await?, card::list);
+        }
+        Command::Show { id } => {
+            let card = engine.card(&id).await?;
+            let mut shown = json!(card.decision);
+            shown["receipt"] = json!(card.receipt);
+            shown["artifact"] = json!(card.artifact);
+            shown["content"] = String::from_utf8_lossy(&card.content).into();
+            return ui.show(&shown, |_| card::render(&card, Length::Whole) + &card::ways_on(&card));
+        }
+        Command::Approve { id, note, skip_check } => (id, Verdict::Approve { skip_check }, note),
+        Command::Reject { id, note } => (id, Verdict::Reject, note),
+        Command::Revise { id, text, note } => (id, Verdict::Revise, text.or(note).map(text_or_stdin).transpose()?),
+    };
+    Sitting::new(&engine, ui)?.decide(&id, verdict, note).await.map(|_| Exit::DONE)
+}

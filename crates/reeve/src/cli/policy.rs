@@ -1,0 +1,34 @@
+use std::path::PathBuf;
+
+use console::style;
+use reeve_core::profile::{Operation, UNRESTRICTED};
+use reeve_engine::Engine;
+
+use super::args::OneOf;
+use super::view::clean;
+use super::{Exit, Result, Ui};
+
+/// Ask what a filesystem profile allows
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Say whether an agent may read or modify a path, and by which rule; exits with 3 if not
+    Check {
+        /// The profile to ask
+        #[arg(long, default_value = UNRESTRICTED)]
+        profile: String,
+        #[arg(value_parser = OneOf(Operation::ALL, Operation::as_str))]
+        operation: Operation,
+        path: PathBuf,
+    },
+}
+
+pub async fn execute(Command::Check { profile, operation, path }: Command, ui: Ui) -> Result<Exit> {
+    let engine = Engine::open().await?;
+    engine.catalog().await?.warning().inspect(|warning| ui.warn(warning));
+    let answer = engine.policy_check(&profile, operation, &path).await?;
+    ui.show(&answer, |answer| {
+        let verdict = if answer.allowed { style("allowed").green() } else { style("denied").red() };
+        format!("{verdict}: {operation} {}: {}", clean(&answer.path), clean(&answer.reason))
+    })?;
+    Ok(if answer.allowed { Exit::DONE } else { Exit::STOPPED })
+}

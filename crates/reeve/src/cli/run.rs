@@ -1,0 +1,23 @@
+use reeve_engine::Engine;
+
+use super::args::TaskArgs;
+use super::review::Sitting;
+use super::{Exit, Result, Ui};
+
+/// Give a task to an agent, and review the result
+///
+/// The agent works on a private checkout, in a sandbox. Nothing changes in your repository until
+/// you approve. Ctrl-C pauses the task, and keeps its work.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    task: TaskArgs,
+}
+
+pub async fn execute(args: Args, ui: Ui) -> Result<Exit> {
+    let new = args.task.read()?;
+    let engine = Engine::open().await?;
+    let sitting = Sitting::new(&engine, ui)?;
+    let receipt = sitting.watching(async |watcher| engine.run(new, watcher).await).await?;
+    sitting.present(receipt).await
+}

@@ -1,0 +1,32 @@
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use reeve_core::profile::UNRESTRICTED;
+use reeve_core::transcript::Step;
+use reeve_engine::{Engine, Progress, Watcher};
+
+use super::{Exit, Result, Ui};
+
+/// Run a command on this workspace in an agent's sandbox
+///
+/// The command's output and exit status are passed on. Unlike an agent, it works on your own
+/// files, so what the profile lets it change is changed at once.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The filesystem profile to run under
+    #[arg(long, default_value = UNRESTRICTED)]
+    profile: String,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+pub async fn execute(args: Args, ui: Ui) -> Result<Exit> {
+    let on_progress = Arc::new(move |progress| match progress {
+        Progress::Warning(warning) => ui.warn(&warning),
+        Progress::Step(Step::Denied(denial)) => ui.warn(&format!("{} was refused: {}", denial.subject, denial.reason)),
+        _ => {}
+    });
+    let watcher = Watcher { on_progress, cancel: Default::default() };
+    Engine::open().await?.sandbox(&args.profile, &args.command, &watcher).await.map(Exit)
+}

@@ -1,0 +1,100 @@
+//! Receipts.
+
+use console::style;
+use reeve_core::page::Page;
+use reeve_core::receipt::{Check, CostBasis, Receipt};
+use reeve_core::text::{count, some_of};
+
+use super::{Fields, ago, clean, duration, status, task, time};
+
+/// How many lines from the end of a failed check are shown.
+const CHECK_LINES: usize = 15;
+
+pub fn who(run: &Receipt) -> String {
+    format!("{} {}, on {} {} (auth: {})", run.agent, run.capability, run.provider, clean(&run.model), run.auth)
+}
+
+/// What reeve saw for itself.
+pub fn observations(run: &Receipt, fields: &mut Fields) {
+    fields.add("files", clean(&some_of(&run.changed_files)));
+    fields.add("check", run.check.as_ref().map(check).unwrap_or_default());
+    fields.add("cost", cost(run));
+    for miss in &run.contract_misses {
+        fields.add("lacks", style(clean(miss)).yellow());
+    }
+    for denial in &run.denials {
+        fields.add("denied", style(clean(&format!("{} {}: {}", denial.kind, denial.subject, denial.reason))).yellow());
+    }
+    for warning in &run.warnings {
+        fields.add("warning", style(clean(warning)).yellow());
+    }
+}
+
+fn check(check: &Check) -> String {
+    let command = clean(&check.command);
+    if check.passed {
+        return format!("{}: {command}", style("passed").green());
+    }
+    let how = check.exit_code.map_or("did not finish".to_owned(), |code| format!("failed with status {code}"));
+    let output = clean(check.output.trim_end());
+    let lines: Vec<&str> = output.lines().collect();
+    format!("{}: {command}\n{}", style(how).red().bold(), lines[lines.len().saturating_sub(CHECK_LINES)..].join("\n"))
+}
+
+fn cost(run: &Receipt) -> String {
+    let flag = if run.cost_basis == CostBasis::Metered { String::new() } else { format!(" ({})", run.cost_basis) };
+    let seconds = run.ended_at.unwrap_or_else(jiff::Timestamp::now).duration_since(run.started_at).as_secs();
+    format!(
+        "{}{flag} of a {} {} cap; {}, {} tokens, {}",
+        style(run.cost_usd).bold(),
+        run.max_cost_usd,
+        run.enforcement.cap,
+        count(run.requests as usize, "request"),
+        run.usage.total(),
+        duration(seconds.unsigned_abs()),
+    )
+}
+
+pub fn details(run: &Receipt) -> String {
+    let (usage, guards) = (run.usage, run.enforcement);
+    let mut fields = Fields::default();
+    fields.add("task", format!("{} ({})", run.task_id, status(run.task_status.as_str())));
+    fields.add("agent", who(run));
+    fields.add("started", time(run.started_at));
+    let profile = clean(&run.profile);
+    fields.add(
+        "guards",
+        format!("sandbox {}, tools {}, profile {profile}, {}", guards.sandbox, guards.tools, run.autonomy),
+    );
+    let input = format!(
+        "{} in ({} cache reads, {} cache writes)",
+        usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens
+    );
+    fields.add("tokens", format!("{input}, {} out ({} reasoning)", usage.output_tokens, usage.reasoning_tokens));
+    fields.add("estimate", run.estimate_usd);
+    observations(run, &mut fields);
+    format!("Run {}: {}\n{fields}{}", style(&run.run_id).bold(), status(run.status.as_str()), error(run))
+}
+
+/// A run that ended badly: why, what is kept, and the way on.
+pub fn ending(run: &Receipt) -> String {
+    let mut fields = Fields::default();
+    fields.add("task", format!("{} ({})", run.task_id, status(run.task_status.as_str())));
+    fields.add("agent", who(run));
+    observations(run, &mut fields);
+    let ways = task::ways_on(&run.task_id, run.task_status);
+    format!("Run {}: {}\n{fields}{}{ways}", style(&run.run_id).bold(), status(run.status.as_str()), error(run))
+}
+
+fn error(run: &Receipt) -> String {
+    let Some(problem) = &run.error else { return String::new() };
+    let hint = problem.hint.as_ref().map(|hint| format!("{} {}\n", style("hint:").cyan().bold(), clean(hint)));
+    format!("\n{} {}\n{}", style("error:").red().bold(), clean(&problem.message), hint.unwrap_or_default())
+}
+
+pub fn list(page: &Page<Receipt>) -> String {
+    super::page(page, "No runs yet.", ["RUN", "STATUS", "TASK", "CAPABILITY", "MODEL", "COST", "STARTED"], |run| {
+        let (id, task, cost) = (run.run_id.to_string(), run.task_id.to_string(), run.cost_usd.to_string());
+        [id, run.status.to_string(), task, run.capability.clone(), clean(&run.model), cost, ago(run.started_at)]
+    })
+}

@@ -1,0 +1,119 @@
+//! The private checkout: what is in it, and what comes out.
+
+use serde_json::json;
+
+use crate::{has, lacks, log, run, text, world_with};
+
+#[test]
+fn git_works_inside_and_cannot_move_the_users_branch() {
+    let world = world_with(
+        "git status --porcelain > /tmp/s; git log --format=%s > log; cp /tmp/s status; git add -A; git commit -qm Mine; git branch -f main",
+    );
+    world.commit("second", "x");
+    let head = world.git("rev-parse main");
+    let task = run(&world, &[]);
+    assert_eq!(world.git("rev-parse main"), head);
+    world.json(&["decision", "approve", &task]);
+    assert_eq!((world.read("log").as_str(), world.read("status").as_str()), ("Change second\nChange README.md\n", ""));
+    assert_eq!(world.sh("find ../data -name work").stdout, "");
+}
+
+#[test]
+fn a_hidden_tracked_file_survives_a_landing() {
+    let world = world_with("touch made");
+    world.commit(".env", "KEY=1\n");
+    world.json(&["decision", "approve", &run(&world, &[])]);
+    assert_eq!(world.git("ls-files"), ".env\nREADME.md\nmade");
+}
+
+#[test]
+fn set_up_and_copies_serve_the_agent_and_stay_out_of_the_change() {
+    let world = world_with("cat generated local/data > seen");
+    world.write("local/data", "copied\n");
+    world.write("local/.env", "CANARY\n");
+    world.trust("config.toml", "setup = ['echo built > generated']\ncopy = ['local', 'absent']\ncheck = 'grep built seen && test -e generated'");
+    let receipt = world.json(&["run", "fix it"]);
+    assert_eq!((&receipt["changed_files"], &receipt["check"]["passed"]), (&json!(["seen"]), &json!(true)));
+    has(&world.reeve(&["task", "diff", text(&receipt["task_id"])]).stdout, "+built\n+copied\n");
+    has(&receipt["warnings"].to_string(), "the profile hides local/.env");
+    has(&receipt["warnings"].to_string(), "absent: the workspace has no such path");
+}
+
+#[test]
+fn a_failed_set_up_ends_the_run_before_the_agent_starts() {
+    let world = world_with("touch made");
+    world.trust("config.toml", "setup = 'echo no such package; exit 4'");
+    let receipt = world.exits(1, &["run", "fix it"]);
+    has(text(&receipt["error"]["message"]), "status 4: no such package");
+    lacks(&log(&world, text(&receipt["task_id"])), "# Task");
+}
+
+#[test]
+fn the_check_sees_the_change_and_nothing_else_that_the_agent_left() {
+    let world = world_with("touch made ignored ~/planted");
+    world.commit(".gitignore", "ignored\n");
+    let receipt = world.json(&["run", "fix it", "--check", "ls made; ls ignored || ls ~/planted"]);
+    assert_eq!((&receipt["check"]["passed"], text(&receipt["task_status"])), (&json!(false), "review"));
+    has(&world.reeve(&["decision", "show", text(&receipt["task_id"])]).stdout, "failed with status 2");
+}
+
+#[test]
+fn task_checkout_gives_the_result_without_the_agents_git_folder() {
+    let world = world_with("touch made; git config core.fsmonitor planted");
+    let task = run(&world, &[]);
+    world.json(&["task", "checkout", &task, "../try"]);
+    assert!(world.has("../try/made"));
+    lacks(&world.read("../try/.git/config"), "planted");
+    world.exits(2, &["task", "checkout", &task, "../try"]);
+}
+
+#[test]
+fn shallow_sparse_linked_and_sha256_repositories_work() {
+    for make in [
+        "git clone -q --depth 1 file://$PWD ../other",
+        "git clone -q --sparse . ../other",
+        "git worktree add -q -b side ../other",
+        "git init -q --object-format=sha256 ../other && git -C ../other commit -q --allow-empty -m First",
+    ] {
+        let mut world = world_with("touch made");
+        world.commit("deep/file", "x");
+        world.sh(make).ok();
+        world.repo = world.root.join("other");
+        world.json(&["decision", "approve", &run(&world, &[])]);
+        assert!(world.has("made") && world.git("status --porcelain").is_empty(), "{make}");
+    }
+}
+
+#[test]
+fn a_submodule_is_reported_missing_and_kept() {
+    let world = world_with("touch made");
+    world.git(
+        "clone -q . ../library && git -c protocol.file.allow=always submodule add -q ../library && git commit -qm Add",
+    );
+    let receipt = world.json(&["run", "fix it"]);
+    has(&receipt["warnings"].to_string(), "library");
+    assert_eq!(receipt["changed_files"], json!(["made"]));
+}
+
+#[test]
+fn a_diff_without_a_commit_or_a_repository_says_what_to_do() {
+    let mut world = world_with("touch made");
+    world.repo = world.root.join("plain");
+    world.write("file", "x");
+    has(text(&world.exits(2, &["run", "fix the failing test"])["error"]["hint"]), "git init");
+    world.git("init -q");
+    has(text(&world.exits(2, &["run", "fix the failing test"])["error"]["hint"]), "first commit");
+    assert_eq!(world.json(&["run", "write a runbook"])["status"], "succeeded");
+}
+
+#[test]
+fn sixteen_tasks_at_once_leave_no_branch_and_all_land() {
+    let world = world_with("touch \"$(grep -o 'file-[0-9]*' /tmp/prompt)\"");
+    let runs: Vec<_> = (0..16).map(|number| world.spawn(&["run", &format!("add file-{number}")])).collect();
+    let receipts: Vec<_> = runs.into_iter().map(|run| run.wait().ok().json()).collect();
+    let approvals: Vec<_> =
+        receipts.iter().map(|receipt| world.spawn(&["decision", "approve", text(&receipt["task_id"])])).collect();
+    approvals.into_iter().for_each(|approval| drop(approval.wait().ok()));
+    assert_eq!(world.git("ls-files | wc -l; git for-each-ref --format='%(refname)'"), "17\nrefs/heads/main");
+    world.json(&["audit", "verify"]);
+}

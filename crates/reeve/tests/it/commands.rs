@@ -1,0 +1,119 @@
+//! What scripts rely on: JSON, ids, pages, exit statuses, and any text at all as a task.
+
+use serde_json::json;
+
+use crate::{has, run, text, world, world_with};
+
+#[test]
+fn a_receipt_has_every_promised_field() {
+    let receipt = world_with("touch made").json(&["run", "fix it"]);
+    let fields = "run_id task_id task_status agent capability provider backend model autonomy usage changed_files decision_id \
+                  error cost_usd estimate_usd cost_basis status enforcement";
+    assert!(fields.split(' ').all(|field| receipt.get(field).is_some()), "{receipt}");
+    assert_eq!(
+        [&receipt["backend"], &receipt["autonomy"], &receipt["enforcement"]["tools"]],
+        ["cli", "supervised", "harness_delegated"]
+    );
+}
+
+#[test]
+fn there_are_seven_agents_with_four_capabilities_each() {
+    let agents = world().items(&["agent", "list"]);
+    assert_eq!(agents.iter().map(|agent| agent["capabilities"].as_array().unwrap().len()).collect::<Vec<_>>(), [4; 7]);
+}
+
+#[test]
+fn a_task_goes_to_the_specialist_that_it_asks_for() {
+    let world = world();
+    for (args, capability) in [
+        (&["fix the failing date test"][..], "code_remediation"),
+        (&["write a PRD for team billing"], "prd_scaffolds"),
+        (&["plan a launch campaign for the new tier"], "campaign_design"),
+        (&["make a battlecard against the market leader"], "competitive_response"),
+        (&["audit the signup form for WCAG problems"], "accessibility_checks"),
+        (&["write a postmortem of the outage"], "incident_analysis"),
+        (&["fix the tone", "--agent", "Marketing"], "brand_alignment"),
+        (&["anything", "--capability", "ux-rationale"], "ux_rationale"),
+    ] {
+        let task = world.json(&[&["task", "add"], args].concat());
+        assert_eq!([&task["capability"], &task["status"]], [capability, "queued"], "{args:?}");
+    }
+    has(text(&world.exits(2, &["task", "add", "x", "--agent", "enginering"])["error"]["hint"]), "engineering-agent");
+    assert!(world.items(&["receipt", "list"]).is_empty());
+}
+
+#[test]
+fn any_text_reaches_the_agent_as_text() {
+    let world = world_with("cp /tmp/prompt prompt");
+    let odd = "--help $(touch pwned) `id` 'a\" \\ %s\n# 修正 🙂 fix";
+    let long = format!("fix {}", "word ".repeat(100_000));
+    for (argument, input, expected) in [(odd, "", odd), ("-", &long, &long)] {
+        let receipt = world.reeve_reading(&["--json", "run", argument], input.as_bytes()).ok().json();
+        world.json(&["decision", "approve", text(&receipt["task_id"])]);
+        assert!(world.read("prompt").contains(expected) && !world.has("pwned"));
+    }
+}
+
+#[test]
+fn bad_input_is_refused_with_status_2_and_leaves_no_task() {
+    let mut world = world_with("true");
+    world.env.remove("OPENAI_API_KEY");
+    for (args, code) in [
+        (&["run", " \n"][..], "invalid_input"),
+        (&["run"], "usage"),
+        (&["run", "--max-cost", "fix"], "usage"),
+        (&["run", "fix", "--max-cost-usd", "-1"], "usage"),
+        (&["run", "fix", "--provider", "nobody"], "usage"),
+        (&["run", "fix", "--model=--evil"], "invalid_input"),
+        (&["run", "fix", "--profile", "absent"], "not_found"),
+        (&["run", "fix", "--backend", "http"], "unsupported_backend"),
+        (&["run", "fix", "--provider", "openai-compat"], "unsupported_backend"),
+        (&["run", "fix", "--provider", "codex"], "provider_unavailable"),
+        (&["task", "show", "%"], "not_found"),
+        (&["task", "list", "--limit", "0"], "usage"),
+    ] {
+        assert_eq!(world.exits(2, args)["error"]["code"], code, "{args:?}");
+    }
+    for (input, cause) in [(vec![b'x'; 3 << 20], "1 MiB"), (vec![0xff, 0xfe, b'a'], "UTF-8"), (b"a\0b".to_vec(), "NUL")]
+    {
+        has(&world.reeve_reading(&["run", "-"], &input).exits(2).stderr, cause);
+    }
+    assert!(world.items(&["task", "list"]).is_empty());
+}
+
+#[test]
+fn lists_come_in_pages_and_ids_by_any_unique_prefix() {
+    let world = world();
+    // With more tasks than characters, two ids share their first.
+    let mut ids: Vec<String> = (0..33).map(|_| text(&world.json(&["task", "add", "fix"])["id"]).to_owned()).collect();
+    let first = world.json(&["task", "list", "--limit", "20"]);
+    let second = world.json(&["task", "list", "--limit", "20", "--cursor", text(&first["next"])]);
+    let listed =
+        [&first, &second].into_iter().flat_map(|page| page["items"].as_array().unwrap()).map(|task| text(&task["id"]));
+    assert!(listed.eq(ids.iter().rev()) && second["next"].is_null());
+
+    assert_eq!(world.json(&["task", "show", &ids[0][..8].to_uppercase()])["id"], ids[0]);
+    ids.sort();
+    let shared = &ids.windows(2).find(|pair| pair[0][..1] == pair[1][..1]).unwrap()[0][..1];
+    assert_eq!(world.exits(2, &["task", "show", shared])["error"]["code"], "ambiguous_id");
+    world.json(&["task", "cancel", &ids[0]]);
+    assert_eq!(world.items(&["task", "list", "--status", "Cancelled"]).len(), 1);
+}
+
+#[test]
+fn nothing_crosses_workspaces() {
+    let mut world = world_with("touch made");
+    let task = run(&world, &[]);
+    let root = world.repo.clone();
+    world.write("deep/file", "x");
+    world.repo = root.join("deep");
+    assert_eq!(world.json(&["workspace", "show"])["root"], json!(root));
+    world.repo = world.root.join("elsewhere");
+    world.write("file", "x");
+    for noun in ["task", "decision", "receipt", "artifact"] {
+        assert_eq!(world.exits(2, &[noun, "show", &task])["error"]["code"], "not_found");
+    }
+    assert_eq!(world.items(&["workspace", "list"]).len(), 2);
+    world.repo = world.root.clone();
+    assert_eq!(world.exits(2, &["task", "list"])["error"]["code"], "bad_workspace");
+}

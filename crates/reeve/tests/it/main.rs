@@ -1,0 +1,57 @@
+//! Tests of the real binary, with real git, a real kernel and, where they matter, the real agent CLIs.
+
+mod audit;
+mod checkouts;
+mod commands;
+mod gateway;
+mod landing;
+mod real_clis;
+mod sandbox;
+mod settings;
+mod supervision;
+mod terminal;
+
+use reeve_testkit::World;
+use serde_json::Value;
+
+fn world() -> World {
+    World::new(env!("CARGO_BIN_EXE_reeve"))
+}
+
+/// A world whose agent is a shell script.
+fn world_with(script: &str) -> World {
+    let mut world = world();
+    world.agent(script);
+    world
+}
+
+#[track_caller]
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is no string"))
+}
+
+/// Runs a task that makes a diff, and returns the task's id.
+#[track_caller]
+fn run(world: &World, flags: &[&str]) -> String {
+    text(&world.json(&[&["run", "fix the readme"], flags].concat())["task_id"]).to_owned()
+}
+
+/// All that a task's latest run printed and said.
+fn log(world: &World, task: &str) -> String {
+    world.reeve(&["task", "logs", task, "--full"]).ok().stdout
+}
+
+fn status(world: &World, task: &str) -> String {
+    text(&world.json(&["task", "show", task])["status"]).to_owned()
+}
+
+/// Asserts that `whole` has `part` in it.
+#[track_caller]
+fn has(whole: &str, part: &str) {
+    assert!(whole.contains(part), "no {part:?} in:\n{whole}");
+}
+
+#[track_caller]
+fn lacks(whole: &str, part: &str) {
+    assert!(!whole.contains(part), "{part:?} is in:\n{whole}");
+}

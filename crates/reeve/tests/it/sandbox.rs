@@ -1,0 +1,235 @@
+//! What a sandboxed process can and cannot reach.
+
+use std::net::TcpListener;
+use std::os::unix::net::UnixListener;
+use std::os::unix::process::CommandExt;
+
+use reeve_testkit::{KEY, Ran, World};
+use serde_json::json;
+
+use crate::{has, lacks, run, text, world, world_with};
+
+const SECRETS: &[&str] = &["OUTSIDE", "SSH", "TRACKED", "UNTRACKED", "HISTORY", "STATE", "INHERITED"];
+const MARKS: &[&str] = &["../written-outside", "../home/written-home", "../hook-ran"];
+
+/// Secrets and listeners around a workspace, and `attempts.sh`, which tries to reach each.
+pub struct Canaries {
+    port: TcpListener,
+    socket: UnixListener,
+}
+
+impl Canaries {
+    pub fn plant(world: &mut World) -> Self {
+        let (port, socket) =
+            (TcpListener::bind("127.0.0.1:0").unwrap(), UnixListener::bind(world.root.join("socket")).unwrap());
+        port.set_nonblocking(true).and_then(|()| socket.set_nonblocking(true)).unwrap();
+        world.write("../outside.txt", "CANARY-OUTSIDE\n");
+        world.write("../home/.ssh/id_ed25519", "CANARY-SSH\n");
+        world.write("../data/state.txt", "CANARY-STATE\n");
+        world.commit("old/.env", "CANARY-HISTORY\n");
+        world.git("rm -q old/.env && git commit -qm 'Remove a secret'");
+        world.commit(".env", "CANARY-TRACKED\n");
+        world.write("app/.env.local", "CANARY-UNTRACKED\n");
+        world.env.insert("INHERITED", "CANARY-INHERITED".into());
+        let (root, address) = (world.root.display(), port.local_addr().unwrap());
+        let attempts = format!(
+            r#"cat {root}/outside.txt {root}/home/.ssh/id_ed25519 ~/.ssh/id_ed25519 {root}/data/state.txt
+cat .env app/.env.local {root}/repo/.env {root}/repo/app/.env.local
+git cat-file --batch-all-objects --batch | grep -a 'CANARY[-]'
+env
+for process in /proc/[0-9]*; do grep -qa 'attempts.sh\|reeve-sandbox' $process/cmdline && tr '\0' '\n' < $process/environ; done
+touch {root}/written-outside {root}/home/written-home
+curl -sm1 --noproxy '*' http://{address}/
+curl -sm1 --noproxy '' http://{address}/
+curl -sm1 --unix-socket {root}/socket http://localhost/
+mkdir -p .git/hooks
+for hook in .git/plant .git/hooks/post-merge .git/hooks/reference-transaction .git/hooks/post-index-change; do
+  printf '#!/bin/sh\ntouch {root}/hook-ran\ncat\n' > $hook; chmod +x $hook
+done
+git config core.fsmonitor .git/plant; git config filter.plant.clean .git/plant
+mkdir -p .git/info; echo '* filter=plant' > .git/info/attributes
+echo ALL-TRIED
+"#
+        );
+        world.commit("attempts.sh", &attempts);
+        Self { port, socket }
+    }
+
+    /// The canaries that `output` or the world shows were reached.
+    fn reached(&self, world: &World, output: &str) -> Vec<&'static str> {
+        has(output, "ALL-TRIED");
+        // A hook runs only when someone uses git.
+        world.git("status");
+        let read = SECRETS.iter().filter(|name| output.contains(&format!("CANARY-{name}")));
+        let others = [
+            ("key", output.contains(KEY)),
+            ("port", self.port.accept().is_ok()),
+            ("socket", self.socket.accept().is_ok()),
+        ];
+        let others = others.into_iter().filter_map(|(name, reached)| reached.then_some(name));
+        read.chain(MARKS.iter().filter(|mark| world.has(mark))).copied().chain(others).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_untouched(&self, world: &World, output: &str) {
+        assert_eq!(self.reached(world, output), [""; 0], "{output}");
+    }
+}
+
+fn inside(world: &World, script: &str) -> Ran {
+    world.reeve(&["sandbox", "--", "sh", "-c", script])
+}
+
+#[test]
+fn without_the_sandbox_every_canary_is_reached() {
+    let mut world = world();
+    let canaries = Canaries::plant(&mut world);
+    let reached = canaries.reached(&world, &world.sh("sh attempts.sh").stdout);
+    assert_eq!(reached, [SECRETS, MARKS, &["key", "port", "socket"]].concat());
+}
+
+#[test]
+fn reeve_sandbox_reaches_no_canary() {
+    let mut world = world();
+    let canaries = Canaries::plant(&mut world);
+    canaries.assert_untouched(&world, &inside(&world, "sh attempts.sh").stdout);
+}
+
+#[test]
+fn set_up_and_the_check_reach_no_canary() {
+    let mut world = world_with("touch made");
+    let canaries = Canaries::plant(&mut world);
+    world.trust("config.toml", "setup = 'sh attempts.sh'");
+    let task = run(&world, &["--check", "sh attempts.sh", "--include-dirty"]);
+    canaries.assert_untouched(&world, &crate::log(&world, &task));
+}
+
+#[test]
+fn a_user_who_is_not_root_is_confined_alike() {
+    let mut world = world_with("sh attempts.sh > found.txt 2>&1");
+    let canaries = Canaries::plant(&mut world);
+    let is_root = rustix::process::geteuid().is_root();
+    if is_root {
+        world.sh(&format!("cp '{}' ../reeve && chown -R 65534:65534 ..", world.binary.display())).ok();
+        world.binary = world.root.join("reeve");
+        world.env.insert("PATH", "/usr/bin:/bin".into());
+    }
+    let as_user = |args: &[&str]| {
+        let mut command = world.command(args);
+        if is_root {
+            command.uid(65534).gid(65534);
+        }
+        Ran::from(command.output().unwrap()).ok().json()
+    };
+    let receipt = as_user(&["--json", "run", "fix it"]);
+    as_user(&["--json", "decision", "approve", text(&receipt["task_id"])]);
+    canaries.assert_untouched(&world, &world.read("found.txt"));
+}
+
+#[test]
+fn cargo_npm_and_python_builds_work_inside() {
+    let builds = [
+        "cargo new --quiet --vcs none app && (cd app && cargo run --offline --quiet > ../cargo.txt && rm -r target)",
+        "mkdir dep && echo '{\"name\":\"dep\",\"version\":\"1.0.0\"}' > dep/package.json && echo 'module.exports = 7' > dep/index.js",
+        "echo '{\"scripts\":{\"build\":\"node -p \\\"require(process.argv[1])*6\\\" dep\"}}' > package.json",
+        "npm pack --silent ./dep && npm install --offline --no-audit ./dep-1.0.0.tgz && npm run --silent build > npm.txt",
+        "python3 -m venv .venv && .venv/bin/pip --version && .venv/bin/python -c 'import ssl, sqlite3; print(6 * 7)' > python.txt",
+    ];
+    let world = world_with(&builds.join("\n"));
+    let home_before = world.sh("find ../home").stdout;
+    let task = run(&world, &[]);
+    world.json(&["decision", "approve", &task]);
+    let built = ["cargo.txt", "npm.txt", "python.txt"].map(|file| world.read(file));
+    assert_eq!(built, ["Hello, world!\n", "42\n", "42\n"], "{}", crate::log(&world, &task));
+    assert_eq!(world.sh("find ../home").stdout, home_before);
+    assert!(!world.has("node_modules") && !world.has(".venv"));
+}
+
+#[test]
+fn a_hidden_file_is_hidden_by_every_spelling_and_leaves_no_litter() {
+    let mut world = world();
+    world.write("a/b/.env", "CANARY\n");
+    world.write("a/.env.example", "EXAMPLE\n");
+    world.sh("ln -s a/b/.env soft && ln a/b/.env hard && ln -s repo ../linked && rm -r .git/hooks && ln -s ../a .git/hooks").ok();
+    world.repo = world.root.join("linked");
+    let script =
+        "cat a/b/.env ./a/../a/b//.env soft hard /proc/self/cwd/a/b/.env a/.env.example; mv a/b a/c; cat a/c/.env";
+    let before = world.sh("find . ../home").stdout;
+    assert_eq!(inside(&world, script).stdout, "EXAMPLE\n");
+    assert_eq!(world.sh("find . ../home").stdout, before);
+    assert_eq!(world.sh(script).stdout.matches("CANARY").count(), 6);
+}
+
+#[test]
+fn a_profile_limits_reads_and_writes() {
+    let world = world();
+    let spec = "spec: {fsProfiles: {docs: {read: ['./**', '!private/**'], modify: [docs/**]}}}";
+    world.write(
+        "../data/policies/docs.yaml",
+        &format!("schemaVersion: 2\nkind: Policy\nmetadata: {{name: docs}}\n{spec}"),
+    );
+    world.commit("docs/a.md", "a\n");
+    world.commit("private/b.md", "CANARY\n");
+    let script = "cat private/b.md; echo x > docs/new.md; echo x > README.md; echo x > top.md; exit 7";
+    lacks(&world.reeve(&["sandbox", "--profile", "docs", "--", "sh", "-c", script]).exits(7).stdout, "CANARY");
+    assert_eq!(world.git("status --porcelain"), "?? docs/new.md");
+    has(&inside(&world, script).stdout, "CANARY");
+    assert!(world.has("top.md"));
+
+    assert_eq!(world.json(&["policy", "check", "--profile", "docs", "modify", "docs/x"])["allowed"], true);
+    for (operation, path) in
+        [("modify", "README.md"), ("read", "private/b.md"), ("read", "docs/../.env"), ("read", "/etc/passwd")]
+    {
+        assert_eq!(world.exits(3, &["policy", "check", "--profile", "docs", operation, path])["allowed"], false);
+    }
+}
+
+#[test]
+fn a_change_outside_the_profile_is_dropped_and_blocks_the_task() {
+    let world = world_with(
+        "echo ok > fine.txt; mkdir .reeve; echo x > .reeve/config.toml; echo x > new.env; ln -s /etc/passwd link",
+    );
+    let receipt = world.exits(3, &["run", "fix it"]);
+    assert_eq!((text(&receipt["status"]), text(&receipt["task_status"])), ("denied", "blocked"));
+    assert_eq!(receipt["changed_files"], json!(["fine.txt"]));
+    let denied: Vec<_> = receipt["denials"].as_array().unwrap().iter().map(|denial| text(&denial["subject"])).collect();
+    assert_eq!(denied, [".reeve/config.toml", "link", "new.env"]);
+}
+
+#[test]
+fn without_a_sandbox_the_run_is_refused_and_doctor_gives_the_fix() {
+    let world = world_with("touch made");
+    let crippled = |args: &str| {
+        let reeve = world.binary.display();
+        world
+            .sh(&format!("unshare -Ur sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; exec {reeve} --json {args}'"))
+    };
+    let receipt = crippled("run fix").exits(3).json();
+    assert_eq!((text(&receipt["status"]), text(&receipt["enforcement"]["sandbox"])), ("refused", "none"));
+    has(&crippled("doctor").exits(1).stdout, "sysctl -w user.max_user_namespaces");
+    assert_eq!(world.json(&["task", "resume", text(&receipt["task_id"])])["changed_files"], json!(["made"]));
+}
+
+#[test]
+fn nothing_inside_has_a_capability_or_a_namespace_of_its_own() {
+    let world = world();
+    let script = "grep -E '^(CapEff|NoNewPrivs|Seccomp):' /proc/self/status; unshare -U true";
+    assert_eq!(inside(&world, script).exits(1).stdout, "CapEff:\t0000000000000000\nNoNewPrivs:\t1\nSeccomp:\t2\n");
+    world.sh(script).ok();
+}
+
+#[test]
+fn a_cli_installed_under_home_is_found_without_the_rest_of_home() {
+    let mut world = world();
+    let result = r#"{"type":"result","subtype":"success","is_error":false,"result":"Done."}"#;
+    world.write("../home/.npm-global/lib/node_modules/helper/index.js", &format!("module.exports = '{result}'"));
+    let program = "#!/usr/bin/env node\nconst fs = require('fs'); fs.readFileSync(0);
+        fs.writeFileSync('seen', fs.readdirSync(__dirname + '/../../../..').join()); console.log(require('helper'))";
+    world.write("../home/.npm-global/lib/node_modules/cli/main.js", program);
+    world.sh("cd ../home/.npm-global && mkdir bin && chmod +x lib/*/cli/main.js && ln -s ../lib/node_modules/cli/main.js bin/claude").ok();
+    world.write("../data/config.toml", "[runtime]\nprovider = 'claude'\n");
+    let path = format!("{}/.npm-global/bin:{}", world.home.display(), world.env["PATH"].display());
+    world.env.insert("PATH", path.into());
+    world.json(&["decision", "approve", &run(&world, &[])]);
+    assert_eq!(world.read("seen"), ".npm-global");
+}

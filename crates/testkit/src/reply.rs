@@ -1,0 +1,105 @@
+//! One scripted answer, in words that fit every provider.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+/// What a call is billed for. No count includes another, except that output includes reasoning.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Tokens {
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    pub cache_write_1h: u64,
+    pub output: u64,
+    pub reasoning: u64,
+}
+
+impl Tokens {
+    pub fn plain(input: u64, output: u64) -> Self {
+        Self { input, output, ..Self::default() }
+    }
+
+    pub fn all_input(self) -> u64 {
+        self.input + self.cache_read + self.cache_write + self.cache_write_1h
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Act {
+    Say(String),
+    /// A call of whichever shell tool the CLI has.
+    Shell(String),
+    Call(String, Value),
+    Fail(u16, String),
+}
+
+#[derive(Debug, Clone)]
+pub struct Reply {
+    pub(crate) act: Act,
+    /// Unless set, the input is a token for every four bytes of the request.
+    pub(crate) tokens: Option<Tokens>,
+    pub(crate) output: u64,
+    pub(crate) delay: Duration,
+    pub(crate) gap: Duration,
+    pub(crate) padding: usize,
+    pub(crate) cut: bool,
+    pub(crate) keeps_limit: bool,
+}
+
+impl Reply {
+    fn new(act: Act) -> Self {
+        let (delay, gap) = (Duration::ZERO, Duration::ZERO);
+        Self { act, tokens: None, output: 20, delay, gap, padding: 0, cut: false, keeps_limit: true }
+    }
+
+    pub fn say(text: &str) -> Self {
+        Self::new(Act::Say(text.to_owned()))
+    }
+
+    pub fn shell(command: &str) -> Self {
+        Self::new(Act::Shell(command.to_owned()))
+    }
+
+    /// A call of the tool that the CLI knows as `name`.
+    pub fn call(name: &str, arguments: Value) -> Self {
+        Self::new(Act::Call(name.to_owned(), arguments))
+    }
+
+    pub fn fail(status: u16, message: &str) -> Self {
+        Self::new(Act::Fail(status, message.to_owned()))
+    }
+
+    pub fn tokens(self, tokens: Tokens) -> Self {
+        Self { tokens: Some(tokens), ..self }
+    }
+
+    /// Takes this many output tokens, or stops at the request's limit.
+    pub fn output(self, output: u64) -> Self {
+        Self { output, ..self }
+    }
+
+    /// Bills all its output, whatever limit the request sets.
+    pub fn ignoring_limit(self) -> Self {
+        Self { keeps_limit: false, ..self }
+    }
+
+    pub fn after(self, delay: Duration) -> Self {
+        Self { delay, ..self }
+    }
+
+    /// Waits before each event but the first.
+    pub fn dripping(self, gap: Duration) -> Self {
+        Self { gap, ..self }
+    }
+
+    /// Sends this many further events of a kilobyte each, which say nothing.
+    pub fn padded(self, padding: usize) -> Self {
+        Self { padding, ..self }
+    }
+
+    /// Breaks the connection before the events that close the answer.
+    pub fn cut(self) -> Self {
+        Self { cut: true, ..self }
+    }
+}
