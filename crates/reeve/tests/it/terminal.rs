@@ -56,7 +56,31 @@ fn in_a_pipe_the_card_is_all_there_is() {
     let ran = world.reeve(&["run", "fix the readme", "--check", "true"]).ok();
     assert_eq!(ran.stderr, "");
     insta::with_settings!({ filters => vec![(r"\b[0-9a-z]{12}\b", "ID"), (r"\d+s\n", "1s\n"), (r"index \S+", "index ..")] }, {
-        insta::assert_snapshot!(ran.stdout, @"");
+        insta::assert_snapshot!(ran.stdout, @r#"
+        diff --git a/README.md b/README.md
+        index .. 100644
+        --- a/README.md
+        +++ b/README.md
+        @@ -1,3 +1,3 @@
+         one
+        -two
+        +2
+         three
+
+        fix the readme (approval ID, pending)
+          task    ID
+          agent   engineering-agent code_remediation, on claude claude-sonnet-5-5 (auth: api_key)
+          reason  It was needed.
+          files   README.md
+          check   passed: true
+          cost    $0.00 of a $5.00 soft cap; 0 requests, 0 tokens, 1s
+
+        Next:
+          reeve decision approve ID        land it
+          reeve decision revise ID "NOTE"  ask for changes
+          reeve decision reject ID         cancel the task
+          reeve task checkout ID           try it in a new folder
+        "#);
     });
 }
 
