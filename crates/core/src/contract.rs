@@ -1,10 +1,14 @@
 //! What an artifact must have. A miss earns one repair turn, and is then flagged on the card.
 
 /// What a diff lacks: it needs a change and a stated reason.
-pub fn diff_misses(changed: bool, answer: &str) -> Vec<String> {
+pub fn diff_misses(patch: &[u8], answer: &str) -> Vec<String> {
     let mut misses = Vec::new();
-    if !changed {
+    if patch.is_empty() {
         misses.push("no file was changed".to_owned());
+    }
+    let adds = |marker: &[u8]| patch.split(|byte| *byte == b'\n').any(|line| line.starts_with(marker));
+    if adds(b"+<<<<<<< ") && adds(b"+>>>>>>> ") {
+        misses.push("the change has conflict markers in it".to_owned());
     }
     if answer.trim().is_empty() {
         misses.push("no reason was given for the change".to_owned());
@@ -60,7 +64,8 @@ mod tests {
 
     #[test]
     fn a_diff_needs_a_change_and_a_reason() {
-        assert!(diff_misses(true, "because").is_empty());
-        assert_eq!(diff_misses(false, " ").len(), 2);
+        assert!(diff_misses(b"+a\n-<<<<<<< b\n", "because").is_empty());
+        assert_eq!(diff_misses(b"", " ").len(), 2);
+        assert_eq!(diff_misses(b"+<<<<<<< a\n+=======\n+>>>>>>> b\n", "because").len(), 1);
     }
 }

@@ -44,6 +44,8 @@ pub struct Task {
     pub target_branch: Option<String>,
     /// The commit that was checked out then. It stands in for a branch that is missing.
     pub origin: Option<String>,
+    /// The folder that the task was made in, if that is below the root.
+    pub folder: Option<String>,
     pub options: RunOptions,
     /// What reviewers asked for, oldest first.
     pub notes: Vec<String>,
@@ -165,6 +167,7 @@ mod tests {
             routing: String::new(),
             target_branch: None,
             origin: None,
+            folder: None,
             options: RunOptions::default(),
             notes: vec![],
             run_id: None,

@@ -18,9 +18,9 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 
 /// The first line that has text, without control characters, cut to `max` characters.
 pub fn headline(text: &str, max: usize) -> String {
-    let line = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-    let words: Vec<&str> =
-        line.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).collect();
+    let is_gap = |c: char| c.is_whitespace() || c.is_control();
+    let line = text.lines().find(|line| !line.chars().all(is_gap)).unwrap_or_default();
+    let words: Vec<&str> = line.split(is_gap).filter(|word| !word.is_empty()).collect();
     let line = words.join(" ");
     if line.chars().count() <= max {
         return line;
@@ -72,7 +72,7 @@ mod tests {
 
     #[test]
     fn a_headline_is_one_clean_line() {
-        assert_eq!(headline("\n \n fix\tthe \x1b date\r\nmore", 40), "fix the date");
+        assert_eq!(headline("\n \x07\n fix\tthe \x1b date\r\nmore", 40), "fix the date");
         assert_eq!(headline("ééééééé", 4), "ééé…");
     }
 

@@ -48,6 +48,7 @@ impl Engine {
             )
             .hint("make a first commit: `git add -A && git commit --allow-empty -m init`"));
         }
+        let below_root = self.folder.strip_prefix(self.root()).ok().map(|folder| folder.display().to_string());
         Ok(Task {
             id: new_id()?,
             title: headline(&new.text, TITLE_CHARS),
@@ -59,6 +60,7 @@ impl Engine {
             routing,
             target_branch,
             origin,
+            folder: below_root.filter(|folder| !folder.is_empty()),
             options: new.options,
             notes: Vec::new(),
             run_id: None,

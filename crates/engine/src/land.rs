@@ -86,10 +86,10 @@ impl Landing<'_> {
         if tree == repository.tree_of(&parent).await? && target.is_some() {
             return Ok(Some(Landed { branch, commit: parent }));
         }
-        let commit = repository.commit(&tree, &parent, &self.message()).await?;
         if tree != repository.tree_of(&self.change.result).await? && !self.skip_check {
-            self.check_again(&commit, &branch).await?;
+            self.check_again(&repository.private_commit(&tree, Some(&parent), &task.title).await?, &branch).await?;
         }
+        let commit = repository.commit(&repository.filtered(&parent, &tree).await?, &parent, &self.message()).await?;
         repository.keep(&mark, &commit).await?;
         let obstacle = match target {
             Some(_) => repository.advance(&branch, &parent, &commit).await?,
@@ -151,7 +151,8 @@ impl Landing<'_> {
             format!("applied to {branch} as it is now, the change fails `{command}`: {}", headline(last_line, 200));
         let ways =
             "have the agent mend it with `reeve task resume ID`, or run `reeve decision approve ID --skip-check`";
-        Err(self.conflict(message, ways))
+        let dirty = "if it needs your uncommitted edits, commit them and approve again; `--skip-check` lands it anyway";
+        Err(self.conflict(message, if self.change.dirty_base { dirty } else { ways }))
     }
 
     fn overlap(&self, paths: &[String]) -> Problem {

@@ -1,6 +1,8 @@
 //! One attempt at a task: claim it, do the work, and close it with a receipt.
 
 mod close;
+mod diff;
+mod document;
 mod journal;
 mod meter;
 mod prompt;
@@ -85,8 +87,17 @@ impl Engine {
 
         let (supervision, steps) = self.supervision(dispatch.timeout, watcher);
         let recording = journal.keep(&task.agent, steps, supervision.cancel.clone(), watcher);
-        let work =
-            Work { engine: self, task: &task, dispatch: &dispatch, watcher, supervision, receipt, product: None };
+        let guides = prompt::guides(self.root(), &dispatch.profile);
+        let work = Work {
+            engine: self,
+            task: &task,
+            dispatch: &dispatch,
+            watcher,
+            supervision,
+            receipt,
+            product: None,
+            guides,
+        };
         let ((mut receipt, product), denials) = tokio::join!(work.carry_out(), recording);
         match denials {
             Ok(denials) => receipt.denials = denials,

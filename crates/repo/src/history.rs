@@ -60,6 +60,11 @@ impl Repository {
         let (head, boundary) = if hidden.is_empty() {
             (commit.to_owned(), self.boundary(commit, profile).await?)
         } else {
+            let names: Vec<String> = hidden.iter().map(|path| git::text(path)).collect();
+            warnings.push(format!(
+                "the agent sees no history, because it holds what the profile hides: {}",
+                some_of(&names)
+            ));
             let index = ScratchIndex::of(self, commit).await?;
             index.update(&["--force-remove", "--stdin"], hidden).await?;
             (self.private_commit(&index.tree().await?, None, "The files that this profile shows").await?, Vec::new())

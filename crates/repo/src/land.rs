@@ -1,5 +1,7 @@
 //! Moves a branch to an approved commit, or changes nothing.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use reeve_core::problem::{Code, Problem};
@@ -37,6 +39,29 @@ impl Repository {
             commit = commit.by_reeve();
         }
         commit.line().await
+    }
+
+    /// `tree`, with the files that differ from `parent` stored as `git add` would store them. No
+    /// filter runs in the agent's checkout, and git-crypt or LFS must not be passed by.
+    pub async fn filtered(&self, parent: &str, tree: &str) -> Result<String> {
+        let mut entries = self.entries(parent, tree).await?;
+        entries.retain(|entry| entry.mode.starts_with("100"));
+        let paths = git::terminated(entries.iter().map(|entry| &entry.path));
+        let answers = self.git(&["check-attr", "-z", "--stdin", "filter"]).input(paths).bytes().await?;
+        let mut filters = answers.split(|byte| *byte == 0).skip(2).step_by(3);
+        entries.retain(|_| filters.next().is_some_and(|filter| !matches!(filter, b"unspecified" | b"unset")));
+        if entries.is_empty() {
+            return Ok(tree.to_owned());
+        }
+        // A file that was only moved is in its stored form already.
+        let stored = self.entries(tree, parent).await?;
+        entries.retain(|entry| stored.iter().all(|old| old.object != entry.object));
+        for entry in &mut entries {
+            let content = self.git(&["cat-file", "blob", &entry.object]).bytes().await?;
+            let storing = self.git(&["hash-object", "-w", "--stdin", "--path"]).arg(OsStr::from_bytes(&entry.path));
+            entry.object = storing.input(content).line().await?;
+        }
+        self.apply(tree, &entries).await
     }
 
     /// Whether `commit` is in the history of `tip`.

@@ -65,6 +65,12 @@ const PREFIX_PARTS: &[&str] = &[
 /// The parts of a version manager such as pyenv or rbenv.
 const MANAGER_PARTS: &[&str] = &["shims", "versions", "version", "bin", "libexec", "plugins", "pyenv.d", "rbenv.d"];
 
+/// Python imports `usercustomize` at start, except in a virtual environment.
+const PYTHON_HOOKS: &str = "/sandbox/python";
+const USER_CUSTOMIZE: &str = "import os, site, sys
+site.addsitedir('%s/python%d.%d/site-packages' % (os.environ.get('REEVE_USER_PACKAGES'), *sys.version_info[:2]))
+";
+
 /// The facts that discovery starts from.
 #[derive(Debug, Clone, Default)]
 pub struct Surroundings {
@@ -107,7 +113,19 @@ impl Host {
             host.show(&rustup_home);
             host.set_env("RUSTUP_HOME", rustup_home);
         }
+        host.show_user_packages();
         host
+    }
+
+    /// Shows what `pip install --user` installed. Python would look for it in the sandbox's own home.
+    fn show_user_packages(&mut self) {
+        let Some(lib) = self.surroundings.home.as_ref().map(|home| home.join(".local/lib")) else { return };
+        let versions = fs::read_dir(&lib).into_iter().flatten().flatten();
+        for packages in versions.map(|version| version.path().join("site-packages")).filter(|path| path.is_dir()) {
+            self.show(&packages);
+            self.set_env("REEVE_USER_PACKAGES", &lib);
+            self.set_env("PYTHONPATH", PYTHON_HOOKS);
+        }
     }
 
     /// Where `PATH` has `name`, outside the folders that an agent's work could reach.
@@ -174,6 +192,7 @@ impl Host {
             .file("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n")
             // Some agents run commands in a login shell, which must keep this PATH.
             .file("/etc/profile", "")
+            .file(format!("{PYTHON_HOOKS}/usercustomize.py"), USER_CUSTOMIZE)
             .envs([("HOME", HOME), ("USER", "agent"), ("LANG", "C.UTF-8"), ("TERM", "dumb"), ("TMPDIR", "/tmp")])
             .env("PATH", path)
             .env("SHELL", self.shell())

@@ -109,13 +109,18 @@ impl Engine {
             Product::Document(text) => {
                 (ArtifactKind::Document, format!("{}\n", text.trim_end()).into_bytes(), None, None)
             }
-            Product::Diff { collected: Collected { commits, paths, .. }, reason } => {
+            Product::Diff { collected: Collected { commits, paths, mixed, .. }, reason } => {
                 let repository = self.repository()?;
                 let hooks = repository.hooks_folder().await?;
                 let risky: Vec<&String> = paths.iter().filter(|path| runs_unasked(path, hooks.as_deref())).collect();
                 if !risky.is_empty() {
                     let files = some_of(&risky);
                     receipt.warnings.push(format!("once landed, git, an editor or CI may run what is in {files}"));
+                }
+                if !mixed.is_empty() {
+                    receipt
+                        .warnings
+                        .push(format!("the change includes what `setup` or `copy` put in {}", some_of(&mixed)));
                 }
                 receipt.changed_files = paths;
                 (ArtifactKind::Diff, repository.patch(&commits).await?, Some(reason), Some(commits))

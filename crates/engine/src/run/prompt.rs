@@ -10,7 +10,7 @@ use reeve_core::text::head;
 
 use crate::dispatch::Dispatch;
 
-const GUIDES: &[&str] = &["AGENTS.md", "CLAUDE.md"];
+const GUIDES: &[&str] = &["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
 const MAX_GUIDE_BYTES: usize = 64 << 10;
 
 /// What came before this turn.
@@ -21,26 +21,24 @@ pub struct Earlier {
     pub has_changes: bool,
     /// Files in which the earlier work conflicts with the branch.
     pub conflicts: Vec<String>,
+    /// What went wrong with the earlier work.
+    pub setbacks: Vec<String>,
     /// What the last answer lacked.
     pub misses: Vec<String>,
 }
 
-pub fn compose(task: &Task, dispatch: &Dispatch, root: &Path, earlier: &Earlier) -> String {
+pub fn compose(task: &Task, dispatch: &Dispatch, guides: &[String], earlier: &Earlier) -> String {
     let capability = &dispatch.capability;
     // It opens with a heading, because a CLI takes a leading `/` for a command of its own.
     let mut parts = vec![format!("# Role\n\n{} {}", dispatch.role, capability.activity.instruction)];
-    let mut guides = Vec::new();
-    for name in GUIDES {
-        if let Some(guide) = read_guide(root, name, &dispatch.profile).filter(|guide| !guides.contains(guide)) {
-            parts.push(format!("# This project's {name}\n\n{guide}"));
-            guides.push(guide);
-        }
-    }
+    parts.extend_from_slice(guides);
     parts.push(format!("# Task\n\n{}", task.description));
+    parts.extend(task.folder.iter().map(|folder| format!("This was asked in the folder `{folder}`.")));
     if earlier.has_changes {
         parts
             .push("# Earlier work\n\nThe files already hold your earlier work on this task. Go on from it.".to_owned());
     }
+    parts.extend_from_slice(&earlier.setbacks);
     if !earlier.conflicts.is_empty() {
         let files = earlier.conflicts.join(", ");
         parts.push(format!("The branch has moved since. Resolve the conflicts, and their markers, in: {files}."));
@@ -75,6 +73,23 @@ fn expectation(dispatch: &Dispatch) -> String {
             )
         }
     }
+}
+
+/// The sections of a prompt that hold the guides in `root`.
+pub fn guides(root: &Path, profile: &Profile) -> Vec<String> {
+    let (mut texts, mut sections) = (Vec::new(), Vec::new());
+    for name in GUIDES {
+        if let Some(text) = read_guide(root, name, profile).filter(|text| !texts.contains(text)) {
+            sections.push(format!("# This project's {name}\n\n{text}"));
+            texts.push(text);
+        }
+    }
+    if !sections.is_empty() {
+        sections.push(
+            "Read the files that these guides refer to, and any such guide in a folder that you work in.".to_owned(),
+        );
+    }
+    sections
 }
 
 /// A guide's text, unless it is a link to something that the agent may not read.

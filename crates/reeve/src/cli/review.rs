@@ -98,18 +98,19 @@ impl<'a> Sitting<'a> {
     }
 }
 
-/// A token that SIGINT, SIGTERM or SIGHUP cancels. A second Ctrl-C ends reeve at once.
+/// A token that SIGINT or SIGTERM cancels. A second Ctrl-C ends reeve at once. SIGHUP is left
+/// alone, so that `nohup` works.
 pub fn cancel_on_signal() -> Result<CancellationToken> {
     let listen = |kind| signal(kind).map_err(|error| Problem::new(Code::Io, format!("cannot catch signals: {error}")));
     let mut interrupt = listen(SignalKind::interrupt())?;
-    let (mut terminate, mut hang_up) = (listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
+    let mut terminate = listen(SignalKind::terminate())?;
     let cancel = CancellationToken::new();
     let trigger = cancel.clone();
     tokio::spawn(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
-            _ = hang_up.recv() => {}
+
         }
         trigger.cancel();
         interrupt.recv().await;

@@ -117,3 +117,32 @@ fn sixteen_tasks_at_once_leave_no_branch_and_all_land() {
     assert_eq!(world.git("ls-files | wc -l; git for-each-ref --format='%(refname)'"), "17\nrefs/heads/main");
     world.json(&["audit", "verify"]);
 }
+
+#[test]
+fn an_ignored_file_is_kept_if_the_agent_adds_it_by_force() {
+    let world = world_with("touch wanted.log litter.log; git add -f wanted.log");
+    world.commit(".gitignore", "*.log\n");
+    assert_eq!(world.json(&["run", "fix it"])["changed_files"], json!(["wanted.log"]));
+}
+
+#[test]
+fn a_file_that_both_set_up_and_the_agent_change_is_pointed_out() {
+    let world = world_with("echo agent >> README.md");
+    world.trust("config.toml", "setup = 'echo set-up >> README.md'");
+    has(&world.json(&["run", "fix it"])["warnings"].to_string(), "what `setup` or `copy` put in README.md");
+}
+
+#[test]
+fn the_agent_gets_its_own_branchs_guide_and_the_folder_that_was_asked_in() {
+    let mut world = world_with("touch made");
+    world.commit("AGENTS.md", "The guide of main.");
+    world.commit("web/file", "x");
+    world.repo = world.repo.join("web");
+    let task = text(&world.json(&["task", "add", "fix it"])["id"]).to_owned();
+    world.git("checkout -qb other");
+    world.commit("../AGENTS.md", "The other guide.");
+    world.git("branch -m main trunk");
+    has(&world.json(&["task", "start", &task])["warnings"].to_string(), "the branch main is gone");
+    ["The guide of main.", "in the folder `web`"].iter().for_each(|part| has(&log(&world, &task), part));
+    has(&world.reeve(&["decision", "approve", &task]).ok().stdout, &format!("git merge reeve/{task}"));
+}

@@ -226,3 +226,29 @@ fn an_empty_change_is_flagged_and_lands_nothing() {
     approve(&world, text(&receipt["task_id"]));
     assert_eq!(world.git("rev-list --count HEAD"), "1");
 }
+
+#[test]
+fn the_users_filters_apply_to_what_lands() {
+    let world = world_with("echo password > secrets/new; mv secrets/old secrets/moved");
+    world.git("config filter.crypt.clean 'tr a-z b-za' && git config filter.crypt.smudge 'tr b-za a-z'");
+    world.commit(".gitattributes", "secrets/** filter=crypt\n");
+    world.commit("secrets/old", "abc\n");
+    approve(&world, &run(&world, &[]));
+    assert_eq!(world.git("cat-file -p HEAD:secrets/new; git cat-file -p HEAD:secrets/moved"), "qbttxpse\nbcd");
+    assert_eq!([world.read("secrets/new"), world.git("status --porcelain")], ["password\n", ""]);
+}
+
+#[test]
+fn the_agent_is_told_what_went_wrong_and_markers_that_it_leaves_are_flagged() {
+    let mut world = world_with(EDIT);
+    let task = run(&world, &["--check", "echo too $((6 * 7)); false"]);
+    world.commit("README.md", "uno\ntwo\nthree\n");
+    refused(&world, &task, "merge_conflict");
+    world.agent("true");
+    assert_eq!(
+        world.json(&["task", "resume", &task])["contract_misses"],
+        json!(["the change has conflict markers in it"])
+    );
+    let told = crate::log(&world, &task);
+    ["It failed `echo", "too 42", "It could not land: the change conflicts"].iter().for_each(|part| has(&told, part));
+}

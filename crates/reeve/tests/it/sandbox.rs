@@ -233,3 +233,10 @@ fn a_cli_installed_under_home_is_found_without_the_rest_of_home() {
     world.json(&["decision", "approve", &run(&world, &[])]);
     assert_eq!(world.read("seen"), ".npm-global");
 }
+
+#[test]
+fn python_finds_the_users_own_packages() {
+    let world = world();
+    world.sh("site=$(python3 -m site --user-site); mkdir -p $site && echo 'print(42)' > $site/mine.py").ok();
+    assert_eq!(inside(&world, "python3 -c 'import mine'").ok().stdout, "42\n");
+}

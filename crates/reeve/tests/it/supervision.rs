@@ -155,3 +155,14 @@ fn a_forbidden_call_ends_the_run_unless_the_activity_says_otherwise() {
     assert_eq!(world.json(&["run", "write", "--capability", "lenient"])["denials"][0]["subject"], "proc.spawn");
     assert_eq!(world.events().iter().filter(|kind| *kind == "tool.denied").count(), 2);
 }
+
+#[test]
+fn under_nohup_a_run_outlasts_its_terminal() {
+    let world = world_with("touch started; until [ -e go ]; do sleep 0.1; done");
+    let script = format!(
+        "nohup {} --json run fix & until work=$(dirname ../data/*/*/tasks/*/bench/work/started) && [ -d \"$work\" ] && [ -e $work/started ]; \
+         do sleep 0.1; done; kill -HUP $!; sleep 0.3; touch $work/go; wait $!",
+        world.binary.display()
+    );
+    assert_eq!(world.sh(&script).ok().json()["status"], "succeeded");
+}

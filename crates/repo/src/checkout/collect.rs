@@ -3,6 +3,7 @@
 //! The files are read by git in a sandbox. Only file contents cross over: the trees and the commit
 //! are built again on the host, and the gate judges those.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -28,6 +29,8 @@ struct Baseline {
     base: Base,
     /// The commit that was checked out: `base`, with the work of earlier runs.
     start: String,
+    /// The files as they were checked out.
+    fresh: String,
     /// The files as set-up left them. What set-up changed is no part of the agent's change.
     prepared: String,
 }
@@ -39,12 +42,15 @@ pub struct Collected {
     pub paths: Vec<String>,
     /// What the profile forbade. The commits are without it.
     pub refused: Vec<Denial>,
+    /// The paths whose change is partly the work of set-up.
+    pub mixed: Vec<String>,
 }
 
 impl Checkout {
     /// Notes how the files stand before the agent starts.
     pub async fn mark_baseline(&self, host: &Host, base: Base, start: String) -> Result<()> {
-        let baseline = Baseline { base, start, prepared: self.snapshot(host).await? };
+        let fresh = self.write_tree(host).await?;
+        let baseline = Baseline { base, start, fresh, prepared: self.snapshot(host).await? };
         let (draft, file) = (self.folder.join("baseline.new"), self.folder.join("baseline.json"));
         write(&draft, &serde_json::to_vec(&baseline).map_err(|error| Problem::io("write", &file, error))?)?;
         std::fs::rename(draft, &file).map_err(|error| Problem::io("write", &file, error))
@@ -58,7 +64,7 @@ impl Checkout {
     pub async fn collect(&self, host: &Host, repository: &Repository, profile: &Profile) -> Result<Collected> {
         let file = self.folder.join("baseline.json");
         let read = || -> std::io::Result<Baseline> { Ok(serde_json::from_slice(&std::fs::read(&file)?)?) };
-        let Baseline { base, start, prepared } = read().map_err(|error| Problem::io("read", &file, error))?;
+        let Baseline { base, start, fresh, prepared } = read().map_err(|error| Problem::io("read", &file, error))?;
 
         let now = self.snapshot(host).await?;
         let entries = Entry::parse(&self.git_inside(host, &[RAW_DIFF, &[&prepared, &now]].concat(), &[]).await?);
@@ -67,6 +73,15 @@ impl Checkout {
         if !wanted.is_empty() {
             let pack = self.git_inside(host, &["pack-objects", "--stdout", "--quiet"], wanted.as_bytes()).await?;
             repository.git(&["unpack-objects", "--strict", "-q"]).input(pack).bytes().await?;
+        }
+
+        let mut mixed = Vec::new();
+        if fresh != prepared {
+            let set_up = Entry::parse(&self.git_inside(host, &[RAW_DIFF, &[&fresh, &prepared]].concat(), &[]).await?);
+            let set_up: HashSet<Vec<u8>> = set_up.into_iter().map(|entry| entry.path).collect();
+            mixed.extend(
+                entries.iter().filter(|entry| set_up.contains(&entry.path)).map(|entry| git::text(&entry.path)),
+            );
         }
 
         let mut tree = repository.apply(&start, &entries).await?;
@@ -84,7 +99,8 @@ impl Checkout {
         }
         let result = repository.private_commit(&tree, Some(&base.commit), "Work on this task so far").await?;
         let paths = repository.changed_paths(&base.commit, &result).await?;
-        Ok(Collected { commits: Commits { base: base.commit, result, dirty_base: base.dirty }, paths, refused })
+        mixed.retain(|path| paths.contains(path));
+        Ok(Collected { commits: Commits { base: base.commit, result, dirty_base: base.dirty }, paths, refused, mixed })
     }
 
     /// The tree of the files as they are, whatever the agent committed, staged or configured.
@@ -100,6 +116,16 @@ impl Checkout {
             capture("rm", self.plan(host).args(["rm", "-r", "-f", "--"]).args(nested), &[]).await?;
         }
         self.git_inside(host, &["add", "--all"], &[]).await?;
+        // An ignored file counts if the agent added it by force. The agent may have wrecked its index.
+        let listing = self.git_plan(host).env("GIT_INDEX_FILE", format!("{WORK}/.git/index"));
+        let listing = listing.args(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
+        if let Some(forced) = capture("ls-files", listing, &[]).await.ok().filter(|forced| !forced.is_empty()) {
+            let _ = self.git_inside(host, &["update-index", "--add", "--remove", "-z", "--stdin"], &forced).await;
+        }
+        self.write_tree(host).await
+    }
+
+    async fn write_tree(&self, host: &Host) -> Result<String> {
         Ok(git::text(&self.git_inside(host, &["write-tree"], &[]).await?).trim().to_owned())
     }
 
@@ -107,9 +133,13 @@ impl Checkout {
         host.plan().share(&self.work(), WORK, true).share(&self.git(), GIT_INSIDE, true).cwd(WORK)
     }
 
-    async fn git_inside(&self, host: &Host, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+    fn git_plan(&self, host: &Host) -> Plan {
         let plan = self.plan(host).envs([("GIT_DIR", GIT_INSIDE), ("GIT_WORK_TREE", WORK), ("LC_ALL", "C")]);
-        capture(args[0], plan.args(["git", "-c", "core.fsmonitor=false"]).args(args), input).await
+        plan.args(["git", "-c", "core.fsmonitor=false"])
+    }
+
+    async fn git_inside(&self, host: &Host, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        capture(args[0], self.git_plan(host).args(args), input).await
     }
 }
 

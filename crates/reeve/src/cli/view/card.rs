@@ -79,7 +79,14 @@ pub fn outcome(Decided { task, .. }: &Decided) -> String {
     match (&task.landed, task.status) {
         (Some(landed), _) => {
             let commit = landed.commit.get(..10).unwrap_or(&landed.commit);
-            format!("{} {commit} on {}: {}", style("Landed").green().bold(), clean(&landed.branch), clean(&task.title))
+            let (branch, title) = (clean(&landed.branch), clean(&task.title));
+            let is_own = task.target_branch.as_ref() != Some(&landed.branch);
+            let merge = if is_own {
+                format!("That is a new branch. Take it in with `git merge {branch}`.")
+            } else {
+                String::new()
+            };
+            format!("{} {commit} on {branch}: {title}\n{merge}", style("Landed").green().bold())
         }
         (None, TaskStatus::Done) => {
             let save = [(format!("artifact save {id}"), "write it to a file")];

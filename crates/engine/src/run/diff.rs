@@ -1,0 +1,102 @@
+//! A run that makes a diff: the agent works in a checkout, and what it changed is gated and checked.
+
+use reeve_core::contract::diff_misses;
+use reeve_core::decision::{Decision, DecisionKind};
+use reeve_core::problem::{Code, Problem};
+use reeve_core::receipt::Receipt;
+use reeve_core::text::some_of;
+use reeve_core::transcript::Step;
+use reeve_repo::{Base, Collected, Repository};
+use reeve_runtime::Supervision;
+use reeve_sandbox::Host;
+use reeve_store::Filter;
+
+use super::Product;
+use super::prompt::Earlier;
+use super::work::Work;
+use crate::{Progress, Result};
+
+impl Work<'_> {
+    pub(super) async fn make_diff(&mut self, host: &Host) -> Result<()> {
+        let (repository, supervision) = (self.engine.repository()?, self.supervision.clone());
+        let bench = self.bench("bench", repository, host, &supervision);
+        let base = self.base(repository).await?;
+        let (start, mut earlier) = self.earlier_work(repository, &base).await?;
+        self.engine.keep_commit(&self.receipt, &start).await?;
+        self.lay_out(&bench, &start).await?;
+        bench.set_up().await?;
+        bench.checkout().mark_baseline(host, base, start).await?;
+
+        let mut result = String::new();
+        for _attempt_then_repair in 0..2 {
+            let answer = self.turn(bench.agent_plan()?, &earlier).await;
+            // Whatever ended the turn, what the agent did is kept.
+            self.watcher.tell(Progress::Phase("collecting the change".to_owned()));
+            let collected = self.engine.collect(&self.receipt, host, &self.dispatch.profile).await?;
+            let reason = answer.clone().ok().filter(|answer| !answer.trim().is_empty()).unwrap_or(earlier.answer);
+            let misses = diff_misses(&repository.patch(&collected.commits).await?, &reason);
+            result.clone_from(&collected.commits.result);
+            earlier = Earlier { answer: reason.clone(), has_changes: !collected.paths.is_empty(), misses, ..earlier };
+            let gated = self.gate(&collected).await;
+            if answer.is_ok() || earlier.has_changes {
+                self.product = Some(Product::Diff { collected, reason });
+            }
+            answer.and(gated)?;
+            self.receipt.contract_misses.clone_from(&earlier.misses);
+            if earlier.misses.is_empty() {
+                break;
+            }
+        }
+
+        if let Some(command) = &self.dispatch.check {
+            // The check has its own time: a slow agent must not make it fail.
+            let deadline = tokio::time::Instant::now() + self.dispatch.timeout;
+            let supervision = Supervision { deadline, ..supervision.clone() };
+            let bench = self.bench("check", repository, host, &supervision);
+            self.receipt.check = Some(bench.check(&result, command).await?);
+        }
+        Ok(())
+    }
+
+    /// The commit to check out: `base`, with what earlier runs of the task did.
+    async fn earlier_work(&self, repository: &Repository, base: &Base) -> Result<(String, Earlier)> {
+        let artifact = match &self.task.artifact_id {
+            Some(id) => Some(self.engine.artifact(id.as_str()).await?.0),
+            None => None,
+        };
+        let Some((commits, artifact)) = artifact.and_then(|artifact| Some((artifact.commits.clone()?, artifact)))
+        else {
+            return Ok((base.commit.clone(), Earlier::default()));
+        };
+        let replay = repository.replay(&commits, &base.commit).await?;
+        let has_changes = replay.tree != repository.tree_of(&base.commit).await?;
+        let start = repository.private_commit(&replay.tree, Some(&base.commit), "Earlier work on this task").await?;
+
+        let mut tx = self.engine.read().await?;
+        let check = tx.get::<Receipt>(artifact.run_id.as_str()).await?.check.filter(|check| !check.passed);
+        let check = check.map(|check| format!("It failed `{}`:\n\n{}", check.command, check.output));
+        let decisions: Vec<Decision> = tx.all(Filter { task: Some(&self.task.id), status: None }).await?;
+        let unlanded =
+            decisions.iter().find(|one| one.kind == DecisionKind::MergeConflict && one.run_id == artifact.run_id);
+        let unlanded = unlanded.map(|conflict| format!("It could not land: {}.", conflict.summary));
+        let earlier = Earlier {
+            answer: artifact.reason.unwrap_or_default(),
+            has_changes,
+            conflicts: replay.conflicts,
+            setbacks: check.into_iter().chain(unlanded).collect(),
+            misses: Vec::new(),
+        };
+        Ok((start, earlier))
+    }
+
+    /// Records what the profile refused, which ends the run.
+    async fn gate(&self, collected: &Collected) -> Result<()> {
+        let Some(first) = collected.refused.first() else { return Ok(()) };
+        for denial in &collected.refused {
+            self.supervision.tell(Step::Denied(denial.clone())).await;
+        }
+        let paths: Vec<&str> = collected.refused.iter().map(|denial| denial.subject.as_str()).collect();
+        let message = format!("the agent changed {}, which is not allowed: {}", some_of(&paths), first.reason);
+        Err(Problem::new(Code::ProfileViolation, message).hint("those changes were dropped, and the rest is kept"))
+    }
+}

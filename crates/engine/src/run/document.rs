@@ -1,0 +1,57 @@
+//! A run that writes a document. The agent may read the workspace, and its answer is the artifact.
+
+use reeve_core::contract::document_misses;
+use reeve_runtime::facts;
+use reeve_sandbox::{HOME, Host, Plan, Tree, TreeKind, WORK};
+
+use super::Product;
+use super::prompt::Earlier;
+use super::work::Work;
+use crate::Result;
+
+impl Work<'_> {
+    pub(super) async fn write_document(&mut self, host: &Host) -> Result<()> {
+        let plan = self.reading_room(host).await?;
+        let sections = &self.dispatch.capability.sections;
+        let mut earlier = Earlier::default();
+        if let Some(id) = &self.task.artifact_id {
+            earlier.answer = String::from_utf8_lossy(&self.engine.artifact(id.as_str()).await?.1).into_owned();
+        }
+        for _attempt_then_repair in 0..2 {
+            let answer = self.turn(plan.clone(), &earlier).await?;
+            let misses = document_misses(sections, &answer);
+            // A repair that makes things worse is dropped.
+            let worse = answer.trim().is_empty() || misses.len() > self.receipt.contract_misses.len();
+            if self.product.is_none() || !worse {
+                self.product = Some(Product::Document(answer.clone()));
+                self.receipt.contract_misses.clone_from(&misses);
+            }
+            if misses.is_empty() {
+                break;
+            }
+            earlier = Earlier { answer, misses, ..earlier };
+        }
+        Ok(())
+    }
+
+    /// A sandbox with the workspace's files in it, if the agent has a tool to read them with.
+    async fn reading_room(&mut self, host: &Host) -> Result<Plan> {
+        let (engine, dispatch, supervision) = (self.engine, self.dispatch, self.supervision.clone());
+        let has_tools = dispatch.capability.activity.tools.tools().next().is_some()
+            && !facts(self.receipt.provider).tools.is_empty();
+        match engine.repository.as_ref().filter(|_| self.task.origin.is_some()) {
+            _ if !has_tools => Ok(host.plan().scratch(HOME).scratch(WORK).cwd(WORK)),
+            Some(repository) => {
+                let bench = self.bench("bench", repository, host, &supervision);
+                let base = self.base(repository).await?;
+                self.lay_out(&bench, &base.commit).await?;
+                bench.agent_plan()
+            }
+            None => {
+                let profile = &dispatch.profile;
+                let folder = Tree { source: engine.root(), at: WORK.as_ref(), profile, kind: TreeKind::Live };
+                host.plan().scratch(HOME).tree(folder)
+            }
+        }
+    }
+}
