@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 pub use self::activity::Activity;
-pub use self::agent::{Agent, Capability, Estimate};
+pub use self::agent::{Agent, Capability, Tokens};
 pub use self::policy::{Policies, Policy};
 use crate::problem::{Code, Problem};
 use crate::text::suggest_key;

@@ -42,7 +42,8 @@ pub struct Event {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stored {
     pub seq: i64,
-    /// A copy of the event's own, for look-ups.
+    /// A copy of the event's own, for look-ups, as is `run_id`.
+    pub kind: String,
     pub run_id: Option<String>,
     pub body: String,
     pub hash: String,
@@ -79,6 +80,7 @@ impl Head {
         let event: Event = serde_json::from_str(&stored.body).map_err(|_| Break::Altered(seq))?;
         let intact = link(&self.hash, &stored.body) == stored.hash
             && event.seq == seq
+            && event.kind == stored.kind
             && event.workspace_id == *workspace
             && event.run_id.as_ref().map(RunId::as_str) == stored.run_id.as_deref();
         if !intact {

@@ -14,6 +14,8 @@ named_enum! {
         Blocker = "blocker",
         /// An approved diff could not land.
         MergeConflict = "merge_conflict",
+        /// A run took a cap past its limit. A verdict acknowledges it, and leaves the task alone.
+        BudgetBreach = "budget_breach",
     }
 }
 

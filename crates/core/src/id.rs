@@ -66,3 +66,7 @@ id! {
     /// One billable request to a model.
     RequestId
 }
+id! {
+    /// An autonomous session.
+    SessionId
+}

@@ -40,6 +40,12 @@ impl Usd {
         self.0 as f64 / 1e6
     }
 
+    /// What `tokens` cost at this rate for a million, rounded up.
+    pub fn for_tokens(self, tokens: u64) -> Self {
+        let micros = (u128::from(self.0) * u128::from(tokens)).div_ceil(1_000_000);
+        Self(micros.try_into().unwrap_or(u64::MAX))
+    }
+
     pub fn saturating_sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::id::{ArtifactId, DecisionId, RunId, TaskId};
+use crate::budget::EstimateBasis;
+use crate::id::{ArtifactId, DecisionId, RunId, SessionId, TaskId};
 use crate::money::{Charge, Usage, Usd};
 use crate::problem::{Code, Problem};
 use crate::provider::{Auth, Backend, Provider};
@@ -24,9 +25,11 @@ named_enum! {
 }
 
 impl RunStatus {
-    /// The status of a run that `code` ended.
-    pub fn ended_by(code: Code) -> Self {
+    /// The status of a run that `code` ended, after so many requests.
+    pub fn ended_by(code: Code, requests: u32) -> Self {
         match code {
+            // The CLI switched to such a model in mid-run.
+            Code::UnpricedModel if requests > 0 => Self::CapReached,
             Code::SandboxUnavailable | Code::UnpricedModel | Code::OverBudget => Self::Refused,
             Code::CapReached => Self::CapReached,
             Code::ToolDenied | Code::ProfileViolation => Self::Denied,
@@ -73,8 +76,12 @@ named_enum! {
 }
 
 named_enum! {
+    #[derive(Default)]
     pub enum CapKind as "kind of cap" {
-        /// A stop signal: the request that crosses the cap is the last.
+        /// A ceiling: no request is sent whose worst case would cross a cap.
+        #[default]
+        Hard = "hard",
+        /// A stop signal: a run that has started goes to its end, and no more start.
         Soft = "soft",
     }
 }
@@ -123,6 +130,7 @@ pub struct Receipt {
     pub task_id: TaskId,
     /// What this run made of the task.
     pub task_status: TaskStatus,
+    pub session_id: Option<SessionId>,
     pub agent: String,
     pub capability: String,
     pub provider: Provider,
@@ -137,7 +145,11 @@ pub struct Receipt {
     pub cost_usd: Usd,
     pub cost_basis: CostBasis,
     pub estimate_usd: Usd,
+    pub estimate_basis: EstimateBasis,
     pub max_cost_usd: Usd,
+    pub max_tokens: Option<u64>,
+    /// The `budget_breach` decision, if the run took a cap past its limit.
+    pub breach_id: Option<DecisionId>,
     pub changed_files: Vec<String>,
     pub check: Option<Check>,
     /// What the artifact still lacked after the repair turn.

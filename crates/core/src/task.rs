@@ -7,7 +7,7 @@ use crate::id::{ArtifactId, RunId, TaskId};
 use crate::money::Usd;
 use crate::problem::{Code, Problem};
 use crate::provider::{BackendChoice, Provider};
-use crate::receipt::RunStatus;
+use crate::receipt::{CapKind, RunStatus};
 
 /// The longest text that a task or a note may have.
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -28,9 +28,29 @@ named_enum! {
     }
 }
 
+impl TaskStatus {
+    pub fn is_over(self) -> bool {
+        matches!(self, Self::Done | Self::Cancelled)
+    }
+}
+
+named_enum! {
+    /// The levels of the work tree, from the top. Only a task runs; the others are done when their parts are.
+    #[derive(Default)]
+    pub enum Kind as "kind of work" {
+        Initiative = "initiative",
+        Workstream = "workstream",
+        Milestone = "milestone",
+        #[default]
+        Task = "task",
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub id: TaskId,
+    pub kind: Kind,
+    pub parent_id: Option<TaskId>,
     pub title: String,
     pub status: TaskStatus,
     pub agent: String,
@@ -77,6 +97,8 @@ pub struct RunOptions {
     pub check: Option<String>,
     pub include_dirty: bool,
     pub max_cost_usd: Option<Usd>,
+    pub max_tokens: Option<u64>,
+    pub cap: Option<CapKind>,
     pub estimate_usd: Option<Usd>,
     pub timeout_seconds: Option<u64>,
 }
@@ -94,6 +116,8 @@ impl RunOptions {
             check: self.check.or(earlier.check),
             include_dirty: self.include_dirty || earlier.include_dirty,
             max_cost_usd: self.max_cost_usd.or(earlier.max_cost_usd),
+            max_tokens: self.max_tokens.or(earlier.max_tokens),
+            cap: self.cap.or(earlier.cap),
             estimate_usd: self.estimate_usd.or(earlier.estimate_usd),
             timeout_seconds: self.timeout_seconds.or(earlier.timeout_seconds),
         }
@@ -106,6 +130,10 @@ impl Task {
         let id = &self.id;
         let refuse = |state: &str| Problem::new(Code::WrongState, format!("task {id} {state}"));
         match self.status {
+            TaskStatus::Queued if self.kind != Kind::Task => {
+                Err(Problem::new(Code::WrongState, format!("{} {id} cannot run by itself", self.kind))
+                    .hint(format!("run its tasks with `reeve session start --scope {id} --max-cost-usd USD`")))
+            }
             TaskStatus::Queued | TaskStatus::Blocked | TaskStatus::Paused | TaskStatus::Failed => Ok(()),
             TaskStatus::Running => {
                 let run = self.run_id.as_ref().map_or("", RunId::as_str);
@@ -151,13 +179,15 @@ pub fn validate_text(what: &str, text: &str) -> Result<(), Problem> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
     use crate::id::Entropy;
 
-    fn running() -> Task {
+    pub fn running() -> Task {
         Task {
             id: Entropy(1).into(),
+            kind: Kind::Task,
+            parent_id: None,
             title: "t".into(),
             status: TaskStatus::Running,
             agent: "a".into(),

@@ -5,11 +5,11 @@ use reeve_core::artifact::ArtifactKind;
 use reeve_core::asset::{Agent, Asset, Capability};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::router;
-use reeve_core::task::{RunOptions, Task, TaskStatus, validate_text};
+use reeve_core::task::{Kind, RunOptions, Task, TaskStatus, validate_text};
 use reeve_core::text::headline;
 use serde_json::json;
 
-use crate::{Catalog, Engine, OPERATOR, Result, new_id};
+use crate::{Catalog, Engine, OPERATOR, Result, new_id, tree};
 
 /// What git advises for a commit's subject, which the title becomes.
 const TITLE_CHARS: usize = 72;
@@ -20,6 +20,10 @@ pub struct NewTask {
     pub agent: Option<String>,
     pub capability: Option<String>,
     pub options: RunOptions,
+    pub kind: Kind,
+    /// An id or a prefix of one, as are those in `after`.
+    pub parent: Option<String>,
+    pub after: Vec<String>,
 }
 
 impl Engine {
@@ -40,7 +44,7 @@ impl Engine {
             None => (None, None),
         };
         let (agent, capability, routing) = select(catalog, &new, origin.is_some())?;
-        if capability.produces == ArtifactKind::Diff && origin.is_none() {
+        if new.kind == Kind::Task && capability.produces == ArtifactKind::Diff && origin.is_none() {
             self.repository()?;
             return Err(Problem::new(
                 Code::BadWorkspace,
@@ -48,14 +52,20 @@ impl Engine {
             )
             .hint("make a first commit: `git add -A && git commit --allow-empty -m init`"));
         }
+        let mut depends_on = Vec::new();
+        for prefix in &new.after {
+            depends_on.extend(Some(self.task(prefix).await?.id).filter(|id| !depends_on.contains(id)));
+        }
         let below_root = self.folder.strip_prefix(self.root()).ok().map(|folder| folder.display().to_string());
         Ok(Task {
             id: new_id()?,
+            kind: new.kind,
+            parent_id: self.task_filter(new.parent.as_deref()).await?,
             title: headline(&new.text, TITLE_CHARS),
             status: TaskStatus::Queued,
             agent: agent.name.clone(),
             capability: capability.name.clone(),
-            depends_on: Vec::new(),
+            depends_on,
             description: new.text,
             routing,
             target_branch,
@@ -73,8 +83,11 @@ impl Engine {
 
     pub(crate) async fn save_new(&self, task: &Task) -> Result<()> {
         let mut tx = self.write().await?;
-        let data =
-            json!({ "task_id": task.id, "title": task.title, "agent": task.agent, "capability": task.capability });
+        tree::ensure_fits(&mut tx, task).await?;
+        let data = json!({
+            "task_id": task.id, "kind": task.kind, "title": task.title, "agent": task.agent,
+            "capability": task.capability, "parent_id": task.parent_id, "depends_on": task.depends_on,
+        });
         tx.record("task.created", OPERATOR, None, data).await?;
         tx.save(task).await?;
         Ok(tx.commit().await?)
@@ -86,6 +99,10 @@ fn select<'a>(catalog: &'a Catalog, new: &NewTask, diffs: bool) -> Result<(&'a A
     if let Some(name) = &new.capability {
         let (agent, capability) = catalog.capability(new.agent.as_deref(), name)?;
         return Ok((agent, capability, "the operator chose it".to_owned()));
+    }
+    if new.kind != Kind::Task && new.agent.is_none() {
+        let orchestrator = catalog.agent("orchestrator")?;
+        return Ok((orchestrator, &orchestrator.spec.capabilities[0], "it only holds other work".to_owned()));
     }
     let agents = match &new.agent {
         Some(name) => std::slice::from_ref(catalog.agent(name)?),

@@ -27,9 +27,6 @@ impl Engine {
     /// Events, oldest first.
     pub async fn events(&self, run: Option<&RunId>, page: PageRequest) -> Result<Page<Event>> {
         let stored = self.read().await?.events(run, page).await?;
-        let parse = |stored: &Stored| {
-            serde_json::from_str(&stored.body).map_err(|_| broken(&format!("event {} cannot be read", stored.seq)))
-        };
         Ok(Page { items: stored.items.iter().map(parse).collect::<Result<_>>()?, next: stored.next })
     }
 
@@ -75,6 +72,10 @@ impl Engine {
         }
         Ok(Verified { ok: true, events: head.seq, head: head.hash, transcripts })
     }
+}
+
+pub fn parse(stored: &Stored) -> Result<Event> {
+    serde_json::from_str(&stored.body).map_err(|_| broken(&format!("event {} cannot be read", stored.seq)))
 }
 
 fn broken(how: &str) -> Problem {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use reeve_core::egress::{HostRule, REGISTRIES};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::{Auth, BackendChoice, Provider};
+use reeve_core::receipt::CapKind;
 use reeve_core::text::suggest_key;
 use reeve_core::workspace::Land;
 use reeve_runtime::Rates;
@@ -25,6 +26,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub struct Config {
     pub runtime: Runtime,
     pub providers: BTreeMap<Provider, ProviderConfig>,
+    pub budget: Budget,
     pub prices: BTreeMap<String, Rates>,
     pub egress: Egress,
     pub sandbox: Sandbox,
@@ -47,6 +49,12 @@ pub struct ProviderConfig {
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
     pub auth: Option<Auth>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    pub cap: CapKind,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
-use reeve_core::id::TaskId;
+use reeve_core::id::{DecisionId, TaskId};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Task, TaskStatus, validate_text};
@@ -10,7 +10,7 @@ use reeve_store::{Filter, Tx};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{Card, Engine, OPERATOR, REEVE, Result, Watcher, new_id};
+use crate::{Card, Engine, OPERATOR, REEVE, Result, Watcher, new_id, tree};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -41,7 +41,10 @@ impl Engine {
         if verdict == Verdict::Revise || note.is_some() {
             validate_text("note", note.as_deref().unwrap_or_default())?;
         }
-        let Decision { id, task_id, .. } = self.decision(prefix).await?;
+        let Decision { id, kind, task_id, .. } = self.decision(prefix).await?;
+        if kind == DecisionKind::BudgetBreach {
+            return self.acknowledge(&id, verdict, note).await;
+        }
         let pending = || async { self.decision(id.as_str()).await?.ensure_pending() };
         let _lock = self.lock(task_id.as_str(), pending).await?;
         let card = self.card(id.as_str()).await?;
@@ -73,6 +76,7 @@ impl Engine {
         let data = json!({ "task_id": task.id, "landed": task.landed });
         tx.record(&format!("task.{}", task.status), OPERATOR, Some(&decision.run_id), data).await?;
         tx.save(&task).await?;
+        tree::roll_up(&mut tx, &task).await?;
         tx.commit().await?;
         if let (Some(repository), TaskStatus::Done) = (&self.repository, task.status) {
             // The verdict stands whether or not the private refs could be tidied away.
@@ -81,20 +85,43 @@ impl Engine {
         Ok(Decided { decision, task })
     }
 
+    /// Takes a breach off the list. The money is spent either way, and the task has its own decision.
+    async fn acknowledge(&self, id: &DecisionId, verdict: Verdict, note: Option<String>) -> Result<Decided> {
+        let status = match verdict {
+            Verdict::Approve { .. } => DecisionStatus::Approved,
+            Verdict::Reject => DecisionStatus::Rejected,
+            Verdict::Revise => {
+                return Err(Problem::new(Code::WrongState, "a budget breach has nothing to revise")
+                    .hint(format!("acknowledge it with `reeve decision approve {id}`")));
+            }
+        };
+        let mut tx = self.write().await?;
+        let mut decision: Decision = tx.get(id.as_str()).await?;
+        settle(&mut tx, &mut decision, status, note, OPERATOR).await?;
+        let task = tx.get(decision.task_id.as_str()).await?;
+        tx.commit().await?;
+        Ok(Decided { decision, task })
+    }
+
     /// Gives up a task that is not running. Its artifacts stay on record.
     pub async fn cancel(&self, task: &TaskId) -> Result<Task> {
         let cancellable = || async {
             match self.task(task.as_str()).await? {
-                Task { status: TaskStatus::Review, .. } => Ok(()),
+                Task { status: TaskStatus::Review | TaskStatus::Queued, .. } => Ok(()),
                 other => other.ensure_startable(),
             }
         };
         let _lock = self.lock(task.as_str(), cancellable).await?;
         let mut tx = self.write().await?;
         let task = Task { status: TaskStatus::Cancelled, ..tx.get(task.as_str()).await? };
+        if let Some(part) = tree::parts(&mut tx, &task).await?.iter().find(|part| !part.status.is_over()) {
+            let message = format!("the {} {} has the open {} {}", task.kind, task.id, part.kind, part.id);
+            return Err(Problem::new(Code::WrongState, message).hint("cancel its parts first"));
+        }
         supersede(&mut tx, &task.id).await?;
         tx.record("task.cancelled", OPERATOR, None, json!({ "task_id": task.id })).await?;
         tx.save(&task).await?;
+        tree::roll_up(&mut tx, &task).await?;
         tx.commit().await?;
         Ok(task)
     }
@@ -141,9 +168,10 @@ pub async fn raise(tx: &mut Tx, kind: DecisionKind, receipt: &Receipt, summary: 
     Ok(decision)
 }
 
-/// Withdraws the pending decisions of a task that has moved on.
+/// Withdraws the pending decisions of a task that has moved on. A breach stands until it is acknowledged.
 pub async fn supersede(tx: &mut Tx, task: &TaskId) -> Result<()> {
-    for mut decision in tx.all(Filter { task: Some(task), status: Some(DecisionStatus::Pending.as_str()) }).await? {
+    let pending = tx.all(Filter { task: Some(task), status: Some(DecisionStatus::Pending.as_str()) }).await?;
+    for mut decision in pending.into_iter().filter(|one: &Decision| one.kind != DecisionKind::BudgetBreach) {
         settle(tx, &mut decision, DecisionStatus::Superseded, None, REEVE).await?;
     }
     Ok(())
@@ -158,7 +186,8 @@ async fn settle(
 ) -> Result<()> {
     decision.decide(status, note, by, Timestamp::now())?;
     let data = json!({
-        "decision_id": decision.id, "task_id": decision.task_id, "artifact_id": decision.artifact_id, "note": decision.note,
+        "decision_id": decision.id, "kind": decision.kind, "task_id": decision.task_id,
+        "artifact_id": decision.artifact_id, "note": decision.note,
     });
     tx.record(&format!("decision.{status}"), by, Some(&decision.run_id), data).await?;
     Ok(tx.save(decision).await?)

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use reeve_core::artifact::ArtifactKind;
-use reeve_core::asset::Capability;
+use reeve_core::asset::{Capability, Tokens};
 use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
 use reeve_core::provider::{Auth, Backend, Provider};
+use reeve_core::receipt::CapKind;
 use reeve_core::task::Task;
 use reeve_core::text::some_of;
 use reeve_runtime::{ApiKey, Prices, facts, unserved_tools};
@@ -17,7 +18,6 @@ use url::Url;
 use crate::config::{Config, WorkspaceConfig, expand_home};
 use crate::{Catalog, Engine, Result};
 
-const MAX_COST: Usd = Usd::from_micros(5_000_000);
 const TIMEOUT_SECONDS: u64 = 60 * 60;
 /// Longer than the ten minutes that the CLIs let one shell command take.
 const STALL_SECONDS: u64 = 15 * 60;
@@ -32,7 +32,7 @@ pub struct Dispatch {
     pub access: Access,
     pub settings: WorkspaceConfig,
     pub check: Option<String>,
-    pub max_cost: Usd,
+    pub cap: CapKind,
     pub timeout: Duration,
     pub stall: Duration,
     pub warnings: Vec<String>,
@@ -45,6 +45,15 @@ pub struct Access {
     pub base_url: Url,
     pub key: Option<ApiKey>,
     pub prices: Prices,
+}
+
+impl Access {
+    /// What the tokens that `capability` expects cost on this model.
+    pub fn quote(&self, capability: &Capability) -> Result<Usd> {
+        // At least one of each, so that only a free model is quoted at nothing.
+        let Tokens { input_tokens, output_tokens } = capability.estimate;
+        self.prices.quote(&self.model, input_tokens.max(1), output_tokens.max(1))
+    }
 }
 
 impl Engine {
@@ -97,7 +106,7 @@ impl Engine {
             access,
             check: catalog.settings.check_for(task),
             settings: catalog.settings.clone(),
-            max_cost: options.max_cost_usd.unwrap_or(MAX_COST),
+            cap: options.cap.unwrap_or(self.config.budget.cap),
             timeout: self.timeout_for(task, activity.wall_clock_timeout_seconds),
             stall: Duration::from_secs(runtime.stall_seconds.map_or(STALL_SECONDS, |seconds| seconds.get().into())),
             warnings,

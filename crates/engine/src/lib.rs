@@ -3,18 +3,23 @@
 mod add;
 mod audit;
 mod bench;
+mod budget;
 mod catalog;
+mod chronicle;
 mod config;
 mod decide;
 mod dispatch;
 mod doctor;
 mod home;
 mod land;
+mod ledger;
 mod lock;
 mod lookup;
 mod recover;
 mod run;
 mod sandbox;
+mod session;
+mod tree;
 mod trust;
 
 use std::path::{Path, PathBuf};
@@ -27,14 +32,18 @@ use reeve_store::{Store, Tx};
 
 pub use self::add::NewTask;
 pub use self::audit::Verified;
+pub use self::budget::{BudgetChange, BudgetReport, Share, Standing};
 pub use self::catalog::Catalog;
+pub use self::chronicle::ChronicleEntry;
 use self::config::Config;
 pub use self::decide::{Decided, Verdict};
 pub use self::doctor::{Finding, Health, doctor};
 use self::home::Home;
+pub use self::lock::Lock;
 pub use self::lookup::Card;
 pub use self::run::{Progress, Watcher};
 pub use self::sandbox::PolicyAnswer;
+pub use self::tree::Surroundings;
 pub use self::trust::WorkspaceStatus;
 
 type Result<T> = std::result::Result<T, Problem>;

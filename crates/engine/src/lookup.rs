@@ -130,7 +130,7 @@ async fn bring_up_to_date(tx: &mut Tx, receipt: &mut Receipt) -> Result<()> {
 }
 
 /// The one record whose id starts with `prefix`.
-async fn find<R: Record>(tx: &mut Tx, prefix: &str) -> Result<R> {
+pub async fn find<R: Record>(tx: &mut Tx, prefix: &str) -> Result<R> {
     let (noun, prefix) = (R::NOUN, prefix.trim().to_lowercase());
     let mut found: Vec<R> = if prefix.is_empty() { Vec::new() } else { tx.starting_with(&prefix).await? };
     if found.len() > 1 {
@@ -147,7 +147,7 @@ async fn find<R: Record>(tx: &mut Tx, prefix: &str) -> Result<R> {
 async fn find_or_latest<R: Record>(tx: &mut Tx, prefix: &str) -> Result<R> {
     let (own, task) = (find::<R>(tx, prefix).await, find::<Task>(tx, prefix).await);
     match (own, task) {
-        (Ok(own), Ok(task)) if own.keys().1 != &task.id => {
+        (Ok(own), Ok(task)) if own.keys().1 != Some(&task.id) => {
             Err(Problem::new(Code::AmbiguousId, format!("both a task and a {} start with `{prefix}`", R::NOUN))
                 .hint(format!("type more of it: {}, {}", task.id, own.keys().0)))
         }

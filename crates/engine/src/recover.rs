@@ -1,7 +1,9 @@
-//! Closes the runs whose process died, and keeps what they had done.
+//! Closes the runs and sessions whose process died: their work is kept, their spend booked, and
+//! their holds released.
 
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{Receipt, RunStatus};
+use reeve_core::session::Session;
 use reeve_store::Filter;
 
 use crate::run::Product;
@@ -24,6 +26,12 @@ impl Engine {
             });
             receipt.error = Some(Problem::new(Code::Interrupted, "reeve ended before the run did"));
             self.close(receipt, product).await?;
+        }
+        let sessions: Vec<Session> = self.read().await?.all(running).await?;
+        for session in sessions {
+            if let Some(_lock) = self.try_lock(session.id.as_str())? {
+                self.end_session(&session.id, Some("reeve ended before the session did".to_owned())).await?;
+            }
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! One attempt at a task: claim it, do the work, and close it with a receipt.
 
+mod claim;
 mod close;
 mod diff;
 mod document;
@@ -11,26 +12,22 @@ mod work;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-use reeve_core::id::RunId;
-use reeve_core::money::{Usage, Usd};
-use reeve_core::provider::Auth;
-use reeve_core::receipt::{
-    Autonomy, CapKind, CostBasis, Enforcement, Receipt, RunStatus, SandboxLevel, ToolEnforcement,
-};
-use reeve_core::task::{RunOptions, Task, TaskStatus};
+use reeve_core::id::{RunId, SessionId, TaskId};
+use reeve_core::money::Usd;
+use reeve_core::receipt::Receipt;
+use reeve_core::session::Passed;
+use reeve_core::task::{RunOptions, Task};
 use reeve_core::transcript::Step;
 use reeve_runtime::Supervision;
-use serde_json::json;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::close::Product;
 use self::journal::Journal;
 use self::work::Work;
-use crate::decide::supersede;
 use crate::dispatch::Dispatch;
-use crate::{Engine, NewTask, OPERATOR, REEVE, Result, new_id};
+use crate::lock::Lock;
+use crate::{Engine, NewTask, Result, new_id};
 
 /// What a person who is waiting would like to know.
 #[derive(Debug, Clone)]
@@ -44,6 +41,11 @@ pub enum Progress {
     /// The run's cost so far.
     Spent(Usd),
     Warning(String),
+    Finished(Box<Receipt>),
+    /// In a session: the progress of one of its tasks.
+    Of(TaskId, Box<Progress>),
+    /// In a session: a task that it cannot start.
+    Skipped(Passed),
 }
 
 /// Whoever waits for long work: they are told how it goes, and can stop it.
@@ -59,6 +61,15 @@ impl Watcher {
     }
 }
 
+/// A run that has its task, and has yet to do the work.
+pub(crate) struct Claimed {
+    task: Task,
+    receipt: Receipt,
+    dispatch: Dispatch,
+    journal: Journal,
+    _lock: Lock,
+}
+
 impl Engine {
     /// Makes a task and runs it. If it could not even be dispatched, no task is left behind.
     pub async fn run(&self, new: NewTask, watcher: &Watcher) -> Result<Receipt> {
@@ -66,7 +77,7 @@ impl Engine {
         let task = self.draft(new, &catalog).await?;
         let dispatch = self.dispatch(&task, &catalog).await?;
         self.save_new(&task).await?;
-        self.attempt(task, dispatch, watcher).await
+        self.finish(self.begin(task, dispatch, None).await?, watcher).await
     }
 
     /// Runs a task, going on from its earlier work. `options` are kept for its later runs.
@@ -74,19 +85,27 @@ impl Engine {
         task.ensure_startable()?;
         task.options = options.over(task.options);
         let dispatch = self.dispatch(&task, &self.catalog().await?).await?;
-        self.attempt(task, dispatch, watcher).await
+        self.finish(self.begin(task, dispatch, None).await?, watcher).await
     }
 
-    async fn attempt(&self, task: Task, dispatch: Dispatch, watcher: &Watcher) -> Result<Receipt> {
+    pub(crate) async fn begin(&self, task: Task, dispatch: Dispatch, session: Option<&SessionId>) -> Result<Claimed> {
         let startable = || async { self.task(task.id.as_str()).await?.ensure_startable() };
         let _lock = self.lock(task.id.as_str(), startable).await?;
         let run: RunId = new_id()?;
         let journal = Journal::open(self, &run)?;
-        let (task, receipt) = self.claim(task, run, &dispatch).await?;
-        watcher.tell(Progress::Started { task: task.clone().into(), receipt: receipt.clone().into() });
+        let claimed = self.claim(task, &run, &dispatch, session).await;
+        let (task, receipt) = claimed.inspect_err(|_| _ = reeve_repo::remove_folder(&self.run_folder(&run)))?;
+        Ok(Claimed { task, receipt, dispatch, journal, _lock })
+    }
 
+    pub(crate) async fn finish(&self, claimed: Claimed, watcher: &Watcher) -> Result<Receipt> {
+        let Claimed { task, receipt, dispatch, journal, _lock } = claimed;
+        if receipt.error.is_some() {
+            return self.close(receipt, None).await;
+        }
+        watcher.tell(Progress::Started { task: task.clone().into(), receipt: receipt.clone().into() });
         let (supervision, steps) = self.supervision(dispatch.timeout, watcher);
-        let recording = journal.keep(&task.agent, steps, supervision.cancel.clone(), watcher);
+        let recording = journal.keep(self, &task.agent, steps, supervision.cancel.clone(), watcher);
         let guides = prompt::guides(self.root(), &dispatch.profile);
         let work = Work {
             engine: self,
@@ -103,73 +122,14 @@ impl Engine {
             Ok(denials) => receipt.denials = denials,
             Err(problem) => receipt.error = Some(problem),
         }
-        self.close(receipt, product).await
+        let receipt = self.close(receipt, product).await?;
+        watcher.tell(Progress::Finished(receipt.clone().into()));
+        Ok(receipt)
     }
 
     pub(crate) fn supervision(&self, timeout: Duration, watcher: &Watcher) -> (Supervision, mpsc::Receiver<Step>) {
         let (steps, receiver) = mpsc::channel(256);
         let (egress, cancel) = (self.config.egress.rules().into(), watcher.cancel.child_token());
         (Supervision { egress, deadline: tokio::time::Instant::now() + timeout, cancel, steps }, receiver)
-    }
-
-    /// Marks the task as running, with a receipt that says under which guards.
-    async fn claim(&self, wanted: Task, run: RunId, dispatch: &Dispatch) -> Result<(Task, Receipt)> {
-        let Dispatch { access, capability, .. } = dispatch;
-        let tokens = capability.estimate;
-        let quoted = || access.prices.quote(&access.model, tokens.input_tokens, tokens.output_tokens).ok();
-        let receipt = Receipt {
-            run_id: run.clone(),
-            status: RunStatus::Running,
-            task_id: wanted.id.clone(),
-            task_status: TaskStatus::Running,
-            agent: wanted.agent.clone(),
-            capability: wanted.capability.clone(),
-            provider: access.prices.provider,
-            backend: dispatch.backend,
-            model: access.model.clone(),
-            auth: if access.key.is_some() { Auth::ApiKey } else { Auth::None },
-            autonomy: Autonomy::Supervised,
-            profile: dispatch.profile.name.clone(),
-            enforcement: Enforcement {
-                sandbox: SandboxLevel::Namespaces,
-                tools: ToolEnforcement::HarnessDelegated,
-                cap: CapKind::Soft,
-            },
-            usage: Usage::default(),
-            requests: 0,
-            cost_usd: Usd::ZERO,
-            cost_basis: CostBasis::Metered,
-            estimate_usd: wanted.options.estimate_usd.or_else(quoted).unwrap_or_default(),
-            max_cost_usd: dispatch.max_cost,
-            changed_files: Vec::new(),
-            check: None,
-            contract_misses: Vec::new(),
-            denials: Vec::new(),
-            warnings: Vec::new(),
-            artifact_id: None,
-            decision_id: None,
-            error: None,
-            started_at: Timestamp::now(),
-            ended_at: None,
-            transcript_sha256: None,
-        };
-
-        let mut tx = self.write().await?;
-        let stored: Task = tx.get(wanted.id.as_str()).await?;
-        stored.ensure_startable()?;
-        let task = Task { status: TaskStatus::Running, run_id: Some(run.clone()), options: wanted.options, ..stored };
-        supersede(&mut tx, &task.id).await?;
-        let started = json!({
-            "task_id": task.id, "agent": task.agent, "capability": task.capability, "provider": receipt.provider,
-            "backend": receipt.backend, "model": receipt.model, "auth": receipt.auth, "profile": receipt.profile,
-            "estimate_usd": receipt.estimate_usd, "max_cost_usd": receipt.max_cost_usd,
-        });
-        tx.record("run.started", OPERATOR, Some(&run), started).await?;
-        tx.save(&receipt).await?;
-        tx.save(&task).await?;
-        let delegated = json!({ "provider": receipt.provider, "tools": capability.activity.tools });
-        tx.record("tool_allowlist.harness_delegated", REEVE, Some(&run), delegated).await?;
-        tx.commit().await?;
-        Ok((task, receipt))
     }
 }

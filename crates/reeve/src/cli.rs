@@ -4,6 +4,8 @@ mod agent;
 mod args;
 mod artifact;
 mod audit;
+mod budget;
+mod chronicle;
 mod decision;
 mod doctor;
 mod policy;
@@ -11,6 +13,7 @@ mod receipt;
 mod review;
 mod run;
 mod sandbox;
+mod session;
 mod task;
 mod ui;
 mod view;
@@ -42,6 +45,11 @@ enum Command {
     Task(task::Command),
     #[command(subcommand)]
     Decision(decision::Command),
+    #[command(subcommand)]
+    Session(session::Command),
+    #[command(subcommand)]
+    Budget(budget::Command),
+    Chronicle(chronicle::Args),
     #[command(subcommand)]
     Receipt(receipt::Command),
     #[command(subcommand)]
@@ -86,6 +94,9 @@ async fn execute(command: Command, ui: Ui) -> Result<Exit> {
         Command::Run(args) => run::execute(args, ui).await,
         Command::Task(command) => task::execute(command, ui).await,
         Command::Decision(command) => decision::execute(command, ui).await,
+        Command::Session(command) => session::execute(command, ui).await,
+        Command::Budget(command) => budget::execute(command, ui).await,
+        Command::Chronicle(args) => chronicle::execute(args, ui).await,
         Command::Receipt(command) => receipt::execute(command, ui).await,
         Command::Artifact(command) => artifact::execute(command, ui).await,
         Command::Agent(command) => agent::execute(command, ui).await,

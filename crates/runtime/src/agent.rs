@@ -20,7 +20,7 @@ use crate::gateway::{Gateway, Upstream};
 use crate::lines::{self, Line};
 use crate::providers::{self, Event, Reader};
 
-/// How long a CLI that has given its result may take to exit.
+/// How long a CLI that has given its result, or been told to stop, may take to exit.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 /// How much of a tool's arguments and output the transcript keeps.
@@ -106,25 +106,26 @@ impl Watch<'_> {
                     .hint("if its commands are that slow, raise `stall_seconds` under [runtime] in config.toml"));
             }
             tokio::select! {
-                biased;
-                () = self.supervision.cancel.cancelled() => return Err(cancelled()),
-                stop = self.gateway.stopped() => return Err(stop),
-                () = sleep_until(leave_by.unwrap_or(self.supervision.deadline)) => {
-                    let timed_out = Problem::new(Code::TimedOut, "the run reached its time limit");
-                    return leave_by.map(drop).ok_or(timed_out.hint("give it longer with `--timeout`"));
-                }
-                line = lines.recv() => {
-                    let events = match line {
-                        None => return Ok(()),
-                        Some(Line::Whole(line)) => self.reader.read(&line),
-                        Some(Line::TooLong) => vec![Event::Notice("a line of output over 4 MiB was cut".to_owned())],
-                    };
-                    self.take(events).await?;
-                    heard = Instant::now();
-                    leave_by = leave_by.or(self.verdict.as_ref().map(|_| heard + EXIT_GRACE));
-                }
-                () = sleep_until(quiet_until), if leave_by.is_none() => {}
-            }
+                            biased;
+                            () = self.supervision.cancel.cancelled() => return Err(cancelled()),
+                            // The gateway has answered with the status that stops this CLI; it may now end in good order.
+            _ = self.gateway.stopped(), if leave_by.is_none() => leave_by = Some(Instant::now() + EXIT_GRACE),
+                            () = sleep_until(leave_by.unwrap_or(self.supervision.deadline)) => {
+                                let timed_out = Problem::new(Code::TimedOut, "the run reached its time limit");
+                                return leave_by.map(drop).ok_or(timed_out.hint("give it longer with `--timeout`"));
+                            }
+                            line = lines.recv() => {
+                                let events = match line {
+                                    None => return Ok(()),
+                                    Some(Line::Whole(line)) => self.reader.read(&line),
+                                    Some(Line::TooLong) => vec![Event::Notice("a line of output over 4 MiB was cut".to_owned())],
+                                };
+                                self.take(events).await?;
+                                heard = Instant::now();
+                                leave_by = leave_by.or(self.verdict.as_ref().map(|_| heard + EXIT_GRACE));
+                            }
+                            () = sleep_until(quiet_until), if leave_by.is_none() => {}
+                        }
         }
     }
 

@@ -3,6 +3,7 @@
 
 mod egress;
 mod relay;
+mod upstream;
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -24,7 +25,7 @@ use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-pub use self::relay::{ApiKey, Upstream};
+pub use self::upstream::{ApiKey, Upstream};
 use crate::Supervision;
 
 /// Further connections wait, so that an agent cannot use up the supervisor's descriptors.
@@ -92,6 +93,12 @@ impl Gateway {
     pub async fn close(self) -> (Option<Problem>, Option<Problem>) {
         let door = &self.door;
         door.calls.close();
+        // A cap never cuts off a request that is in flight.
+        let is_capped = door.stop.get().is_some_and(|stop| stop.code == Code::CapReached);
+        if is_capped {
+            let Supervision { cancel, deadline, .. } = &door.supervision;
+            let _ = tokio::time::timeout_at(*deadline, cancel.run_until_cancelled(door.calls.wait())).await;
+        }
         let _ = tokio::time::timeout(DRAIN, door.calls.wait()).await;
         door.shut.cancel();
         door.calls.wait().await;

@@ -1,15 +1,26 @@
 //! The gateway's view of the ledger.
 
 use futures_util::future::BoxFuture;
+use reeve_core::budget::Bound;
 use reeve_core::id::RequestId;
 use reeve_core::money::Charge;
 use reeve_core::problem::Problem;
 
+/// Leave to send one request. Its cost is durably reserved.
+#[derive(Debug, Clone)]
+pub struct Ticket {
+    pub id: RequestId,
+    /// What is booked if its usage never arrives.
+    pub reserved: Charge,
+    /// The output limit that it must carry, and why the run ends if that stops the answer.
+    pub limit: Option<(u64, Problem)>,
+}
+
 /// Books every request to a model. An error from either call ends the run.
 pub trait Meter: Send + Sync {
-    /// Called before a request is sent, with what to book if its usage never arrives.
-    fn open(&self, fallback: Charge) -> BoxFuture<'_, Result<RequestId, Problem>>;
+    /// Called before a request is sent. `None` means not yet: others hold what it needs.
+    fn open<'a>(&'a self, bound: &'a Bound) -> BoxFuture<'a, Result<Option<Ticket>, Problem>>;
 
-    /// Replaces the booking with what the request cost.
+    /// Replaces the reservation with what the request cost.
     fn settle(&self, request: RequestId, charge: Charge) -> BoxFuture<'_, Result<(), Problem>>;
 }

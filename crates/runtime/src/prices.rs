@@ -9,18 +9,29 @@ use reeve_core::provider::Provider;
 use serde::Deserialize;
 
 use crate::providers::facts;
+use crate::wire::Outline;
 
-/// Dollars for a million tokens.
-#[derive(Debug, Clone, Copy, Deserialize)]
+const MILLION: u64 = 1_000_000;
+
+/// Dollars for a million tokens. A rate that is not set is the input's, or the output's.
+#[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rates {
-    pub input: Usd,
-    pub output: Usd,
-    /// The input rate unless set, as are the next two.
-    pub cache_read: Option<Usd>,
-    pub cache_write: Option<Usd>,
+    input: Usd,
+    output: Usd,
+    cache_read: Option<Usd>,
+    cache_write: Option<Usd>,
     /// For Anthropic's one-hour cache; `cache_write` unless set.
-    pub cache_write_1h: Option<Usd>,
+    cache_write_1h: Option<Usd>,
+    reasoning: Option<Usd>,
+    input_audio: Option<Usd>,
+    input_image: Option<Usd>,
+    input_video: Option<Usd>,
+    output_audio: Option<Usd>,
+    output_image: Option<Usd>,
+    /// The rates for the whole of a request with more input tokens than this.
+    #[serde(default)]
+    above: BTreeMap<u64, Rates>,
 }
 
 /// A provider's own count for one request, in all its detail.
@@ -32,11 +43,11 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub fn plain(input: u64, output: u64) -> Self {
-        Self::default().with(UsageKey::INPUT_TOKENS, input).with(UsageKey::OUTPUT_TOKENS, output)
+        Self::default().with(&[UsageKey::INPUT_TOKENS], input).with(&[UsageKey::OUTPUT_TOKENS], output)
     }
 
-    pub fn with(mut self, key: UsageKey, tokens: u64) -> Self {
-        self.tokens.insert(key, tokens as f64);
+    fn with(mut self, keys: &[UsageKey], tokens: u64) -> Self {
+        keys.iter().for_each(|key| _ = self.tokens.insert(key.clone(), tokens as f64));
         self
     }
 
@@ -64,9 +75,52 @@ pub struct Prices {
 }
 
 impl Prices {
-    /// What so many uncached tokens of `model` cost.
+    /// What a run of so many uncached tokens of `model` costs. They come in many requests, so no
+    /// long-context rate applies.
     pub fn quote(&self, model: &str, input: u64, output: u64) -> Result<Usd, Problem> {
-        Ok(self.charge(model, &Tally::plain(input, output))?.cost_usd)
+        const SHORT: u64 = 10_000;
+        let rate = |tally| {
+            self.charge(model, &tally).map(|charge| Usd::from_micros(charge.cost_usd.micros() * (MILLION / SHORT)))
+        };
+        Ok(rate(Tally::plain(SHORT, 0))?.for_tokens(input) + rate(Tally::plain(0, SHORT))?.for_tokens(output))
+    }
+
+    /// The cost of `tokens` of input, and the rate for output, at the dearest rates that `request` could meet.
+    pub(crate) fn dearest(
+        &self,
+        model: &str,
+        tokens: u64,
+        request: &Outline,
+        tier: Option<&str>,
+    ) -> Result<(Usd, Usd), Problem> {
+        use UsageKey as Key;
+        let plain = Tally { service_tier: tier.map(str::to_owned), ..Tally::plain(tokens, 0) };
+        let cost = |tally: Tally| self.charge(model, &tally).map(|charge| charge.cost_usd);
+        let base = cost(plain.clone())?;
+        let inputs: [(&[Key], bool); 6] = [
+            (&[Key::CACHE_READ_TOKENS], self.overrides.contains_key(model)),
+            (&[Key::CACHE_WRITE_TOKENS], true),
+            (&[Key::CACHE_WRITE_TOKENS, Key::CACHE_WRITE_1H_TOKENS], request.asks_hour_cache),
+            (&[Key::INPUT_AUDIO_TOKENS], request.has_media),
+            (&[Key::INPUT_IMAGE_TOKENS], request.has_media),
+            (&[Key::INPUT_VIDEO_TOKENS], request.has_media),
+        ];
+        let (mut input_cost, mut output_rate) = (base, Usd::ZERO);
+        for (keys, _) in inputs.iter().filter(|(_, possible)| *possible) {
+            input_cost = input_cost.max(cost(plain.clone().with(keys, tokens))?);
+        }
+        let outputs = [
+            Key::OUTPUT_TOKENS,
+            Key::OUTPUT_REASONING_TOKENS,
+            Key::OUTPUT_AUDIO_TOKENS,
+            Key::OUTPUT_IMAGE_TOKENS,
+            Key::OUTPUT_VIDEO_TOKENS,
+        ];
+        for key in outputs {
+            output_rate =
+                output_rate.max(cost(plain.clone().with(&[Key::OUTPUT_TOKENS, key], MILLION))?.saturating_sub(base));
+        }
+        Ok((input_cost, output_rate))
     }
 
     pub(crate) fn charge(&self, model: &str, tally: &Tally) -> Result<Charge, Problem> {
@@ -95,18 +149,118 @@ impl Prices {
 
 impl Rates {
     fn cost(&self, tally: &Tally) -> Usd {
+        use UsageKey as Key;
         let usage = tally.usage();
-        let hour_writes = tally.count(UsageKey::CACHE_WRITE_1H_TOKENS);
-        let write_rate = self.cache_write.unwrap_or(self.input);
-        let fresh = usage.input_tokens.saturating_sub(usage.cache_read_tokens).saturating_sub(usage.cache_write_tokens);
-        let parts = [
-            (fresh, self.input),
-            (usage.cache_read_tokens, self.cache_read.unwrap_or(self.input)),
-            (usage.cache_write_tokens.saturating_sub(hour_writes), write_rate),
-            (hour_writes, self.cache_write_1h.unwrap_or(write_rate)),
-            (usage.output_tokens, self.output),
+        if let Some((_, tier)) = self.above.range(..usage.input_tokens).next_back() {
+            return tier.cost(tally);
+        }
+        let count = |key| tally.count(key);
+        let uncached = |all, cached| count(all).saturating_sub(count(cached));
+        let input = [
+            (usage.cache_read_tokens, self.cache_read),
+            (uncached(Key::CACHE_WRITE_TOKENS, Key::CACHE_WRITE_1H_TOKENS), self.cache_write),
+            (count(Key::CACHE_WRITE_1H_TOKENS), self.cache_write_1h.or(self.cache_write)),
+            (uncached(Key::INPUT_AUDIO_TOKENS, Key::CACHE_AUDIO_READ_TOKENS), self.input_audio),
+            (uncached(Key::INPUT_IMAGE_TOKENS, Key::CACHE_IMAGE_READ_TOKENS), self.input_image),
+            (uncached(Key::INPUT_VIDEO_TOKENS, Key::CACHE_VIDEO_READ_TOKENS), self.input_video),
         ];
-        let total: u128 = parts.iter().map(|(tokens, rate)| u128::from(*tokens) * u128::from(rate.micros())).sum();
-        u64::try_from(total.div_ceil(1_000_000)).map_or(Usd::MAX, Usd::from_micros).min(Usd::MAX)
+        let output = [
+            (usage.reasoning_tokens, self.reasoning),
+            (count(Key::OUTPUT_AUDIO_TOKENS), self.output_audio),
+            (count(Key::OUTPUT_IMAGE_TOKENS), self.output_image),
+        ];
+        let total = priced(usage.input_tokens, self.input, &input) + priced(usage.output_tokens, self.output, &output);
+        u64::try_from(total.div_ceil(MILLION.into())).map_or(Usd::MAX, Usd::from_micros).min(Usd::MAX)
+    }
+}
+
+/// Tokens times rates, for `all` tokens of which some `parts` may have a rate of their own.
+fn priced(all: u64, rate: Usd, parts: &[(u64, Option<Usd>)]) -> u128 {
+    let rest = parts.iter().fold(all, |rest, (tokens, _)| rest.saturating_sub(*tokens));
+    let times = |(tokens, own): &(u64, Option<Usd>)| u128::from(*tokens) * u128::from(own.unwrap_or(rate).micros());
+    parts.iter().chain([&(rest, None)]).map(times).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::wire::{self, Conversations, Reading, Route};
+
+    /// The cost in micro-dollars of a whole response, as the gateway would read it.
+    fn cost(provider: Provider, path: &str, model: &str, overrides: &str, response: Value) -> u64 {
+        let Route::Model(format) = wire::api(provider).route(&http::Method::POST, path) else { panic!("{path}") };
+        let mut reading = Reading::new(format, "application/json");
+        reading.feed(response.to_string().into());
+        let prices = Prices { provider, overrides: toml::from_str(overrides).unwrap() };
+        prices.charge(model, &reading.finish().tally.unwrap()).unwrap().cost_usd.micros()
+    }
+
+    const SONNET: &str =
+        "[claude-sonnet-4-5]\ninput = 3\noutput = 15\ncache_read = 0.3\ncache_write = 3.75\ncache_write_1h = 6
+        above.200000 = { input = 6, output = 22.5, cache_read = 0.6, cache_write = 7.5, cache_write_1h = 12 }";
+
+    #[test]
+    fn both_cache_durations_and_the_long_context_tier_are_priced_once() {
+        for overrides in ["", SONNET] {
+            let cost = |read: u64, minutes: u64, hour: u64| {
+                let usage = json!({
+                    "input_tokens": 3, "output_tokens": 550, "cache_read_input_tokens": read, "cache_creation_input_tokens": minutes + hour,
+                    "cache_creation": { "ephemeral_5m_input_tokens": minutes, "ephemeral_1h_input_tokens": hour },
+                });
+                cost(
+                    Provider::Claude,
+                    "/v1/messages",
+                    "claude-sonnet-4-5",
+                    overrides,
+                    json!({ "type": "message", "usage": usage }),
+                )
+            };
+            assert_eq!(cost(0, 12_304, 0), 54_399);
+            assert_eq!(cost(0, 0, 12_304), 9 + 12_304 * 6 + 8250);
+            assert_eq!(cost(200_000, 12_304, 1000), 18 + 120_000 + 92_280 + 12_000 + 12_375);
+        }
+    }
+
+    #[test]
+    fn thinking_is_output_and_sound_has_its_own_rate() {
+        let usage = json!({
+            "promptTokenCount": 3000, "candidatesTokenCount": 100, "thoughtsTokenCount": 900,
+            "promptTokensDetails": [{ "modality": "TEXT", "tokenCount": 1000 }, { "modality": "AUDIO", "tokenCount": 2000 }],
+        });
+        let response = json!({ "candidates": [{ "finishReason": "STOP" }], "usageMetadata": usage });
+        let cost = |overrides| {
+            cost(Provider::Gemini, "/v1beta/models/m:generateContent", "gemini-2.5-flash", overrides, response.clone())
+        };
+        assert_eq!(cost(""), 300 + 2000 + 2500);
+        assert_eq!(
+            cost("'gemini-2.5-flash' = { input = 1, output = 2, input_audio = 3, reasoning = 4 }"),
+            1000 + 6000 + 200 + 3600
+        );
+    }
+
+    #[test]
+    fn openais_cached_tokens_and_service_tier_count() {
+        let usage =
+            json!({ "input_tokens": 2000, "input_tokens_details": { "cached_tokens": 1000 }, "output_tokens": 100 });
+        let cost = |tier| {
+            cost(Provider::Codex, "/v1/responses", "gpt-6.1-sol", "", json!({ "usage": usage, "service_tier": tier }))
+        };
+        assert_eq!([cost("default"), cost("priority")], [2000 + 100 + 1000, 4000 + 200 + 2000]);
+    }
+
+    #[test]
+    fn the_worst_case_takes_the_dearest_rate_that_could_apply() {
+        let dearest = |tokens, body: Value| {
+            let prices = Prices { provider: Provider::Claude, overrides: BTreeMap::new() };
+            let (input, output) = prices
+                .dearest("claude-sonnet-4-5", tokens, &Conversations::default().outline("m", &body), None)
+                .unwrap();
+            (input.micros(), output.dollars())
+        };
+        assert_eq!(dearest(1000, json!({})), (3750, 15.0));
+        assert_eq!(dearest(1000, json!({ "system": [{ "cache_control": { "ttl": "1h" } }] })), (6000, 15.0));
+        assert_eq!(dearest(300_000, json!({})), (2_250_000, 22.5));
     }
 }

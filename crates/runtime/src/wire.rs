@@ -5,13 +5,18 @@ mod gemini;
 mod ollama;
 mod openai;
 mod reading;
+mod size;
 
 use http::{HeaderName, Method, StatusCode};
 use reeve_core::provider::Provider;
 use serde_json::Value;
 
-pub use self::reading::Reading;
+pub use self::reading::{Billed, Reading};
+pub use self::size::{Conversations, Outline};
 use crate::prices::Tally;
+
+/// The smallest output limit that is worth sending.
+const FLOOR_TOKENS: u64 = 1024;
 
 /// What a request to a provider is.
 pub enum Route {
@@ -44,9 +49,18 @@ pub trait Format: Sync {
         body["model"].as_str().map(str::to_owned)
     }
 
-    /// What in the request would have the provider act on the agent's behalf. That would be a way
-    /// round the egress list, at a cost that tokens do not bound.
-    fn hosted(&self, body: &Value) -> Option<String>;
+    /// What in the request has a cost that its tokens do not bound. Most such things have the
+    /// provider act for the agent, which would also be a way round the egress list.
+    fn unbounded(&self, body: &Value) -> Option<String>;
+
+    /// The request's limit on output, thinking included.
+    fn output_limit(&self, body: &Value) -> Option<u64>;
+
+    fn set_output_limit(&self, body: &mut Value, limit: u64);
+
+    fn floor(&self, _body: &Value) -> u64 {
+        FLOOR_TOKENS
+    }
 
     /// Changes the request so that it is neither cut short in silence nor left uncounted.
     fn prepare(&self, _body: &mut Value, _bytes: usize) {}
@@ -65,6 +79,8 @@ pub struct Seen {
     pub service_tier: Option<String>,
     /// Whether `usage` is the final count.
     pub complete: bool,
+    /// Whether the output limit stopped the answer.
+    pub at_limit: bool,
 }
 
 pub fn api(provider: Provider) -> &'static dyn Api {
@@ -95,6 +111,19 @@ fn any_part(value: &Value, keys: &[&str], test: &dyn Fn(&Value) -> bool) -> bool
 /// The first of `keys` that the request sets.
 fn first_set(body: &Value, keys: &[&str]) -> Option<String> {
     keys.iter().find(|key| !matches!(body[key], Value::Null | Value::Bool(false))).map(|key| format!("`{key}`"))
+}
+
+/// `key`, if it asks for more than one answer.
+fn several(holder: &Value, key: &str) -> Option<String> {
+    (!holder[key].is_null() && holder[key] != 1).then(|| format!("`{key}`"))
+}
+
+/// The object at `key`, which is made if there is none.
+fn section<'a>(body: &'a mut Value, key: &str) -> &'a mut Value {
+    if !body[key].is_object() {
+        body[key] = Value::Object(Default::default());
+    }
+    &mut body[key]
 }
 
 const HOSTED_TOOL: &str = "a tool that the provider runs";

@@ -7,12 +7,14 @@ CREATE TABLE workspaces (
     head_seq  BIGINT NOT NULL,
     head_hash TEXT NOT NULL,
     -- The files of .reeve/ as the operator last trusted them.
-    trusted   TEXT
+    trusted   TEXT,
+    budget    TEXT NOT NULL DEFAULT '{}'
 );
 
 CREATE TABLE events (
     workspace_id TEXT NOT NULL REFERENCES workspaces (id),
     seq          BIGINT NOT NULL,
+    kind         TEXT NOT NULL,
     run_id       TEXT,
     body         TEXT NOT NULL,
     hash         TEXT NOT NULL,
@@ -24,13 +26,28 @@ CREATE TABLE tasks (
     workspace_id TEXT NOT NULL REFERENCES workspaces (id),
     id           TEXT NOT NULL,
     seq          BIGINT NOT NULL,
-    task_id      TEXT NOT NULL,
+    -- Its parent in the work tree.
+    task_id      TEXT,
     status       TEXT NOT NULL,
     body         TEXT NOT NULL,
     PRIMARY KEY (workspace_id, id)
 );
 CREATE UNIQUE INDEX tasks_in_order ON tasks (workspace_id, seq);
 CREATE INDEX tasks_by_status ON tasks (workspace_id, status, seq);
+CREATE INDEX tasks_by_parent ON tasks (workspace_id, task_id, seq);
+
+CREATE TABLE sessions (
+    workspace_id TEXT NOT NULL REFERENCES workspaces (id),
+    id           TEXT NOT NULL,
+    seq          BIGINT NOT NULL,
+    -- Always null: a session belongs to no one task.
+    task_id      TEXT,
+    status       TEXT NOT NULL,
+    body         TEXT NOT NULL,
+    PRIMARY KEY (workspace_id, id)
+);
+CREATE UNIQUE INDEX sessions_in_order ON sessions (workspace_id, seq);
+CREATE INDEX sessions_by_status ON sessions (workspace_id, status, seq);
 
 CREATE TABLE receipts (
     workspace_id TEXT NOT NULL,
@@ -82,17 +99,46 @@ CREATE TABLE contents (
     PRIMARY KEY (workspace_id, sha256)
 );
 
--- The ledger: one row a request. It is written before the request is sent, at an estimate, so a
--- crash never leaves a request unbooked.
-CREATE TABLE charges (
-    workspace_id TEXT NOT NULL,
-    id           TEXT NOT NULL,
+-- One row a live run. A request is reserved here before it is sent, so a crash never leaves one unbooked.
+CREATE TABLE holds (
+    workspace_id TEXT NOT NULL REFERENCES workspaces (id),
     run_id       TEXT NOT NULL,
-    at_ms        BIGINT NOT NULL,
-    micros       BIGINT NOT NULL,
-    settled      BOOLEAN NOT NULL,
     body         TEXT NOT NULL,
-    PRIMARY KEY (workspace_id, id),
-    FOREIGN KEY (workspace_id, run_id) REFERENCES receipts (workspace_id, id)
+    PRIMARY KEY (workspace_id, run_id)
 );
-CREATE INDEX charges_by_run ON charges (workspace_id, run_id);
+
+-- The ledger: one row a settled request.
+CREATE TABLE charges (
+    workspace_id TEXT NOT NULL REFERENCES workspaces (id),
+    run_id       TEXT NOT NULL,
+    id           TEXT NOT NULL,
+    at_ms        BIGINT NOT NULL,
+    body         TEXT NOT NULL,
+    PRIMARY KEY (workspace_id, run_id, id)
+);
+
+-- The ledger's totals by quarter of an hour, so that checking a cap does not read a month of requests.
+CREATE TABLE spend (
+    workspace_id TEXT NOT NULL REFERENCES workspaces (id),
+    slot         BIGINT NOT NULL,
+    agent        TEXT NOT NULL,
+    capability   TEXT NOT NULL,
+    model        TEXT NOT NULL,
+    -- Empty outside a session.
+    session_id   TEXT NOT NULL,
+    micros       BIGINT NOT NULL,
+    tokens       BIGINT NOT NULL,
+    PRIMARY KEY (workspace_id, slot, agent, capability, model, session_id)
+);
+CREATE INDEX spend_by_session ON spend (workspace_id, session_id, micros);
+
+-- What each successful run cost, which estimates learn from.
+CREATE TABLE samples (
+    workspace_id TEXT NOT NULL REFERENCES workspaces (id),
+    agent        TEXT NOT NULL,
+    capability   TEXT NOT NULL,
+    model        TEXT NOT NULL,
+    seq          BIGINT NOT NULL,
+    micros       BIGINT NOT NULL,
+    PRIMARY KEY (workspace_id, agent, capability, model, seq)
+);

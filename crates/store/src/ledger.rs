@@ -1,47 +1,171 @@
-//! What each request to a model cost.
+//! What each request to a model cost, what live runs hold, and the caps.
+
+use std::ops::Range;
 
 use jiff::Timestamp;
-use reeve_core::id::{RequestId, RunId};
-use reeve_core::money::Charge;
+use reeve_core::budget::{Account, Budget, Flight, Hold, Scope, slot};
+use reeve_core::id::{RunId, SessionId};
+use reeve_core::money::{Charge, Usd};
+use reeve_core::receipt::Receipt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::{Result, Tx};
 
+/// What one agent spent on one model.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Spending {
+    pub agent: String,
+    pub model: String,
+    pub spent_usd: Usd,
+    pub tokens: u64,
+}
+
 impl Tx {
-    /// Books a request that is about to be sent, at what it costs if its usage never arrives.
-    pub async fn open_charge(&mut self, id: &RequestId, run: &RunId, at: Timestamp, charge: &Charge) -> Result<()> {
+    pub async fn budget(&mut self) -> Result<Budget> {
+        let query = sqlx::query_scalar("SELECT budget FROM workspaces WHERE id = $1").bind(self.workspace.as_str());
+        let budget: String = query.fetch_one(&mut *self.sql).await?;
+        Ok(serde_json::from_str(&budget)?)
+    }
+
+    pub async fn save_budget(&mut self, budget: &Budget) -> Result<()> {
+        let query = sqlx::query("UPDATE workspaces SET budget = $2 WHERE id = $1").bind(self.workspace.as_str());
+        query.bind(serde_json::to_string(budget)?).execute(&mut *self.sql).await?;
+        Ok(())
+    }
+
+    pub async fn holds(&mut self) -> Result<Vec<Hold>> {
+        let query = sqlx::query_scalar("SELECT body FROM holds WHERE workspace_id = $1").bind(self.workspace.as_str());
+        parse_all(query.fetch_all(&mut *self.sql).await?)
+    }
+
+    pub async fn save_hold(&mut self, hold: &Hold) -> Result<()> {
         sqlx::query(
-            "INSERT INTO charges (workspace_id, id, run_id, at_ms, micros, settled, body)
-             VALUES ($1, $2, $3, $4, $5, FALSE, $6)",
+            "INSERT INTO holds (workspace_id, run_id, body) VALUES ($1, $2, $3)
+             ON CONFLICT (workspace_id, run_id) DO UPDATE SET body = $3",
         )
         .bind(self.workspace.as_str())
-        .bind(id.as_str())
-        .bind(run.as_str())
-        .bind(at.as_millisecond())
-        .bind(charge.cost_usd.micros().cast_signed())
-        .bind(serde_json::to_string(charge)?)
+        .bind(hold.run_id.as_str())
+        .bind(serde_json::to_string(hold)?)
         .execute(&mut *self.sql)
         .await?;
         Ok(())
     }
 
-    /// Replaces the booking with the real cost. Returns false if that was done before.
-    pub async fn settle_charge(&mut self, id: &RequestId, charge: &Charge) -> Result<bool> {
-        let updated = sqlx::query(
-            "UPDATE charges SET micros = $3, body = $4, settled = TRUE WHERE workspace_id = $1 AND id = $2 AND NOT settled",
+    pub async fn remove_hold(&mut self, run: &RunId) -> Result<()> {
+        let query = sqlx::query("DELETE FROM holds WHERE workspace_id = $1 AND run_id = $2");
+        query.bind(self.workspace.as_str()).bind(run.as_str()).execute(&mut *self.sql).await?;
+        Ok(())
+    }
+
+    /// Books what `flight` cost, and adds it to the totals.
+    pub async fn book(&mut self, hold: &Hold, flight: &Flight, charge: &Charge) -> Result<()> {
+        sqlx::query("INSERT INTO charges (workspace_id, run_id, id, at_ms, body) VALUES ($1, $2, $3, $4, $5)")
+            .bind(self.workspace.as_str())
+            .bind(hold.run_id.as_str())
+            .bind(flight.id.as_str())
+            .bind(flight.at.as_millisecond())
+            .bind(serde_json::to_string(charge)?)
+            .execute(&mut *self.sql)
+            .await?;
+        let Account { agent, capability, session_id } = &hold.account;
+        sqlx::query(
+            "INSERT INTO spend (workspace_id, slot, agent, capability, model, session_id, micros, tokens)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+             ON CONFLICT (workspace_id, slot, agent, capability, model, session_id)
+             DO UPDATE SET micros = spend.micros + $7, tokens = spend.tokens + $8",
         )
         .bind(self.workspace.as_str())
-        .bind(id.as_str())
+        .bind(slot(flight.at))
+        .bind(agent)
+        .bind(capability)
+        .bind(&charge.model)
+        .bind(session_id.as_ref().map_or("", SessionId::as_str))
         .bind(charge.cost_usd.micros().cast_signed())
-        .bind(serde_json::to_string(charge)?)
+        .bind(i64::from(u32::try_from(charge.usage.total()).unwrap_or(u32::MAX)))
         .execute(&mut *self.sql)
         .await?;
-        Ok(updated.rows_affected() == 1)
+        Ok(())
     }
 
     pub async fn charges(&mut self, run: &RunId) -> Result<Vec<Charge>> {
         let query = sqlx::query_scalar("SELECT body FROM charges WHERE workspace_id = $1 AND run_id = $2");
-        let bodies: Vec<String> =
-            query.bind(self.workspace.as_str()).bind(run.as_str()).fetch_all(&mut *self.sql).await?;
-        bodies.iter().map(|body| Ok(serde_json::from_str(body)?)).collect()
+        parse_all(query.bind(self.workspace.as_str()).bind(run.as_str()).fetch_all(&mut *self.sql).await?)
     }
+
+    /// When the first and the last of a run's requests were sent.
+    pub async fn charged_between(&mut self, run: &RunId) -> Result<Vec<Timestamp>> {
+        let query =
+            sqlx::query_as("SELECT MIN(at_ms), MAX(at_ms) FROM charges WHERE workspace_id = $1 AND run_id = $2");
+        let (first, last): (Option<i64>, Option<i64>) =
+            query.bind(self.workspace.as_str()).bind(run.as_str()).fetch_one(&mut *self.sql).await?;
+        Ok(first.into_iter().chain(last).filter_map(|at| Timestamp::from_millisecond(at).ok()).collect())
+    }
+
+    pub async fn spent(&mut self, scope: &Scope, period: &Range<Timestamp>) -> Result<Usd> {
+        let query = sqlx::query_scalar(
+            "SELECT CAST(COALESCE(SUM(micros), 0) AS BIGINT) FROM spend
+             WHERE workspace_id = $1 AND slot >= $2 AND slot < $3
+               AND ($4 IS NULL OR agent = $4) AND ($5 IS NULL OR capability = $5)",
+        );
+        let query = query.bind(self.workspace.as_str()).bind(slot(period.start)).bind(slot(period.end));
+        Ok(usd(query.bind(&scope.agent).bind(&scope.capability).fetch_one(&mut *self.sql).await?))
+    }
+
+    pub async fn spent_in_session(&mut self, session: &SessionId) -> Result<Usd> {
+        let query = sqlx::query_scalar(
+            "SELECT CAST(COALESCE(SUM(micros), 0) AS BIGINT) FROM spend WHERE workspace_id = $1 AND session_id = $2",
+        );
+        Ok(usd(query.bind(self.workspace.as_str()).bind(session.as_str()).fetch_one(&mut *self.sql).await?))
+    }
+
+    pub async fn spending(&mut self, period: &Range<Timestamp>) -> Result<Vec<Spending>> {
+        let query = sqlx::query_as(
+            "SELECT agent, model, CAST(SUM(micros) AS BIGINT), CAST(SUM(tokens) AS BIGINT) FROM spend
+             WHERE workspace_id = $1 AND slot >= $2 AND slot < $3 GROUP BY agent, model",
+        );
+        let query = query.bind(self.workspace.as_str()).bind(slot(period.start)).bind(slot(period.end));
+        let rows: Vec<(String, String, i64, i64)> = query.fetch_all(&mut *self.sql).await?;
+        let spending = |(agent, model, micros, tokens): (_, _, _, i64)| Spending {
+            agent,
+            model,
+            spent_usd: usd(micros),
+            tokens: tokens.unsigned_abs(),
+        };
+        Ok(rows.into_iter().map(spending).collect())
+    }
+
+    /// Keeps what a finished run cost, for estimates to learn from.
+    pub async fn save_sample(&mut self, receipt: &Receipt) -> Result<()> {
+        sqlx::query(
+            "INSERT INTO samples (workspace_id, agent, capability, model, seq, micros)
+             SELECT id, $2, $3, $4, head_seq, $5 FROM workspaces WHERE id = $1",
+        )
+        .bind(self.workspace.as_str())
+        .bind(&receipt.agent)
+        .bind(&receipt.capability)
+        .bind(&receipt.model)
+        .bind(receipt.cost_usd.micros().cast_signed())
+        .execute(&mut *self.sql)
+        .await?;
+        Ok(())
+    }
+
+    /// What the latest such runs cost.
+    pub async fn samples(&mut self, agent: &str, capability: &str, model: &str, limit: u32) -> Result<Vec<Usd>> {
+        let query = sqlx::query_scalar(
+            "SELECT micros FROM samples WHERE workspace_id = $1 AND agent = $2 AND capability = $3 AND model = $4
+             ORDER BY seq DESC LIMIT $5",
+        );
+        let query = query.bind(self.workspace.as_str()).bind(agent).bind(capability).bind(model);
+        Ok(query.bind(i64::from(limit)).fetch_all(&mut *self.sql).await?.into_iter().map(usd).collect())
+    }
+}
+
+fn usd(micros: i64) -> Usd {
+    Usd::from_micros(micros.unsigned_abs())
+}
+
+fn parse_all<T: DeserializeOwned>(bodies: Vec<String>) -> Result<Vec<T>> {
+    bodies.iter().map(|body| Ok(serde_json::from_str(body)?)).collect()
 }

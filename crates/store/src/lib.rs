@@ -7,13 +7,16 @@ mod record;
 mod workspace;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_core::id::WorkspaceId;
 use reeve_core::problem::{Code, Problem};
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{Sqlite, SqlitePool, Transaction};
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
+pub use self::ledger::Spending;
 pub use self::record::{Filter, Record};
 
 /// How long a write waits for another process's.
@@ -42,12 +45,15 @@ type Result<T> = std::result::Result<T, Error>;
 #[derive(Debug, Clone)]
 pub struct Store {
     pool: SqlitePool,
+    /// This process's writers queue here. SQLite would have them sleep and try again.
+    turns: Arc<Mutex<()>>,
 }
 
 /// A transaction on one workspace. Dropped without [`Tx::commit`], it changes nothing.
 pub struct Tx {
     sql: Transaction<'static, Sqlite>,
     workspace: WorkspaceId,
+    _turn: Option<OwnedMutexGuard<()>>,
 }
 
 impl Store {
@@ -59,19 +65,20 @@ impl Store {
             .synchronous(SqliteSynchronous::Full)
             .busy_timeout(PATIENCE);
         let pool = SqlitePoolOptions::new().max_connections(4).test_before_acquire(false).acquire_timeout(4 * PATIENCE);
-        let store = Self { pool: pool.connect_with(options).await? };
+        let store = Self { pool: pool.connect_with(options).await?, turns: Arc::default() };
         migrate::run(&store.pool, path).await?;
         Ok(store)
     }
 
     /// A consistent view, which waits for no writer.
     pub async fn read(&self, workspace: &WorkspaceId) -> Result<Tx> {
-        Ok(Tx { sql: self.pool.begin().await?, workspace: workspace.clone() })
+        Ok(Tx { sql: self.pool.begin().await?, workspace: workspace.clone(), _turn: None })
     }
 
     /// Takes the write lock first, so that what the transaction reads is still so when it commits.
     pub async fn write(&self, workspace: &WorkspaceId) -> Result<Tx> {
-        Ok(Tx { sql: self.pool.begin_with("BEGIN IMMEDIATE").await?, workspace: workspace.clone() })
+        let turn = self.turns.clone().lock_owned().await;
+        Ok(Tx { sql: self.pool.begin_with("BEGIN IMMEDIATE").await?, workspace: workspace.clone(), _turn: Some(turn) })
     }
 }
 

@@ -1,10 +1,11 @@
-//! Tasks, receipts, decisions and artifacts. Their tables have one shape, so they share the queries.
+//! Tasks, receipts, decisions, artifacts and sessions. Their tables have one shape, so they share the queries.
 
 use reeve_core::artifact::Artifact;
 use reeve_core::decision::Decision;
 use reeve_core::id::TaskId;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::receipt::Receipt;
+use reeve_core::session::Session;
 use reeve_core::task::Task;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,39 +17,47 @@ pub trait Record: Serialize + DeserializeOwned {
     /// What one is called. Its table is the plural.
     const NOUN: &str;
 
-    /// Its id, its task and its status.
-    fn keys(&self) -> (&str, &TaskId, &'static str);
+    /// Its id, the task that it belongs to, and its status.
+    fn keys(&self) -> (&str, Option<&TaskId>, &'static str);
 }
 
 impl Record for Task {
     const NOUN: &str = "task";
 
-    fn keys(&self) -> (&str, &TaskId, &'static str) {
-        (self.id.as_str(), &self.id, self.status.as_str())
+    fn keys(&self) -> (&str, Option<&TaskId>, &'static str) {
+        (self.id.as_str(), self.parent_id.as_ref(), self.status.as_str())
     }
 }
 
 impl Record for Receipt {
     const NOUN: &str = "receipt";
 
-    fn keys(&self) -> (&str, &TaskId, &'static str) {
-        (self.run_id.as_str(), &self.task_id, self.status.as_str())
+    fn keys(&self) -> (&str, Option<&TaskId>, &'static str) {
+        (self.run_id.as_str(), Some(&self.task_id), self.status.as_str())
     }
 }
 
 impl Record for Decision {
     const NOUN: &str = "decision";
 
-    fn keys(&self) -> (&str, &TaskId, &'static str) {
-        (self.id.as_str(), &self.task_id, self.status.as_str())
+    fn keys(&self) -> (&str, Option<&TaskId>, &'static str) {
+        (self.id.as_str(), Some(&self.task_id), self.status.as_str())
     }
 }
 
 impl Record for Artifact {
     const NOUN: &str = "artifact";
 
-    fn keys(&self) -> (&str, &TaskId, &'static str) {
-        (self.id.as_str(), &self.task_id, self.kind.as_str())
+    fn keys(&self) -> (&str, Option<&TaskId>, &'static str) {
+        (self.id.as_str(), Some(&self.task_id), self.kind.as_str())
+    }
+}
+
+impl Record for Session {
+    const NOUN: &str = "session";
+
+    fn keys(&self) -> (&str, Option<&TaskId>, &'static str) {
+        (self.id.as_str(), None, self.status.as_str())
     }
 }
 
@@ -72,7 +81,7 @@ impl Tx {
         sqlx::query(AssertSqlSafe(sql))
             .bind(self.workspace.as_str())
             .bind(id)
-            .bind(task.as_str())
+            .bind(task.map(TaskId::as_str))
             .bind(status)
             .bind(serde_json::to_string(record)?)
             .execute(&mut *self.sql)

@@ -33,19 +33,19 @@ pub struct Capability {
     #[serde(default)]
     pub keywords: Vec<String>,
     #[serde(default)]
-    pub estimate: Estimate,
+    pub estimate: Tokens,
     pub activity: Activity,
 }
 
 /// The tokens that a run is expected to stay within.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Estimate {
+pub struct Tokens {
     pub input_tokens: u64,
     pub output_tokens: u64,
 }
 
-impl Default for Estimate {
+impl Default for Tokens {
     fn default() -> Self {
         Self { input_tokens: 40_000, output_tokens: 4_000 }
     }

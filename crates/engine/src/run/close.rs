@@ -7,16 +7,18 @@ use reeve_core::decision::DecisionKind;
 use reeve_core::gate::runs_unasked;
 use reeve_core::problem::Problem;
 use reeve_core::profile::Profile;
-use reeve_core::receipt::{Receipt, RunStatus};
+use reeve_core::receipt::{CostBasis, Receipt, RunStatus};
+use reeve_core::session::Session;
 use reeve_core::task::{Task, TaskStatus};
 use reeve_core::text::some_of;
 use reeve_repo::{Checkout, Collected, remove_folder};
 use reeve_sandbox::Host;
+use reeve_store::Tx;
 use serde_json::json;
 
 use crate::audit::digest_of;
 use crate::decide::raise;
-use crate::{Engine, REEVE, Result, new_id};
+use crate::{Engine, REEVE, Result, ledger, new_id};
 
 /// What a run made.
 #[derive(Debug, Clone)]
@@ -62,16 +64,22 @@ impl Engine {
             None => None,
         };
         let cause = receipt.error.as_ref().map(|error| error.code);
-        receipt.status = cause.map_or(RunStatus::Succeeded, RunStatus::ended_by);
+
         receipt.ended_at = Some(Timestamp::now());
         receipt.transcript_sha256 = digest_of(&self.transcript_file(&receipt.run_id)).ok();
 
         let run = receipt.run_id.clone();
         let mut tx = self.write().await?;
         let mut task: Task = tx.get(receipt.task_id.as_str()).await?;
+        let overages = ledger::release(&mut tx, &run).await?;
+        receipt.total(&tx.charges(&run).await?);
+        receipt.status = cause.map_or(RunStatus::Succeeded, |cause| RunStatus::ended_by(cause, receipt.requests));
         task.conclude(receipt.status, cause);
         receipt.task_status = task.status;
-        receipt.total(&tx.charges(&run).await?);
+        // This comes before the run's other decision, which the task's id must go on standing for.
+        if !overages.is_empty() {
+            raise_breach(&mut tx, &mut receipt, overages.join("; ")).await?;
+        }
         if let Some((artifact, content)) = made {
             let artifact = Artifact { title: task.title.clone(), ..artifact };
             let data = json!({ "artifact_id": artifact.id, "kind": artifact.kind, "sha256": artifact.sha256 });
@@ -96,6 +104,9 @@ impl Engine {
             "transcript_sha256": receipt.transcript_sha256,
         });
         tx.record("run.finished", REEVE, Some(&run), finished).await?;
+        if receipt.status == RunStatus::Succeeded && receipt.cost_basis == CostBasis::Metered && receipt.requests > 0 {
+            tx.save_sample(&receipt).await?;
+        }
         tx.save(&receipt).await?;
         tx.save(&task).await?;
         tx.commit().await?;
@@ -140,4 +151,17 @@ impl Engine {
         };
         Ok((artifact, content))
     }
+}
+
+/// An overage is never silent: it gets a decision, and ends the run's session.
+async fn raise_breach(tx: &mut Tx, receipt: &mut Receipt, overage: String) -> Result<()> {
+    let breach = raise(tx, DecisionKind::BudgetBreach, receipt, overage.clone()).await?.id;
+    if let Some(id) = &receipt.session_id {
+        let mut session: Session = tx.get(id.as_str()).await?;
+        session.breaches.push(breach.clone());
+        tx.save(&session).await?;
+    }
+    receipt.warnings.push(format!("budget breach {breach}: {overage}"));
+    receipt.breach_id = Some(breach);
+    Ok(())
 }

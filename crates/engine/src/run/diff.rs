@@ -33,6 +33,14 @@ impl Work<'_> {
             // Whatever ended the turn, what the agent did is kept.
             self.watcher.tell(Progress::Phase("collecting the change".to_owned()));
             let collected = self.engine.collect(&self.receipt, host, &self.dispatch.profile).await?;
+            // A repair that the cap has no room for leaves the first answer standing.
+            let is_capped = answer.as_ref().is_err_and(|problem| problem.code == Code::CapReached);
+            if is_capped
+                && !result.is_empty()
+                && repository.changed_paths(&result, &collected.commits.result).await?.is_empty()
+            {
+                break;
+            }
             let reason = answer.clone().ok().filter(|answer| !answer.trim().is_empty()).unwrap_or(earlier.answer);
             let misses = diff_misses(&repository.patch(&collected.commits).await?, &reason);
             result.clone_from(&collected.commits.result);
@@ -43,7 +51,7 @@ impl Work<'_> {
             }
             answer.and(gated)?;
             self.receipt.contract_misses.clone_from(&earlier.misses);
-            if earlier.misses.is_empty() {
+            if earlier.misses.is_empty() || !self.may_repair().await? {
                 break;
             }
         }

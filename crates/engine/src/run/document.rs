@@ -1,6 +1,7 @@
 //! A run that writes a document. The agent may read the workspace, and its answer is the artifact.
 
 use reeve_core::contract::document_misses;
+use reeve_core::problem::Code;
 use reeve_runtime::facts;
 use reeve_sandbox::{HOME, Host, Plan, Tree, TreeKind, WORK};
 
@@ -18,7 +19,11 @@ impl Work<'_> {
             earlier.answer = String::from_utf8_lossy(&self.engine.artifact(id.as_str()).await?.1).into_owned();
         }
         for _attempt_then_repair in 0..2 {
-            let answer = self.turn(plan.clone(), &earlier).await?;
+            let answer = match self.turn(plan.clone(), &earlier).await {
+                // A repair that the cap has no room for leaves the first answer standing.
+                Err(problem) if problem.code == Code::CapReached && self.product.is_some() => break,
+                answer => answer?,
+            };
             let misses = document_misses(sections, &answer);
             // A repair that makes things worse is dropped.
             let worse = answer.trim().is_empty() || misses.len() > self.receipt.contract_misses.len();
@@ -26,7 +31,7 @@ impl Work<'_> {
                 self.product = Some(Product::Document(answer.clone()));
                 self.receipt.contract_misses.clone_from(&misses);
             }
-            if misses.is_empty() {
+            if misses.is_empty() || !self.may_repair().await? {
                 break;
             }
             earlier = Earlier { answer, misses, ..earlier };

@@ -20,26 +20,26 @@ use crate::{Engine, Progress, Result, Watcher};
 /// How many different denials a receipt lists. The audit log has them all.
 const LISTED_DENIALS: usize = 100;
 
-pub struct Journal<'a> {
-    engine: &'a Engine,
+pub struct Journal {
     run: RunId,
     path: PathBuf,
     file: File,
     denials: Vec<Denial>,
 }
 
-impl<'a> Journal<'a> {
-    pub fn open(engine: &'a Engine, run: &RunId) -> Result<Self> {
+impl Journal {
+    pub fn open(engine: &Engine, run: &RunId) -> Result<Self> {
         make_folder(&engine.run_folder(run))?;
         let path = engine.transcript_file(run);
         let file = File::create(&path).map_err(|error| Problem::io("write", &path, error))?;
-        Ok(Self { engine, run: run.clone(), path, file, denials: Vec::new() })
+        Ok(Self { run: run.clone(), path, file, denials: Vec::new() })
     }
 
     /// Records steps until there are no more, and returns the denials among them. A run that
     /// cannot be recorded is stopped.
     pub async fn keep(
         mut self,
+        engine: &Engine,
         agent: &str,
         mut steps: mpsc::Receiver<Step>,
         cancel: CancellationToken,
@@ -47,14 +47,14 @@ impl<'a> Journal<'a> {
     ) -> Result<Vec<Denial>> {
         let mut batch = Vec::new();
         while steps.recv_many(&mut batch, 256).await > 0 {
-            self.record(agent, &batch).await.inspect_err(|_| cancel.cancel())?;
+            self.record(engine, agent, &batch).await.inspect_err(|_| cancel.cancel())?;
             batch.drain(..).for_each(|step| watcher.tell(Progress::Step(step)));
         }
         self.file.sync_all().map_err(|error| Problem::io("write", &self.path, error))?;
         Ok(self.denials)
     }
 
-    async fn record(&mut self, agent: &str, steps: &[Step]) -> Result<()> {
+    async fn record(&mut self, engine: &Engine, agent: &str, steps: &[Step]) -> Result<()> {
         let mut events = Vec::new();
         for step in steps {
             let line = json!(Entry { at: Timestamp::now(), step: step.clone() }).to_string() + "\n";
@@ -82,7 +82,7 @@ impl<'a> Journal<'a> {
             }
         }
         if !events.is_empty() {
-            let mut tx = self.engine.write().await?;
+            let mut tx = engine.write().await?;
             for (kind, data) in events {
                 tx.record(kind, agent, Some(&self.run), data).await?;
             }

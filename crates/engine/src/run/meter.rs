@@ -1,45 +1,34 @@
-//! Books a run's requests in the ledger, and sends no more once its cap is spent.
+//! Puts a run's requests through the ledger.
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
+use reeve_core::budget::Bound;
 use reeve_core::id::{RequestId, RunId};
-use reeve_core::money::{Charge, Usd};
-use reeve_core::problem::{Code, Problem};
-use reeve_runtime::Meter;
-use reeve_store::Tx;
-use serde_json::json;
+use reeve_core::money::Charge;
+use reeve_runtime::{Meter, Ticket};
 
-use crate::{Engine, Progress, REEVE, Result, Watcher, new_id};
+use crate::{Engine, Progress, Result, Watcher, ledger};
 
 pub struct RunMeter {
     pub engine: Engine,
     pub run: RunId,
-    pub cap: Usd,
     pub watcher: Watcher,
 }
 
-impl RunMeter {
-    async fn spent(&self, tx: &mut Tx) -> Result<Usd> {
-        Ok(tx.charges(&self.run).await?.iter().map(|charge| charge.cost_usd).sum())
-    }
-}
-
 impl Meter for RunMeter {
-    fn open(&self, fallback: Charge) -> BoxFuture<'_, Result<RequestId>> {
+    fn open<'a>(&'a self, bound: &'a Bound) -> BoxFuture<'a, Result<Option<Ticket>>> {
         async move {
             let mut tx = self.engine.write().await?;
-            let spent = self.spent(&mut tx).await?;
-            if spent >= self.cap && fallback.cost_usd > Usd::ZERO {
-                return Err(Problem::new(
-                    Code::CapReached,
-                    format!("the run has spent {spent} of its {} cap", self.cap),
-                ));
-            }
-            let request = new_id()?;
-            tx.open_charge(&request, &self.run, Timestamp::now(), &fallback).await?;
+            let ticket = ledger::open(&mut tx, &self.run, bound, Timestamp::now()).await?;
             tx.commit().await?;
-            Ok(request)
+            let phase = if ticket.is_some() { "thinking" } else { "waiting for money that other requests hold" };
+            self.watcher.tell(Progress::Phase(phase.to_owned()));
+            if ticket.is_none() {
+                // What it waits for may be held by a process that has died.
+                self.engine.recover().await?;
+            }
+            Ok(ticket)
         }
         .boxed()
     }
@@ -47,11 +36,7 @@ impl Meter for RunMeter {
     fn settle(&self, request: RequestId, charge: Charge) -> BoxFuture<'_, Result<()>> {
         async move {
             let mut tx = self.engine.write().await?;
-            if tx.settle_charge(&request, &charge).await? {
-                tx.record("spend.booked", REEVE, Some(&self.run), json!({ "request_id": request, "charge": charge }))
-                    .await?;
-            }
-            let spent = self.spent(&mut tx).await?;
+            let spent = ledger::settle(&mut tx, &self.run, &request, &charge).await?;
             tx.commit().await?;
             self.watcher.tell(Progress::Spent(spent));
             Ok(())

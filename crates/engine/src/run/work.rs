@@ -1,10 +1,10 @@
-//! What every run does: it is admitted, its files are laid out, and its agent takes turns.
+//! What every run does: its files are laid out, and its agent takes turns.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use reeve_core::artifact::ArtifactKind;
-use reeve_core::problem::{Code, Problem};
+
 use reeve_core::receipt::{Receipt, SandboxLevel};
 use reeve_core::task::Task;
 use reeve_core::text::some_of;
@@ -17,7 +17,7 @@ use super::meter::RunMeter;
 use super::prompt::{self, Earlier};
 use crate::bench::Bench;
 use crate::dispatch::Dispatch;
-use crate::{Engine, Progress, Result, Watcher, sandbox};
+use crate::{Engine, Progress, Result, Watcher, ledger, sandbox};
 
 pub struct Work<'a> {
     pub engine: &'a Engine,
@@ -38,7 +38,7 @@ impl<'a> Work<'a> {
         self.warn(self.dispatch.warnings.clone());
         let mut host = self.engine.host();
         host.show_program(&self.dispatch.access.program);
-        let ended = match (self.admit(&host).await, self.dispatch.capability.produces) {
+        let ended = match (self.ensure_sandbox(&host).await, self.dispatch.capability.produces) {
             (Err(refusal), _) => Err(refusal),
             (Ok(()), ArtifactKind::Diff) => self.make_diff(&host).await,
             (Ok(()), ArtifactKind::Document) => self.write_document(&host).await,
@@ -47,18 +47,14 @@ impl<'a> Work<'a> {
         (self.receipt, self.product)
     }
 
-    /// Refuses, before any request, a run that could not be confined, priced or afforded.
-    async fn admit(&mut self, host: &Host) -> Result<()> {
-        sandbox::probe(host).await.inspect_err(|_| self.receipt.enforcement.sandbox = SandboxLevel::None)?;
-        self.dispatch.access.prices.quote(&self.receipt.model, 1, 1)?;
-        let Receipt { estimate_usd, max_cost_usd, task_id, .. } = &self.receipt;
-        if estimate_usd > max_cost_usd {
-            let message = format!("this run is estimated at {estimate_usd}, but its cap is {max_cost_usd}");
-            return Err(Problem::new(Code::OverBudget, message).hint(format!(
-                "run `reeve task start {task_id}` with a higher `--max-cost-usd` or a lower `--estimate-usd`"
-            )));
-        }
-        Ok(())
+    async fn ensure_sandbox(&mut self, host: &Host) -> Result<()> {
+        sandbox::probe(host).await.inspect_err(|_| self.receipt.enforcement.sandbox = SandboxLevel::None)
+    }
+
+    /// Whether to give the agent a turn to repair its answer. A cap that is used up says no.
+    pub(super) async fn may_repair(&self) -> Result<bool> {
+        let mut tx = self.engine.read().await?;
+        Ok(!ledger::is_spent(&mut tx, &self.receipt.run_id, jiff::Timestamp::now()).await?)
     }
 
     pub(super) fn bench<'b>(
@@ -127,12 +123,8 @@ impl<'a> Work<'a> {
         let Dispatch { access, capability, .. } = self.dispatch;
         let phase = if earlier.misses.is_empty() { "thinking" } else { "repairing its answer" };
         self.watcher.tell(Progress::Phase(phase.to_owned()));
-        let meter = RunMeter {
-            engine: self.engine.clone(),
-            run: self.receipt.run_id.clone(),
-            cap: self.dispatch.max_cost,
-            watcher: self.watcher.clone(),
-        };
+        let meter =
+            RunMeter { engine: self.engine.clone(), run: self.receipt.run_id.clone(), watcher: self.watcher.clone() };
         let upstream =
             Upstream::new(access.base_url.clone(), access.key.clone(), access.prices.clone(), Arc::new(meter))?;
         let turn = Turn {

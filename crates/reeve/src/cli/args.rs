@@ -7,6 +7,7 @@ use reeve_core::money::Usd;
 use reeve_core::page::PageRequest;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::{BackendChoice, Provider};
+use reeve_core::receipt::CapKind;
 use reeve_core::task::{MAX_TEXT_BYTES, RunOptions};
 use reeve_engine::NewTask;
 
@@ -68,7 +69,13 @@ pub struct TaskArgs {
 impl TaskArgs {
     pub fn read(self) -> Result<NewTask> {
         let text = text_or_stdin(self.text)?;
-        Ok(NewTask { text, agent: self.agent, capability: self.capability, options: self.run.into() })
+        Ok(NewTask {
+            text,
+            agent: self.agent,
+            capability: self.capability,
+            options: self.run.into(),
+            ..NewTask::default()
+        })
     }
 }
 
@@ -83,9 +90,15 @@ pub struct RunArgs {
     /// What runs the agent
     #[arg(long, value_parser = OneOf(BackendChoice::ALL, BackendChoice::as_str))]
     backend: Option<BackendChoice>,
-    /// The run's cap, in dollars [default: 5]
+    /// The run's cap, in dollars [default: 5, or as `reeve budget set --per-run` says]
     #[arg(long, value_name = "USD")]
     max_cost_usd: Option<Usd>,
+    /// A cap on the run's tokens, input and output together
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_tokens: Option<u64>,
+    /// Whether caps are ceilings, or only signals to start nothing more [default: hard]
+    #[arg(long, value_parser = OneOf(CapKind::ALL, CapKind::as_str))]
+    cap: Option<CapKind>,
     /// What you expect the run to cost, in place of reeve's estimate
     #[arg(long, value_name = "USD")]
     estimate_usd: Option<Usd>,
@@ -113,6 +126,8 @@ impl From<RunArgs> for RunOptions {
             check: args.check,
             include_dirty: args.include_dirty,
             max_cost_usd: args.max_cost_usd,
+            max_tokens: args.max_tokens,
+            cap: args.cap,
             estimate_usd: args.estimate_usd,
             timeout_seconds: args.timeout,
         }

@@ -1,21 +1,34 @@
 use std::path::PathBuf;
 
 use reeve_core::artifact::ArtifactKind;
-use reeve_core::page::Page;
+use reeve_core::page::{Page, PageRequest};
 use reeve_core::problem::{Code, Problem};
-use reeve_core::task::TaskStatus;
-use reeve_engine::Engine;
+use reeve_core::task::{Kind, Task, TaskStatus};
+use reeve_engine::{Engine, NewTask};
 use serde_json::json;
 
 use super::args::{OneOf, Paging, RunArgs, TaskArgs};
 use super::review::Sitting;
+use super::view::task::Outlook;
 use super::{Exit, Result, Ui, artifact, view};
 
 /// Add, start and inspect tasks
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Queue a task without running it
-    Add(TaskArgs),
+    Add {
+        #[command(flatten)]
+        task: TaskArgs,
+        /// Its level in the work tree; only a task runs
+        #[arg(long, default_value_t, value_parser = OneOf(Kind::ALL, Kind::as_str))]
+        kind: Kind,
+        /// The initiative, workstream or milestone that it is part of
+        #[arg(long, value_name = "ID")]
+        parent: Option<String>,
+        /// Work that must be done first; may be repeated
+        #[arg(long, value_name = "ID", value_delimiter = ',')]
+        after: Vec<String>,
+    },
     /// List tasks, newest first
     List {
         /// Only those with this status
@@ -55,12 +68,15 @@ pub enum Command {
 pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
     let engine = Engine::open().await?;
     match command {
-        Command::Add(args) => ui.show(&engine.add_task(args.read()?).await?, view::task::added),
+        Command::Add { task, kind, parent, after } => {
+            let task = engine.add_task(NewTask { kind, parent, after, ..task.read()? }).await?;
+            ui.show(&outlook(&engine, task).await?, view::task::added)
+        }
         Command::List { status, paging } => ui.show(&engine.tasks(status, paging.request()).await?, view::task::list),
         Command::Show { id } => {
             let task = engine.task(&id).await?;
-            let runs = engine.receipts(Some(&task.id), reeve_core::page::PageRequest::first(10)).await?;
-            ui.show(&task, |task| view::task::details(task, &runs))
+            let runs = engine.receipts(Some(&task.id), PageRequest::first(10)).await?;
+            ui.show(&outlook(&engine, task).await?, |outlook| view::task::details(outlook, &runs))
         }
         Command::Start { id, run } => {
             let (task, sitting) = (engine.task(&id).await?, Sitting::new(&engine, ui)?);
@@ -90,4 +106,8 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             ui.show(&json!({ "task_id": task.id, "path": path }), |_| path.clone())
         }
     }
+}
+
+async fn outlook(engine: &Engine, task: Task) -> Result<Outlook> {
+    Ok(Outlook { estimate: engine.estimate(&task).await, surroundings: engine.surroundings(&task).await?, task })
 }

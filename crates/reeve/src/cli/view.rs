@@ -1,9 +1,11 @@
 //! Records as text for people. Whatever a user or an agent wrote goes through [`clean`].
 
+pub mod board;
 pub mod card;
 pub mod content;
 pub mod live;
 pub mod receipt;
+pub mod session;
 pub mod task;
 pub mod transcript;
 

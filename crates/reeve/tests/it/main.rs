@@ -1,12 +1,15 @@
 //! Tests of the real binary, with real git, a real kernel and, where they matter, the real agent CLIs.
 
 mod audit;
+mod caps;
 mod checkouts;
 mod commands;
 mod gateway;
 mod landing;
+mod ledger;
 mod real_clis;
 mod sandbox;
+mod sessions;
 mod settings;
 mod supervision;
 mod terminal;
@@ -28,6 +31,10 @@ fn world_with(script: &str) -> World {
 #[track_caller]
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is no string"))
+}
+
+fn micros(dollars: &Value) -> u64 {
+    (dollars.as_f64().unwrap() * 1e6).round() as u64
 }
 
 /// Runs a task that makes a diff, and returns the task's id.

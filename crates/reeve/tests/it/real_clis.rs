@@ -26,6 +26,8 @@ macro_rules! for_each_cli {
     )+};
 }
 
+pub(crate) use for_each_cli;
+
 for_each_cli! {
     edits_a_clone_of_this_repository_and_lands,
     reaches_no_canary,

@@ -73,7 +73,7 @@ fn in_a_pipe_the_card_is_all_there_is() {
           reason  It was needed.
           files   README.md
           check   passed: true
-          cost    $0.00 of a $5.00 soft cap; 0 requests, 0 tokens, 1s
+          cost    $0.00 of a $5.00 hard cap; 0 requests, 0 tokens, 1s
 
         Next:
           reeve decision approve ID        land it

@@ -1,4 +1,4 @@
-//! Relays requests to the provider: books each, adds the key, and reads the usage as it passes.
+//! Relays requests to the provider: reserves each one's worst case, and reads its usage as it passes.
 
 use std::io;
 use std::sync::Arc;
@@ -10,112 +10,28 @@ use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
+use reeve_core::budget::Bound;
 use reeve_core::money::Charge;
-use reeve_core::problem::{Code, Problem};
+use reeve_core::problem::Problem;
 use reeve_core::receipt::DenialKind;
-use reeve_core::text::headline;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
-use url::Url;
 
-use super::{Body, Door, plain, respond, strip_hop_by_hop};
+use super::{Body, Door, Upstream, plain, strip_hop_by_hop};
+use crate::Ticket;
 use crate::prices::Tally;
-use crate::wire::{self, Api, Format, Reading, Route};
-use crate::{Meter, Prices};
+use crate::wire::{Billed, Format, Outline, Reading, Route};
 
 /// Anthropic's own limit, and the largest of the providers'.
 const MAX_REQUEST_BYTES: usize = 32 << 20;
-const MAX_ERROR_BYTES: usize = 64 << 10;
 
-/// The output that is booked for a request whose usage never arrives.
-const ASSUMED_OUTPUT_TOKENS: u64 = 4_000;
+/// The output limit for a request that sets none.
+const DEFAULT_OUTPUT_TOKENS: u64 = 32_000;
+const LIKELY_OUTPUT_TOKENS: u64 = 4_000;
 
-/// A secret, which is never printed.
-#[derive(Clone)]
-pub struct ApiKey(pub String);
-
-/// The provider that a run's requests go to.
-pub struct Upstream {
-    base_url: Url,
-    key: Option<ApiKey>,
-    pub(crate) prices: Prices,
-    meter: Arc<dyn Meter>,
-    client: reqwest::Client,
-}
-
-impl Upstream {
-    pub fn new(base_url: Url, key: Option<ApiKey>, prices: Prices, meter: Arc<dyn Meter>) -> Result<Self, Problem> {
-        // A redirect would take the key to another host.
-        let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        if base_url.scheme() == "http" {
-            // Neither may a proxy see it in the clear; and plain HTTP needs no certificates.
-            client = client.no_proxy().tls_certs_only([]);
-        }
-        let client = client.connect_timeout(Duration::from_secs(30)).build();
-        let client =
-            client.map_err(|error| Problem::new(Code::Io, format!("cannot set up HTTPS: {}", causes(&error))))?;
-        Ok(Self { base_url, key, prices, meter, client })
-    }
-
-    fn api(&self) -> &'static dyn Api {
-        wire::api(self.prices.provider)
-    }
-
-    async fn send(&self, request: Parts, body: Bytes) -> reqwest::Result<reqwest::Response> {
-        let target = request.uri.path_and_query().map_or("/", |target| target.as_str());
-        let target = target.strip_prefix(self.api().path_prefix()).unwrap_or(target);
-        let url = format!("{}{target}", self.base_url.as_str().trim_end_matches('/'));
-        let mut headers = request.headers;
-        strip_hop_by_hop(&mut headers);
-        // Without `accept-encoding` the response is plain, and its usage can be read.
-        for name in ["host", "content-length", "accept-encoding", "authorization", "x-api-key", "x-goog-api-key"] {
-            headers.remove(name);
-        }
-        let mut request = self.client.request(request.method, url).headers(headers).body(body);
-        if let Some(ApiKey(key)) = &self.key {
-            let (name, prefix) = self.api().key_header();
-            request = request.header(name, format!("{prefix}{key}"));
-        }
-        request.send().await
-    }
-
-    fn refuse(&self, message: &str) -> Response<Body> {
-        let (status, body) = self.api().refusal(&format!("reeve: {message}"));
-        respond(status, "application/json", body.to_string())
-    }
-
-    fn unreachable(&self, error: reqwest::Error) -> Problem {
-        let (provider, origin) = (self.prices.provider, self.base_url.origin().ascii_serialization());
-        Problem::new(Code::ProviderBusy, format!("cannot reach {origin}: {}", causes(&error.without_url())))
-            .hint(format!("check that it is up, and `base_url` under [providers.{provider}] in config.toml"))
-    }
-
-    /// Passes an error on, without the key, which some providers quote.
-    async fn failure(&self, door: &Door, mut response: reqwest::Response) -> Response<Body> {
-        let (status, mut headers) = (response.status(), std::mem::take(response.headers_mut()));
-        let body = Limited::new(reqwest::Body::from(response), MAX_ERROR_BYTES).collect().await;
-        let mut text = String::from_utf8_lossy(&body.map(|body| body.to_bytes()).unwrap_or_default()).into_owned();
-        if let Some(ApiKey(key)) = &self.key {
-            text = text.replace(key, "[key]");
-        }
-        let json: Value = serde_json::from_str(&text).unwrap_or_default();
-        let said = json["error"]["message"].as_str().or(json["error"].as_str()).unwrap_or(&text);
-        let message = format!("{} answered {status}: {}", self.prices.provider, headline(said, 300));
-        door.set_trouble(Some(match status.as_u16() {
-            408 | 429 | 500.. => Problem::new(Code::ProviderBusy, message),
-            401 | 403 => Problem::new(Code::ProviderError, message).hint("check the API key; `reeve doctor` names it"),
-            404 => {
-                Problem::new(Code::ProviderError, message).hint("check the model's name, and that the provider has it")
-            }
-            _ => Problem::new(Code::ProviderError, message),
-        }));
-        strip_hop_by_hop(&mut headers);
-        headers.remove(header::CONTENT_LENGTH);
-        let mut response = respond(status, "application/json", text);
-        response.headers_mut().extend(headers);
-        response
-    }
-}
+/// How long a request that must wait leaves between tries.
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 pub async fn relay(door: Arc<Door>, request: Request<Incoming>) -> Response<Body> {
     let Some(upstream) = door.upstream.clone() else {
@@ -160,16 +76,8 @@ struct Exchange {
     answer: oneshot::Sender<Response<Body>>,
 }
 
-/// What an exchange showed of its cost.
-enum Billed {
-    /// The provider did no work.
-    Nothing,
-    Counted(Tally),
-    Unknown,
-}
-
 impl Exchange {
-    async fn metered(self, format: &'static dyn Format, request: Parts, body: Bytes) {
+    async fn metered(mut self, format: &'static dyn Format, request: Parts, body: Bytes) {
         let (door, upstream) = (self.door.clone(), self.upstream.clone());
         let bytes = body.len();
         let parsed = serde_json::from_slice(&body).ok().filter(Value::is_object);
@@ -177,28 +85,74 @@ impl Exchange {
         else {
             return self.decline(&request, "its body is not plain JSON that names a model").await;
         };
-        if let Some(hosted) = format.hosted(&body) {
-            return self.decline(&request, &format!("it uses {hosted}")).await;
-        }
         format.prepare(&mut body, bytes);
+        if let Some(unbounded) = format.unbounded(&body) {
+            return self.decline(&request, &format!("it uses {unbounded}")).await;
+        }
 
-        let opened = async {
-            let guess = upstream.prices.charge(&model, &Tally::plain(bytes as u64 / 3, ASSUMED_OUTPUT_TOKENS))?;
-            let guess = Charge { estimated: true, ..guess };
-            Ok((upstream.meter.open(guess.clone()).await?, guess))
-        };
-        let (id, guess) = match opened.await {
-            Ok(opened) => opened,
+        let outline = upstream.conversations.lock().await.outline(&model, &body);
+        let ticket = match self.admit(format, &model, &body, &outline).await {
+            Ok(Some(ticket)) => ticket,
+            Ok(None) => return,
             Err(reason) => return self.halt(reason),
         };
+        let imposed = ticket.limit.filter(|(limit, _)| format.output_limit(&body) != Some(*limit));
+        imposed.iter().for_each(|(limit, _)| format.set_output_limit(&mut body, *limit));
+
         // What goes out is what was checked: a key given twice could be read two ways.
-        let charge = match self.pass(Some(format), request, body.to_string().into()).await {
-            Billed::Nothing => Charge { model, ..Charge::default() },
-            Billed::Counted(tally) => upstream.prices.charge(&model, &tally).unwrap_or(guess),
-            Billed::Unknown => guess,
+        let passed = self.pass(Some(format), request, body.to_string().into()).await;
+        let mut conversations = upstream.conversations.lock().await;
+        let charge = match passed {
+            None => Charge { model, ..Charge::default() },
+            Some(Billed { tally, at_limit }) => {
+                // Left to itself, a CLI would ask for more, or call half an answer a success.
+                imposed.into_iter().filter(|_| at_limit).for_each(|(_, reason)| door.halt(reason));
+                match tally {
+                    Some(tally) => {
+                        conversations.remember(outline, tally.usage().input_tokens);
+                        upstream.prices.charge(&model, &tally).unwrap_or(ticket.reserved)
+                    }
+                    None => ticket.reserved,
+                }
+            }
         };
-        if let Err(reason) = upstream.meter.settle(id, charge).await {
+        if let Err(reason) = upstream.meter.settle(ticket.id, charge).await {
             door.halt(reason);
+        }
+    }
+
+    /// Waits until the request's worst case is reserved. `None` if nobody wants its answer any more.
+    async fn admit(
+        &mut self,
+        format: &dyn Format,
+        model: &str,
+        body: &Value,
+        outline: &Outline,
+    ) -> Result<Option<Ticket>, Problem> {
+        let Upstream { prices, meter, conversations, .. } = &*self.upstream;
+        let (wanted, floor) = (format.output_limit(body).unwrap_or(DEFAULT_OUTPUT_TOKENS), format.floor(body));
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let conversations = conversations.lock().await;
+            self.door.stop.get().cloned().map_or(Ok(()), Err)?;
+            let input_tokens = conversations.most_tokens(outline);
+            let (input_cost, output_rate) =
+                prices.dearest(model, input_tokens, outline, body["service_tier"].as_str())?;
+            let likely = Tally::plain(outline.bytes() / 3, wanted.min(LIKELY_OUTPUT_TOKENS));
+            let likely = Charge { estimated: true, ..prices.charge(model, &likely)? };
+            if let Some(ticket) =
+                meter.open(&Bound { input_tokens, input_cost, output_rate, wanted, floor, likely }).await?
+            {
+                return Ok(Some(ticket));
+            }
+            drop(conversations);
+            // Waiting for money is no stall.
+            self.door.touch();
+            tokio::select! {
+                () = tokio::time::sleep(pause) => pause = (pause * 2).min(LONGEST_PAUSE),
+                () = self.answer.closed() => return Ok(None),
+                () = self.door.shut.cancelled() => return Ok(None),
+            }
         }
     }
 
@@ -212,14 +166,14 @@ impl Exchange {
         self.door.halt(reason);
     }
 
-    /// Sends the request, and streams the response to the client as it comes.
-    async fn pass(self, format: Option<&'static dyn Format>, request: Parts, body: Bytes) -> Billed {
+    /// Sends the request, and streams the response to the client as it comes. `None` if the provider did no work.
+    async fn pass(self, format: Option<&'static dyn Format>, request: Parts, body: Bytes) -> Option<Billed> {
         let Self { door, upstream, answer } = self;
         let mut response = match door.shut.run_until_cancelled(upstream.send(request, body)).await {
-            None => return Billed::Unknown,
+            None => return Some(Billed::default()),
             Some(Ok(response)) => response,
             Some(Err(error)) => {
-                let billed = if error.is_connect() || error.is_builder() { Billed::Nothing } else { Billed::Unknown };
+                let billed = (!error.is_connect() && !error.is_builder()).then(Billed::default);
                 let trouble = upstream.unreachable(error);
                 let _ = answer.send(plain(StatusCode::BAD_GATEWAY, &trouble.message));
                 door.set_trouble(Some(trouble));
@@ -229,7 +183,7 @@ impl Exchange {
         if !response.status().is_success() {
             let _ =
                 door.shut.run_until_cancelled(upstream.failure(&door, response)).await.map(|error| answer.send(error));
-            return Billed::Nothing;
+            return None;
         }
         door.set_trouble(None);
         let content_type = response.headers().get(header::CONTENT_TYPE).map(HeaderValue::to_str);
@@ -262,12 +216,6 @@ impl Exchange {
             }
         };
         door.shut.run_until_cancelled(pump).await;
-        reading.and_then(Reading::finish).map_or(Billed::Unknown, Billed::Counted)
+        reading.map(Reading::finish)
     }
-}
-
-/// An error with its causes, which is where reqwest keeps what went wrong.
-fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

@@ -3,8 +3,11 @@
 use http::{HeaderName, Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Api, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, extract, first_set};
+use super::{Api, FLOOR_TOKENS, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, extract, first_set};
 use crate::prices::Tally;
+
+/// The least `budget_tokens`. It must also be less than `max_tokens`.
+const LEAST_THINKING: u64 = 1024;
 
 pub struct Anthropic;
 
@@ -31,15 +34,41 @@ impl Api for Anthropic {
 }
 
 impl Format for Anthropic {
-    fn hosted(&self, body: &Value) -> Option<String> {
+    fn unbounded(&self, body: &Value) -> Option<String> {
         let is_hosted = |tool: &Value| !tool["type"].is_null() && tool["type"] != "custom";
         let is_linked = |part: &Value| ["url", "file"].iter().any(|kind| part["source"]["type"] == *kind);
-        first_set(body, &["mcp_servers", "container"])
+        // The price table has no rates for the first two, and the usage leaves out what compaction takes.
+        let is_compaction = |edit: &Value| edit["type"].as_str().is_some_and(|kind| kind.starts_with("compact"));
+        let dearer = [("speed", "standard"), ("inference_geo", "global")];
+        let dearer =
+            dearer.iter().filter(|(key, usual)| body[key] != *usual).find_map(|(key, _)| first_set(body, &[key]));
+        dearer
+            .or_else(|| {
+                any_part(&body["context_management"]["edits"], &[], &is_compaction)
+                    .then(|| "compaction by the provider".into())
+            })
+            .or_else(|| first_set(body, &["mcp_servers", "container", "fallbacks"]))
             .or_else(|| any_part(&body["tools"], &[], &is_hosted).then(|| HOSTED_TOOL.into()))
             .or_else(|| any_part(&body["messages"], &["content", "source"], &is_linked).then(|| LINKED_MEDIA.into()))
     }
 
+    fn output_limit(&self, body: &Value) -> Option<u64> {
+        body["max_tokens"].as_u64()
+    }
+
+    fn set_output_limit(&self, body: &mut Value, limit: u64) {
+        body["max_tokens"] = limit.into();
+        if let Some(budget) = body["thinking"]["budget_tokens"].as_u64() {
+            body["thinking"]["budget_tokens"] = budget.min((limit / 4 * 3).max(LEAST_THINKING)).into();
+        }
+    }
+
+    fn floor(&self, body: &Value) -> u64 {
+        if body["thinking"]["budget_tokens"].is_null() { FLOOR_TOKENS } else { LEAST_THINKING + FLOOR_TOKENS / 4 }
+    }
+
     fn observe(&self, event: &Value, seen: &mut Seen) {
+        seen.at_limit |= event.get("delta").unwrap_or(event)["stop_reason"] == "max_tokens";
         let (usage, complete) = match event["type"].as_str() {
             Some("message_start") => (&event["message"]["usage"], false),
             Some("message_delta" | "message") => (&event["usage"], true),

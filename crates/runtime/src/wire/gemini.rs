@@ -3,8 +3,11 @@
 use http::{HeaderName, Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Api, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, extract, first_set};
+use super::{Api, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, extract, first_set, section, several};
 use crate::prices::Tally;
+
+const CONFIG: &str = "generationConfig";
+const LIMIT: &str = "maxOutputTokens";
 
 pub struct Gemini;
 
@@ -38,15 +41,37 @@ impl Format for Gemini {
         split(path).map(|(model, _)| model.to_owned())
     }
 
-    fn hosted(&self, body: &Value) -> Option<String> {
+    fn unbounded(&self, body: &Value) -> Option<String> {
         let is_own = |key: &String| key == "functionDeclarations" || key == "function_declarations";
         let is_hosted = |tool: &Value| tool.as_object().is_some_and(|tool| !tool.keys().all(is_own));
         let is_linked = |part: &Value| first_set(part, &["fileData", "file_data"]).is_some();
         let holders =
             ["contents", "parts", "systemInstruction", "system_instruction", "functionResponse", "function_response"];
-        first_set(body, &["cachedContent", "cached_content"])
+        first_set(body, &["cachedContent", "cached_content", "serviceTier", "service_tier"])
+            .or_else(|| ["candidateCount", "candidate_count"].iter().find_map(|key| several(&body[CONFIG], key)))
             .or_else(|| any_part(&body["tools"], &[], &is_hosted).then(|| HOSTED_TOOL.into()))
             .or_else(|| any_part(body, &holders, &is_linked).then(|| LINKED_MEDIA.into()))
+    }
+
+    fn output_limit(&self, body: &Value) -> Option<u64> {
+        body[CONFIG][LIMIT].as_u64()
+    }
+
+    fn set_output_limit(&self, body: &mut Value, limit: u64) {
+        section(body, CONFIG)[LIMIT] = limit.into();
+    }
+
+    /// Leaves one spelling of the limit, so that another cannot stand beside the one that is set.
+    fn prepare(&self, body: &mut Value, _bytes: usize) {
+        let respell = |holder: Option<&mut Value>, snake: &str, camel: &str| {
+            if let Some(fields) = holder.and_then(Value::as_object_mut)
+                && let Some(value) = fields.shift_remove(snake)
+            {
+                fields.entry(camel).or_insert(value);
+            }
+        };
+        respell(Some(body), "generation_config", CONFIG);
+        respell(body.get_mut(CONFIG), "max_output_tokens", LIMIT);
     }
 
     fn observe(&self, event: &Value, seen: &mut Seen) {
@@ -55,6 +80,7 @@ impl Format for Gemini {
             if event["usageMetadata"].is_object() {
                 seen.usage = event["usageMetadata"].clone();
             }
+            seen.at_limit |= event["candidates"][0]["finishReason"] == "MAX_TOKENS";
             seen.complete |=
                 !event["candidates"][0]["finishReason"].is_null() || !event["promptFeedback"]["blockReason"].is_null();
         }

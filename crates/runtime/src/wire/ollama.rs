@@ -3,7 +3,7 @@
 use http::{HeaderName, Method, StatusCode, header};
 use serde_json::{Value, json};
 
-use super::{Api, Format, Route, Seen};
+use super::{Api, Format, Route, Seen, section};
 use crate::prices::Tally;
 
 /// Ollama's default context, and the room that is kept for an answer.
@@ -31,16 +31,22 @@ impl Api for Ollama {
 }
 
 impl Format for Ollama {
-    fn hosted(&self, _body: &Value) -> Option<String> {
+    fn unbounded(&self, _body: &Value) -> Option<String> {
         None
+    }
+
+    fn output_limit(&self, body: &Value) -> Option<u64> {
+        // Zero and below mean no limit.
+        body["options"]["num_predict"].as_u64().filter(|limit| *limit > 0)
+    }
+
+    fn set_output_limit(&self, body: &mut Value, limit: u64) {
+        section(body, "options")["num_predict"] = limit.into();
     }
 
     /// Left alone, Ollama drops the part of a prompt that its context has no room for.
     fn prepare(&self, body: &mut Value, bytes: usize) {
-        if !body["options"].is_object() {
-            body["options"] = json!({});
-        }
-        if body["options"]["num_ctx"].is_null() {
+        if section(body, "options")["num_ctx"].is_null() {
             body["options"]["num_ctx"] = (bytes / 3 + ANSWER_TOKENS).next_multiple_of(SMALLEST_CONTEXT).into();
         }
         body["truncate"] = false.into();
@@ -51,6 +57,7 @@ impl Format for Ollama {
         if event["done"] == true {
             seen.usage = json!({ "input": event["prompt_eval_count"], "output": event["eval_count"] });
             seen.complete = true;
+            seen.at_limit = event["done_reason"] == "length";
         }
     }
 

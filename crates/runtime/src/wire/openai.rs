@@ -1,9 +1,9 @@
-//! OpenAI's Responses API.
+//! OpenAI's Responses and Chat Completions APIs.
 
 use http::{HeaderName, Method, StatusCode, header};
 use serde_json::{Value, json};
 
-use super::{Api, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, extract, first_set};
+use super::{Api, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, extract, first_set, section, several};
 use crate::prices::Tally;
 
 pub struct OpenAi;
@@ -12,6 +12,7 @@ impl Api for OpenAi {
     fn route(&self, method: &Method, path: &str) -> Route {
         match (method, path) {
             (&Method::POST, "/v1/responses") => Route::Model(&Responses),
+            (&Method::POST, "/v1/chat/completions") => Route::Model(&Chat),
             _ => Route::Unknown,
         }
     }
@@ -33,18 +34,28 @@ impl Api for OpenAi {
 struct Responses;
 
 impl Format for Responses {
-    fn hosted(&self, body: &Value) -> Option<String> {
+    fn unbounded(&self, body: &Value) -> Option<String> {
         let offers_hosted = |holder: &Value| any_part(&holder["tools"], &["tools"], &is_hosted);
         // What the provider stores is input that the gateway cannot see.
-        first_set(body, &["background", "previous_response_id", "conversation", "prompt"])
+        first_set(body, &["background", "previous_response_id", "conversation", "prompt", "context_management"])
             .or_else(|| {
                 (offers_hosted(body) || any_part(&body["input"], &[], &offers_hosted)).then(|| HOSTED_TOOL.into())
             })
             .or_else(|| any_part(&body["input"], &["content", "output"], &is_linked).then(|| LINKED_MEDIA.into()))
     }
 
+    fn output_limit(&self, body: &Value) -> Option<u64> {
+        body["max_output_tokens"].as_u64()
+    }
+
+    fn set_output_limit(&self, body: &mut Value, limit: u64) {
+        body["max_output_tokens"] = limit.into();
+    }
+
     fn observe(&self, event: &Value, seen: &mut Seen) {
-        observe(event.get("response").unwrap_or(event), seen);
+        let response = event.get("response").unwrap_or(event);
+        seen.at_limit |= response["incomplete_details"]["reason"] == "max_output_tokens";
+        observe(response, seen);
     }
 
     fn tally(&self, seen: &Seen) -> Option<Tally> {
@@ -52,10 +63,55 @@ impl Format for Responses {
     }
 }
 
+struct Chat;
+
+/// The limit's name, and its older one, which reasoning models refuse.
+const CHAT_LIMITS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
+
+impl Format for Chat {
+    fn unbounded(&self, body: &Value) -> Option<String> {
+        first_set(body, &["web_search_options", "prediction"])
+            .or_else(|| several(body, "n"))
+            .or_else(|| any_part(&body["tools"], &[], &is_hosted).then(|| HOSTED_TOOL.into()))
+            .or_else(|| any_part(&body["messages"], &["content", "file"], &is_linked).then(|| LINKED_MEDIA.into()))
+    }
+
+    fn output_limit(&self, body: &Value) -> Option<u64> {
+        let set = CHAT_LIMITS.iter().map(|key| &body[key]).filter(|limit| !limit.is_null());
+        set.map(Value::as_u64).collect::<Option<Vec<_>>>()?.into_iter().max()
+    }
+
+    fn set_output_limit(&self, body: &mut Value, limit: u64) {
+        let [current, older] = CHAT_LIMITS;
+        if body[older].is_null() || !body[current].is_null() {
+            body[current] = limit.into();
+        }
+        if !body[older].is_null() {
+            body[older] = limit.into();
+        }
+    }
+
+    /// A stream reports no usage unless it is asked to.
+    fn prepare(&self, body: &mut Value, _bytes: usize) {
+        if body["stream"] == true {
+            section(body, "stream_options")["include_usage"] = true.into();
+        }
+    }
+
+    fn observe(&self, event: &Value, seen: &mut Seen) {
+        seen.at_limit |= event["choices"][0]["finish_reason"] == "length";
+        observe(event, seen);
+    }
+
+    fn tally(&self, seen: &Seen) -> Option<Tally> {
+        extract("openai", "chat", &json!({ "usage": seen.usage }), seen)
+    }
+}
+
 fn observe(response: &Value, seen: &mut Seen) {
     if response["usage"].is_object() {
         let service_tier = response["service_tier"].as_str().map(str::to_owned);
-        *seen = Seen { usage: response["usage"].clone(), service_tier, complete: true };
+        *seen = Seen { usage: response["usage"].clone(), service_tier, complete: true, at_limit: seen.at_limit };
     }
 }
 

@@ -17,6 +17,14 @@ pub struct Reading {
     seen: Seen,
 }
 
+/// What a response showed of its cost.
+#[derive(Default)]
+pub struct Billed {
+    /// The provider's final count, if it arrived.
+    pub tally: Option<Tally>,
+    pub at_limit: bool,
+}
+
 enum Framing {
     Events(Box<SseDecoder>),
     Lines(Vec<u8>),
@@ -55,12 +63,11 @@ impl Reading {
         }
     }
 
-    /// The provider's final count, if it arrived.
-    pub fn finish(mut self) -> Option<Tally> {
+    pub fn finish(mut self) -> Billed {
         if let Framing::Lines(rest) | Framing::Whole(rest) = &self.framing {
             observe(self.format, rest, &mut self.seen);
         }
-        self.format.tally(&self.seen).filter(|_| self.seen.complete)
+        Billed { tally: self.format.tally(&self.seen).filter(|_| self.seen.complete), at_limit: self.seen.at_limit }
     }
 }
 

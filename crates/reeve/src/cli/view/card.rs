@@ -59,6 +59,12 @@ pub fn ways_on(card: &Card) -> String {
     let is_diff = artifact.as_ref().is_some_and(|made| made.kind == ArtifactKind::Diff);
     let resume = (format!("task resume {task_id}"), "have the agent go on");
     let mut ways = match kind {
+        DecisionKind::BudgetBreach => {
+            return next(&[
+                (format!("decision approve {id}"), "acknowledge it"),
+                ("budget show".to_owned(), "see the caps"),
+            ]);
+        }
         DecisionKind::Approval => vec![
             (format!("decision approve {id}"), if is_diff { "land it" } else { "accept it" }),
             (format!("decision revise {id} \"NOTE\""), "ask for changes"),
@@ -74,9 +80,10 @@ pub fn ways_on(card: &Card) -> String {
 }
 
 /// What a verdict did.
-pub fn outcome(Decided { task, .. }: &Decided) -> String {
+pub fn outcome(Decided { decision, task }: &Decided) -> String {
     let id = &task.id;
     match (&task.landed, task.status) {
+        _ if decision.kind == DecisionKind::BudgetBreach => format!("The breach {} is acknowledged.", decision.id),
         (Some(landed), _) => {
             let commit = landed.commit.get(..10).unwrap_or(&landed.commit);
             let (branch, title) = (clean(&landed.branch), clean(&task.title));

@@ -62,7 +62,8 @@ fn draw(bar: &ProgressBar, progress: Progress) {
     match progress {
         Progress::Started { task, receipt } => {
             say("Task", &format!("{} goes to {} {}: {}", task.id, task.agent, task.capability, task.routing));
-            let (estimate, cap, kind) = (receipt.estimate_usd, receipt.max_cost_usd, receipt.enforcement.cap);
+            let estimate = super::receipt::estimate(receipt.estimate_usd, receipt.estimate_basis);
+            let (cap, kind) = (receipt.max_cost_usd, receipt.enforcement.cap);
             let model = format!("{} {} (auth: {})", receipt.provider, receipt.model, receipt.auth);
             say("Running", &format!("{model}; estimated at {estimate}, with a {kind} cap of {cap}"));
             bar.set_prefix(receipt.cost_usd.to_string());
@@ -76,6 +77,6 @@ fn draw(bar: &ProgressBar, progress: Progress) {
         Progress::Step(Step::Denied(denial)) => {
             bar.println(warning_line(&format!("{} was refused: {}", denial.subject, denial.reason)));
         }
-        Progress::Phase(_) | Progress::Step(_) => {}
+        _ => {}
     }
 }

@@ -1,6 +1,8 @@
 //! Receipts.
 
 use console::style;
+use reeve_core::budget::EstimateBasis;
+use reeve_core::money::Usd;
 use reeve_core::page::Page;
 use reeve_core::receipt::{Check, CostBasis, Receipt};
 use reeve_core::text::{count, some_of};
@@ -12,6 +14,14 @@ const CHECK_LINES: usize = 15;
 
 pub fn who(run: &Receipt) -> String {
     format!("{} {}, on {} {} (auth: {})", run.agent, run.capability, run.provider, clean(&run.model), run.auth)
+}
+
+pub fn estimate(cost: Usd, basis: EstimateBasis) -> String {
+    match basis {
+        EstimateBasis::Operator => format!("{cost} (your figure)"),
+        EstimateBasis::Capability => cost.to_string(),
+        EstimateBasis::Receipts => format!("{cost} (from earlier runs)"),
+    }
 }
 
 /// What reeve saw for itself.
@@ -71,7 +81,8 @@ pub fn details(run: &Receipt) -> String {
         usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens
     );
     fields.add("tokens", format!("{input}, {} out ({} reasoning)", usage.output_tokens, usage.reasoning_tokens));
-    fields.add("estimate", run.estimate_usd);
+    fields.add("estimate", estimate(run.estimate_usd, run.estimate_basis));
+    run.session_id.iter().for_each(|session| fields.add("session", session));
     observations(run, &mut fields);
     format!("Run {}: {}\n{fields}{}", style(&run.run_id).bold(), status(run.status.as_str()), error(run))
 }

@@ -1,24 +1,65 @@
 //! Tasks.
 
 use console::style;
+use reeve_core::budget::Estimate;
 use reeve_core::id::TaskId;
 use reeve_core::page::Page;
 use reeve_core::receipt::Receipt;
-use reeve_core::task::{Task, TaskStatus};
+use reeve_core::task::{Kind, Task, TaskStatus};
 use reeve_core::text::head;
+use reeve_engine::Surroundings;
+use serde::Serialize;
 
 use super::{Fields, ago, clean, next, receipt, status, time};
 
-pub fn added(task: &Task) -> String {
-    let heading = format!("Added task {} for {} {}", style(&task.id).bold(), task.agent, task.capability);
-    format!("{heading}: {}\n{}", clean(&task.routing), ways_on(&task.id, task.status))
+/// A task, with what lies ahead of it.
+#[derive(Debug, Serialize)]
+pub struct Outlook {
+    #[serde(flatten)]
+    pub task: Task,
+    #[serde(flatten)]
+    pub estimate: Option<Estimate>,
+    #[serde(skip)]
+    pub surroundings: Surroundings,
 }
 
-pub fn details(task: &Task, runs: &Page<Receipt>) -> String {
+impl Outlook {
+    fn ways_on(&self) -> String {
+        let Task { id, kind, status, .. } = &self.task;
+        match &self.surroundings.waits_for {
+            _ if status.is_over() => String::new(),
+            _ if *kind != Kind::Task => next(&[
+                (format!("task add \"TEXT\" --parent {id}"), "add to it"),
+                (format!("session start --scope {id} --max-cost-usd USD"), "run its tasks"),
+            ]),
+            Some(waits) => format!("\nIt {waits}.\n"),
+            None => ways_on(id, *status),
+        }
+    }
+}
+
+pub fn added(outlook: &Outlook) -> String {
+    let task = &outlook.task;
+    let who = format!(" for {} {}: {}", task.agent, task.capability, clean(&task.routing));
+    let who = if task.kind == Kind::Task { who } else { String::new() };
+    let cost = outlook
+        .estimate
+        .map(|one| format!("A run is estimated at {}.\n", receipt::estimate(one.estimate_usd, one.estimate_basis)));
+    format!("Added {} {}{who}\n{}{}", task.kind, style(&task.id).bold(), cost.unwrap_or_default(), outlook.ways_on())
+}
+
+pub fn details(outlook: &Outlook, runs: &Page<Receipt>) -> String {
+    let task = &outlook.task;
     let mut fields = Fields::default();
-    fields.add("id", &task.id);
+    fields.add(task.kind.as_str(), &task.id);
     fields.add("status", status(task.status.as_str()));
     fields.add("agent", format!("{} {}: {}", task.agent, task.capability, clean(&task.routing)));
+    task.parent_id.iter().for_each(|parent| fields.add("part of", parent));
+    task.depends_on.iter().for_each(|other| fields.add("after", other));
+    outlook
+        .estimate
+        .iter()
+        .for_each(|one| fields.add("estimate", receipt::estimate(one.estimate_usd, one.estimate_basis)));
     fields.add("added", time(task.created_at));
     fields.add("target", clean(task.target_branch.as_deref().unwrap_or_default()));
     if let Some(landed) = &task.landed {
@@ -32,7 +73,19 @@ pub fn details(task: &Task, runs: &Page<Receipt>) -> String {
         fields.add("last error", style(clean(&problem.message)).red());
     }
     let runs = if runs.items.is_empty() { String::new() } else { format!("\n{}", receipt::list(runs)) };
-    format!("{}\n{fields}{runs}{}", style(clean(&task.title)).bold(), ways_on(&task.id, task.status))
+    let part = |(depth, part): &(usize, Task)| {
+        format!(
+            "{}{} {} {}: {}\n",
+            "  ".repeat(*depth),
+            part.kind,
+            part.id,
+            status(part.status.as_str()),
+            clean(&part.title)
+        )
+    };
+    let parts: String = outlook.surroundings.below.iter().map(part).collect();
+    let gap = if parts.is_empty() { "" } else { "\n" };
+    format!("{}\n{fields}{gap}{parts}{runs}{}", style(clean(&task.title)).bold(), outlook.ways_on())
 }
 
 pub fn ways_on(id: &TaskId, status: TaskStatus) -> String {
@@ -54,7 +107,8 @@ pub fn list(page: &Page<Task>) -> String {
         "No tasks. Make one with `reeve run \"TEXT\"`.",
         ["ID", "STATUS", "AGENT", "ADDED", "TITLE"],
         |task| {
-            [task.id.to_string(), task.status.to_string(), task.agent.clone(), ago(task.created_at), clean(&task.title)]
+            let who = if task.kind == Kind::Task { task.agent.clone() } else { format!("({})", task.kind) };
+            [task.id.to_string(), task.status.to_string(), who, ago(task.created_at), clean(&task.title)]
         },
     )
 }

@@ -1,0 +1,101 @@
+//! Caps on spend: the workspace's own, and the arithmetic that holds runs and requests against them.
+
+mod estimate;
+mod hold;
+mod period;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::estimate::{Estimate, EstimateBasis, SAMPLES};
+pub use self::hold::{Admission, Bound, Flight, Hold, Line, Payer};
+pub use self::period::{Period, SLOT_SECONDS, slot};
+use crate::id::SessionId;
+use crate::money::Usd;
+
+/// A run's cap where nothing sets another.
+pub const DEFAULT_MAX_COST: Usd = Usd::from_micros(5_000_000);
+
+/// Whose spend a cap counts. With neither field it is the whole workspace's.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Scope {
+    pub agent: Option<String>,
+    /// Set only together with `agent`.
+    pub capability: Option<String>,
+}
+
+/// Who a run's spend is booked to.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Account {
+    pub agent: String,
+    pub capability: String,
+    pub session_id: Option<SessionId>,
+}
+
+impl Scope {
+    pub fn covers(&self, account: &Account) -> bool {
+        self.agent.as_ref().is_none_or(|agent| *agent == account.agent)
+            && self.capability.as_ref().is_none_or(|capability| *capability == account.capability)
+    }
+
+    /// The agent and capability, in words; `None` for the workspace.
+    pub fn name(&self) -> Option<String> {
+        let names: Vec<&str> = self.agent.iter().chain(&self.capability).map(String::as_str).collect();
+        (!names.is_empty()).then(|| names.join(" "))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cap {
+    #[serde(flatten)]
+    pub scope: Scope,
+    pub period: Period,
+    pub cap_usd: Usd,
+}
+
+/// What `reeve budget set` keeps for a workspace.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Budget {
+    /// An IANA name. It is stored so that every process agrees on when a day begins.
+    pub time_zone: Option<String>,
+    /// From the widest scope to the narrowest.
+    pub caps: Vec<Cap>,
+}
+
+impl Budget {
+    /// Sets one cap, or removes it.
+    pub fn set(&mut self, scope: &Scope, period: Period, cap_usd: Option<Usd>) {
+        self.caps.retain(|cap| (&cap.scope, cap.period) != (scope, period));
+        self.caps.extend(cap_usd.map(|cap_usd| Cap { scope: scope.clone(), period, cap_usd }));
+        self.caps.sort_by(|a, b| (&a.scope, a.period).cmp(&(&b.scope, b.period)));
+    }
+
+    /// The cap of a run that names none: the most specific that is set.
+    pub fn per_run(&self, account: &Account) -> Usd {
+        let set = self.caps.iter().rfind(|cap| cap.period == Period::Run && cap.scope.covers(account));
+        set.map_or(DEFAULT_MAX_COST, |cap| cap.cap_usd)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_most_specific_cap_of_a_run_wins() {
+        let scope = |agent: Option<&str>, capability: Option<&str>| Scope {
+            agent: agent.map(Into::into),
+            capability: capability.map(Into::into),
+        };
+        let mut budget = Budget::default();
+        let per_run = |budget: &Budget, agent: &str, capability: &str| {
+            budget.per_run(&Account { agent: agent.into(), capability: capability.into(), session_id: None }).micros()
+        };
+        budget.set(&scope(Some("a"), Some("c")), Period::Run, Some(Usd::from_micros(3)));
+        budget.set(&scope(Some("a"), None), Period::Run, Some(Usd::from_micros(2)));
+        budget.set(&scope(None, None), Period::Run, Some(Usd::from_micros(1)));
+        assert_eq!([("a", "c"), ("a", "d"), ("b", "c")].map(|(a, c)| per_run(&budget, a, c)), [3, 2, 1]);
+        budget.set(&scope(None, None), Period::Run, None);
+        assert_eq!(per_run(&budget, "b", "c"), DEFAULT_MAX_COST.micros());
+    }
+}

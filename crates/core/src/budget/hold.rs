@@ -1,0 +1,331 @@
+//! A live run's hold on its caps, and whether it may start, or send a request.
+
+use std::fmt;
+
+use jiff::{Timestamp, ZonedDateTime};
+use serde::{Deserialize, Serialize};
+
+use super::{Account, Period, Scope};
+use crate::id::{RequestId, RunId, SessionId, TaskId};
+use crate::money::{Charge, Usage, Usd};
+use crate::problem::{Code, Problem};
+use crate::receipt::CapKind;
+
+/// The most that a request can cost, given a limit on its output.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Bound {
+    pub input_tokens: u64,
+    pub input_cost: Usd,
+    /// For a million tokens.
+    pub output_rate: Usd,
+    /// The output limit that the request would like.
+    pub wanted: u64,
+    /// The least that is of any use.
+    pub floor: u64,
+    /// What it more likely costs. Under a soft cap, that is booked if its usage never arrives.
+    pub likely: Charge,
+}
+
+impl Bound {
+    pub fn cost(&self, output: u64) -> Usd {
+        self.input_cost + self.output_rate.for_tokens(output)
+    }
+
+    /// The highest limit that keeps the request within `money`, and within `tokens`.
+    fn fit(&self, money: Usd, tokens: Option<u64>) -> Option<u64> {
+        let spare = u128::from(money.micros().checked_sub(self.input_cost.micros())?);
+        let affordable = (spare * 1_000_000).checked_div(self.output_rate.micros().into());
+        let limit = self.wanted.min(affordable.and_then(|tokens| tokens.try_into().ok()).unwrap_or(u64::MAX));
+        let limit = limit.min(tokens.map_or(Some(u64::MAX), |tokens| tokens.checked_sub(self.input_tokens))?);
+        (limit >= self.least()).then_some(limit)
+    }
+
+    fn least(&self) -> u64 {
+        self.floor.min(self.wanted)
+    }
+
+    /// What is reserved for the request when its output is limited to `output`.
+    pub fn charge(&self, output: u64) -> Charge {
+        let (model, usage) = (self.likely.model.clone(), Usage::plain(self.input_tokens, output));
+        Charge { model, usage, cost_usd: self.cost(output), estimated: true }
+    }
+}
+
+/// A request that has been let through and is not settled.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Flight {
+    pub id: RequestId,
+    /// Its cost belongs to the period that admitted it, whenever it ends.
+    pub at: Timestamp,
+    pub reserved: Charge,
+}
+
+/// A live run's one hold: the greater of its estimate, and what it has spent and has in flight.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    pub run_id: RunId,
+    pub task_id: TaskId,
+    pub account: Account,
+    /// The model that the run began with.
+    pub model: String,
+    pub kind: CapKind,
+    pub max_cost: Usd,
+    pub max_tokens: Option<u64>,
+    pub session_cap: Option<Usd>,
+    pub estimate: Usd,
+    pub spent: Usd,
+    pub tokens: u64,
+    pub flights: Vec<Flight>,
+}
+
+/// Whose cap a [`Line`] is.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Payer {
+    Run,
+    Session(SessionId),
+    Period { scope: Scope, period: Period, ends: ZonedDateTime },
+}
+
+/// One cap, as it stands for one run.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Line {
+    pub payer: Payer,
+    pub cap: Usd,
+    pub spent: Usd,
+    /// The worst case of every request in flight under it, the run's own too.
+    pub flying: Usd,
+    /// What other runs' estimates hold beyond that.
+    pub promised: Usd,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Admission {
+    /// Send it with this output limit, or as it is.
+    Go(Option<u64>),
+    /// Requests in flight hold what it needs, and will soon give most of it back.
+    Wait,
+    /// Only other runs' estimates stand in its way. It must give up its own while it waits, or
+    /// two runs could wait for each other for ever.
+    Yield,
+    Reached(Problem),
+}
+
+impl Hold {
+    pub fn flying(&self) -> Usd {
+        self.flights.iter().map(|flight| flight.reserved.cost_usd).sum()
+    }
+
+    /// What it holds beyond what it has spent.
+    pub fn held(&self) -> Usd {
+        self.estimate.saturating_sub(self.spent).max(self.flying())
+    }
+
+    /// The line of a cap that `holds` fall under; this one need not be among them.
+    pub fn line<'a>(&self, payer: Payer, cap: Usd, spent: Usd, holds: impl Iterator<Item = &'a Self>) -> Line {
+        let mut line = Line { payer, cap, spent, flying: self.flying(), promised: Usd::ZERO };
+        for other in holds.filter(|other| other.run_id != self.run_id) {
+            line.flying = line.flying + other.flying();
+            line.promised = line.promised + other.held().saturating_sub(other.flying());
+        }
+        line
+    }
+
+    /// Holds the estimate against every cap, or names the first that it would cross.
+    pub fn admit_run(&self, lines: &[Line], is_free: bool) -> Result<(), Problem> {
+        // An estimate of nothing does not get a paid model past a cap that is used up.
+        let needed = if is_free { self.estimate } else { self.estimate.max(Usd::from_micros(1)) };
+        let Some(line) = lines.iter().find(|line| needed > line.free()) else { return Ok(()) };
+        let problem = line.refusal(Code::OverBudget, &format!("this run is estimated at {}", self.estimate), self);
+        let hint = problem.hint.clone().unwrap_or_default();
+        Err(if line.left() > Usd::ZERO {
+            problem.hint(hint + "; `--estimate-usd` replaces the estimate")
+        } else {
+            problem
+        })
+    }
+
+    pub fn admit_request(&self, lines: &[Line], bound: &Bound) -> Admission {
+        let is_free = bound.cost(bound.wanted) == Usd::ZERO;
+        if self.kind == CapKind::Soft || (is_free && self.max_tokens.is_none()) {
+            return Admission::Go(None);
+        }
+        let least = |room: fn(&Line) -> Usd| lines.iter().map(room).min().unwrap_or(Usd::MAX);
+        let tokens_left = self.max_tokens.map(|max| max.saturating_sub(self.tokens));
+        let tokens_flying: u64 = self.flights.iter().map(|flight| flight.reserved.usage.total()).sum();
+        let tokens_free = tokens_left.map(|left| left.saturating_sub(tokens_flying));
+
+        let Some(best) = bound.fit(least(Line::left), tokens_left) else {
+            // The run ends only once its requests have, so that none is cut off.
+            return if self.flights.is_empty() {
+                Admission::Reached(self.reached(lines, bound))
+            } else {
+                Admission::Wait
+            };
+        };
+        let lands_soon = lines.iter().any(|line| line.flying > Usd::ZERO && bound.cost(best) > line.free())
+            || bound.fit(Usd::MAX, tokens_free) < Some(best);
+        match bound.fit(least(Line::free), tokens_free) {
+            _ if lands_soon => Admission::Wait,
+            Some(limit) => Admission::Go(Some(limit)),
+            None => Admission::Yield,
+        }
+    }
+
+    fn reached(&self, lines: &[Line], bound: &Bound) -> Problem {
+        let least = bound.charge(bound.least());
+        match lines.iter().find(|line| least.cost_usd > line.left()) {
+            Some(line) => {
+                line.refusal(Code::CapReached, &format!("the next request could cost {}", least.cost_usd), self)
+            }
+            None => self.out_of_tokens(&format!("the next request could take {} tokens", least.usage.total())),
+        }
+    }
+
+    /// Why the run ends if the `limit` that was put on a request stops its answer.
+    pub fn stopped_at(&self, lines: &[Line], bound: &Bound, limit: u64) -> Problem {
+        let what = format!("the answer was stopped at {limit} tokens");
+        match lines.iter().find(|line| bound.cost(limit.saturating_add(1)) > line.free()) {
+            _ if limit == bound.wanted => Problem::new(
+                Code::CapReached,
+                format!("{what}, the most that one request gets under a hard cap"),
+            )
+            .hint(format!("go on with `reeve task resume {}`; with `--cap soft` there is no such limit", self.task_id)),
+            Some(line) => {
+                Problem::new(Code::CapReached, format!("{what}, all that {line} had room for")).hint(line.remedy(self))
+            }
+            None => self.out_of_tokens(&what),
+        }
+    }
+
+    fn out_of_tokens(&self, what: &str) -> Problem {
+        let max = self.max_tokens.unwrap_or_default();
+        Problem::new(Code::CapReached, format!("{what}, and the run had used {} of its {max} tokens", self.tokens))
+            .hint(format!("run `reeve task resume {}` with a higher `--max-tokens`", self.task_id))
+    }
+
+    /// How the run has taken each cap past its limit.
+    pub fn overages(&self, lines: &[Line]) -> Vec<String> {
+        let crossed = lines.iter().filter(|line| line.spent > line.cap && self.spent > Usd::ZERO);
+        let dollars =
+            crossed.map(|line| format!("{} is spent, {} over {line}", line.spent, line.spent.saturating_sub(line.cap)));
+        let tokens = self.max_tokens.filter(|max| self.tokens > *max);
+        dollars
+            .chain(tokens.map(|max| format!("{} tokens are used, and the run's cap is {max}", self.tokens)))
+            .collect()
+    }
+
+    /// Whether a cap is used up, which under a soft cap is the signal to start nothing more.
+    pub fn is_spent(&self, lines: &[Line]) -> bool {
+        (self.spent > Usd::ZERO && lines.iter().any(|line| line.left() == Usd::ZERO))
+            || self.max_tokens.is_some_and(|max| self.tokens >= max)
+    }
+}
+
+impl Line {
+    /// What is not spent.
+    pub fn left(&self) -> Usd {
+        self.cap.saturating_sub(self.spent)
+    }
+
+    /// What is neither spent nor held.
+    pub fn free(&self) -> Usd {
+        self.left().saturating_sub(self.flying + self.promised)
+    }
+
+    fn refusal(&self, code: Code, what: &str, hold: &Hold) -> Problem {
+        let held = self.flying + self.promised;
+        let others = if held > Usd::ZERO { format!(", of which other runs hold {held}") } else { String::new() };
+        Problem::new(code, format!("{what}, but {} is left of {self}{others}", self.left())).hint(self.remedy(hold))
+    }
+
+    fn remedy(&self, hold: &Hold) -> String {
+        let resume = format!("`reeve task resume {}`", hold.task_id);
+        match &self.payer {
+            Payer::Run => format!("run {resume} with a higher `--max-cost-usd`"),
+            Payer::Session(_) => format!("run it outside the session, with {resume}"),
+            Payer::Period { scope, period, ends } => {
+                let agent = scope.agent.iter().map(|agent| format!(" --agent {agent}"));
+                let flags: String =
+                    agent.chain(scope.capability.iter().map(|one| format!(" --capability {one}"))).collect();
+                let (until, period) = (ends.strftime("%F %R %Q"), period.adjective());
+                format!(
+                    "wait until {until}, or raise it with `reeve budget set --{period} USD{flags}`; then run {resume}"
+                )
+            }
+        }
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.payer {
+            Payer::Run => write!(f, "the run's cap"),
+            Payer::Session(_) => write!(f, "the session's cap"),
+            Payer::Period { scope, period, .. } => {
+                write!(f, "{}'s {} cap", scope.name().as_deref().unwrap_or("the workspace"), period.adjective())
+            }
+        }?;
+        write!(f, " ({})", self.cap)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::id::Entropy;
+
+    fn hold() -> Hold {
+        Hold {
+            run_id: Entropy(1).into(),
+            task_id: Entropy(2).into(),
+            account: Account { agent: "a".into(), capability: "c".into(), session_id: None },
+            model: "m".into(),
+            kind: CapKind::Hard,
+            max_cost: Usd::MAX,
+            max_tokens: None,
+            session_cap: None,
+            estimate: Usd::ZERO,
+            spent: Usd::ZERO,
+            tokens: 0,
+            flights: vec![],
+        }
+    }
+
+    /// 100 for the input, and 1 for each of 10 to 500 tokens of output.
+    fn bound() -> Bound {
+        let (input_cost, output_rate) = (Usd::from_micros(100), Usd::from_micros(1_000_000));
+        Bound { input_tokens: 50, input_cost, output_rate, wanted: 500, floor: 10, likely: Charge::default() }
+    }
+
+    fn line([left, flying, promised]: [u64; 3]) -> Line {
+        let [cap, flying, promised] = [left + 1000, flying, promised].map(Usd::from_micros);
+        Line { payer: Payer::Run, cap, spent: Usd::from_micros(1000), flying, promised }
+    }
+
+    #[test]
+    fn a_request_goes_is_lowered_waits_or_ends_the_run() {
+        use Admission::*;
+        let admit = |figures| hold().admit_request(&[line(figures)], &bound());
+        assert_eq!(admit([900, 200, 100]), Go(Some(500)));
+        assert_eq!(admit([300, 0, 0]), Go(Some(200)));
+        assert_eq!(admit([110, 0, 0]), Go(Some(10)));
+        assert!(matches!(admit([109, 0, 0]), Reached(_)));
+        assert_eq!(admit([900, 400, 0]), Wait);
+        assert_eq!(admit([900, 0, 400]), Go(Some(400)));
+        assert_eq!(admit([900, 0, 800]), Yield);
+    }
+
+    #[test]
+    fn tokens_cap_even_a_free_model() {
+        let free = Bound { input_cost: Usd::ZERO, output_rate: Usd::ZERO, ..bound() };
+        let admit = |max_tokens| Hold { max_tokens, tokens: 1000, ..hold() }.admit_request(&[line([0, 7, 7])], &free);
+        assert_eq!([admit(None), admit(Some(1100))], [Admission::Go(None), Admission::Go(Some(50))]);
+        assert!(matches!(admit(Some(1059)), Admission::Reached(_)));
+    }
+
+    #[test]
+    fn a_used_up_cap_admits_only_what_is_free() {
+        assert!(hold().admit_run(&[line([0, 0, 0])], true).is_ok());
+        assert!(hold().admit_run(&[line([0, 0, 0])], false).is_err());
+    }
+}

@@ -1,0 +1,124 @@
+//! The work tree: initiative > workstream > milestone > task, and what waits for what.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::id::TaskId;
+use crate::problem::{Code, Problem};
+use crate::task::{Kind, Task, TaskStatus};
+
+/// Some of a workspace's tasks, with all that they refer to.
+#[derive(Debug, Default)]
+pub struct WorkTree {
+    /// Oldest first.
+    tasks: Vec<Task>,
+    places: HashMap<TaskId, usize>,
+}
+
+impl FromIterator<Task> for WorkTree {
+    fn from_iter<I: IntoIterator<Item = Task>>(tasks: I) -> Self {
+        let tasks: Vec<Task> = tasks.into_iter().collect();
+        Self { places: tasks.iter().enumerate().map(|(place, task)| (task.id.clone(), place)).collect(), tasks }
+    }
+}
+
+impl WorkTree {
+    pub fn get(&self, id: &TaskId) -> Option<&Task> {
+        self.tasks.get(*self.places.get(id)?)
+    }
+
+    /// `task`, its parent, and so on up.
+    pub fn lineage<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+        std::iter::successors(Some(task), |task| self.get(task.parent_id.as_ref()?))
+    }
+
+    /// What `task` or anything above it depends on.
+    fn prerequisites<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+        self.lineage(task).flat_map(|node| &node.depends_on).filter_map(|id| self.get(id))
+    }
+
+    /// Why `task` is not ready, if it waits for other work.
+    pub fn waits_for(&self, task: &Task) -> Option<String> {
+        let open = self.prerequisites(task).filter(|other| other.status != TaskStatus::Done);
+        let open: Vec<String> = open.map(|other| format!("{} {} ({})", other.kind, other.id, other.status)).collect();
+        (!open.is_empty()).then(|| format!("waits for {}", crate::text::some_of(&open)))
+    }
+
+    /// The tasks at or below the nodes of `scope`, oldest first. An empty scope is the whole workspace.
+    pub fn tasks_in<'a>(&'a self, scope: &'a [TaskId]) -> impl Iterator<Item = &'a Task> {
+        let covered = move |task: &Task| scope.is_empty() || self.lineage(task).any(|node| scope.contains(&node.id));
+        self.tasks.iter().filter(move |task| task.kind == Kind::Task && covered(task))
+    }
+
+    /// Refuses a place for `new` that is upside down, or where it could never be ready.
+    pub fn ensure_fits(&self, new: &Task) -> Result<(), Problem> {
+        let invalid = |message: String| Problem::new(Code::InvalidInput, message);
+        if let Some(parent) = self.lineage(new).nth(1) {
+            if parent.kind >= new.kind {
+                return Err(invalid(format!("a {} cannot be part of the {} {}", new.kind, parent.kind, parent.id))
+                    .hint("the levels are initiative, workstream, milestone and task; set one with `--kind`"));
+            }
+            if parent.status != TaskStatus::Queued {
+                let message = format!("the {} {} is {}", parent.kind, parent.id, parent.status);
+                return Err(Problem::new(Code::WrongState, message).hint("choose another `--parent`"));
+            }
+        }
+        // Whatever is above `new` will wait for it, so nothing that `new` waits for may wait for those.
+        let above: HashSet<&TaskId> = self.lineage(new).map(|node| &node.id).collect();
+        let mut parts: HashMap<&TaskId, Vec<&Task>> = HashMap::new();
+        for task in &self.tasks {
+            task.parent_id.iter().for_each(|parent| parts.entry(parent).or_default().push(task));
+        }
+        let (mut seen, mut queue) = (HashSet::new(), Vec::from_iter(self.prerequisites(new)));
+        while let Some(node) = queue.pop() {
+            if above.contains(&node.id) {
+                return Err(invalid(format!(
+                    "that is a cycle: it would wait for the {} {}, which it is part of",
+                    node.kind, node.id
+                ))
+                .hint("change its `--after` or its `--parent`"));
+            }
+            if seen.insert(&node.id) {
+                queue.extend(self.prerequisites(node).chain(parts.get(&node.id).into_iter().flatten().copied()));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a node with these parts is done: all are over, and not all were cancelled.
+pub fn is_complete(parts: &[Task]) -> bool {
+    parts.iter().all(|part| part.status.is_over()) && parts.iter().any(|part| part.status == TaskStatus::Done)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::id::Entropy;
+    use crate::task::tests::running;
+
+    fn node(id: u64, kind: Kind, parent: Option<u64>, after: &[u64]) -> Task {
+        let (parent_id, depends_on) =
+            (parent.map(|id| Entropy(id).into()), after.iter().map(|id| Entropy(*id).into()).collect());
+        Task { id: Entropy(id).into(), kind, parent_id, depends_on, status: TaskStatus::Queued, ..running() }
+    }
+
+    /// Milestone 1 holds task 3. Milestone 2 comes after it, and holds task 4.
+    fn tree() -> WorkTree {
+        let milestones = [node(1, Kind::Milestone, None, &[]), node(2, Kind::Milestone, None, &[1])];
+        milestones.into_iter().chain([node(3, Kind::Task, Some(1), &[]), node(4, Kind::Task, Some(2), &[])]).collect()
+    }
+
+    #[test]
+    fn a_task_waits_for_what_its_ancestors_do() {
+        let tree = tree();
+        assert_eq!(tree.tasks_in(&[]).map(|task| tree.waits_for(task).is_some()).collect::<Vec<_>>(), [false, true]);
+    }
+
+    #[test]
+    fn cycles_through_the_tree_are_refused() {
+        let fits = |parent, after| tree().ensure_fits(&node(9, Kind::Task, Some(parent), &[after])).is_ok();
+        assert!(fits(1, 3) && fits(2, 3) && fits(2, 1));
+        assert!(!fits(1, 1) && !fits(1, 2) && !fits(1, 4));
+        assert!(tree().ensure_fits(&node(9, Kind::Milestone, Some(1), &[])).is_err());
+    }
+}

@@ -1,0 +1,149 @@
+//! Sets the workspace's caps, says how they stand, and estimates a run.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use reeve_core::budget::{Account, Estimate, Hold, Period, SAMPLES, Scope};
+use reeve_core::money::Usd;
+use reeve_core::receipt::CapKind;
+use reeve_core::task::{Kind, Task};
+use reeve_store::Spending;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::ledger::zone_of;
+use crate::{Engine, OPERATOR, Result};
+
+#[derive(Debug, Clone, Default)]
+pub struct BudgetChange {
+    pub agent: Option<String>,
+    pub capability: Option<String>,
+    /// `None` removes a cap.
+    pub caps: Vec<(Period, Option<Usd>)>,
+    pub time_zone: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct BudgetReport {
+    pub time_zone: String,
+    /// The kind of cap, and the cap, of a run that names neither.
+    pub cap: CapKind,
+    pub max_cost_usd: Usd,
+    /// What `spent_usd` and the two breakdowns cover.
+    pub period: Period,
+    pub spent_usd: Usd,
+    pub held_usd: Usd,
+    /// Under the tightest cap on the whole workspace.
+    pub left_usd: Option<Usd>,
+    /// The workspace's day, week and month, capped or not, and then every other cap.
+    pub caps: Vec<Standing>,
+    pub by_agent: Vec<Share>,
+    pub by_model: Vec<Share>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Standing {
+    #[serde(flatten)]
+    pub scope: Scope,
+    pub period: Period,
+    pub cap_usd: Option<Usd>,
+    pub spent_usd: Usd,
+    pub held_usd: Usd,
+    pub left_usd: Option<Usd>,
+    pub resets_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Share {
+    pub name: String,
+    pub spent_usd: Usd,
+    pub held_usd: Usd,
+    pub tokens: u64,
+}
+
+impl Engine {
+    /// Changes caps. Live runs meet the new ones at their next request.
+    pub async fn set_budget(&self, change: BudgetChange) -> Result<()> {
+        let catalog = self.catalog().await?;
+        let scope = match (&change.agent, &change.capability) {
+            (agent, Some(capability)) => {
+                let (agent, capability) = catalog.capability(agent.as_deref(), capability)?;
+                Scope { agent: Some(agent.name.clone()), capability: Some(capability.name.clone()) }
+            }
+            (Some(agent), None) => Scope { agent: Some(catalog.agent(agent)?.name.clone()), capability: None },
+            (None, None) => Scope::default(),
+        };
+        let mut tx = self.write().await?;
+        let mut budget = tx.budget().await?;
+        budget.time_zone = change.time_zone.or(budget.time_zone);
+        budget.time_zone = Some(zone_of(&budget)?.iana_name().unwrap_or("UTC").to_owned());
+        change.caps.iter().for_each(|(period, cap)| budget.set(&scope, *period, *cap));
+        let caps: BTreeMap<_, _> = change.caps.into_iter().collect();
+        let data = json!({ "agent": scope.agent, "capability": scope.capability, "caps": caps, "time_zone": budget.time_zone });
+        tx.record("budget.set", OPERATOR, None, data).await?;
+        tx.save_budget(&budget).await?;
+        Ok(tx.commit().await?)
+    }
+
+    pub async fn budget(&self, period: Period) -> Result<BudgetReport> {
+        let (mut tx, now) = (self.read().await?, Timestamp::now());
+        let (budget, holds) = (tx.budget().await?, tx.holds().await?);
+        let zone = zone_of(&budget)?;
+        let held = |scope: &Scope| holds.iter().filter(|hold| scope.covers(&hold.account)).map(Hold::held).sum::<Usd>();
+
+        let calendar = [Period::Day, Period::Week, Period::Month].map(|period| ((Scope::default(), period), None));
+        let set = budget.caps.iter().map(|cap| ((cap.scope.clone(), cap.period), Some(cap.cap_usd)));
+        let mut caps = Vec::new();
+        for ((scope, period), cap_usd) in calendar.into_iter().chain(set).collect::<BTreeMap<_, _>>() {
+            let (spent_usd, held_usd, resets_at) = match period.around(now, &zone) {
+                Some(span) => (tx.spent(&scope, &span).await?, held(&scope), Some(span.end)),
+                None => (Usd::ZERO, Usd::ZERO, None),
+            };
+            let left_usd =
+                cap_usd.filter(|_| period != Period::Run).map(|cap| cap.saturating_sub(spent_usd + held_usd));
+            caps.push(Standing { scope, period, cap_usd, spent_usd, held_usd, left_usd, resets_at });
+        }
+
+        let spending = tx.spending(&period.around(now, &zone).unwrap_or(now..now)).await?;
+        let nobody = Account { agent: String::new(), capability: String::new(), session_id: None };
+        Ok(BudgetReport {
+            time_zone: zone.iana_name().unwrap_or("local").to_owned(),
+            cap: self.config.budget.cap,
+            max_cost_usd: budget.per_run(&nobody),
+            period,
+            spent_usd: spending.iter().map(|row| row.spent_usd).sum(),
+            held_usd: held(&Scope::default()),
+            left_usd: caps.iter().filter(|cap| cap.scope.agent.is_none()).filter_map(|cap| cap.left_usd).min(),
+            caps,
+            by_agent: shares(&spending, &holds, |agent, _| agent),
+            by_model: shares(&spending, &holds, |_, model| model),
+        })
+    }
+
+    /// What the task's next run is expected to cost, if it could be dispatched and priced now.
+    pub async fn estimate(&self, task: &Task) -> Option<Estimate> {
+        (task.kind == Kind::Task && task.ensure_startable().is_ok()).then_some(())?;
+        let dispatch = self.dispatch(task, &self.catalog().await.ok()?).await.ok()?;
+        self.estimate_for(task, &dispatch.access.model, dispatch.access.quote(&dispatch.capability).ok()?).await.ok()
+    }
+
+    pub(crate) async fn estimate_for(&self, task: &Task, model: &str, quoted: Usd) -> Result<Estimate> {
+        let costs = self.read().await?.samples(&task.agent, &task.capability, model, SAMPLES).await?;
+        Ok(Estimate::new(task.options.estimate_usd, quoted, costs))
+    }
+}
+
+/// Spend and holds by agent or by model, as `by` picks, the largest first.
+fn shares(spending: &[Spending], holds: &[Hold], by: for<'a> fn(&'a str, &'a str) -> &'a str) -> Vec<Share> {
+    let spent = spending.iter().map(|row| (by(&row.agent, &row.model), row.spent_usd, Usd::ZERO, row.tokens));
+    let held = holds.iter().map(|hold| (by(&hold.account.agent, &hold.model), Usd::ZERO, hold.held(), 0));
+    let mut shares = BTreeMap::new();
+    for (name, spent, held, tokens) in spent.chain(held) {
+        let share = shares.entry(name).or_insert_with(|| Share { name: name.to_owned(), ..Share::default() });
+        (share.spent_usd, share.held_usd, share.tokens) =
+            (share.spent_usd + spent, share.held_usd + held, share.tokens + tokens);
+    }
+    let mut shares: Vec<Share> = shares.into_values().collect();
+    shares.sort_by_key(|share| std::cmp::Reverse(share.spent_usd));
+    shares
+}

@@ -1,0 +1,95 @@
+//! The operator's history: outcomes, spend, decisions and breaches, told from the audit log.
+
+use reeve_core::audit::Event;
+use reeve_core::money::Usd;
+use reeve_core::page::{Page, PageRequest};
+use reeve_core::task::Task;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::audit::parse;
+use crate::{Engine, Result};
+
+const TOLD: &[&str] = &[
+    "run.finished",
+    "decision.raised",
+    "decision.approved",
+    "decision.revised",
+    "decision.rejected",
+    "task.done",
+    "task.cancelled",
+    "session.started",
+    "session.skipped",
+    "session.finished",
+    "budget.set",
+];
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ChronicleEntry {
+    /// `run`, `decision`, `budget_breach`, `task`, `session` or `budget`.
+    pub kind: String,
+    pub summary: String,
+    pub cost_usd: Option<Usd>,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+impl Engine {
+    /// Newest first.
+    pub async fn chronicle(&self, page: PageRequest) -> Result<Page<ChronicleEntry>> {
+        let mut tx = self.read().await?;
+        let Page { items: stored, next } = tx.latest_events(TOLD, page).await?;
+        let mut items = Vec::new();
+        for event in stored.iter().map(parse) {
+            let event = event?;
+            let task = match event.data["task_id"].as_str() {
+                Some(id) => tx.get(id).await.map(|task: Task| format!("{} {id} \"{}\"", task.kind, task.title))?,
+                None => String::new(),
+            };
+            let is_breach = event.kind == "decision.raised" && event.data["kind"] == "budget_breach";
+            let kind = if is_breach { "budget_breach" } else { event.kind.split('.').next().unwrap_or_default() };
+            let (kind, cost_usd) = (kind.to_owned(), usd(&event.data["cost_usd"]));
+            items.push(ChronicleEntry { kind, summary: tell(&event, &task), cost_usd, event });
+        }
+        Ok(Page { items, next })
+    }
+}
+
+fn usd(value: &Value) -> Option<Usd> {
+    Usd::from_dollars(value.as_f64()?)
+}
+
+fn tell(event: &Event, task: &str) -> String {
+    let (data, actor) = (&event.data, &event.actor);
+    let text = |key: &str| data[key].as_str().unwrap_or_default();
+    let aside = |value: &Value| value.as_str().map(|text| format!(": {text}")).unwrap_or_default();
+    let session = format!("session {}", text("session_id"));
+    match (event.kind.as_str(), text("kind")) {
+        ("run.finished", _) => {
+            format!("{task} ran, and ended as {}{}", text("status"), aside(&data["error"]["message"]))
+        }
+        ("decision.raised", "approval") => format!("{task} awaits review, as decision {}", text("decision_id")),
+        ("decision.raised", kind) => format!("{kind} {} on {task}: {}", text("decision_id"), text("summary")),
+        ("task.done", _) if data["landed"].is_object() => {
+            format!("{task} landed{}", aside(&data["landed"]["branch"]).replace(':', " on"))
+        }
+        ("task.done" | "task.cancelled", _) => format!("{task} is {}", &event.kind["task.".len()..]),
+        ("session.started", _) => {
+            let (terms, cap) = (&data["terms"], usd(&data["terms"]["max_cost_usd"]).unwrap_or_default());
+            format!("{session} started, with a {} cap of {cap}", terms["cap"].as_str().unwrap_or_default())
+        }
+        ("session.skipped", _) => format!("{session} skipped {task}: {}", text("reason")),
+        ("session.finished", _) => format!("{session} ended as {}: {}", text("status"), text("reason")),
+        ("budget.set", _) => {
+            let cap = |(period, cap)| usd(cap).map_or(format!("no cap a {period}"), |cap| format!("{cap} a {period}"));
+            let caps = data["caps"].as_object().into_iter().flatten().map(cap);
+            let parts: Vec<String> = caps.chain([format!("time zone {}", text("time_zone"))]).collect();
+            let whose = [text("capability"), text("agent")].into_iter().find(|name| !name.is_empty());
+            format!("{actor} set the budget of {}: {}", whose.unwrap_or("the workspace"), parts.join(", "))
+        }
+        (verdict, kind) => {
+            let verdict = verdict.trim_start_matches("decision.");
+            format!("{actor} {verdict} {kind} {} on {task}{}", text("decision_id"), aside(&data["note"]))
+        }
+    }
+}

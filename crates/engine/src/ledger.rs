@@ -1,0 +1,130 @@
+//! Holds runs and requests against every cap, and books what they cost.
+//!
+//! Each function works inside the caller's write transaction, so its answer is still true when that
+//! commits, whatever other processes do. The caller reads `now` after it has the lock.
+
+#[cfg(test)]
+mod interleavings;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use reeve_core::budget::{Admission, Bound, Budget, Flight, Hold, Line, Payer};
+use reeve_core::id::{RequestId, RunId};
+use reeve_core::money::{Charge, Usd};
+use reeve_core::problem::{Code, Problem};
+use reeve_runtime::Ticket;
+use reeve_store::Tx;
+use serde_json::json;
+
+use crate::{REEVE, Result, new_id};
+
+pub fn zone_of(budget: &Budget) -> Result<TimeZone> {
+    let Some(name) = &budget.time_zone else { return Ok(TimeZone::system()) };
+    let known = if name == "UTC" { Ok(TimeZone::UTC) } else { TimeZone::get(name) };
+    known.map_err(|_| {
+        Problem::new(Code::InvalidInput, format!("this machine knows no time zone `{name}`"))
+            .hint("set one such as Europe/Paris or UTC, with `reeve budget set --time-zone`")
+    })
+}
+
+/// Every cap that `hold` falls under, as it stands at `now`.
+async fn lines(tx: &mut Tx, hold: &Hold, holds: &[Hold], now: Timestamp) -> Result<Vec<Line>> {
+    let mut lines = vec![hold.line(Payer::Run, hold.max_cost, hold.spent, [].iter())];
+    if let (Some(session), Some(cap)) = (&hold.account.session_id, hold.session_cap) {
+        let fellows = holds.iter().filter(|other| other.account.session_id.as_ref() == Some(session));
+        lines.push(hold.line(Payer::Session(session.clone()), cap, tx.spent_in_session(session).await?, fellows));
+    }
+    let budget = tx.budget().await?;
+    for cap in budget.caps.iter().filter(|cap| cap.scope.covers(&hold.account)) {
+        let zone = zone_of(&budget)?;
+        let Some(period) = cap.period.around(now, &zone) else { continue };
+        let payer =
+            Payer::Period { scope: cap.scope.clone(), period: cap.period, ends: period.end.to_zoned_datetime(zone) };
+        let fellows = holds.iter().filter(|other| cap.scope.covers(&other.account));
+        lines.push(hold.line(payer, cap.cap_usd, tx.spent(&cap.scope, &period).await?, fellows));
+    }
+    Ok(lines)
+}
+
+fn own(holds: &[Hold], run: &RunId) -> Result<Hold> {
+    let hold = holds.iter().find(|hold| hold.run_id == *run).cloned();
+    hold.ok_or_else(|| Problem::new(Code::Interrupted, format!("run {run} is closed, and can spend no more")))
+}
+
+/// Before dispatch: holds a run's estimate, or says which cap it would cross.
+pub async fn place(tx: &mut Tx, hold: &Hold, is_free: bool, now: Timestamp) -> Result<Option<Problem>> {
+    let holds = tx.holds().await?;
+    let refusal = hold.admit_run(&lines(tx, hold, &holds, now).await?, is_free).err();
+    if refusal.is_none() {
+        tx.save_hold(hold).await?;
+    }
+    Ok(refusal)
+}
+
+/// Grows the run's hold by a request's worst case. `None` if it must wait.
+pub async fn open(tx: &mut Tx, run: &RunId, bound: &Bound, now: Timestamp) -> Result<Option<Ticket>> {
+    let holds = tx.holds().await?;
+    let mut hold = own(&holds, run)?;
+    let lines = lines(tx, &hold, &holds, now).await?;
+    let ticket = match hold.admit_request(&lines, bound) {
+        Admission::Reached(problem) => return Err(problem),
+        Admission::Yield if hold.estimate > Usd::ZERO => {
+            hold.estimate = Usd::ZERO;
+            None
+        }
+        Admission::Wait | Admission::Yield => return Ok(None),
+        Admission::Go(limit) => Some(Ticket {
+            id: new_id()?,
+            reserved: limit.map_or_else(|| bound.likely.clone(), |limit| bound.charge(limit)),
+            limit: limit.map(|limit| (limit, hold.stopped_at(&lines, bound, limit))),
+        }),
+    };
+    hold.flights.extend(ticket.iter().map(|ticket| Flight {
+        id: ticket.id.clone(),
+        at: now,
+        reserved: ticket.reserved.clone(),
+    }));
+    tx.save_hold(&hold).await?;
+    Ok(ticket)
+}
+
+/// Replaces a request's reservation with its cost, unless that was done before. Returns the run's spend.
+pub async fn settle(tx: &mut Tx, run: &RunId, request: &RequestId, charge: &Charge) -> Result<Usd> {
+    let mut hold = own(&tx.holds().await?, run)?;
+    if let Some(place) = hold.flights.iter().position(|flight| flight.id == *request) {
+        let flight = hold.flights.remove(place);
+        book(tx, &mut hold, &flight, charge).await?;
+        tx.save_hold(&hold).await?;
+    }
+    Ok(hold.spent)
+}
+
+async fn book(tx: &mut Tx, hold: &mut Hold, flight: &Flight, charge: &Charge) -> Result<()> {
+    hold.spent = hold.spent + charge.cost_usd;
+    hold.tokens = hold.tokens.saturating_add(charge.usage.total());
+    tx.book(hold, flight, charge).await?;
+    let data = json!({ "request_id": flight.id, "charge": charge, "reserved_usd": flight.reserved.cost_usd });
+    Ok(tx.record("spend.booked", REEVE, Some(&hold.run_id), data).await?)
+}
+
+/// Whether the run has used up a cap.
+pub async fn is_spent(tx: &mut Tx, run: &RunId, now: Timestamp) -> Result<bool> {
+    let hold = own(&tx.holds().await?, run)?;
+    Ok(hold.is_spent(&lines(tx, &hold, &[], now).await?))
+}
+
+/// After the run: books what was never settled, removes the hold, and tells of each cap that is exceeded.
+pub async fn release(tx: &mut Tx, run: &RunId) -> Result<Vec<String>> {
+    let Ok(mut hold) = own(&tx.holds().await?, run) else { return Ok(Vec::new()) };
+    for flight in std::mem::take(&mut hold.flights) {
+        book(tx, &mut hold, &flight, &flight.reserved).await?;
+    }
+    tx.remove_hold(run).await?;
+    let mut overages = Vec::new();
+    for at in tx.charged_between(run).await? {
+        let mut more = hold.overages(&lines(tx, &hold, &[], at).await?);
+        more.retain(|overage| !overages.contains(overage));
+        overages.extend(more);
+    }
+    Ok(overages)
+}

@@ -1,0 +1,161 @@
+//! Opens, shows, stops and ends autonomous sessions.
+
+mod shift;
+
+use jiff::Timestamp;
+use reeve_core::id::{SessionId, TaskId};
+use reeve_core::money::Usd;
+use reeve_core::page::{Page, PageRequest};
+use reeve_core::problem::{Code, Problem};
+use reeve_core::receipt::{CapKind, Receipt};
+use reeve_core::session::{Passed, Session, SessionStatus, Terms};
+use reeve_core::task::{Task, TaskStatus};
+use reeve_core::tree::WorkTree;
+use reeve_store::{Filter, Tx};
+use serde_json::json;
+
+use crate::lock::Lock;
+use crate::lookup::find;
+use crate::{Engine, OPERATOR, REEVE, Result, new_id, sandbox, tree};
+
+impl Engine {
+    /// The kind of cap that applies where none is named.
+    pub fn usual_cap(&self) -> CapKind {
+        self.config.budget.cap
+    }
+
+    /// Makes a session. It counts as alive for as long as the lock is held, by whichever process.
+    pub async fn open_session(&self, terms: Terms) -> Result<(Session, Lock)> {
+        self.ensure_workable(&terms).await?;
+        let id: SessionId = new_id()?;
+        let lock = self.lock(id.as_str(), || async { Ok(()) }).await?;
+        let session = Session {
+            id,
+            status: SessionStatus::Running,
+            terms,
+            cost_usd: Usd::ZERO,
+            receipts: Vec::new(),
+            skipped: Vec::new(),
+            waiting: Vec::new(),
+            breaches: Vec::new(),
+            stop_requested: false,
+            reason: None,
+            started_at: Timestamp::now(),
+            ended_at: None,
+        };
+        let mut tx = self.write().await?;
+        tx.record("session.started", OPERATOR, None, json!({ "session_id": session.id, "terms": session.terms }))
+            .await?;
+        tx.save(&session).await?;
+        tx.commit().await?;
+        Ok((session, lock))
+    }
+
+    /// Says at once if no ready task could run, before the operator walks away.
+    async fn ensure_workable(&self, terms: &Terms) -> Result<()> {
+        let (catalog, tree) = (self.catalog().await?, tree::whole(&mut self.read().await?).await?);
+        let mut obstacle = None;
+        for task in ready(&tree, &terms.scope) {
+            match self.dispatch(&Task { options: terms.apply(task.options.clone()), ..task.clone() }, &catalog).await {
+                Ok(_) => return sandbox::probe(&self.host()).await,
+                Err(problem) => obstacle = obstacle.or(Some(problem)),
+            }
+        }
+        obstacle.map_or(Ok(()), Err)
+    }
+
+    pub async fn session(&self, prefix: &str) -> Result<Session> {
+        let mut tx = self.read().await?;
+        let mut session: Session = find(&mut tx, prefix).await?;
+        session.cost_usd = tx.spent_in_session(&session.id).await?;
+        Ok(session)
+    }
+
+    pub async fn sessions(&self, page: PageRequest) -> Result<Page<Session>> {
+        let mut tx = self.read().await?;
+        let mut sessions: Page<Session> = tx.list(Filter::default(), page).await?;
+        for session in &mut sessions.items {
+            session.cost_usd = tx.spent_in_session(&session.id).await?;
+        }
+        Ok(sessions)
+    }
+
+    /// The session's runs, each with its task.
+    pub async fn runs_of(&self, session: &Session) -> Result<Vec<(Receipt, Task)>> {
+        let mut runs = Vec::new();
+        for run in &session.receipts {
+            let receipt = self.receipt(run.as_str()).await?;
+            let task = self.task(receipt.task_id.as_str()).await?;
+            runs.push((receipt, task));
+        }
+        Ok(runs)
+    }
+
+    /// Has the session pause its tasks and end, and waits until it has.
+    pub async fn stop_session(&self, prefix: &str) -> Result<Session> {
+        let Session { id, status, .. } = self.session(prefix).await?;
+        if status != SessionStatus::Running {
+            return Err(Problem::new(Code::WrongState, format!("session {id} has ended already, as {status}")));
+        }
+        self.ask_to_stop(&id).await?;
+        drop(self.lock(id.as_str(), || async { Ok(()) }).await?);
+        self.recover().await?;
+        self.session(id.as_str()).await
+    }
+
+    async fn ask_to_stop(&self, id: &SessionId) -> Result<()> {
+        let mut tx = self.write().await?;
+        let session: Session = tx.get(id.as_str()).await?;
+        if session.status == SessionStatus::Running && !session.stop_requested {
+            tx.record("session.stopping", OPERATOR, None, json!({ "session_id": id })).await?;
+            tx.save(&Session { stop_requested: true, ..session }).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    /// Closes the session, with an account of what is left in its scope.
+    pub(crate) async fn end_session(&self, id: &SessionId, mishap: Option<String>) -> Result<Session> {
+        let mut tx = self.write().await?;
+        let mut session: Session = tx.get(id.as_str()).await?;
+        if session.status != SessionStatus::Running {
+            return Ok(session);
+        }
+        let tree = tree::whole(&mut tx).await?;
+        let was_skipped = |task: &Task| session.skipped.iter().any(|skipped| skipped.task_id == task.id);
+        for task in tree.tasks_in(&session.terms.scope).filter(|task| !task.status.is_over() && !was_skipped(task)) {
+            session.waiting.push(passed(task, why_open(&mut tx, &tree, task).await?));
+        }
+        session.cost_usd = tx.spent_in_session(id).await?;
+        session.end(mishap, Timestamp::now());
+        let data = json!({
+            "session_id": id, "status": session.status, "cost_usd": session.cost_usd, "reason": session.reason,
+            "runs": session.receipts.len(), "skipped": session.skipped.len(),
+        });
+        tx.record("session.finished", REEVE, None, data).await?;
+        tx.save(&session).await?;
+        tx.commit().await?;
+        Ok(session)
+    }
+}
+
+fn ready<'a>(tree: &'a WorkTree, scope: &'a [TaskId]) -> Vec<&'a Task> {
+    tree.tasks_in(scope).filter(|task| task.status == TaskStatus::Queued && tree.waits_for(task).is_none()).collect()
+}
+
+fn passed(task: &Task, reason: String) -> Passed {
+    Passed { task_id: task.id.clone(), title: task.title.clone(), status: task.status, reason }
+}
+
+async fn why_open(tx: &mut Tx, tree: &WorkTree, task: &Task) -> Result<String> {
+    let error = match &task.run_id {
+        Some(run) => tx.get::<Receipt>(run.as_str()).await?.error,
+        None => None,
+    };
+    Ok(match (task.status, error) {
+        (TaskStatus::Queued, _) => tree.waits_for(task).unwrap_or_else(|| "is ready, and was not started".to_owned()),
+        (TaskStatus::Review, _) => "waits for your review".to_owned(),
+        (TaskStatus::Running, _) => "is running outside this session".to_owned(),
+        (_, Some(error)) => error.message,
+        (_, None) => "waits for your decision".to_owned(),
+    })
+}

@@ -1,0 +1,21 @@
+use reeve_engine::Engine;
+
+use super::args::Paging;
+use super::view::{self, clean};
+use super::{Exit, Result, Ui};
+
+/// Read the workspace's history, newest first: outcomes, spend, decisions and breaches
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    paging: Paging,
+}
+
+pub async fn execute(args: Args, ui: Ui) -> Result<Exit> {
+    ui.show(&Engine::open().await?.chronicle(args.paging.request()).await?, |page| {
+        view::page(page, "Nothing has happened yet.", ["WHEN", "COST", "WHAT"], |entry| {
+            let cost = entry.cost_usd.map(|cost| cost.to_string()).unwrap_or_default();
+            [view::time(entry.event.at), cost, clean(&reeve_core::text::headline(&entry.summary, 300))]
+        })
+    })
+}

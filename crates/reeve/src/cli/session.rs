@@ -1,0 +1,120 @@
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+
+use reeve_core::money::Usd;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::provider::Provider;
+use reeve_core::receipt::CapKind;
+use reeve_core::session::{Session, SessionStatus, Terms};
+use reeve_engine::{Engine, Lock};
+
+use super::args::{OneOf, Paging};
+use super::review::cancel_on_signal;
+use super::view::board::Board;
+use super::{Exit, Result, Ui, view};
+
+/// Have reeve work through the ready tasks, under one cap
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Run ready tasks until the cap or the limit is reached, or nothing is ready
+    ///
+    /// A task whose estimate would cross a cap is skipped, and the next is tried. Every result
+    /// still waits for your review. Ctrl-C pauses the running tasks, and ends the session.
+    Start(Start),
+    /// List sessions, newest first
+    List(Paging),
+    /// Show what a session has done, skipped and spent
+    Show { id: String },
+    /// Pause a session's running tasks, and end it
+    Stop { id: String },
+    /// The background half of `start --detach`, whose stdin is the session's lock
+    #[command(hide = true)]
+    Work { id: String },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Start {
+    /// The cap for all its runs together, in dollars
+    #[arg(long, value_name = "USD")]
+    max_cost_usd: Usd,
+    /// Start at most this many runs
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_receipts: Option<u32>,
+    /// A node of the work tree to stay within; may be repeated [default: the whole workspace]
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    scope: Vec<String>,
+    /// Whether caps are ceilings, or only signals to start nothing more [default: hard]
+    #[arg(long, value_parser = OneOf(CapKind::ALL, CapKind::as_str))]
+    cap: Option<CapKind>,
+    /// How many runs at a time
+    #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=64))]
+    jobs: u32,
+    /// The provider for tasks that name none
+    #[arg(long, value_parser = OneOf(Provider::ALL, Provider::as_str))]
+    provider: Option<Provider>,
+    /// The model for tasks that name none
+    #[arg(long)]
+    model: Option<String>,
+    /// Return at once, and go on in the background
+    #[arg(long)]
+    detach: bool,
+}
+
+pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
+    let engine = Engine::open().await?;
+    match command {
+        Command::Start(start) => {
+            let Start { max_cost_usd, max_receipts, cap, jobs, provider, model, .. } = start;
+            let mut scope = Vec::new();
+            for prefix in &start.scope {
+                scope.push(engine.task(prefix).await?.id);
+            }
+            let terms = Terms {
+                max_cost_usd,
+                max_receipts,
+                scope,
+                cap: cap.unwrap_or(engine.usual_cap()),
+                jobs,
+                provider,
+                model,
+            };
+            let (session, lock) = engine.open_session(terms).await?;
+            if start.detach {
+                detach(&session, lock)?;
+                return ui.show(&session, view::session::detached);
+            }
+            work(&engine, &session, ui).await
+        }
+        Command::Work { id } => work(&engine, &engine.session(&id).await?, ui).await,
+        Command::List(paging) => ui.show(&engine.sessions(paging.request()).await?, view::session::list),
+        Command::Show { id } => show(&engine, &engine.session(&id).await?, ui).await,
+        Command::Stop { id } => show(&engine, &engine.stop_session(&id).await?, ui).await,
+    }
+}
+
+async fn work(engine: &Engine, session: &Session, ui: Ui) -> Result<Exit> {
+    let board = Board::start(session, ui);
+    let ended = engine.work_session(&session.id, &board.watcher(cancel_on_signal()?)).await;
+    board.finish();
+    let ended = ended?;
+    show(engine, &ended, ui).await?;
+    Ok(if ended.status == SessionStatus::BudgetExceeded { Exit::STOPPED } else { Exit::DONE })
+}
+
+async fn show(engine: &Engine, session: &Session, ui: Ui) -> Result<Exit> {
+    let runs = if ui.json { Vec::new() } else { engine.runs_of(session).await? };
+    ui.show(session, |session| view::session::summary(session, &runs))
+}
+
+/// Hands the session to a process that outlives this one and its terminal.
+fn detach(session: &Session, lock: Lock) -> Result<()> {
+    let mut worker = std::process::Command::new("/proc/self/exe");
+    worker.arg0("reeve").args(["session", "work", session.id.as_str()]);
+    worker.stdin(lock).stdout(Stdio::null()).stderr(Stdio::null());
+    // SAFETY: setsid is async-signal-safe, and the closure touches nothing else.
+    unsafe { worker.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    worker
+        .spawn()
+        .map(drop)
+        .map_err(|error| Problem::new(Code::Io, format!("cannot start the session's process: {error}")))
+}

@@ -1,0 +1,114 @@
+//! A session's live table: a row for each run, above a row of totals. In a pipe there is none.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use console::style;
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget};
+use reeve_core::id::TaskId;
+use reeve_core::money::Usd;
+use reeve_core::session::Session;
+use reeve_core::text::headline;
+use reeve_engine::{Progress, Watcher};
+use tokio_util::sync::CancellationToken;
+
+use super::clean;
+use super::live::{activity, spinner};
+use crate::cli::ui::Ui;
+
+const TICK: Duration = Duration::from_millis(120);
+
+pub struct Board(Arc<Mutex<Rows>>);
+
+struct Rows {
+    table: MultiProgress,
+    totals: ProgressBar,
+    running: HashMap<TaskId, Row>,
+    cap: Usd,
+    /// The cost of the runs that have ended, and their number.
+    spent: Usd,
+    ended: usize,
+    skipped: usize,
+}
+
+struct Row {
+    bar: ProgressBar,
+    title: String,
+    spent: Usd,
+}
+
+impl Board {
+    pub fn start(session: &Session, ui: Ui) -> Self {
+        let target = if ui.is_watched() { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+        let table = MultiProgress::with_draw_target(target);
+        let totals = add_row(&table, 0, "  {time:>7.dim} {prefix:.bold} {wide_msg}");
+        totals.set_prefix(format!("Session {}", session.id));
+        let cap = session.terms.max_cost_usd;
+        let rows = Rows { table, totals, running: HashMap::new(), cap, spent: Usd::ZERO, ended: 0, skipped: 0 };
+        Self(Arc::new(Mutex::new(rows)))
+    }
+
+    pub fn watcher(&self, cancel: CancellationToken) -> Watcher {
+        let rows = self.0.clone();
+        let on_progress = Arc::new(move |progress| rows.lock().unwrap_or_else(PoisonError::into_inner).draw(progress));
+        Watcher { on_progress, cancel }
+    }
+
+    pub fn finish(self) {
+        let rows = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        rows.running.values().map(|row| &row.bar).chain([&rows.totals]).for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+fn add_row(table: &MultiProgress, place: usize, template: &str) -> ProgressBar {
+    let bar = table.insert(place, ProgressBar::new_spinner().with_style(spinner(template)));
+    if !table.is_hidden() {
+        bar.enable_steady_tick(TICK);
+    }
+    bar
+}
+
+impl Rows {
+    fn draw(&mut self, progress: Progress) {
+        match progress {
+            Progress::Of(task, progress) => self.draw_run(task, *progress),
+            Progress::Skipped(task) => {
+                self.skipped += 1;
+                self.say("skipped", &format!("{} {}: {}", task.task_id, headline(&task.title, 40), task.reason));
+            }
+            _ => {}
+        }
+        let spent = self.spent + self.running.values().map(|row| row.spent).sum();
+        let (cap, running, ended, skipped) = (self.cap, self.running.len(), self.ended, self.skipped);
+        self.totals.set_message(format!("{spent} of {cap}; {running} running, {ended} ended, {skipped} skipped"));
+    }
+
+    fn draw_run(&mut self, id: TaskId, progress: Progress) {
+        if let Progress::Started { task, receipt } = &progress {
+            self.say("started", &format!("{id} {}, estimated at {}", task.title, receipt.estimate_usd));
+            let bar =
+                add_row(&self.table, self.running.len(), "{spinner:.cyan} {time:>7.dim} {prefix} {wide_msg:.dim}");
+            self.running.insert(id.clone(), Row { bar, title: clean(&headline(&task.title, 32)), spent: Usd::ZERO });
+        }
+        let Some(row) = self.running.get_mut(&id) else { return };
+        activity(&progress).into_iter().for_each(|activity| row.bar.set_message(activity));
+        if let Progress::Spent(spent) = progress {
+            row.spent = spent;
+        }
+        row.bar.set_prefix(format!("{id} {:32} {:>9}", row.title, row.spent));
+        if let Progress::Finished(receipt) = progress
+            && let Some(row) = self.running.remove(&id)
+        {
+            row.bar.finish_and_clear();
+            self.table.remove(&row.bar);
+            (self.spent, self.ended) = (self.spent + receipt.cost_usd, self.ended + 1);
+            self.say(receipt.status.as_str(), &format!("{id} {}, for {}", row.title, receipt.cost_usd));
+        }
+    }
+
+    fn say(&self, verb: &str, text: &str) {
+        let verb = if ["started", "succeeded"].contains(&verb) { style(verb).green() } else { style(verb).yellow() };
+        let _ = self.table.println(format!("{:>11} {}", verb.for_stderr().bold(), clean(text)));
+    }
+}

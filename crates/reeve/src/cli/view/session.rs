@@ -1,0 +1,85 @@
+//! Autonomous sessions.
+
+use console::style;
+use reeve_core::page::Page;
+use reeve_core::receipt::Receipt;
+use reeve_core::session::{Passed, Session, SessionStatus};
+use reeve_core::task::{Task, TaskStatus};
+use reeve_core::text::{count, headline};
+
+use super::{ago, clean, duration, next, status, table};
+
+/// How many tasks of one heading are listed. The JSON has them all.
+const LISTED: usize = 20;
+
+pub fn detached(session: &Session) -> String {
+    let (id, terms) = (&session.id, &session.terms);
+    let heading = format!(
+        "Session {} runs in the background, with a {} cap of {}.",
+        style(id).bold(),
+        terms.cap,
+        terms.max_cost_usd
+    );
+    format!("{heading}\n{}", ways_on(session))
+}
+
+pub fn summary(session: &Session, runs: &[(Receipt, Task)]) -> String {
+    let terms = &session.terms;
+    let reason = session.reason.as_ref().map(|reason| format!(" ({})", clean(reason))).unwrap_or_default();
+    let mut text = format!("Session {}: {}{reason}\n", style(&session.id).bold(), status(session.status.as_str()));
+    let seconds = session.ended_at.unwrap_or_else(jiff::Timestamp::now).duration_since(session.started_at).as_secs();
+    let (spent, took) = (style(session.cost_usd).bold(), duration(seconds.unsigned_abs()));
+    text += &format!(
+        "Spent {spent} of a {} {} cap, in {} and {took}.\n",
+        terms.max_cost_usd,
+        terms.cap,
+        count(runs.len(), "run")
+    );
+    if !runs.is_empty() {
+        let row = |(run, task): &(Receipt, Task)| {
+            let check = run.check.as_ref().map_or("-", |check| if check.passed { "passed" } else { "failed" });
+            [
+                task.id.to_string(),
+                run.status.to_string(),
+                check.to_owned(),
+                run.cost_usd.to_string(),
+                clean(&task.title),
+            ]
+        };
+        text += &format!("\n{}", table(["TASK", "RUN", "CHECK", "COST", "TITLE"], runs.iter().map(row)));
+    }
+    let (for_you, rest): (Vec<_>, Vec<_>) =
+        session.waiting.iter().partition(|task| !matches!(task.status, TaskStatus::Queued | TaskStatus::Running));
+    text += &section("Skipped", &session.skipped.iter().collect::<Vec<_>>());
+    text + &section("Waiting for you", &for_you) + &section("Not started", &rest) + &ways_on(session)
+}
+
+fn section(heading: &str, tasks: &[&Passed]) -> String {
+    if tasks.is_empty() {
+        return String::new();
+    }
+    let line = |task: &&Passed| {
+        format!("  {} {}: {}\n", task.task_id, clean(&headline(&task.title, 40)), clean(&headline(&task.reason, 300)))
+    };
+    let more = (tasks.len() > LISTED).then(|| format!("  and {} more\n", tasks.len() - LISTED));
+    format!("\n{}\n{}", style(heading).bold(), tasks.iter().take(LISTED).map(line).chain(more).collect::<String>())
+}
+
+fn ways_on(session: &Session) -> String {
+    let id = &session.id;
+    let breaches = session.breaches.iter().map(|breach| (format!("decision show {breach}"), "see the budget breach"));
+    let mut ways: Vec<(String, &str)> = breaches.collect();
+    if session.status == SessionStatus::Running {
+        ways.extend([(format!("session show {id}"), "see how it is going"), (format!("session stop {id}"), "end it")]);
+    } else if session.waiting.iter().any(|task| matches!(task.status, TaskStatus::Review | TaskStatus::Blocked)) {
+        ways.push(("decision list".to_owned(), "review what waits for you"));
+    }
+    next(&ways)
+}
+
+pub fn list(page: &Page<Session>) -> String {
+    super::page(page, "No sessions yet.", ["ID", "STATUS", "RUNS", "SPENT", "CAP", "STARTED"], |one| {
+        let (spent, cap) = (one.cost_usd.to_string(), one.terms.max_cost_usd.to_string());
+        [one.id.to_string(), one.status.to_string(), one.receipts.len().to_string(), spent, cap, ago(one.started_at)]
+    })
+}

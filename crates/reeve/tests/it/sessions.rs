@@ -1,0 +1,220 @@
+//! Autonomous sessions, and the work tree that they go through.
+
+use std::time::Duration;
+
+use reeve_testkit::{Model, Terminal, World, eventually, processes_with};
+use serde_json::{Value, json};
+
+use crate::caps::{INPUT, OUTPUT, call, dime, spending};
+use crate::{has, micros, status, text, world_with};
+
+fn add(world: &World, title: &str, flags: &[&str]) -> String {
+    text(&world.json(&[&["task", "add", title], flags].concat())["id"]).to_owned()
+}
+
+fn estimated<const N: usize>(world: &World, estimates: [&str; N]) -> [String; N] {
+    estimates.map(|estimate| add(world, "fix it", &["--estimate-usd", estimate]))
+}
+
+fn session(world: &World, status: i32, cap: &str, flags: &[&str]) -> Value {
+    world.exits(status, &[&["session", "start", "--max-cost-usd", cap], flags].concat())
+}
+
+/// The tasks that a session ran, in order.
+fn ran(world: &World, session: &Value) -> Vec<String> {
+    let task = |run| text(&world.json(&["receipt", "show", text(run)])["task_id"]).to_owned();
+    session["receipts"].as_array().unwrap().iter().map(task).collect()
+}
+
+#[test]
+fn an_item_that_would_cross_the_cap_is_skipped_and_the_next_is_tried() {
+    let model = Model::replying([dime()]);
+    let world = spending(&model, &call("m"));
+    let [first, dear, third, last] = estimated(&world, ["0.1", "0.2", "0.1", "0.1"]);
+    let ended = session(&world, 0, "0.25", &[]);
+    assert_eq!(ran(&world, &ended), [first, third]);
+    assert_eq!((text(&ended["status"]), micros(&ended["cost_usd"])), ("awaiting_review", model.bill(INPUT, OUTPUT)));
+    assert_eq!([&ended["skipped"][0]["task_id"], &ended["skipped"][1]["task_id"]], [&dear, &last]);
+    assert_eq!(
+        ended["skipped"][0]["reason"],
+        "this run is estimated at $0.20, but $0.15 is left of the session's cap ($0.25)"
+    );
+    assert!(status(&world, &dear) == "queued" && !world.has("kept"));
+
+    let summary = world.reeve(&["session", "show", text(&ended["id"])]).stdout;
+    ["Spent $0.20 of a $0.25 hard cap, in 2 runs", "Skipped", "Waiting for you", "reeve decision list"]
+        .iter()
+        .for_each(|part| has(&summary, part));
+    assert_eq!(world.items(&["session", "list"]), [ended]);
+}
+
+#[test]
+fn parallel_runs_share_the_sessions_hard_cap() {
+    let model = Model::replying([dime().after(Duration::from_millis(1500))]);
+    let world = spending(&model, &format!("while {}; do :; done", call("m")));
+    estimated(&world, ["0.1"; 3]);
+    add(&world, "fix it", &["--estimate-usd", "0.1", "--cap", "soft"]);
+    let ended = session(&world, 0, "0.75", &["--jobs", "4"]);
+    assert!((700_000..=750_000).contains(&model.bill(INPUT, OUTPUT)) && model.most_in_flight() > 1);
+    assert_eq!((micros(&ended["cost_usd"]), &ended["breaches"]), (model.bill(INPUT, OUTPUT), &json!([])));
+}
+
+#[test]
+fn an_item_that_only_a_running_one_is_in_the_way_of_gets_its_turn() {
+    let model = Model::replying([dime()]);
+    let world = spending(&model, &call("m"));
+    let tasks = estimated(&world, ["0.6"; 3]);
+    assert_eq!(ran(&world, &session(&world, 0, "1", &["--jobs", "3"])), tasks);
+}
+
+#[test]
+fn a_soft_overage_and_a_provider_that_bills_past_its_limit_each_end_in_a_breach() {
+    for (kind, reply) in [("soft", dime()), ("hard", dime().ignoring_limit())] {
+        let model = Model::replying([reply]);
+        let world = spending(&model, &call("m"));
+        let [first, second] = estimated(&world, ["0.01", "0"]);
+        let ended = session(&world, 3, "0.05", &["--cap", kind]);
+        assert_eq!((text(&ended["status"]), &ended["cost_usd"]), ("budget_exceeded", &json!(0.1)));
+        assert_eq!([status(&world, &first), status(&world, &second)], ["review", "queued"]);
+        assert_eq!(world.json(&["decision", "show", text(&ended["breaches"][0])])["kind"], "budget_breach");
+        let chronicle = world.items(&["chronicle"]);
+        let kinds: Vec<&str> = chronicle.iter().map(|entry| text(&entry["kind"])).collect();
+        assert_eq!(kinds, ["session", "run", "decision", "budget_breach", "session"]);
+        has(text(&chronicle[3]["summary"]), "$0.10 is spent, $0.05 over the session's cap ($0.05)");
+    }
+}
+
+#[test]
+fn it_starts_no_more_than_max_receipts_and_with_nothing_ready_spends_nothing() {
+    let model = Model::replying([dime()]);
+    let world = spending(&model, &call("m"));
+    let idle = session(&world, 0, "5", &[]);
+    assert!(idle["status"] == "completed" && model.calls().is_empty());
+    let tasks = estimated(&world, ["0.1"; 4]);
+    let ended = session(&world, 0, "5", &["--max-receipts", "2", "--jobs", "4"]);
+    assert_eq!((&ran(&world, &ended)[..], text(&ended["reason"])), (&tasks[..2], "it reached its limit of 2 runs"));
+}
+
+#[test]
+fn a_task_that_keeps_failing_is_tried_three_times() {
+    let mut world = crate::world();
+    world.stub("claude", &call("claude-sonnet-4-5"));
+    let task = add(&world, "fix it", &[]);
+    let ended = session(&world, 0, "5", &[]);
+    assert_eq!((ran(&world, &ended).len(), status(&world, &task).as_str()), (3, "failed"));
+    has(text(&ended["waiting"][0]["reason"]), "cannot reach");
+}
+
+#[test]
+fn it_keeps_to_its_scope_and_waits_for_what_tasks_depend_on() {
+    let world = world_with("echo x >> log");
+    let initiative = add(&world, "Launch", &["--kind", "initiative"]);
+    let build = add(&world, "Build", &["--kind", "milestone", "--parent", &initiative]);
+    let polish = add(&world, "Polish", &["--kind", "Milestone", "--parent", &initiative, "--after", &build]);
+    let late = add(&world, "fix late", &["--parent", &polish]);
+    let first = add(&world, "fix first", &["--parent", &build]);
+    let second = add(&world, "fix second", &["--parent", &build, "--after", &first[..8]]);
+    let outside = add(&world, "fix outside", &[]);
+    has(text(&world.exits(2, &["task", "start", &late])["error"]["message"]), &format!("waits for milestone {build}"));
+    has(text(&world.exits(2, &["task", "start", &build])["error"]["hint"]), "session start --scope");
+    has(
+        &world.reeve(&["task", "show", &initiative]).stdout,
+        &format!("\n    task {second} queued: fix second\n  milestone {polish}"),
+    );
+
+    for task in [&first, &second, &late] {
+        let ended = session(&world, 0, "5", &["--scope", &initiative]);
+        assert_eq!((ran(&world, &ended), text(&ended["status"])), (vec![task.clone()], "awaiting_review"));
+        world.json(&["decision", "approve", task]);
+    }
+    assert_eq!(world.read("log"), "x\nx\nx\n");
+    assert_eq!([&build, &initiative, &outside].map(|node| status(&world, node)), ["done", "done", "queued"]);
+    assert_eq!(session(&world, 0, "5", &["--scope", &initiative])["status"], "completed");
+    assert_eq!(ran(&world, &session(&world, 0, "5", &["--scope", &outside])), [outside]);
+    has(&world.reeve(&["chronicle"]).stdout, &format!("task {late} \"fix late\" landed on main"));
+}
+
+#[test]
+fn a_tree_that_is_upside_down_or_circular_is_refused() {
+    let world = world_with("true");
+    let one = add(&world, "One", &["--kind", "milestone"]);
+    let two = add(&world, "Two", &["--kind", "milestone", "--after", &one]);
+    let task = add(&world, "fix it", &["--parent", &two]);
+    for (flags, cause) in [
+        (["--parent", &one, "--after", &task], "cycle"),
+        (["--parent", &one, "--after", &one], "cycle"),
+        (["--parent", &one, "--kind", "initiative"], "cannot be part of"),
+        (["--parent", &task, "--kind", "task"], "cannot be part of"),
+        (["--parent", &one, "--after", "nothing"], "no task `nothing`"),
+    ] {
+        has(text(&world.exits(2, &[&["task", "add", "fix it"], &flags[..]].concat())["error"]["message"]), cause);
+    }
+    world.exits(2, &["task", "cancel", &two]);
+    assert_eq!(world.items(&["task", "list"]).len(), 3);
+}
+
+#[test]
+fn a_detached_session_goes_on_alone_until_it_is_stopped() {
+    let mut world = crate::world();
+    let mark = world.root.join("mark").display().to_string();
+    world.agent(&format!("touch kept; grep -q slowly /tmp/prompt && sh -c 'while :; do sleep 1; done' {mark}"));
+    let [quick, slow, last] = ["fix it", "fix it slowly", "fix it"].map(|title| add(&world, title, &[]));
+    let started = session(&world, 0, "5", &["--detach"]);
+    let id = text(&started["id"]);
+    eventually("the second task runs", || processes_with(&mark) > 0);
+    assert_eq!(world.json(&["session", "show", id])["status"], "running");
+
+    assert_eq!((text(&world.json(&["session", "stop", id])["status"]), processes_with(&mark)), ("stopped", 0));
+    assert_eq!([&quick, &slow, &last].map(|task| status(&world, task)), ["review", "paused", "queued"]);
+    has(&world.reeve(&["task", "diff", &slow]).stdout, "kept");
+    world.exits(2, &["session", "stop", id]);
+}
+
+#[test]
+fn a_session_that_is_interrupted_or_killed_ends_and_holds_nothing() {
+    for is_killed in [false, true] {
+        let model = Model::replying([dime().dripping(Duration::from_secs(3600))]);
+        let world = spending(&model, &call("m"));
+        estimated(&world, ["0.1"; 3]);
+        let reeve = world.spawn(&["session", "start", "--max-cost-usd", "5", "--jobs", "2"]);
+        eventually("two requests are in flight", || model.calls().len() == 2);
+        if is_killed {
+            reeve.kill();
+        } else {
+            reeve.interrupt();
+            reeve.wait().ok();
+        }
+        let ended = &world.items(&["session", "list"])[0];
+        assert_eq!((text(&ended["status"]), ran(&world, ended).len()), ("stopped", 2));
+        assert!(
+            micros(&ended["cost_usd"]) >= model.bill(INPUT, OUTPUT)
+                && world.json(&["budget", "show"])["held_usd"] == 0.0
+        );
+    }
+}
+
+#[test]
+fn a_session_that_could_run_nothing_says_so_at_once() {
+    let mut world = world_with("touch made");
+    add(&world, "fix it", &["--provider", "codex"]);
+    world.env.remove("OPENAI_API_KEY");
+    has(text(&session(&world, 2, "5", &["--detach"])["error"]["message"]), "OPENAI_API_KEY");
+    add(&world, "fix it", &["--model", "invented"]);
+    add(&world, "fix it", &[]);
+    let ended = session(&world, 0, "5", &[]);
+    assert_eq!(ran(&world, &ended).len(), 1);
+    has(text(&ended["skipped"][0]["reason"]), "OPENAI_API_KEY");
+    has(text(&ended["skipped"][1]["reason"]), "no known price");
+}
+
+#[test]
+fn at_a_terminal_it_shows_a_live_table() {
+    let model = Model::replying([dime()]);
+    let world = spending(&model, &format!("{}; sleep 1", call("m")));
+    let [task, _] = estimated(&world, ["0.1", "9"]);
+    let mut terminal = Terminal::run(world.command(&["session", "start", "--max-cost-usd", "1"]));
+    terminal.expect(&format!("{task} fix it, estimated at $0.10"));
+    terminal.expect("$0.10 of $1.00; 1 running");
+    terminal.expect("skipped");
+    has(&terminal.finish(), "Waiting for you");
+}

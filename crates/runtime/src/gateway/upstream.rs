@@ -1,0 +1,115 @@
+//! The provider's side of the gateway: its address, its key and its errors.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::request::Parts;
+use http::{Response, header};
+use http_body_util::{BodyExt, Limited};
+use reeve_core::problem::{Code, Problem};
+use reeve_core::text::headline;
+use serde_json::Value;
+use tokio::sync::Mutex;
+use url::Url;
+
+use super::{Body, Door, respond, strip_hop_by_hop};
+use crate::wire::{self, Api, Conversations};
+use crate::{Meter, Prices};
+
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
+/// A secret, which is never printed.
+#[derive(Clone)]
+pub struct ApiKey(pub String);
+
+/// The provider that a run's requests go to.
+pub struct Upstream {
+    base_url: Url,
+    key: Option<ApiKey>,
+    pub(crate) prices: Prices,
+    pub(super) meter: Arc<dyn Meter>,
+    /// Held while a request is admitted or settled, so that each is bounded by all that is known.
+    pub(super) conversations: Mutex<Conversations>,
+    client: reqwest::Client,
+}
+
+impl Upstream {
+    pub fn new(base_url: Url, key: Option<ApiKey>, prices: Prices, meter: Arc<dyn Meter>) -> Result<Self, Problem> {
+        // A redirect would take the key to another host.
+        let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        if base_url.scheme() == "http" {
+            // Neither may a proxy see it in the clear; and plain HTTP needs no certificates.
+            client = client.no_proxy().tls_certs_only([]);
+        }
+        let client = client.connect_timeout(Duration::from_secs(30)).build();
+        let client =
+            client.map_err(|error| Problem::new(Code::Io, format!("cannot set up HTTPS: {}", causes(&error))))?;
+        Ok(Self { base_url, key, prices, meter, conversations: Mutex::default(), client })
+    }
+
+    pub(super) fn api(&self) -> &'static dyn Api {
+        wire::api(self.prices.provider)
+    }
+
+    pub(super) async fn send(&self, request: Parts, body: Bytes) -> reqwest::Result<reqwest::Response> {
+        let target = request.uri.path_and_query().map_or("/", |target| target.as_str());
+        let target = target.strip_prefix(self.api().path_prefix()).unwrap_or(target);
+        let url = format!("{}{target}", self.base_url.as_str().trim_end_matches('/'));
+        let mut headers = request.headers;
+        strip_hop_by_hop(&mut headers);
+        // Without `accept-encoding` the response is plain, and its usage can be read.
+        for name in ["host", "content-length", "accept-encoding", "authorization", "x-api-key", "x-goog-api-key"] {
+            headers.remove(name);
+        }
+        let mut request = self.client.request(request.method, url).headers(headers).body(body);
+        if let Some(ApiKey(key)) = &self.key {
+            let (name, prefix) = self.api().key_header();
+            request = request.header(name, format!("{prefix}{key}"));
+        }
+        request.send().await
+    }
+
+    pub(super) fn refuse(&self, message: &str) -> Response<Body> {
+        let (status, body) = self.api().refusal(&format!("reeve: {message}"));
+        respond(status, "application/json", body.to_string())
+    }
+
+    pub(super) fn unreachable(&self, error: reqwest::Error) -> Problem {
+        let (provider, origin) = (self.prices.provider, self.base_url.origin().ascii_serialization());
+        Problem::new(Code::ProviderBusy, format!("cannot reach {origin}: {}", causes(&error.without_url())))
+            .hint(format!("check that it is up, and `base_url` under [providers.{provider}] in config.toml"))
+    }
+
+    /// Passes an error on, without the key, which some providers quote.
+    pub(super) async fn failure(&self, door: &Door, mut response: reqwest::Response) -> Response<Body> {
+        let (status, mut headers) = (response.status(), std::mem::take(response.headers_mut()));
+        let body = Limited::new(reqwest::Body::from(response), MAX_ERROR_BYTES).collect().await;
+        let mut text = String::from_utf8_lossy(&body.map(|body| body.to_bytes()).unwrap_or_default()).into_owned();
+        if let Some(ApiKey(key)) = &self.key {
+            text = text.replace(key, "[key]");
+        }
+        let json: Value = serde_json::from_str(&text).unwrap_or_default();
+        let said = json["error"]["message"].as_str().or(json["error"].as_str()).unwrap_or(&text);
+        let message = format!("{} answered {status}: {}", self.prices.provider, headline(said, 300));
+        door.set_trouble(Some(match status.as_u16() {
+            408 | 429 | 500.. => Problem::new(Code::ProviderBusy, message),
+            401 | 403 => Problem::new(Code::ProviderError, message).hint("check the API key; `reeve doctor` names it"),
+            404 => {
+                Problem::new(Code::ProviderError, message).hint("check the model's name, and that the provider has it")
+            }
+            _ => Problem::new(Code::ProviderError, message),
+        }));
+        strip_hop_by_hop(&mut headers);
+        headers.remove(header::CONTENT_LENGTH);
+        let mut response = respond(status, "application/json", text);
+        response.headers_mut().extend(headers);
+        response
+    }
+}
+
+/// An error with its causes, which is where reqwest keeps what went wrong.
+fn causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

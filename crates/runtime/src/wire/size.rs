@@ -1,0 +1,177 @@
+//! The most input tokens that a request can be billed for.
+//!
+//! No token is shorter than a byte, but bytes alone would count a long conversation four times
+//! over. So what the provider has counted before is taken at its count, and only the rest in bytes.
+
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+
+use serde_json::{Map, Value};
+
+/// For the provider's own preamble, such as its explanation of tools.
+const PREAMBLE_TOKENS: u64 = 512;
+
+/// An image is billed by its pixels, whatever its bytes. The providers scale one down to less than this.
+const IMAGE_TOKENS: u64 = 16_000;
+
+/// The keys on the way from a message to an image. Below any other, a look-alike is billed as text.
+const IMAGE_HOLDERS: &[&str] = &["content", "source", "output", "parts", "functionResponse", "inlineData", "image_url"];
+
+/// A cache marker moves from message to message, and is no part of one. None is longer than this.
+const MARKER_BYTES: u64 = 64;
+
+/// How many conversations of one run are followed.
+const REMEMBERED: usize = 16;
+
+/// A request, cut into its messages, tools and other fields.
+#[derive(Debug, Default)]
+pub struct Outline {
+    model: String,
+    /// The bytes of the parts that have each fingerprint.
+    parts: HashMap<u64, u64>,
+    pub asks_hour_cache: bool,
+    /// Whether it has images, sound, video or documents in it.
+    pub has_media: bool,
+}
+
+/// The latest request of each conversation, with the input tokens that were reported for it.
+#[derive(Debug, Default)]
+pub struct Conversations {
+    /// Keyed at random, so that an agent cannot make two parts pass for one.
+    fingerprints: RandomState,
+    known: VecDeque<(Outline, u64)>,
+}
+
+impl Conversations {
+    pub fn outline(&self, model: &str, body: &Value) -> Outline {
+        let mut outline = Outline { model: model.to_owned(), ..Outline::default() };
+        for (key, field) in body.as_object().into_iter().flatten() {
+            for part in field.as_array().map_or(std::slice::from_ref(field), Vec::as_slice) {
+                let mut hasher = self.fingerprints.build_hasher();
+                let in_messages = field.is_array() && ["messages", "input", "contents"].contains(&key.as_str());
+                let bytes = weigh_text(key, &mut hasher) + 2 + outline.weigh(part, in_messages, &mut hasher);
+                outline.asks_hour_cache |= key == "cache_control" && part["ttl"] == "1h";
+                *outline.parts.entry(hasher.finish()).or_default() += bytes;
+            }
+        }
+        outline
+    }
+
+    pub fn most_tokens(&self, request: &Outline) -> u64 {
+        let afresh = request.bytes() + PREAMBLE_TOKENS;
+        let Some((place, shared)) = self.closest(request) else { return afresh };
+        let (earlier, reported) = &self.known[place];
+        let going_on = reported.saturating_add(request.bytes() - shared);
+        // A conversation that was compacted has lost most of what was counted.
+        if shared * 2 >= earlier.bytes() { going_on } else { going_on.min(afresh) }
+    }
+
+    pub fn remember(&mut self, request: Outline, reported: u64) {
+        let continued =
+            self.closest(&request).filter(|(place, shared)| shared * 10 >= self.known[*place].0.bytes() * 9);
+        continued.and_then(|(place, _)| self.known.remove(place));
+        self.known.truncate(REMEMBERED - 1);
+        self.known.push_front((request, reported));
+    }
+
+    /// The place of the request that has most in common with this one, and how many bytes.
+    fn closest(&self, request: &Outline) -> Option<(usize, u64)> {
+        let shared = |earlier: &Outline| -> u64 {
+            request.parts.iter().filter_map(|(part, bytes)| Some(earlier.parts.get(part)?.min(bytes))).sum()
+        };
+        let same_model = self.known.iter().enumerate().filter(|(_, (earlier, _))| earlier.model == request.model);
+        same_model.map(|(place, (earlier, _))| (place, shared(earlier))).rev().max_by_key(|(_, shared)| *shared)
+    }
+}
+
+impl Outline {
+    pub fn bytes(&self) -> u64 {
+        self.parts.values().sum()
+    }
+
+    /// The bytes of `value` as JSON. `held` says whether an image could be here.
+    fn weigh(&mut self, value: &Value, held: bool, hasher: &mut impl Hasher) -> u64 {
+        match value {
+            Value::String(text) => weigh_text(text, hasher),
+            Value::Array(items) => {
+                items.len().hash(hasher);
+                2 + items.iter().map(|item| 1 + self.weigh(item, held, hasher)).sum::<u64>()
+            }
+            Value::Object(fields) => {
+                let bytes: u64 =
+                    fields.iter().map(|(key, field)| self.weigh_field(fields, key, field, held, hasher)).sum();
+                '}'.hash(hasher);
+                2 + bytes
+            }
+            scalar => weigh_text(&scalar.to_string(), hasher),
+        }
+    }
+
+    fn weigh_field(
+        &mut self,
+        of: &Map<String, Value>,
+        key: &str,
+        field: &Value,
+        held: bool,
+        hasher: &mut impl Hasher,
+    ) -> u64 {
+        if key == "cache_control" {
+            self.asks_hour_cache |= field["ttl"] == "1h";
+            if field.to_string().len() as u64 <= MARKER_BYTES {
+                return key.len() as u64 + MARKER_BYTES;
+            }
+        }
+        let bytes = weigh_text(key, hasher) + 2 + self.weigh(field, held && IMAGE_HOLDERS.contains(&key), hasher);
+        let media_type = match (key, field.as_str()) {
+            ("data", Some(_)) => {
+                ["media_type", "mimeType", "mime_type", "format"].iter().find_map(|key| of.get(*key)?.as_str())
+            }
+            ("image_url" | "url", Some(url)) => url.strip_prefix("data:"),
+            _ => None,
+        };
+        self.has_media |= media_type.is_some();
+        if held && media_type.is_some_and(|kind| kind.starts_with("image/")) { IMAGE_TOKENS } else { bytes }
+    }
+}
+
+fn weigh_text(text: &str, hasher: &mut impl Hasher) -> u64 {
+    text.hash(hasher);
+    let escaped = text.bytes().filter(|byte| *byte < b' ' || *byte == b'"' || *byte == b'\\').count();
+    (text.len() + escaped + 2) as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn most(conversations: &Conversations, model: &str, messages: Value) -> u64 {
+        conversations.most_tokens(&conversations.outline(model, &json!({ "messages": messages })))
+    }
+
+    #[test]
+    fn what_was_counted_is_taken_at_its_count_and_the_rest_in_bytes() {
+        let (long, reply) = ("x".repeat(40_000), "y".repeat(1000));
+        let mut seen = Conversations::default();
+        let first = json!({ "messages": [{ "text": long, "cache_control": { "type": "ephemeral" } }] });
+        assert!(seen.most_tokens(&seen.outline("m", &first)) > first.to_string().len() as u64);
+        seen.remember(seen.outline("m", &first), 10_000);
+        seen.remember(seen.outline("m", &json!({ "messages": ["a side call"] })), 5);
+
+        assert!((11_000..11_100).contains(&most(&seen, "m", json!([{ "text": long }, reply]))));
+        assert!(most(&seen, "m", json!([{ "text": long }, { "text": long }])) > 49_000);
+        assert!(most(&seen, "another", json!([{ "text": long }])) > 40_000);
+        assert!(most(&seen, "m", json!([reply])) < 2000);
+    }
+
+    #[test]
+    fn an_image_counts_as_an_image_only_where_one_can_be() {
+        let image =
+            |bytes| json!({ "type": "image", "source": { "media_type": "image/png", "data": "A".repeat(bytes) } });
+        let most = |block| most(&Conversations::default(), "m", json!([{ "content": [block] }]));
+        assert_eq!(most(image(10)), most(image(1_000_000)));
+        assert!(most(image(10)) > IMAGE_TOKENS);
+        assert!(most(json!({ "type": "tool_use", "input": image(1_000_000) })) > 1_000_000);
+    }
+}
