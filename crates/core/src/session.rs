@@ -65,6 +65,12 @@ pub struct Session {
     pub ended_at: Option<Timestamp>,
 }
 
+impl Passed {
+    pub fn needs_person(&self) -> bool {
+        !matches!(self.status, TaskStatus::Queued | TaskStatus::Running)
+    }
+}
+
 impl Terms {
     /// How a task with these options of its own runs in the session.
     pub fn apply(&self, own: RunOptions) -> RunOptions {
@@ -89,12 +95,11 @@ impl Session {
 
     /// Ends it. `mishap` is what cut it short, if anything but the operator did.
     pub fn end(&mut self, mishap: Option<String>, at: Timestamp) {
-        let needs_person = |task: &Passed| matches!(task.status, TaskStatus::Review | TaskStatus::Blocked);
         self.status = if !self.breaches.is_empty() {
             SessionStatus::BudgetExceeded
         } else if self.stop_requested || mishap.is_some() {
             SessionStatus::Stopped
-        } else if self.waiting.iter().any(needs_person) {
+        } else if self.waiting.iter().any(Passed::needs_person) {
             SessionStatus::AwaitingReview
         } else {
             SessionStatus::Completed

@@ -32,6 +32,8 @@ pub struct BudgetReport {
     /// What `spent_usd` and the two breakdowns cover.
     pub period: Period,
     pub spent_usd: Usd,
+    /// The part of `spent_usd` that was booked for requests whose usage never arrived.
+    pub estimated_usd: Usd,
     pub held_usd: Usd,
     /// Under the tightest cap on the whole workspace.
     pub left_usd: Option<Usd>,
@@ -96,7 +98,7 @@ impl Engine {
         let mut caps = Vec::new();
         for ((scope, period), cap_usd) in calendar.into_iter().chain(set).collect::<BTreeMap<_, _>>() {
             let (spent_usd, held_usd, resets_at) = match period.around(now, &zone) {
-                Some(span) => (tx.spent(&scope, &span).await?, held(&scope), Some(span.end)),
+                Some(span) => (tx.spent(&[(&scope, span.clone())]).await?[0], held(&scope), Some(span.end)),
                 None => (Usd::ZERO, Usd::ZERO, None),
             };
             let left_usd =
@@ -112,6 +114,7 @@ impl Engine {
             max_cost_usd: budget.per_run(&nobody),
             period,
             spent_usd: spending.iter().map(|row| row.spent_usd).sum(),
+            estimated_usd: spending.iter().map(|row| row.estimated_usd).sum(),
             held_usd: held(&Scope::default()),
             left_usd: caps.iter().filter(|cap| cap.scope.agent.is_none()).filter_map(|cap| cap.left_usd).min(),
             caps,

@@ -8,7 +8,7 @@ mod interleavings;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use reeve_core::budget::{Admission, Bound, Budget, Flight, Hold, Line, Payer};
+use reeve_core::budget::{Admission, Bound, Budget, Cap, Flight, Hold, Line, Payer, Period};
 use reeve_core::id::{RequestId, RunId};
 use reeve_core::money::{Charge, Usd};
 use reeve_core::problem::{Code, Problem};
@@ -35,13 +35,18 @@ async fn lines(tx: &mut Tx, hold: &Hold, holds: &[Hold], now: Timestamp) -> Resu
         lines.push(hold.line(Payer::Session(session.clone()), cap, tx.spent_in_session(session).await?, fellows));
     }
     let budget = tx.budget().await?;
-    for cap in budget.caps.iter().filter(|cap| cap.scope.covers(&hold.account)) {
-        let zone = zone_of(&budget)?;
-        let Some(period) = cap.period.around(now, &zone) else { continue };
-        let payer =
-            Payer::Period { scope: cap.scope.clone(), period: cap.period, ends: period.end.to_zoned_datetime(zone) };
-        let fellows = holds.iter().filter(|other| cap.scope.covers(&other.account));
-        lines.push(hold.line(payer, cap.cap_usd, tx.spent(&cap.scope, &period).await?, fellows));
+    let applies = |cap: &&Cap| cap.scope.covers(&hold.account) && cap.period != Period::Run;
+    let caps: Vec<&Cap> = budget.caps.iter().filter(applies).collect();
+    if caps.is_empty() {
+        return Ok(lines);
+    }
+    let zone = zone_of(&budget)?;
+    let periods: Vec<_> = caps.iter().filter_map(|cap| Some((&cap.scope, cap.period.around(now, &zone)?))).collect();
+    let spent = tx.spent(&periods).await?;
+    for ((cap, (_, period)), spent) in caps.iter().zip(&periods).zip(spent) {
+        let ends = period.end.to_zoned_datetime(zone.clone());
+        let payer = Payer::Period { scope: cap.scope.clone(), period: cap.period, ends };
+        lines.push(hold.line(payer, cap.cap_usd, spent, holds.iter().filter(|other| cap.scope.covers(&other.account))));
     }
     Ok(lines)
 }

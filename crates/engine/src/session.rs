@@ -56,7 +56,9 @@ impl Engine {
         let (catalog, tree) = (self.catalog().await?, tree::whole(&mut self.read().await?).await?);
         let mut obstacle = None;
         for task in ready(&tree, &terms.scope) {
-            match self.dispatch(&Task { options: terms.apply(task.options.clone()), ..task.clone() }, &catalog).await {
+            let task = Task { options: terms.apply(task.options.clone()), ..task.clone() };
+            match self.dispatch(&task, &catalog).await.and_then(|dispatch| dispatch.access.quote(&dispatch.capability))
+            {
                 Ok(_) => return sandbox::probe(&self.host()).await,
                 Err(problem) => obstacle = obstacle.or(Some(problem)),
             }
@@ -136,6 +138,21 @@ impl Engine {
         tx.commit().await?;
         Ok(session)
     }
+}
+
+/// Notes that the session will not try `task` again.
+pub async fn skip(tx: &mut Tx, id: &SessionId, task: &Task, reason: String) -> Result<Passed> {
+    let (mut session, skipped): (Session, _) = (tx.get(id.as_str()).await?, passed(task, reason));
+    tx.record(
+        "session.skipped",
+        REEVE,
+        None,
+        json!({ "session_id": id, "task_id": task.id, "reason": skipped.reason }),
+    )
+    .await?;
+    session.skipped.push(skipped.clone());
+    tx.save(&session).await?;
+    Ok(skipped)
 }
 
 fn ready<'a>(tree: &'a WorkTree, scope: &'a [TaskId]) -> Vec<&'a Task> {

@@ -22,8 +22,9 @@ const THINKING_TIME: Duration = Duration::from_millis(10);
 /// A month of three agents that never rest, for the caps to be checked against.
 const HISTORY: &str = "
     WITH RECURSIVE back (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM back WHERE n < 31 * 96)
-    INSERT INTO spend SELECT id, unixepoch() / 900 - n, agent, 'c', 'm', '', 1000, 1000
-    FROM workspaces, back, (SELECT 'a' AS agent UNION SELECT 'b' UNION SELECT 'engineering-agent')";
+    INSERT INTO spend SELECT id, width, (unixepoch() / 900 - n) / width * width AS slot, agent, 'c', 'm', '', SUM(1000), 0, SUM(1000)
+    FROM workspaces, back, (SELECT 1 AS width UNION SELECT 96), (SELECT 'a' AS agent UNION SELECT 'b' UNION SELECT 'c')
+    GROUP BY id, width, slot, agent";
 
 fn main() {
     if std::env::args().any(|arg| arg == "-p") {
@@ -104,7 +105,18 @@ fn world(model: &Model) -> World {
 fn latency(is_busy: bool) -> Duration {
     let model = Model::replying([Reply::say("Hello.")]);
     let world = world(&model);
-    world.json(&["budget", "set", "--daily", "1000", "--weekly", "1000", "--monthly", "1000"]);
+    world.json(&[
+        "budget",
+        "set",
+        "--daily",
+        "1000",
+        "--weekly",
+        "1000",
+        "--monthly",
+        "1000",
+        "--time-zone",
+        "America/New_York",
+    ]);
     if is_busy {
         tokio::runtime::Runtime::new().unwrap().block_on(async {
             let url = format!("sqlite://{}/reeve.db", world.reeve_home.display());

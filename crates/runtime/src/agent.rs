@@ -41,8 +41,9 @@ pub struct Turn<'a> {
     pub stall: Duration,
 }
 
-/// Runs `turn`, and returns the agent's final answer.
-pub async fn run_turn(turn: Turn<'_>, supervision: &Supervision) -> Result<String, Problem> {
+/// Runs `turn`, and returns the agent's final answer. However it ends, `draft` is left with the
+/// longest thing that the agent said.
+pub async fn run_turn(turn: Turn<'_>, supervision: &Supervision, draft: &mut String) -> Result<String, Problem> {
     let launch = providers::launch(&turn).await?;
     supervision.tell(Step::Prompt { text: turn.prompt.to_owned() }).await;
     let mut process = launch.plan.with_gateway().spawn(Streams::Piped).await?;
@@ -52,7 +53,7 @@ pub async fn run_turn(turn: Turn<'_>, supervision: &Supervision) -> Result<Strin
     tokio::spawn(async move { stdin?.write_all(launch.stdin.as_bytes()).await.ok() });
     let stderr = tokio::spawn(lines::tail(process.stderr.take(), 4 << 10));
 
-    let mut watch = Watch { turn: &turn, supervision, gateway: &gateway, reader: launch.reader, verdict: None };
+    let mut watch = Watch { turn: &turn, supervision, gateway: &gateway, reader: launch.reader, draft, verdict: None };
     let stopped = watch.until_silent(lines::lines(process.stdout.take())).await;
     let patience = if stopped.is_ok() && watch.verdict.is_none() { EXIT_GRACE } else { Duration::ZERO };
     let status = match tokio::time::timeout(patience, process.wait()).await {
@@ -89,6 +90,7 @@ struct Watch<'a> {
     supervision: &'a Supervision,
     gateway: &'a Gateway,
     reader: Box<dyn Reader>,
+    draft: &'a mut String,
     /// The CLI's own word on how it went: its answer, or its error.
     verdict: Option<Result<String, String>>,
 }
@@ -132,7 +134,12 @@ impl Watch<'_> {
     async fn take(&mut self, events: Vec<Event>) -> Result<(), Problem> {
         for event in events {
             let step = match event {
-                Event::Message(text) => Step::Message { text },
+                Event::Message(text) => {
+                    if text.len() > self.draft.len() {
+                        self.draft.clone_from(&text);
+                    }
+                    Step::Message { text }
+                }
                 Event::Notice(text) => Step::Notice { text: head(&text, STEP_BYTES) },
                 Event::Output { ok, text } => Step::ToolResult { ok, output: head(&text, STEP_BYTES) },
                 Event::Verdict(verdict) => {

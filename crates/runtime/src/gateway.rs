@@ -2,6 +2,7 @@
 //! for other hosts are tunnelled if the egress list allows them.
 
 mod egress;
+mod outgoing;
 mod relay;
 mod upstream;
 
@@ -31,8 +32,10 @@ use crate::Supervision;
 /// Further connections wait, so that an agent cannot use up the supervisor's descriptors.
 const MAX_CONNECTIONS: usize = 128;
 
-/// How long, after the agent has gone, a response may take to bring its usage.
-const DRAIN: Duration = Duration::from_secs(3);
+/// After the agent has gone, a response is read on for its usage, since the worst case must
+/// otherwise be booked: for this long at most, and only while it is never silent for longer than this.
+const DRAIN: Duration = Duration::from_secs(30);
+const DRAIN_SILENCE: Duration = Duration::from_secs(3);
 
 type Body = UnsyncBoxBody<Bytes, std::io::Error>;
 
@@ -99,7 +102,12 @@ impl Gateway {
             let Supervision { cancel, deadline, .. } = &door.supervision;
             let _ = tokio::time::timeout_at(*deadline, cancel.run_until_cancelled(door.calls.wait())).await;
         }
-        let _ = tokio::time::timeout(DRAIN, door.calls.wait()).await;
+        let flowing = async {
+            while tokio::time::timeout(DRAIN_SILENCE, door.calls.wait()).await.is_err()
+                && self.last_traffic().elapsed() < DRAIN_SILENCE
+            {}
+        };
+        let _ = tokio::time::timeout(DRAIN, flowing).await;
         door.shut.cancel();
         door.calls.wait().await;
         (door.stop.get().cloned(), door.trouble.lock().unwrap_or_else(PoisonError::into_inner).take())

@@ -81,6 +81,9 @@ pub struct Seen {
     pub complete: bool,
     /// Whether the output limit stopped the answer.
     pub at_limit: bool,
+    /// Whether the model has done any work.
+    pub has_begun: bool,
+    pub error: Option<Value>,
 }
 
 pub fn api(provider: Provider) -> &'static dyn Api {

@@ -117,9 +117,12 @@ CREATE TABLE charges (
     PRIMARY KEY (workspace_id, run_id, id)
 );
 
--- The ledger's totals by quarter of an hour, so that checking a cap does not read a month of requests.
+-- The ledger's totals, so that checking a cap does not read a month of requests. Each request is in
+-- two rows: that of its slot, a quarter of an hour, and that of the 96 slots of its day in UTC.
 CREATE TABLE spend (
     workspace_id TEXT NOT NULL REFERENCES workspaces (id),
+    width        BIGINT NOT NULL,
+    -- The first slot that the row covers.
     slot         BIGINT NOT NULL,
     agent        TEXT NOT NULL,
     capability   TEXT NOT NULL,
@@ -127,10 +130,12 @@ CREATE TABLE spend (
     -- Empty outside a session.
     session_id   TEXT NOT NULL,
     micros       BIGINT NOT NULL,
+    -- The part of `micros` whose usage never arrived.
+    estimated    BIGINT NOT NULL,
     tokens       BIGINT NOT NULL,
-    PRIMARY KEY (workspace_id, slot, agent, capability, model, session_id)
+    PRIMARY KEY (workspace_id, width, slot, agent, capability, model, session_id)
 );
-CREATE INDEX spend_by_session ON spend (workspace_id, session_id, micros);
+CREATE INDEX spend_by_session ON spend (workspace_id, session_id, width, micros);
 
 -- What each successful run cost, which estimates learn from.
 CREATE TABLE samples (

@@ -3,21 +3,26 @@
 use std::ops::Range;
 
 use jiff::Timestamp;
-use reeve_core::budget::{Account, Budget, Flight, Hold, Scope, slot};
+use reeve_core::budget::{Account, Budget, Flight, Hold, SLOT_SECONDS, Scope, slot};
 use reeve_core::id::{RunId, SessionId};
 use reeve_core::money::{Charge, Usd};
 use reeve_core::receipt::Receipt;
-use serde::Serialize;
+
 use serde::de::DeserializeOwned;
+use sqlx::{QueryBuilder, Row, Sqlite};
 
 use crate::{Result, Tx};
 
+/// The width of the wider totals, in slots.
+const DAY: i64 = 24 * 60 * 60 / SLOT_SECONDS;
+
 /// What one agent spent on one model.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Spending {
     pub agent: String,
     pub model: String,
     pub spent_usd: Usd,
+    pub estimated_usd: Usd,
     pub tokens: u64,
 }
 
@@ -70,10 +75,10 @@ impl Tx {
             .await?;
         let Account { agent, capability, session_id } = &hold.account;
         sqlx::query(
-            "INSERT INTO spend (workspace_id, slot, agent, capability, model, session_id, micros, tokens)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
-             ON CONFLICT (workspace_id, slot, agent, capability, model, session_id)
-             DO UPDATE SET micros = spend.micros + $7, tokens = spend.tokens + $8",
+            "INSERT INTO spend (workspace_id, width, slot, agent, capability, model, session_id, micros, tokens, estimated)
+             VALUES ($1, 1, $2, $3, $4, $5, $6, $7, $8, $9), ($1, $10, $2 - $2 % $10, $3, $4, $5, $6, $7, $8, $9)
+             ON CONFLICT (workspace_id, width, slot, agent, capability, model, session_id)
+             DO UPDATE SET micros = spend.micros + $7, tokens = spend.tokens + $8, estimated = spend.estimated + $9",
         )
         .bind(self.workspace.as_str())
         .bind(slot(flight.at))
@@ -82,7 +87,7 @@ impl Tx {
         .bind(&charge.model)
         .bind(session_id.as_ref().map_or("", SessionId::as_str))
         .bind(charge.cost_usd.micros().cast_signed())
-        .bind(i64::from(u32::try_from(charge.usage.total()).unwrap_or(u32::MAX)))
+        .bind(i64::from(u32::try_from(charge.usage.total()).unwrap_or(u32::MAX))).bind(if charge.estimated { charge.cost_usd.micros().cast_signed() } else { 0 }).bind(DAY)
         .execute(&mut *self.sql)
         .await?;
         Ok(())
@@ -102,34 +107,49 @@ impl Tx {
         Ok(first.into_iter().chain(last).filter_map(|at| Timestamp::from_millisecond(at).ok()).collect())
     }
 
-    pub async fn spent(&mut self, scope: &Scope, period: &Range<Timestamp>) -> Result<Usd> {
-        let query = sqlx::query_scalar(
-            "SELECT CAST(COALESCE(SUM(micros), 0) AS BIGINT) FROM spend
-             WHERE workspace_id = $1 AND slot >= $2 AND slot < $3
-               AND ($4 IS NULL OR agent = $4) AND ($5 IS NULL OR capability = $5)",
-        );
-        let query = query.bind(self.workspace.as_str()).bind(slot(period.start)).bind(slot(period.end));
-        Ok(usd(query.bind(&scope.agent).bind(&scope.capability).fetch_one(&mut *self.sql).await?))
+    /// What each scope has spent in its period. One query, since a request waits for it.
+    pub async fn spent(&mut self, asked: &[(&Scope, Range<Timestamp>)]) -> Result<Vec<Usd>> {
+        let mut query = QueryBuilder::<Sqlite>::new("SELECT 0");
+        for (scope, period) in asked {
+            // The whole days in the middle are read as days, and only the two ends as slots.
+            let (start, end) = (slot(period.start), slot(period.end));
+            let days_start = (start + (-start).rem_euclid(DAY)).min(end);
+            let days_end = (end - end.rem_euclid(DAY)).max(days_start);
+            query.push(", CAST(0");
+            for (width, from, to) in [(1, start, days_start), (DAY, days_start, days_end), (1, days_end, end)] {
+                query.push(" + (SELECT COALESCE(SUM(micros), 0) FROM spend WHERE workspace_id = ");
+                query.push_bind(self.workspace.as_str()).push(" AND width = ").push_bind(width);
+                query.push(" AND slot >= ").push_bind(from).push(" AND slot < ").push_bind(to);
+                scope.agent.iter().for_each(|agent| _ = query.push(" AND agent = ").push_bind(agent));
+                scope.capability.iter().for_each(|one| _ = query.push(" AND capability = ").push_bind(one));
+                query.push(")");
+            }
+            query.push(" AS BIGINT)");
+        }
+        let row = query.build().fetch_one(&mut *self.sql).await?;
+        (1..=asked.len()).map(|column| Ok(usd(row.try_get(column)?))).collect()
     }
 
     pub async fn spent_in_session(&mut self, session: &SessionId) -> Result<Usd> {
         let query = sqlx::query_scalar(
-            "SELECT CAST(COALESCE(SUM(micros), 0) AS BIGINT) FROM spend WHERE workspace_id = $1 AND session_id = $2",
+            "SELECT CAST(COALESCE(SUM(micros), 0) AS BIGINT) FROM spend
+             WHERE workspace_id = $1 AND session_id = $2 AND width = $3",
         );
-        Ok(usd(query.bind(self.workspace.as_str()).bind(session.as_str()).fetch_one(&mut *self.sql).await?))
+        Ok(usd(query.bind(self.workspace.as_str()).bind(session.as_str()).bind(DAY).fetch_one(&mut *self.sql).await?))
     }
 
     pub async fn spending(&mut self, period: &Range<Timestamp>) -> Result<Vec<Spending>> {
         let query = sqlx::query_as(
-            "SELECT agent, model, CAST(SUM(micros) AS BIGINT), CAST(SUM(tokens) AS BIGINT) FROM spend
-             WHERE workspace_id = $1 AND slot >= $2 AND slot < $3 GROUP BY agent, model",
+            "SELECT agent, model, CAST(SUM(micros) AS BIGINT), CAST(SUM(estimated) AS BIGINT), CAST(SUM(tokens) AS BIGINT)
+             FROM spend WHERE workspace_id = $1 AND width = 1 AND slot >= $2 AND slot < $3 GROUP BY agent, model",
         );
         let query = query.bind(self.workspace.as_str()).bind(slot(period.start)).bind(slot(period.end));
-        let rows: Vec<(String, String, i64, i64)> = query.fetch_all(&mut *self.sql).await?;
-        let spending = |(agent, model, micros, tokens): (_, _, _, i64)| Spending {
+        let rows: Vec<(String, String, i64, i64, i64)> = query.fetch_all(&mut *self.sql).await?;
+        let spending = |(agent, model, micros, estimated, tokens): (_, _, _, _, i64)| Spending {
             agent,
             model,
             spent_usd: usd(micros),
+            estimated_usd: usd(estimated),
             tokens: tokens.unsigned_abs(),
         };
         Ok(rows.into_iter().map(spending).collect())

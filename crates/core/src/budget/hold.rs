@@ -11,6 +11,9 @@ use crate::money::{Charge, Usage, Usd};
 use crate::problem::{Code, Problem};
 use crate::receipt::CapKind;
 
+/// Few answers are longer. With this much room, a request does not wait for another run to end.
+const AMPLE_TOKENS: u64 = 16_000;
+
 /// The most that a request can cost, given a limit on its output.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Bound {
@@ -166,8 +169,8 @@ impl Hold {
             || bound.fit(Usd::MAX, tokens_free) < Some(best);
         match bound.fit(least(Line::free), tokens_free) {
             _ if lands_soon => Admission::Wait,
-            Some(limit) => Admission::Go(Some(limit)),
-            None => Admission::Yield,
+            Some(limit) if limit >= best.min(AMPLE_TOKENS) => Admission::Go(Some(limit)),
+            _ => Admission::Yield,
         }
     }
 
@@ -190,6 +193,10 @@ impl Hold {
                 format!("{what}, the most that one request gets under a hard cap"),
             )
             .hint(format!("go on with `reeve task resume {}`; with `--cap soft` there is no such limit", self.task_id)),
+            Some(line) if bound.cost(limit.saturating_add(1)) <= line.left() => {
+                Problem::new(Code::CapReached, format!("{what}, because other runs held the rest of {line}"))
+                    .hint(format!("when they have ended, run `reeve task resume {}`", self.task_id))
+            }
             Some(line) => {
                 Problem::new(Code::CapReached, format!("{what}, all that {line} had room for")).hint(line.remedy(self))
             }
@@ -311,8 +318,9 @@ mod tests {
         assert_eq!(admit([110, 0, 0]), Go(Some(10)));
         assert!(matches!(admit([109, 0, 0]), Reached(_)));
         assert_eq!(admit([900, 400, 0]), Wait);
-        assert_eq!(admit([900, 0, 400]), Go(Some(400)));
-        assert_eq!(admit([900, 0, 800]), Yield);
+        assert_eq!(admit([900, 0, 400]), Yield);
+        let long = Bound { wanted: 32_000, ..bound() };
+        assert_eq!(hold().admit_request(&[line([50_000, 0, 30_000])], &long), Go(Some(19_900)));
     }
 
     #[test]

@@ -4,13 +4,15 @@
 use jiff::SignedDuration;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use reeve_core::budget::{Account, Period, Scope};
+use reeve_core::budget::{Account, Scope};
 use reeve_core::id::{Entropy, WorkspaceId};
 use reeve_core::receipt::CapKind;
 use reeve_store::Store;
 
 use super::*;
 
+/// Its days begin in the middle of a day in UTC, so both widths of totals are read.
+const ZONE: &str = "Asia/Kathmandu";
 const SESSION_CAP: u64 = 9000;
 const RUN_CAP: u64 = 2500;
 
@@ -58,12 +60,12 @@ struct Billed {
     micros: u64,
 }
 
-/// Plays the moves, and returns how far past its cap the worst bill went, in percent of that cap.
+/// Plays the moves, and returns how full the fullest cap was by that bill, in percent.
 async fn fullest(store: &Store, workspace: &WorkspaceId, kind: CapKind, moves: Vec<(usize, Move)>) -> u64 {
     // A Saturday evening: the week and the month both end within the first moves.
-    let mut now: Timestamp = "2027-01-30T20:00Z".parse().unwrap();
+    let mut now: Timestamp = "2027-01-30T14:00Z".parse().unwrap();
     let mut tx = store.write(workspace).await.unwrap();
-    let mut budget = Budget { time_zone: Some("UTC".into()), caps: Vec::new() };
+    let mut budget = Budget { time_zone: Some(ZONE.into()), caps: Vec::new() };
     caps().iter().for_each(|(scope, period, cap)| budget.set(scope, *period, Some(Usd::from_micros(*cap))));
     tx.save_budget(&budget).await.unwrap();
 
@@ -113,7 +115,10 @@ async fn fullest(store: &Store, workspace: &WorkspaceId, kind: CapKind, moves: V
         }
     }
     assert_eq!(tx.holds().await.unwrap(), []);
-    assert_eq!(tx.spent(&Scope::default(), &(Timestamp::UNIX_EPOCH..Timestamp::MAX)).await.unwrap().micros(), expected);
+    assert_eq!(
+        tx.spent(&[(&Scope::default(), Timestamp::UNIX_EPOCH..Timestamp::MAX)]).await.unwrap()[0].micros(),
+        expected
+    );
     bill.iter().map(|one| fullest_at(&bill, one)).max().unwrap_or(0)
 }
 
@@ -141,7 +146,7 @@ fn fullest_at(bill: &[Billed], one: &Billed) -> u64 {
         (100 * bill.iter().filter(|other| counts(other)).map(|other| other.micros).sum::<u64>()).div_ceil(cap)
     };
     let periods = caps().map(|(scope, period, cap)| {
-        let period = period.around(one.at, &TimeZone::UTC).unwrap();
+        let period = period.around(one.at, &TimeZone::get(ZONE).unwrap()).unwrap();
         percent(cap, &|other| scope.covers(&other.hold.account) && period.contains(&other.at))
     });
     let run = percent(RUN_CAP, &|other| other.hold.run_id == one.hold.run_id);

@@ -18,7 +18,7 @@ use serde_json::json;
 
 use crate::audit::digest_of;
 use crate::decide::raise;
-use crate::{Engine, REEVE, Result, ledger, new_id};
+use crate::{Engine, REEVE, Result, ledger, new_id, session};
 
 /// What a run made.
 #[derive(Debug, Clone)]
@@ -75,6 +75,13 @@ impl Engine {
         receipt.total(&tx.charges(&run).await?);
         receipt.status = cause.map_or(RunStatus::Succeeded, |cause| RunStatus::ended_by(cause, receipt.requests));
         task.conclude(receipt.status, cause);
+        // Its estimate fitted and its first request did not. To a session that is one more item skipped.
+        if let (Some(session), Some(error), RunStatus::CapReached, 0) =
+            (&receipt.session_id, &receipt.error, receipt.status, receipt.requests)
+        {
+            task.status = TaskStatus::Queued;
+            session::skip(&mut tx, session, &task, error.message.clone()).await?;
+        }
         receipt.task_status = task.status;
         // This comes before the run's other decision, which the task's id must go on standing for.
         if !overages.is_empty() {

@@ -29,7 +29,7 @@ impl Work<'_> {
 
         let mut result = String::new();
         for _attempt_then_repair in 0..2 {
-            let answer = self.turn(bench.agent_plan()?, &earlier).await;
+            let answer = self.turn(bench.agent_plan()?, &earlier, &mut String::new()).await;
             // Whatever ended the turn, what the agent did is kept.
             self.watcher.tell(Progress::Phase("collecting the change".to_owned()));
             let collected = self.engine.collect(&self.receipt, host, &self.dispatch.profile).await?;

@@ -19,10 +19,18 @@ impl Work<'_> {
             earlier.answer = String::from_utf8_lossy(&self.engine.artifact(id.as_str()).await?.1).into_owned();
         }
         for _attempt_then_repair in 0..2 {
-            let answer = match self.turn(plan.clone(), &earlier).await {
+            let mut draft = String::new();
+            let answer = match self.turn(plan.clone(), &earlier, &mut draft).await {
                 // A repair that the cap has no room for leaves the first answer standing.
                 Err(problem) if problem.code == Code::CapReached && self.product.is_some() => break,
-                answer => answer?,
+                Err(problem) => {
+                    // What was paid for is kept for the next run, unless there is more already.
+                    if draft.trim().len() > earlier.answer.len() {
+                        self.product = Some(Product::Document(draft));
+                    }
+                    return Err(problem);
+                }
+                Ok(answer) => answer,
             };
             let misses = document_misses(sections, &answer);
             // A repair that makes things worse is dropped.

@@ -119,7 +119,7 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
-    pub(super) async fn turn(&self, plan: Plan, earlier: &Earlier) -> Result<String> {
+    pub(super) async fn turn(&self, plan: Plan, earlier: &Earlier, draft: &mut String) -> Result<String> {
         let Dispatch { access, capability, .. } = self.dispatch;
         let phase = if earlier.misses.is_empty() { "thinking" } else { "repairing its answer" };
         self.watcher.tell(Progress::Phase(phase.to_owned()));
@@ -137,7 +137,7 @@ impl<'a> Work<'a> {
             on_denial: capability.activity.on_denial,
             stall: self.dispatch.stall,
         };
-        run_turn(turn, &self.supervision).await
+        run_turn(turn, &self.supervision, draft).await
     }
 
     fn warn(&mut self, warnings: Vec<String>) {

@@ -8,17 +8,20 @@ use reeve_core::id::SessionId;
 use reeve_core::problem::{Class, Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::session::Session;
-use reeve_core::task::Task;
-use serde_json::json;
+use reeve_core::task::{Task, TaskStatus};
+
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{passed, ready};
-use crate::{Engine, Progress, REEVE, Result, Watcher, tree};
+use super::{ready, skip};
+use crate::{Engine, Progress, Result, Watcher, tree};
 
 /// How often to look for a request to stop, and for tasks that another process has made ready.
 const STOP_POLL: Duration = Duration::from_millis(200);
 const READY_POLL: Duration = Duration::from_secs(2);
+
+/// So many failed tasks in a row point to a cause such as a bad key, which would fail the whole queue.
+const FAILURES_IN_A_ROW: usize = 3;
 
 struct Shift<'a> {
     engine: &'a Engine,
@@ -30,17 +33,23 @@ struct Shift<'a> {
     queue: VecDeque<Task>,
     /// When the queue was filled, unless a run has ended since.
     filled: Option<Instant>,
+    /// Why the latest tasks failed, if nothing has succeeded since.
+    failures: Vec<String>,
 }
 
 impl Engine {
     /// Works until the session ends. The caller holds its lock.
     pub async fn work_session(&self, id: &SessionId, watcher: &Watcher) -> Result<Session> {
         let (halt, running, queue) = (watcher.cancel.child_token(), JoinSet::new(), VecDeque::new());
-        let mut shift = Shift { engine: self, id, watcher, halt, running, queue, filled: None };
+        let mut shift = Shift { engine: self, id, watcher, halt, running, queue, filled: None, failures: Vec::new() };
         let worked = shift.work().await;
         shift.halt.cancel();
         shift.running.join_all().await;
-        let ended = self.end_session(id, worked.clone().err().map(|problem| problem.message)).await;
+        let gave_up = shift
+            .failures
+            .get(FAILURES_IN_A_ROW - 1)
+            .map(|why| format!("{FAILURES_IN_A_ROW} tasks in a row failed: {why}"));
+        let ended = self.end_session(id, worked.clone().err().map(|problem| problem.message).or(gave_up)).await;
         worked.and(ended)
     }
 }
@@ -55,10 +64,12 @@ impl Shift<'_> {
             if session.stop_requested {
                 self.halt.cancel();
             }
-            let has_room = session.closed_because().is_none() && session.ended_at.is_none();
+            let has_room = session.closed_because().is_none()
+                && session.ended_at.is_none()
+                && self.failures.len() < FAILURES_IN_A_ROW;
             if has_room
                 && self.running.len() < session.terms.jobs as usize
-                && let Some(task) = self.next(&session).await?
+                && let Some(task) = self.next().await?
             {
                 self.start(task, &session).await?;
                 continue;
@@ -66,18 +77,26 @@ impl Shift<'_> {
             match tokio::time::timeout(STOP_POLL, self.running.join_next()).await {
                 Ok(None) => return Ok(()),
                 Ok(Some(ended)) => {
-                    ended.map_err(|error| Problem::new(Code::Interrupted, format!("a run broke off: {error}")))??;
+                    let receipt = ended
+                        .map_err(|error| Problem::new(Code::Interrupted, format!("a run broke off: {error}")))??;
                     self.filled = None;
+                    match receipt.error {
+                        None if self.failures.len() < FAILURES_IN_A_ROW => self.failures.clear(),
+                        Some(error) if receipt.task_status == TaskStatus::Failed => self.failures.push(error.message),
+                        _ => {}
+                    }
                 }
                 Err(_) => {}
             }
         }
     }
 
-    async fn next(&mut self, session: &Session) -> Result<Option<Task>> {
+    async fn next(&mut self) -> Result<Option<Task>> {
         if self.queue.is_empty() && self.filled.is_none_or(|at| !self.running.is_empty() && at.elapsed() > READY_POLL) {
             self.engine.recover().await?;
-            let tree = tree::whole(&mut self.engine.read().await?).await?;
+            // Both in one view: a run that ends now may queue its task again and mark it as skipped.
+            let mut tx = self.engine.read().await?;
+            let (tree, session): (_, Session) = (tree::whole(&mut tx).await?, tx.get(self.id.as_str()).await?);
             let is_new = |task: &&Task| session.skipped.iter().all(|skipped| skipped.task_id != task.id);
             self.queue = ready(&tree, &session.terms.scope).into_iter().filter(is_new).cloned().collect();
             self.filled = Some(Instant::now());
@@ -112,13 +131,9 @@ impl Shift<'_> {
     async fn skip(&self, task: &Task, problem: Problem) -> Result<()> {
         // The hints about a cap say to resume the task, which here was never started.
         let hint = problem.hint.filter(|_| problem.code != Code::OverBudget);
-        let skipped = passed(task, problem.message + &hint.map(|hint| format!("; {hint}")).unwrap_or_default());
+        let reason = problem.message + &hint.map(|hint| format!("; {hint}")).unwrap_or_default();
         let mut tx = self.engine.write().await?;
-        let mut session: Session = tx.get(self.id.as_str()).await?;
-        let data = json!({ "session_id": self.id, "task_id": task.id, "reason": skipped.reason });
-        tx.record("session.skipped", REEVE, None, data).await?;
-        session.skipped.push(skipped.clone());
-        tx.save(&session).await?;
+        let skipped = skip(&mut tx, self.id, task, reason).await?;
         tx.commit().await?;
         self.watcher.tell(Progress::Skipped(skipped));
         Ok(())

@@ -60,7 +60,15 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
     let engine = Engine::open().await?;
     match command {
         Command::Show { period } => ui.show(&engine.budget(period).await?, |report| {
-            caps(report) + &shares(report, "AGENT", &report.by_agent) + &shares(report, "MODEL", &report.by_model)
+            let (estimated, period) = (report.estimated_usd, report.period);
+            let note = format!(
+                "\nOf this {period}'s spend, {estimated} is estimated, for requests whose usage never arrived."
+            );
+            let note = if estimated == Usd::ZERO { "" } else { &note };
+            caps(report)
+                + &shares(report, "AGENT", &report.by_agent)
+                + &shares(report, "MODEL", &report.by_model)
+                + note
         }),
         Command::Set { daily, weekly, monthly, per_run, agent, capability, time_zone } => {
             let given =

@@ -14,7 +14,8 @@ pub struct Args {
 pub async fn execute(args: Args, ui: Ui) -> Result<Exit> {
     ui.show(&Engine::open().await?.chronicle(args.paging.request()).await?, |page| {
         view::page(page, "Nothing has happened yet.", ["WHEN", "COST", "WHAT"], |entry| {
-            let cost = entry.cost_usd.map(|cost| cost.to_string()).unwrap_or_default();
+            let mark = if entry.event.data["cost_basis"] == "estimated" { " (estimated)" } else { "" };
+            let cost = entry.cost_usd.map(|cost| format!("{cost}{mark}")).unwrap_or_default();
             [view::time(entry.event.at), cost, clean(&reeve_core::text::headline(&entry.summary, 300))]
         })
     })

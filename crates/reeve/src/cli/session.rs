@@ -98,7 +98,11 @@ async fn work(engine: &Engine, session: &Session, ui: Ui) -> Result<Exit> {
     board.finish();
     let ended = ended?;
     show(engine, &ended, ui).await?;
-    Ok(if ended.status == SessionStatus::BudgetExceeded { Exit::STOPPED } else { Exit::DONE })
+    Ok(match ended.status {
+        SessionStatus::BudgetExceeded => Exit::STOPPED,
+        SessionStatus::Stopped if !ended.stop_requested => Exit::FAILED,
+        _ => Exit::DONE,
+    })
 }
 
 async fn show(engine: &Engine, session: &Session, ui: Ui) -> Result<Exit> {

@@ -89,11 +89,16 @@ fn a_model_that_never_stops_spends_most_of_the_cap_and_no_more(cli: &str) {
 
 fn an_answer_that_the_cap_stops_is_no_success(cli: &str) {
     let model = Model::replying([Reply::say("A very long answer.").output(30_000)]);
-    let world = priced(&model);
+    let mut world = priced(&model);
     let receipt = capped(&world, 3, "0.5", &["--provider", cli, "--capability", "ux_rationale"]);
     has(text(&receipt["error"]["message"]), "the answer was stopped at");
     assert_eq!((model.calls().len(), micros(&receipt["cost_usd"])), (1, model.bill(INPUT, OUTPUT)));
     assert!(model.bill(INPUT, OUTPUT) <= 500_000);
+
+    let model = Model::replying([Reply::say("The whole answer.")]);
+    world.serve(&model);
+    world.json(&["task", "resume", text(&receipt["task_id"])]);
+    assert!(model.calls()[0].mentions("# Your earlier answer\n\nThis answer is cut sh"));
 }
 
 #[test]

@@ -117,6 +117,9 @@ fn a_cut_stream_is_booked_once_at_what_was_reserved_and_flagged() {
             (1, &json!(true), "estimated")
         );
         assert!(micros(&receipt["cost_usd"]) >= model.bill(INPUT, OUTPUT) && held(&world) == 0);
+        for command in [&["receipt", "list"][..], &["budget", "show"], &["chronicle"]] {
+            has(&world.reeve(command).stdout, "estimated");
+        }
     }
 }
 

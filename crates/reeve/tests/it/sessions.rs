@@ -199,7 +199,9 @@ fn a_session_that_could_run_nothing_says_so_at_once() {
     add(&world, "fix it", &["--provider", "codex"]);
     world.env.remove("OPENAI_API_KEY");
     has(text(&session(&world, 2, "5", &["--detach"])["error"]["message"]), "OPENAI_API_KEY");
-    add(&world, "fix it", &["--model", "invented"]);
+
+    let unpriced = add(&world, "fix it", &["--model", "invented"]);
+    assert_eq!(session(&world, 3, "5", &["--scope", &unpriced])["error"]["code"], "unpriced_model");
     add(&world, "fix it", &[]);
     let ended = session(&world, 0, "5", &[]);
     assert_eq!(ran(&world, &ended).len(), 1);
@@ -217,4 +219,35 @@ fn at_a_terminal_it_shows_a_live_table() {
     terminal.expect("$0.10 of $1.00; 1 running");
     terminal.expect("skipped");
     has(&terminal.finish(), "Waiting for you");
+}
+
+#[test]
+fn a_task_whose_first_request_does_not_fit_is_skipped_too() {
+    let model = Model::replying([dime()]);
+    let world = spending(&model, &call("m"));
+    let tasks = estimated(&world, ["0.001"; 2]);
+    let ended = session(&world, 0, "0.01", &["--jobs", "2"]);
+    has(text(&ended["skipped"][1]["reason"]), "the next request could cost");
+    assert!(model.calls().is_empty() && world.items(&["decision", "list"]).is_empty());
+    assert_eq!(ran(&world, &session(&world, 0, "1", &[])), tasks);
+}
+
+#[test]
+fn a_bad_key_does_not_fail_the_whole_queue() {
+    let model = Model::replying([reeve_testkit::Reply::fail(401, "bad key")]);
+    let mut world = spending(&model, "");
+    world.stub("claude", &call("m"));
+    let tasks = estimated(&world, ["0.1"; 4]);
+    has(text(&session(&world, 1, "5", &[])["reason"]), "3 tasks in a row failed: claude answered 401");
+    assert_eq!(tasks.map(|task| status(&world, &task)), ["failed", "failed", "failed", "queued"]);
+}
+
+#[test]
+fn an_answer_that_is_flowing_when_the_session_stops_is_booked_at_its_real_cost() {
+    let model = Model::replying([dime().padded(20).dripping(Duration::from_millis(250))]);
+    let world = spending(&model, &call("m"));
+    estimated(&world, ["0.1"]);
+    let started = session(&world, 0, "5", &["--detach"]);
+    eventually("the request is in flight", || model.calls().len() == 1);
+    assert_eq!(world.json(&["session", "stop", text(&started["id"])])["cost_usd"], 0.1);
 }

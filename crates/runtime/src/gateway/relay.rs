@@ -17,6 +17,7 @@ use reeve_core::receipt::DenialKind;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
+use super::outgoing::Outgoing;
 use super::{Body, Door, Upstream, plain, strip_hop_by_hop};
 use crate::Ticket;
 use crate::prices::Tally;
@@ -91,20 +92,23 @@ impl Exchange {
         }
 
         let outline = upstream.conversations.lock().await.outline(&model, &body);
-        let ticket = match self.admit(format, &model, &body, &outline).await {
+        let mut body = Outgoing::new(body, bytes);
+        let ticket = match self.admit(format, &model, &body.settings, &outline).await {
             Ok(Some(ticket)) => ticket,
             Ok(None) => return,
             Err(reason) => return self.halt(reason),
         };
-        let imposed = ticket.limit.filter(|(limit, _)| format.output_limit(&body) != Some(*limit));
-        imposed.iter().for_each(|(limit, _)| format.set_output_limit(&mut body, *limit));
+        let imposed = ticket.limit.filter(|(limit, _)| format.output_limit(&body.settings) != Some(*limit));
+        imposed.iter().for_each(|(limit, _)| format.set_output_limit(&mut body.settings, *limit));
 
-        // What goes out is what was checked: a key given twice could be read two ways.
-        let passed = self.pass(Some(format), request, body.to_string().into()).await;
+        let passed = match body.finish().await {
+            Some(body) => self.pass(Some(format), request, body).await,
+            None => None,
+        };
         let mut conversations = upstream.conversations.lock().await;
         let charge = match passed {
             None => Charge { model, ..Charge::default() },
-            Some(Billed { tally, at_limit }) => {
+            Some(Billed { tally, at_limit, .. }) => {
                 // Left to itself, a CLI would ask for more, or call half an answer a success.
                 imposed.into_iter().filter(|_| at_limit).for_each(|(_, reason)| door.halt(reason));
                 match tally {
@@ -204,8 +208,8 @@ impl Exchange {
                 door.touch();
                 match chunk {
                     Ok(chunk) => {
+                        let _ = client.send(Ok(chunk.clone())).await;
                         reading.iter_mut().for_each(|reading| reading.feed(chunk.clone()));
-                        let _ = client.send(Ok(chunk)).await;
                     }
                     Err(error) => {
                         door.set_trouble(Some(upstream.unreachable(error)));
@@ -216,6 +220,10 @@ impl Exchange {
             }
         };
         door.shut.run_until_cancelled(pump).await;
-        reading.map(Reading::finish)
+        let billed = reading?.finish();
+        if let Some(error) = &billed.rejection {
+            door.set_trouble(Some(upstream.rejected(error)));
+        }
+        Some(billed).filter(|billed| billed.rejection.is_none())
     }
 }

@@ -81,6 +81,17 @@ impl Upstream {
             .hint(format!("check that it is up, and `base_url` under [providers.{provider}] in config.toml"))
     }
 
+    /// An error that came in the place of an answer, under a status of success.
+    pub(super) fn rejected(&self, error: &Value) -> Problem {
+        let said = error["message"].as_str().or(error.as_str()).unwrap_or_default();
+        let said = self.key.as_ref().map_or(said.to_owned(), |ApiKey(key)| said.replace(key, "[key]"));
+        let kind = format!("{} {}", error["type"], error["code"]);
+        let is_passing =
+            ["overloaded", "rate_limit", "server_error", "api_error"].iter().any(|word| kind.contains(word));
+        let code = if is_passing { Code::ProviderBusy } else { Code::ProviderError };
+        Problem::new(code, format!("{} answered with an error: {}", self.prices.provider, headline(&said, 300)))
+    }
+
     /// Passes an error on, without the key, which some providers quote.
     pub(super) async fn failure(&self, door: &Door, mut response: reqwest::Response) -> Response<Body> {
         let (status, mut headers) = (response.status(), std::mem::take(response.headers_mut()));

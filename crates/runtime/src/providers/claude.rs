@@ -65,7 +65,8 @@ impl Reader for Claude {
         };
         match event["type"].as_str() {
             Some("assistant" | "user") => {
-                let spoken = event["type"] == "assistant";
+                // The CLI also puts its own error messages in the mouth of the assistant.
+                let spoken = event["type"] == "assistant" && event["message"]["model"] != "<synthetic>";
                 items(&event["message"]["content"]).iter().filter_map(|block| read_block(block, spoken)).collect()
             }
             // After an API error `subtype` still says "success"; `is_error` tells the truth.

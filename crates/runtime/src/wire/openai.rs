@@ -110,8 +110,8 @@ impl Format for Chat {
 
 fn observe(response: &Value, seen: &mut Seen) {
     if response["usage"].is_object() {
-        let service_tier = response["service_tier"].as_str().map(str::to_owned);
-        *seen = Seen { usage: response["usage"].clone(), service_tier, complete: true, at_limit: seen.at_limit };
+        seen.service_tier = response["service_tier"].as_str().map(str::to_owned);
+        (seen.usage, seen.complete) = (response["usage"].clone(), true);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 use bytes::Bytes;
+use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
 
 use super::{Format, Seen};
@@ -10,6 +11,9 @@ use crate::prices::Tally;
 
 /// The largest event, line or whole response that is read. Past it, the usage counts as missing.
 const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(16 << 20).unwrap();
+
+/// The events that can come before a model has done any work.
+const PRELUDES: &[&str] = &["ping", "response.created", "response.queued", "response.in_progress"];
 
 pub struct Reading {
     format: &'static dyn Format,
@@ -23,6 +27,8 @@ pub struct Billed {
     /// The provider's final count, if it arrived.
     pub tally: Option<Tally>,
     pub at_limit: bool,
+    /// The error that the provider gave before it began any work.
+    pub rejection: Option<Value>,
 }
 
 enum Framing {
@@ -67,7 +73,9 @@ impl Reading {
         if let Framing::Lines(rest) | Framing::Whole(rest) = &self.framing {
             observe(self.format, rest, &mut self.seen);
         }
-        Billed { tally: self.format.tally(&self.seen).filter(|_| self.seen.complete), at_limit: self.seen.at_limit }
+        let tally = self.format.tally(&self.seen).filter(|_| self.seen.complete);
+        let rejection = self.seen.error.filter(|_| !self.seen.has_begun && tally.is_none());
+        Billed { tally, at_limit: self.seen.at_limit, rejection }
     }
 }
 
@@ -78,7 +86,47 @@ fn append(buffer: &mut Vec<u8>, piece: &[u8]) {
 }
 
 fn observe(format: &dyn Format, json: &[u8], seen: &mut Seen) {
-    if let Ok(event) = serde_json::from_slice(json) {
-        format.observe(&event, seen);
+    let Ok(event) = serde_json::from_slice::<Value>(json) else {
+        seen.has_begun |= !json.trim_ascii().is_empty() && json != b"[DONE]";
+        return;
+    };
+    let error = [&event["error"], &event["response"]["error"]].into_iter().find(|error| !error.is_null());
+    match error.or(Some(&event).filter(|event| event["type"] == "error")) {
+        Some(error) => seen.error = Some(error.clone()),
+        None => seen.has_begun |= !PRELUDES.iter().any(|kind| event["type"] == *kind),
+    }
+    format.observe(&event, seen);
+}
+
+#[cfg(test)]
+mod tests {
+    use reeve_core::provider::Provider;
+    use serde_json::json;
+
+    use super::*;
+    use crate::wire::{Route, api};
+
+    fn is_rejected(provider: Provider, path: &str, events: &[Value]) -> bool {
+        let Route::Model(format) = api(provider).route(&http::Method::POST, path) else { panic!("{path}") };
+        let mut reading = Reading::new(format, "text/event-stream");
+        events.iter().for_each(|event| reading.feed(format!("data: {event}\n\n").into()));
+        reading.finish().rejection.is_some()
+    }
+
+    #[test]
+    fn only_an_error_before_any_work_is_free() {
+        let (start, error) =
+            (json!({ "type": "message_start" }), json!({ "type": "error", "error": { "type": "overloaded_error" } }));
+        let claude = |events: &[Value]| is_rejected(Provider::Claude, "/v1/messages", events);
+        assert!(claude(&[json!({ "type": "ping" }), error.clone()]));
+        assert!(!claude(&[start, error]) && !claude(&[]));
+
+        let created = json!({ "type": "response.created", "response": { "error": null } });
+        let failed = json!({ "type": "response.failed", "response": { "error": { "code": "rate_limit_exceeded" } } });
+        let codex = |events: &[Value]| is_rejected(Provider::Codex, "/v1/responses", events);
+        assert!(codex(&[created.clone(), failed.clone()]));
+        assert!(
+            !codex(&[created.clone(), json!({ "type": "response.output_item.added" }), failed]) && !codex(&[created])
+        );
     }
 }

@@ -136,7 +136,10 @@ impl Outline {
 
 fn weigh_text(text: &str, hasher: &mut impl Hasher) -> u64 {
     text.hash(hasher);
-    let escaped = text.bytes().filter(|byte| *byte < b' ' || *byte == b'"' || *byte == b'\\').count();
+    // Summed in bytes, a run at a time, this compiles to vector instructions.
+    let is_escaped = |byte: &u8| u8::from((*byte < b' ') | (*byte == b'"') | (*byte == b'\\'));
+    let escaped: usize =
+        text.as_bytes().chunks(255).map(|run| usize::from(run.iter().map(is_escaped).sum::<u8>())).sum();
     (text.len() + escaped + 2) as u64
 }
 

@@ -16,6 +16,15 @@ pub fn who(run: &Receipt) -> String {
     format!("{} {}, on {} {} (auth: {})", run.agent, run.capability, run.provider, clean(&run.model), run.auth)
 }
 
+/// A run's cost, marked if part of it is reeve's figure and not the provider's.
+pub fn amount(run: &Receipt) -> String {
+    if run.cost_basis == CostBasis::Metered {
+        run.cost_usd.to_string()
+    } else {
+        format!("{} ({})", run.cost_usd, run.cost_basis)
+    }
+}
+
 pub fn estimate(cost: Usd, basis: EstimateBasis) -> String {
     match basis {
         EstimateBasis::Operator => format!("{cost} (your figure)"),
@@ -52,11 +61,10 @@ fn check(check: &Check) -> String {
 }
 
 fn cost(run: &Receipt) -> String {
-    let flag = if run.cost_basis == CostBasis::Metered { String::new() } else { format!(" ({})", run.cost_basis) };
     let seconds = run.ended_at.unwrap_or_else(jiff::Timestamp::now).duration_since(run.started_at).as_secs();
     format!(
-        "{}{flag} of a {} {} cap; {}, {} tokens, {}",
-        style(run.cost_usd).bold(),
+        "{} of a {} {} cap; {}, {} tokens, {}",
+        style(amount(run)).bold(),
         run.max_cost_usd,
         run.enforcement.cap,
         count(run.requests as usize, "request"),
@@ -105,7 +113,7 @@ fn error(run: &Receipt) -> String {
 
 pub fn list(page: &Page<Receipt>) -> String {
     super::page(page, "No runs yet.", ["RUN", "STATUS", "TASK", "CAPABILITY", "MODEL", "COST", "STARTED"], |run| {
-        let (id, task, cost) = (run.run_id.to_string(), run.task_id.to_string(), run.cost_usd.to_string());
+        let (id, task, cost) = (run.run_id.to_string(), run.task_id.to_string(), amount(run));
         [id, run.status.to_string(), task, run.capability.clone(), clean(&run.model), cost, ago(run.started_at)]
     })
 }

@@ -7,7 +7,7 @@ use reeve_core::session::{Passed, Session, SessionStatus};
 use reeve_core::task::{Task, TaskStatus};
 use reeve_core::text::{count, headline};
 
-use super::{ago, clean, duration, next, status, table};
+use super::{ago, clean, duration, next, receipt, status, table};
 
 /// How many tasks of one heading are listed. The JSON has them all.
 const LISTED: usize = 20;
@@ -38,18 +38,11 @@ pub fn summary(session: &Session, runs: &[(Receipt, Task)]) -> String {
     if !runs.is_empty() {
         let row = |(run, task): &(Receipt, Task)| {
             let check = run.check.as_ref().map_or("-", |check| if check.passed { "passed" } else { "failed" });
-            [
-                task.id.to_string(),
-                run.status.to_string(),
-                check.to_owned(),
-                run.cost_usd.to_string(),
-                clean(&task.title),
-            ]
+            [task.id.to_string(), run.status.to_string(), check.to_owned(), receipt::amount(run), clean(&task.title)]
         };
         text += &format!("\n{}", table(["TASK", "RUN", "CHECK", "COST", "TITLE"], runs.iter().map(row)));
     }
-    let (for_you, rest): (Vec<_>, Vec<_>) =
-        session.waiting.iter().partition(|task| !matches!(task.status, TaskStatus::Queued | TaskStatus::Running));
+    let (for_you, rest): (Vec<_>, Vec<_>) = session.waiting.iter().partition(|task| task.needs_person());
     text += &section("Skipped", &session.skipped.iter().collect::<Vec<_>>());
     text + &section("Waiting for you", &for_you) + &section("Not started", &rest) + &ways_on(session)
 }
