@@ -66,11 +66,28 @@ pub async fn place(tx: &mut Tx, hold: &Hold, is_free: bool, now: Timestamp) -> R
     Ok(refusal)
 }
 
-/// Grows the run's hold by a request's worst case. `None` if it must wait.
-pub async fn open(tx: &mut Tx, run: &RunId, bound: &Bound, now: Timestamp) -> Result<Option<Ticket>> {
+/// A live run's hold, and its caps as they stand.
+pub struct Position {
+    hold: Hold,
+    lines: Vec<Line>,
+    now: Timestamp,
+}
+
+pub async fn position(tx: &mut Tx, run: &RunId, now: Timestamp) -> Result<Position> {
     let holds = tx.holds().await?;
-    let mut hold = own(&holds, run)?;
-    let lines = lines(tx, &hold, &holds, now).await?;
+    let hold = own(&holds, run)?;
+    Ok(Position { lines: lines(tx, &hold, &holds, now).await?, hold, now })
+}
+
+impl Position {
+    /// Whether the run has used up a cap.
+    pub fn is_spent(&self) -> bool {
+        self.hold.is_spent(&self.lines)
+    }
+}
+
+/// Grows the run's hold by a request's worst case. `None` if it must wait.
+pub async fn open(tx: &mut Tx, Position { mut hold, lines, now }: Position, bound: &Bound) -> Result<Option<Ticket>> {
     let ticket = match hold.admit_request(&lines, bound) {
         Admission::Reached(problem) => return Err(problem),
         Admission::Yield if hold.estimate > Usd::ZERO => {
@@ -110,12 +127,6 @@ async fn book(tx: &mut Tx, hold: &mut Hold, flight: &Flight, charge: &Charge) ->
     tx.book(hold, flight, charge).await?;
     let data = json!({ "request_id": flight.id, "charge": charge, "reserved_usd": flight.reserved.cost_usd });
     Ok(tx.record("spend.booked", REEVE, Some(&hold.run_id), data).await?)
-}
-
-/// Whether the run has used up a cap.
-pub async fn is_spent(tx: &mut Tx, run: &RunId, now: Timestamp) -> Result<bool> {
-    let hold = own(&tx.holds().await?, run)?;
-    Ok(hold.is_spent(&lines(tx, &hold, &[], now).await?))
 }
 
 /// After the run: books what was never settled, removes the hold, and tells of each cap that is exceeded.

@@ -1,6 +1,7 @@
 //! The sandbox's only door. Requests for the provider are metered and given the key; requests
 //! for other hosts are tunnelled if the egress list allows them.
 
+mod admit;
 mod egress;
 mod outgoing;
 mod relay;

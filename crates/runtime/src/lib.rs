@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::agent::{Turn, run_turn};
 pub use self::command::{Finished, run_attached, run_command, version_of};
 pub use self::gateway::{ApiKey, Upstream};
-pub use self::meter::{Meter, Ticket};
+pub use self::meter::{Desk, Meter, Ticket};
 pub use self::prices::{Prices, Rates};
 pub use self::providers::{Facts, facts, unserved_tools};
 

@@ -16,11 +16,17 @@ pub struct Ticket {
     pub limit: Option<(u64, Problem)>,
 }
 
-/// Books every request to a model. An error from either call ends the run.
+/// Books every request to a model. An error from any call ends the run.
 pub trait Meter: Send + Sync {
-    /// Called before a request is sent. `None` means not yet: others hold what it needs.
-    fn open<'a>(&'a self, bound: &'a Bound) -> BoxFuture<'a, Result<Option<Ticket>, Problem>>;
+    /// Locks the ledger, and reads how the caps stand.
+    fn desk(&self) -> BoxFuture<'_, Result<Box<dyn Desk>, Problem>>;
 
     /// Replaces the reservation with what the request cost.
     fn settle(&self, request: RequestId, charge: Charge) -> BoxFuture<'_, Result<(), Problem>>;
+}
+
+/// The ledger, locked until this is used or dropped.
+pub trait Desk: Send {
+    /// Called before a request is sent. `None` means not yet: others hold what it needs.
+    fn open(self: Box<Self>, bound: Bound) -> BoxFuture<'static, Result<Option<Ticket>, Problem>>;
 }

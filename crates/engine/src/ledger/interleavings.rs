@@ -90,7 +90,8 @@ async fn fullest(store: &Store, workspace: &WorkspaceId, kind: CapKind, moves: V
                     floor: 20,
                     likely: Charge::default(),
                 };
-                let opened = open(&mut tx, &hold.run_id, &bound, now).await;
+                let position = position(&mut tx, &hold.run_id, now).await.unwrap();
+                let opened = open(&mut tx, position, &bound).await;
                 assert!(opened.as_ref().err().is_none_or(|problem| problem.code == Code::CapReached), "{opened:?}");
                 if let Ok(Some(ticket)) = opened {
                     let micros = (input + ticket.limit.as_ref().map_or(wanted, |(limit, _)| *limit)) * percent / 100;

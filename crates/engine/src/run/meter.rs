@@ -1,34 +1,56 @@
 //! Puts a run's requests through the ledger.
 
+use std::sync::Arc;
+
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use reeve_core::budget::Bound;
 use reeve_core::id::{RequestId, RunId};
 use reeve_core::money::Charge;
-use reeve_runtime::{Meter, Ticket};
+use reeve_runtime::{Desk, Meter, Ticket};
+use reeve_store::Tx;
 
-use crate::{Engine, Progress, Result, Watcher, ledger};
+use crate::ledger::{self, Position};
+use crate::{Engine, Progress, Result, Watcher};
 
+#[derive(Clone)]
 pub struct RunMeter {
-    pub engine: Engine,
+    pub engine: Arc<Engine>,
     pub run: RunId,
     pub watcher: Watcher,
 }
 
-impl Meter for RunMeter {
-    fn open<'a>(&'a self, bound: &'a Bound) -> BoxFuture<'a, Result<Option<Ticket>>> {
+struct RunDesk {
+    meter: RunMeter,
+    tx: Tx,
+    position: Position,
+}
+
+impl Desk for RunDesk {
+    fn open(self: Box<Self>, bound: Bound) -> BoxFuture<'static, Result<Option<Ticket>>> {
+        let Self { meter, mut tx, position } = *self;
         async move {
-            let mut tx = self.engine.write().await?;
-            let ticket = ledger::open(&mut tx, &self.run, bound, Timestamp::now()).await?;
+            let ticket = ledger::open(&mut tx, position, &bound).await?;
             tx.commit().await?;
-            let phase = if ticket.is_some() { "thinking" } else { "waiting for money that other requests hold" };
-            self.watcher.tell(Progress::Phase(phase.to_owned()));
+            let phase = if ticket.is_some() { "thinking" } else { "waiting for money that other runs hold" };
+            meter.watcher.tell(Progress::Phase(phase.to_owned()));
             if ticket.is_none() {
                 // What it waits for may be held by a process that has died.
-                self.engine.recover().await?;
+                meter.engine.recover().await?;
             }
             Ok(ticket)
+        }
+        .boxed()
+    }
+}
+
+impl Meter for RunMeter {
+    fn desk(&self) -> BoxFuture<'_, Result<Box<dyn Desk>>> {
+        async move {
+            let mut tx = self.engine.write().await?;
+            let position = ledger::position(&mut tx, &self.run, Timestamp::now()).await?;
+            Ok(Box::new(RunDesk { meter: self.clone(), tx, position }) as Box<dyn Desk>)
         }
         .boxed()
     }

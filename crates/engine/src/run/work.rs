@@ -54,7 +54,7 @@ impl<'a> Work<'a> {
     /// Whether to give the agent a turn to repair its answer. A cap that is used up says no.
     pub(super) async fn may_repair(&self) -> Result<bool> {
         let mut tx = self.engine.read().await?;
-        Ok(!ledger::is_spent(&mut tx, &self.receipt.run_id, jiff::Timestamp::now()).await?)
+        Ok(!ledger::position(&mut tx, &self.receipt.run_id, jiff::Timestamp::now()).await?.is_spent())
     }
 
     pub(super) fn bench<'b>(
@@ -123,8 +123,11 @@ impl<'a> Work<'a> {
         let Dispatch { access, capability, .. } = self.dispatch;
         let phase = if earlier.misses.is_empty() { "thinking" } else { "repairing its answer" };
         self.watcher.tell(Progress::Phase(phase.to_owned()));
-        let meter =
-            RunMeter { engine: self.engine.clone(), run: self.receipt.run_id.clone(), watcher: self.watcher.clone() };
+        let meter = RunMeter {
+            engine: self.engine.clone().into(),
+            run: self.receipt.run_id.clone(),
+            watcher: self.watcher.clone(),
+        };
         let upstream =
             Upstream::new(access.base_url.clone(), access.key.clone(), access.prices.clone(), Arc::new(meter))?;
         let turn = Turn {

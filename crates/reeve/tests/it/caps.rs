@@ -55,6 +55,7 @@ fn endless(output: u64) -> Model {
 for_each_cli! {
     a_model_that_never_stops_spends_most_of_the_cap_and_no_more,
     an_answer_that_the_cap_stops_is_no_success,
+    with_a_warm_cache_what_is_left_is_less_than_one_request_that_misses_it,
 }
 
 fn a_model_that_never_stops_spends_most_of_the_cap_and_no_more(cli: &str) {
@@ -85,6 +86,38 @@ fn a_model_that_never_stops_spends_most_of_the_cap_and_no_more(cli: &str) {
         assert!(model.calls().iter().all(|call| call.body["thinking"]["budget_tokens"].as_u64()
             < Some(call.body["max_tokens"].as_u64().unwrap_or(0))));
     }
+}
+
+fn with_a_warm_cache_what_is_left_is_less_than_one_request_that_misses_it(cli: &str) {
+    let model = Model::scripted(|number, call| {
+        let tokens = call.body.to_string().len() as u64 / 4;
+        let cache_read = if number == 0 { 0 } else { tokens - 100 };
+        let usage = Tokens { input: tokens - cache_read, cache_read, output: 400, ..Tokens::default() };
+        Reply::shell(&format!("echo {number} >> kept")).tokens(usage)
+    });
+    let mut world = priced(&model);
+    world.configure(
+        &world
+            .read("../data/config.toml")
+            .split("[providers")
+            .next()
+            .unwrap()
+            .replace("cache_write", "cache_read = 0.4, cache_write"),
+    );
+    let receipt = capped(&world, 3, "0.3", &["--provider", cli]);
+    let calls = model.calls();
+    let tenths = |call: &reeve_testkit::Call| {
+        10 * (call.billed.input * INPUT + call.billed.output * OUTPUT) + 4 * call.billed.cache_read
+    };
+    let bill: u64 = calls.iter().map(|call| tenths(call).div_ceil(10)).sum();
+    println!(
+        "{cli}, cached: {}% of the cap, in {} calls; the first has {} bytes",
+        bill / 3000,
+        calls.len(),
+        calls[0].body.to_string().len()
+    );
+    let miss = (calls.last().unwrap().billed.all_input() + 2000) * 5 + 1024 * OUTPUT;
+    assert!(bill <= 300_000 && 300_000 - bill < miss && micros(&receipt["cost_usd"]) == bill, "{bill}: {receipt}");
 }
 
 fn an_answer_that_the_cap_stops_is_no_success(cli: &str) {

@@ -1,8 +1,7 @@
-//! Relays requests to the provider: reserves each one's worst case, and reads its usage as it passes.
+//! Relays requests to the provider: once one is admitted, it is sent, and its usage is read as it passes.
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -10,29 +9,20 @@ use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
-use reeve_core::budget::Bound;
+
 use reeve_core::money::Charge;
 use reeve_core::problem::Problem;
 use reeve_core::receipt::DenialKind;
-use serde_json::Value;
+
 use tokio::sync::{mpsc, oneshot};
 
-use super::outgoing::Outgoing;
+use super::admit::{Checked, Refusal, admit};
 use super::{Body, Door, Upstream, plain, strip_hop_by_hop};
-use crate::Ticket;
-use crate::prices::Tally;
-use crate::wire::{Billed, Format, Outline, Reading, Route};
+
+use crate::wire::{Billed, Format, Reading, Route};
 
 /// Anthropic's own limit, and the largest of the providers'.
 const MAX_REQUEST_BYTES: usize = 32 << 20;
-
-/// The output limit for a request that sets none.
-const DEFAULT_OUTPUT_TOKENS: u64 = 32_000;
-const LIKELY_OUTPUT_TOKENS: u64 = 4_000;
-
-/// How long a request that must wait leaves between tries.
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 pub async fn relay(door: Arc<Door>, request: Request<Incoming>) -> Response<Body> {
     let Some(upstream) = door.upstream.clone() else {
@@ -80,23 +70,12 @@ struct Exchange {
 impl Exchange {
     async fn metered(mut self, format: &'static dyn Format, request: Parts, body: Bytes) {
         let (door, upstream) = (self.door.clone(), self.upstream.clone());
-        let bytes = body.len();
-        let parsed = serde_json::from_slice(&body).ok().filter(Value::is_object);
-        let Some((model, mut body)) = parsed.and_then(|body| Some((format.model(request.uri.path(), &body)?, body)))
-        else {
-            return self.decline(&request, "its body is not plain JSON that names a model").await;
-        };
-        format.prepare(&mut body, bytes);
-        if let Some(unbounded) = format.unbounded(&body) {
-            return self.decline(&request, &format!("it uses {unbounded}")).await;
-        }
-
-        let outline = upstream.conversations.lock().await.outline(&model, &body);
-        let mut body = Outgoing::new(body, bytes);
-        let ticket = match self.admit(format, &model, &body.settings, &outline).await {
-            Ok(Some(ticket)) => ticket,
-            Ok(None) => return,
-            Err(reason) => return self.halt(reason),
+        let admitted = admit(&door, &upstream, format, request.uri.path().to_owned(), body, self.answer.closed()).await;
+        let (Checked { model, outline, mut body, .. }, ticket) = match admitted {
+            Ok(admitted) => admitted,
+            Err(Refusal::Unmetered(reason)) => return self.decline(&request, &reason).await,
+            Err(Refusal::Halt(reason)) => return self.halt(reason),
+            Err(Refusal::Abandoned) => return,
         };
         let imposed = ticket.limit.filter(|(limit, _)| format.output_limit(&body.settings) != Some(*limit));
         imposed.iter().for_each(|(limit, _)| format.set_output_limit(&mut body.settings, *limit));
@@ -122,41 +101,6 @@ impl Exchange {
         };
         if let Err(reason) = upstream.meter.settle(ticket.id, charge).await {
             door.halt(reason);
-        }
-    }
-
-    /// Waits until the request's worst case is reserved. `None` if nobody wants its answer any more.
-    async fn admit(
-        &mut self,
-        format: &dyn Format,
-        model: &str,
-        body: &Value,
-        outline: &Outline,
-    ) -> Result<Option<Ticket>, Problem> {
-        let Upstream { prices, meter, conversations, .. } = &*self.upstream;
-        let (wanted, floor) = (format.output_limit(body).unwrap_or(DEFAULT_OUTPUT_TOKENS), format.floor(body));
-        let mut pause = FIRST_PAUSE;
-        loop {
-            let conversations = conversations.lock().await;
-            self.door.stop.get().cloned().map_or(Ok(()), Err)?;
-            let input_tokens = conversations.most_tokens(outline);
-            let (input_cost, output_rate) =
-                prices.dearest(model, input_tokens, outline, body["service_tier"].as_str())?;
-            let likely = Tally::plain(outline.bytes() / 3, wanted.min(LIKELY_OUTPUT_TOKENS));
-            let likely = Charge { estimated: true, ..prices.charge(model, &likely)? };
-            if let Some(ticket) =
-                meter.open(&Bound { input_tokens, input_cost, output_rate, wanted, floor, likely }).await?
-            {
-                return Ok(Some(ticket));
-            }
-            drop(conversations);
-            // Waiting for money is no stall.
-            self.door.touch();
-            tokio::select! {
-                () = tokio::time::sleep(pause) => pause = (pause * 2).min(LONGEST_PAUSE),
-                () = self.answer.closed() => return Ok(None),
-                () = self.door.shut.cancelled() => return Ok(None),
-            }
         }
     }
 

@@ -30,7 +30,7 @@ pub struct Upstream {
     pub(crate) prices: Prices,
     pub(super) meter: Arc<dyn Meter>,
     /// Held while a request is admitted or settled, so that each is bounded by all that is known.
-    pub(super) conversations: Mutex<Conversations>,
+    pub(super) conversations: Arc<Mutex<Conversations>>,
     client: reqwest::Client,
 }
 
@@ -45,7 +45,7 @@ impl Upstream {
         let client = client.connect_timeout(Duration::from_secs(30)).build();
         let client =
             client.map_err(|error| Problem::new(Code::Io, format!("cannot set up HTTPS: {}", causes(&error))))?;
-        Ok(Self { base_url, key, prices, meter, conversations: Mutex::default(), client })
+        Ok(Self { base_url, key, prices, meter, conversations: Arc::default(), client })
     }
 
     pub(super) fn api(&self) -> &'static dyn Api {

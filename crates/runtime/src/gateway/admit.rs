@@ -1,0 +1,119 @@
+//! Checks a request to a model, bounds its cost, and waits until that is reserved.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use reeve_core::budget::Bound;
+use reeve_core::money::Charge;
+use reeve_core::problem::{Code, Problem};
+use serde_json::Value;
+
+use super::outgoing::Outgoing;
+use super::{Door, Upstream};
+use crate::prices::Tally;
+use crate::wire::{Conversations, Format, Outline};
+use crate::{Prices, Ticket};
+
+/// The output limit for a request that sets none.
+const DEFAULT_OUTPUT_TOKENS: u64 = 32_000;
+const LIKELY_OUTPUT_TOKENS: u64 = 4_000;
+
+/// A body up to this size is parsed while the ledger is read. A larger one would keep it locked too long.
+const QUICK_BYTES: usize = 1 << 20;
+
+/// How long a request that must wait leaves between tries.
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
+/// A request that the gateway can meter.
+pub struct Checked {
+    pub model: String,
+    pub outline: Outline,
+    pub body: Outgoing,
+    format: &'static dyn Format,
+}
+
+pub enum Refusal {
+    /// This request cannot be metered, and why. The run goes on.
+    Unmetered(String),
+    Halt(Problem),
+    /// Nobody wants its answer any more.
+    Abandoned,
+}
+
+impl From<Problem> for Refusal {
+    fn from(reason: Problem) -> Self {
+        Self::Halt(reason)
+    }
+}
+
+impl Checked {
+    fn new(format: &'static dyn Format, path: &str, body: &[u8], known: &Conversations) -> Result<Self, Refusal> {
+        let parsed = serde_json::from_slice(body).ok().filter(Value::is_object);
+        let named = parsed.and_then(|json| Some((format.model(path, &json)?, json)));
+        let (model, mut json) =
+            named.ok_or(Refusal::Unmetered("its body is not plain JSON that names a model".into()))?;
+        format.prepare(&mut json, body.len());
+        if let Some(unbounded) = format.unbounded(&json) {
+            return Err(Refusal::Unmetered(format!("it uses {unbounded}")));
+        }
+        Ok(Self { outline: known.outline(&model, &json), body: Outgoing::new(json, body.len()), model, format })
+    }
+
+    fn bound(&self, prices: &Prices, known: &Conversations) -> Result<Bound, Problem> {
+        let Self { model, outline, body: Outgoing { settings, .. }, format } = self;
+        let (wanted, floor) = (format.output_limit(settings).unwrap_or(DEFAULT_OUTPUT_TOKENS), format.floor(settings));
+        let input_tokens = known.most_tokens(outline);
+        let (input_cost, output_rate) =
+            prices.dearest(model, input_tokens, outline, settings["service_tier"].as_str())?;
+        let likely = prices.charge(model, &Tally::plain(outline.bytes() / 3, wanted.min(LIKELY_OUTPUT_TOKENS)))?;
+        Ok(Bound { input_tokens, input_cost, output_rate, wanted, floor, likely: Charge { estimated: true, ..likely } })
+    }
+}
+
+/// Returns once the request may be sent. `hung_up` tells that its client has left.
+pub async fn admit(
+    door: &Door,
+    upstream: &Arc<Upstream>,
+    format: &'static dyn Format,
+    path: String,
+    body: Bytes,
+    hung_up: impl Future<Output = ()>,
+) -> Result<(Checked, Ticket), Refusal> {
+    let (mut known, is_quick) = (upstream.conversations.clone().lock_owned().await, body.len() <= QUICK_BYTES);
+    let checking = tokio::task::spawn_blocking({
+        let upstream = upstream.clone();
+        move || {
+            let checked = Checked::new(format, &path, &body, &known)?;
+            let bound = checked.bound(&upstream.prices, &known)?;
+            Ok::<_, Refusal>((checked, bound, known))
+        }
+    });
+    let mut desk = if is_quick { Some(upstream.meter.desk().await?) } else { None };
+    let broke = |error| Problem::new(Code::Io, format!("the gateway could not read a request: {error}"));
+    let (checked, mut bound);
+    (checked, bound, known) = checking.await.map_err(broke)??;
+
+    let (mut hung_up, mut pause) = (std::pin::pin!(hung_up), FIRST_PAUSE);
+    loop {
+        door.stop.get().cloned().map_or(Ok(()), Err)?;
+        let desk = match desk.take() {
+            Some(desk) => desk,
+            None => upstream.meter.desk().await?,
+        };
+        if let Some(ticket) = desk.open(bound).await? {
+            return Ok((checked, ticket));
+        }
+        drop(known);
+        // Waiting for money is no stall.
+        door.touch();
+        tokio::select! {
+            () = tokio::time::sleep(pause) => pause = (pause * 2).min(LONGEST_PAUSE),
+            () = &mut hung_up => return Err(Refusal::Abandoned),
+            () = door.shut.cancelled() => return Err(Refusal::Abandoned),
+        }
+        known = upstream.conversations.clone().lock_owned().await;
+        bound = checked.bound(&upstream.prices, &known)?;
+    }
+}
