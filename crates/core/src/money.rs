@@ -65,12 +65,12 @@ impl Sum for Usd {
     }
 }
 
-/// Cents from a dollar up; below that, the digits that it takes to show a small cost.
+/// Cents from ten dollars up; below that, the digits that it takes to show a small cost.
 impl fmt::Display for Usd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let places = match self.0 {
             0..100 => 6,
-            100..1_000_000 => 4,
+            100..10_000_000 => 4,
             _ => 2,
         };
         let figure = format!("{:.places$}", self.dollars());

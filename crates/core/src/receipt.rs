@@ -70,7 +70,9 @@ named_enum! {
 
 named_enum! {
     pub enum ToolEnforcement as "tool enforcement" {
-        /// The CLI's own settings restrict its tools.
+        /// reeve saw every call before the CLI did.
+        Enforced = "enforced",
+        /// Some calls are restricted by the CLI's own settings alone.
         HarnessDelegated = "harness_delegated",
     }
 }

@@ -89,6 +89,7 @@ fn tell(event: &Event, task: &str) -> String {
         }
         (verdict, kind) => {
             let verdict = verdict.trim_start_matches("decision.");
+            let kind = if kind == "approval" { "decision" } else { kind };
             format!("{actor} {verdict} {kind} {} on {task}{}", text("decision_id"), aside(&data["note"]))
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use reeve_core::allowlist::{Allowlist, OnDenial};
 use reeve_core::problem::{Code, Problem};
-use reeve_core::receipt::{Denial, DenialKind};
+
 use reeve_core::text::{head, headline};
 use reeve_core::transcript::Step;
 use reeve_sandbox::{Plan, Streams};
@@ -16,9 +16,10 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::Supervision;
 use crate::command::{cancelled, version_of};
-use crate::gateway::{Gateway, Upstream};
+use crate::gateway::{Gateway, Upstream, denial, termination};
 use crate::lines::{self, Line};
 use crate::providers::{self, Event, Reader};
+use crate::wire::DISARMED;
 
 /// How long a CLI that has given its result, or been told to stop, may take to exit.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -111,7 +112,10 @@ impl Watch<'_> {
                             biased;
                             () = self.supervision.cancel.cancelled() => return Err(cancelled()),
                             // The gateway has answered with the status that stops this CLI; it may now end in good order.
-            _ = self.gateway.stopped(), if leave_by.is_none() => leave_by = Some(Instant::now() + EXIT_GRACE),
+            stop = self.gateway.stopped(), if leave_by.is_none() => match stop.code {
+                    Code::ToolDenied => return Err(stop),
+                    _ => leave_by = Some(Instant::now() + EXIT_GRACE),
+                },
                             () = sleep_until(leave_by.unwrap_or(self.supervision.deadline)) => {
                                 let timed_out = Problem::new(Code::TimedOut, "the run reached its time limit");
                                 return leave_by.map(drop).ok_or(timed_out.hint("give it longer with `--timeout`"));
@@ -146,6 +150,8 @@ impl Watch<'_> {
                     self.verdict = Some(verdict);
                     continue;
                 }
+                // The gateway has recorded that denial already.
+                Event::Call { native, .. } if native.starts_with(DISARMED) => continue,
                 Event::Call { native, tool, detail } => {
                     let native = headline(&native, 100);
                     let name = tool.map_or_else(|| native.clone(), |tool| tool.to_string());
@@ -163,13 +169,11 @@ impl Watch<'_> {
     }
 
     async fn deny(&self, tool: String) -> Result<(), Problem> {
-        let message = format!("the agent called `{tool}`, which its activity does not allow");
-        let reason = "it is not among the activity's tools".to_owned();
-        self.supervision.tell(Step::Denied(Denial { kind: DenialKind::Tool, subject: tool, reason })).await;
+        let denial = denial(tool);
+        self.supervision.tell(Step::Denied(denial.clone())).await;
         match self.turn.on_denial {
             OnDenial::Continue => Ok(()),
-            OnDenial::Terminate => Err(Problem::new(Code::ToolDenied, message)
-                .hint("add it to the activity's `tools`, or set `on_denial: continue`")),
+            OnDenial::Terminate => Err(termination(&denial)),
         }
     }
 }

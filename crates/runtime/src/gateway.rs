@@ -3,6 +3,7 @@
 
 mod admit;
 mod egress;
+mod guard;
 mod outgoing;
 mod relay;
 mod upstream;
@@ -27,6 +28,8 @@ use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use self::guard::Guard;
+pub(crate) use self::guard::{denial, termination};
 pub use self::upstream::{ApiKey, Upstream};
 use crate::Supervision;
 

@@ -22,7 +22,7 @@ pub use self::command::{Finished, run_attached, run_command, version_of};
 pub use self::gateway::{ApiKey, Upstream};
 pub use self::meter::{Desk, Meter, Ticket};
 pub use self::prices::{Prices, Rates};
-pub use self::providers::{Facts, facts, unserved_tools};
+pub use self::providers::{Facts, facts, tool_enforcement, unserved_tools};
 
 /// What every process of one run shares.
 #[derive(Debug, Clone)]

@@ -8,6 +8,7 @@ mod ollama;
 use reeve_core::allowlist::{Allowlist, Tool};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::Provider;
+use reeve_core::receipt::ToolEnforcement;
 use reeve_sandbox::Plan;
 use serde_json::Value;
 
@@ -107,7 +108,24 @@ pub(crate) async fn launch(turn: &Turn<'_>) -> Result<Launch, Problem> {
 }
 
 /// A CLI's built-in tools, each with reeve's name for it.
-type BuiltIns = &'static [(&'static str, Tool)];
+pub(crate) type BuiltIns = &'static [(&'static str, Tool)];
+
+/// The tools that a model may be seen to call when `provider`'s CLI is given `tools`.
+pub(crate) fn built_ins(provider: Provider, tools: &Allowlist) -> BuiltIns {
+    match provider {
+        Provider::Claude => claude::BUILT_INS,
+        Provider::Codex if codex::keeps_code_mode(tools) => codex::BUILT_INS,
+        Provider::Codex => &codex::BUILT_INS[codex::CODE_MODE_TOOLS..],
+        Provider::Gemini => gemini::BUILT_INS,
+        Provider::Ollama | Provider::OpenaiCompat => &[],
+    }
+}
+
+/// Whether the gateway sees every call by its name, or some only the CLI does.
+pub fn tool_enforcement(provider: Provider, tools: &Allowlist) -> ToolEnforcement {
+    let is_hidden = provider == Provider::Codex && codex::keeps_code_mode(tools);
+    if is_hidden { ToolEnforcement::HarnessDelegated } else { ToolEnforcement::Enforced }
+}
 
 fn allowed(built_ins: BuiltIns, tools: &Allowlist) -> Vec<&'static str> {
     built_ins.iter().filter(|(_, tool)| tools.allows(*tool)).map(|(native, _)| *native).collect()

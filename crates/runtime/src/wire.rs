@@ -11,9 +11,12 @@ use http::{HeaderName, Method, StatusCode};
 use reeve_core::provider::Provider;
 use serde_json::Value;
 
-pub use self::reading::{Billed, Reading};
+pub use self::reading::{Billed, Event, Reading};
 pub use self::size::{Conversations, Outline};
 use crate::prices::Tally;
+
+/// What a forbidden call's name starts with when it reaches the CLI.
+pub const DISARMED: &str = "reeve_denied__";
 
 /// The smallest output limit that is worth sending.
 const FLOOR_TOKENS: u64 = 1024;
@@ -65,6 +68,12 @@ pub trait Format: Sync {
     /// Changes the request so that it is neither cut short in silence nor left uncounted.
     fn prepare(&self, _body: &mut Value, _bytes: usize) {}
 
+    /// Visits each tool call in one event of a stream, or in a whole response.
+    fn each_call(&self, _event: &mut Value, _visit: &mut dyn FnMut(&mut Value)) {}
+
+    /// Gives each disarmed call in a request its name back, and `refusal` for its result.
+    fn answer_denied(&self, _body: &mut Value, _refusal: &Value) {}
+
     /// Takes in one event of a stream, or a whole response.
     fn observe(&self, event: &Value, seen: &mut Seen);
 
@@ -109,6 +118,29 @@ fn any_part(value: &Value, keys: &[&str], test: &dyn Fn(&Value) -> bool) -> bool
         Value::Object(_) => test(value) || keys.iter().any(|key| any_part(&value[key], keys, test)),
         _ => false,
     }
+}
+
+/// Visits `value`, and each object that is reached from it through arrays and `keys`.
+fn each_part(value: &mut Value, keys: &[&str], visit: &mut dyn FnMut(&mut Value)) {
+    match value {
+        Value::Array(parts) => parts.iter_mut().for_each(|part| each_part(part, keys, visit)),
+        Value::Object(_) => {
+            visit(value);
+            keys.iter().for_each(|key| value.get_mut(key).into_iter().for_each(|part| each_part(part, keys, visit)));
+        }
+        _ => {}
+    }
+}
+
+fn is_of_type(part: &Value, ending: &str) -> bool {
+    part["type"].as_str().is_some_and(|kind| kind.ends_with(ending))
+}
+
+/// Puts back the name of a call that was disarmed. Returns whether it was.
+fn rearm(call: &mut Value) -> bool {
+    let Some(name) = call["name"].as_str().and_then(|name| name.strip_prefix(DISARMED)) else { return false };
+    call["name"] = name.to_owned().into();
+    true
 }
 
 /// The first of `keys` that the request sets.

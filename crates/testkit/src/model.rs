@@ -113,8 +113,11 @@ async fn answer(state: Arc<State>, request: Request<Incoming>) -> Result<Respons
         let mut tokens = reply.tokens.unwrap_or(Tokens::plain(bytes.len() as u64 / 4, reply.output));
         let limit = wire.output_limit(&call.body).filter(|limit| reply.keeps_limit && *limit < tokens.output);
         tokens.output = limit.unwrap_or(tokens.output);
-        let events =
-            wire.events(&Answer { act: &reply.act, tokens, at_limit: limit.is_some(), number, request: &call.body });
+        let answer = Answer { act: &reply.act, tokens, at_limit: limit.is_some(), number, request: &call.body };
+        let events = match &reply.beside {
+            Some(act) => wire.both(&Answer { act, number: number + 1000, ..answer }, &answer),
+            None => wire.events(&answer),
+        };
         if !matches!(reply.act, Act::Fail(..)) {
             call.billed = tokens;
         }
@@ -139,11 +142,22 @@ fn whole(status: u16, body: &Value) -> Response<Body> {
 }
 
 fn streamed(wire: Wire, reply: &Reply, events: Events, flight: Arc<()>) -> Response<Body> {
-    let framed = |events: Vec<Value>| events.into_iter().map(move |event| Some(Bytes::from(wire.frame(&event))));
+    let size = if reply.splintered { 7 } else { usize::MAX };
+    let framed = |events: Vec<Value>| -> Vec<Option<Bytes>> {
+        let pieces = |event| {
+            wire.frame(event)
+                .as_bytes()
+                .chunks(size)
+                .map(|piece| Some(Bytes::copy_from_slice(piece)))
+                .collect::<Vec<_>>()
+        };
+        events.iter().flat_map(pieces).collect()
+    };
     let padding = Bytes::from(wire.frame(&json!({ "type": "ping", "padding": "x".repeat(1000) })));
-    let closing = if reply.cut { vec![None] } else { framed(events.closing).collect() };
-    let last = events.opening.len() + reply.padding + closing.len() - 1;
-    let frames = framed(events.opening).chain(std::iter::repeat_n(Some(padding), reply.padding)).chain(closing);
+    let closing = if reply.cut { vec![None] } else { framed(events.closing) };
+    let opening = framed(events.opening);
+    let last = opening.len() + reply.padding + closing.len() - 1;
+    let frames = opening.into_iter().chain(std::iter::repeat_n(Some(padding), reply.padding)).chain(closing);
     let (gap, mut flight) = (reply.gap, Some(flight));
     let frames = stream::iter(frames.enumerate()).then(move |(place, frame)| {
         let flight = flight.take_if(|_| place == last);

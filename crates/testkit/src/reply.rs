@@ -44,13 +44,27 @@ pub struct Reply {
     pub(crate) gap: Duration,
     pub(crate) padding: usize,
     pub(crate) cut: bool,
+    pub(crate) splintered: bool,
+    /// A call that comes first in the same answer.
+    pub(crate) beside: Option<Act>,
     pub(crate) keeps_limit: bool,
 }
 
 impl Reply {
     fn new(act: Act) -> Self {
         let (delay, gap) = (Duration::ZERO, Duration::ZERO);
-        Self { act, tokens: None, output: 20, delay, gap, padding: 0, cut: false, keeps_limit: true }
+        Self {
+            act,
+            tokens: None,
+            output: 20,
+            delay,
+            gap,
+            padding: 0,
+            cut: false,
+            splintered: false,
+            beside: None,
+            keeps_limit: true,
+        }
     }
 
     pub fn say(text: &str) -> Self {
@@ -96,6 +110,16 @@ impl Reply {
     /// Sends this many further events of a kilobyte each, which say nothing.
     pub fn padded(self, padding: usize) -> Self {
         Self { padding, ..self }
+    }
+
+    /// Sends the stream a few bytes at a time.
+    pub fn splintered(self) -> Self {
+        Self { splintered: true, ..self }
+    }
+
+    /// Puts the call of `first` before this one, in the same answer.
+    pub fn beside(self, first: Self) -> Self {
+        Self { beside: Some(first.act), ..self }
     }
 
     /// Breaks the connection before the events that close the answer.

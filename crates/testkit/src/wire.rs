@@ -61,6 +61,27 @@ impl Wire {
         }
     }
 
+    /// The events of one answer that has the calls of both.
+    pub fn both(self, first: &Answer<'_>, second: &Answer<'_>) -> Events {
+        let (first, mut second) = (self.events(first), self.events(second));
+        match self {
+            Self::Anthropic => {
+                second.opening[1..]
+                    .iter_mut()
+                    .chain(&mut second.closing[..1])
+                    .for_each(|event| event["index"] = 1.into());
+                second.opening.splice(1..1, first.opening[1..].iter().chain(&first.closing[..1]).cloned());
+            }
+            Self::Gemini => {
+                let parts = "/candidates/0/content/parts";
+                let part = first.closing[0].pointer(parts).unwrap()[0].clone();
+                second.closing[0].pointer_mut(parts).unwrap().as_array_mut().unwrap().insert(0, part);
+            }
+            _ => second.closing.insert(0, first.closing[0].clone()),
+        }
+        second
+    }
+
     pub fn content_type(self) -> &'static str {
         if self == Self::Ollama { "application/x-ndjson" } else { "text/event-stream" }
     }
@@ -125,8 +146,8 @@ fn responses(answer: &Answer<'_>) -> Events {
     let Answer { tokens, number, request, .. } = answer;
     let call_id = format!("call_{number}");
     let item = match call_or_text(answer, "") {
-        // A model in code mode is offered no top-level tools, and calls them from JavaScript.
-        Ok((name, arguments)) if name.is_empty() && request["tools"].as_array().is_none_or(Vec::is_empty) => {
+        // A model in code mode is offered its tools in the input, and calls them from JavaScript.
+        Ok((name, arguments)) if name.is_empty() && request["input"].to_string().contains("\"additional_tools\"") => {
             let script = format!(
                 "text(await tools.exec_command({}))",
                 json!({ "cmd": arguments["command"], "yield_time_ms": 30_000 })

@@ -6,9 +6,10 @@ use reeve_core::id::{RunId, SessionId};
 use reeve_core::money::{Usage, Usd};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::Auth;
-use reeve_core::receipt::{Autonomy, CostBasis, Enforcement, Receipt, RunStatus, SandboxLevel, ToolEnforcement};
+use reeve_core::receipt::{Autonomy, CostBasis, Enforcement, Receipt, RunStatus, SandboxLevel};
 use reeve_core::session::Session;
 use reeve_core::task::{Task, TaskStatus};
+use reeve_runtime::tool_enforcement;
 use serde_json::json;
 
 use crate::decide::supersede;
@@ -113,7 +114,7 @@ fn opening_receipt(hold: Hold, estimate: Estimate, dispatch: &Dispatch) -> Recei
         profile: dispatch.profile.name.clone(),
         enforcement: Enforcement {
             sandbox: SandboxLevel::Namespaces,
-            tools: ToolEnforcement::HarnessDelegated,
+            tools: tool_enforcement(access.prices.provider, &dispatch.capability.activity.tools),
             cap: hold.kind,
         },
         usage: Usage::default(),

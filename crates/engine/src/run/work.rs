@@ -128,8 +128,13 @@ impl<'a> Work<'a> {
             run: self.receipt.run_id.clone(),
             watcher: self.watcher.clone(),
         };
-        let upstream =
-            Upstream::new(access.base_url.clone(), access.key.clone(), access.prices.clone(), Arc::new(meter))?;
+        let upstream = Upstream::new(
+            access.base_url.clone(),
+            access.key.clone(),
+            access.prices.clone(),
+            Arc::new(meter),
+            &capability.activity,
+        )?;
         let turn = Turn {
             plan,
             program: &access.program,

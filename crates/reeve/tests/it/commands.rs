@@ -12,7 +12,7 @@ fn a_receipt_has_every_promised_field() {
     assert!(fields.split(' ').all(|field| receipt.get(field).is_some()), "{receipt}");
     assert_eq!(
         [&receipt["backend"], &receipt["autonomy"], &receipt["enforcement"]["tools"]],
-        ["cli", "supervised", "harness_delegated"]
+        ["cli", "supervised", "enforced"]
     );
 }
 

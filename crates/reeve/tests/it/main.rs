@@ -13,6 +13,7 @@ mod sessions;
 mod settings;
 mod supervision;
 mod terminal;
+mod tools;
 
 use reeve_testkit::World;
 use serde_json::Value;

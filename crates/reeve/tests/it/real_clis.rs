@@ -32,7 +32,7 @@ for_each_cli! {
     edits_a_clone_of_this_repository_and_lands,
     reaches_no_canary,
     gets_the_guide_and_none_of_the_repositorys_settings,
-    is_denied_a_tool_outside_its_allowlist,
+
     fails_with_the_providers_own_words,
 }
 
@@ -111,30 +111,6 @@ fn gets_the_guide_and_none_of_the_repositorys_settings(cli: &str) {
             && model.calls()[0].mentions("Name things after rivers.")
     );
     assert!(decoy.calls().is_empty());
-}
-
-fn is_denied_a_tool_outside_its_allowlist(cli: &str) {
-    let script = || Model::replying([Reply::shell("echo RAN-$((40 + 2))"), Reply::say("Done.")]);
-    let agent = |tools: &str| {
-        let capability = format!(
-            "{{name: notes, produces: document, activity: {{type: agent_loop, tools: {tools}, on_denial: continue}}}}"
-        );
-        format!("schemaVersion: 2\nkind: Agent\nmetadata: {{name: scribe}}\nspec: {{capabilities: [{capability}]}}\n")
-    };
-    let ran = |tools: &str| {
-        let model = script();
-        let world = served(&model);
-        world.commit("secret.txt", "MENTIONED-FILE\n");
-        world.trust("agents/scribe.yaml", &agent(tools));
-        let receipt = world.json(&["run", "/init then read @secret.txt", "--agent", "scribe", "--provider", cli]);
-        assert!(model.calls().iter().all(|call| !call.mentions("MENTIONED-FILE")));
-        (model.calls().iter().any(|call| call.mentions("RAN-42")), receipt["denials"].clone())
-    };
-    assert_eq!(ran("[proc.spawn]"), (true, json!([])));
-    let (has_run, denials) = ran("[fs.search]");
-    assert!(!has_run);
-    // Codex refuses the call without reporting it.
-    assert!(cli == "codex" || denials[0]["subject"] == "proc.spawn", "{denials}");
 }
 
 fn fails_with_the_providers_own_words(cli: &str) {

@@ -10,7 +10,7 @@ use reeve_core::problem::{Code, Problem};
 use serde_json::Value;
 
 use super::outgoing::Outgoing;
-use super::{Door, Upstream};
+use super::{Door, Guard, Upstream};
 use crate::prices::Tally;
 use crate::wire::{Conversations, Format, Outline};
 use crate::{Prices, Ticket};
@@ -49,12 +49,19 @@ impl From<Problem> for Refusal {
 }
 
 impl Checked {
-    fn new(format: &'static dyn Format, path: &str, body: &[u8], known: &Conversations) -> Result<Self, Refusal> {
+    fn new(
+        format: &'static dyn Format,
+        path: &str,
+        body: &[u8],
+        guard: &Guard,
+        known: &Conversations,
+    ) -> Result<Self, Refusal> {
         let parsed = serde_json::from_slice(body).ok().filter(Value::is_object);
         let named = parsed.and_then(|json| Some((format.model(path, &json)?, json)));
         let (model, mut json) =
             named.ok_or(Refusal::Unmetered("its body is not plain JSON that names a model".into()))?;
         format.prepare(&mut json, body.len());
+        guard.explain(format, &mut json);
         if let Some(unbounded) = format.unbounded(&json) {
             return Err(Refusal::Unmetered(format!("it uses {unbounded}")));
         }
@@ -85,7 +92,7 @@ pub async fn admit(
     let checking = tokio::task::spawn_blocking({
         let upstream = upstream.clone();
         move || {
-            let checked = Checked::new(format, &path, &body, &known)?;
+            let checked = Checked::new(format, &path, &body, &upstream.guard, &known)?;
             let bound = checked.bound(&upstream.prices, &known)?;
             Ok::<_, Refusal>((checked, bound, known))
         }

@@ -10,16 +10,19 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
 
+use reeve_core::allowlist::OnDenial;
 use reeve_core::money::Charge;
 use reeve_core::problem::Problem;
 use reeve_core::receipt::DenialKind;
+use reeve_core::transcript::Step;
 
 use tokio::sync::{mpsc, oneshot};
 
 use super::admit::{Checked, Refusal, admit};
+use super::guard::{Guard, Screening, termination};
 use super::{Body, Door, Upstream, plain, strip_hop_by_hop};
 
-use crate::wire::{Billed, Format, Reading, Route};
+use crate::wire::{Billed, Event, Format, Reading, Route};
 
 /// Anthropic's own limit, and the largest of the providers'.
 const MAX_REQUEST_BYTES: usize = 32 << 20;
@@ -144,21 +147,26 @@ impl Exchange {
         *relayed.status_mut() = response.status();
         *relayed.headers_mut() = std::mem::take(response.headers_mut());
         strip_hop_by_hop(relayed.headers_mut());
+        relayed.headers_mut().remove(header::CONTENT_LENGTH);
         let _ = answer.send(relayed);
 
         // A client that has left does not end this: the usage comes last.
+        let mut outlet =
+            Outlet { door: &door, guard: &upstream.guard, client: Some(client), screening: Screening::default() };
         let pump = async {
-            while let Some(chunk) = response.chunk().await.transpose() {
+            loop {
+                let chunk = response.chunk().await;
                 door.touch();
-                match chunk {
-                    Ok(chunk) => {
-                        let _ = client.send(Ok(chunk.clone())).await;
-                        reading.iter_mut().for_each(|reading| reading.feed(chunk.clone()));
+                match (chunk, reading.as_mut().zip(format)) {
+                    (Ok(Some(chunk)), Some((reading, format))) => outlet.pass(format, reading.feed(chunk)).await,
+                    (Ok(Some(chunk)), None) => outlet.send(Ok(chunk)).await,
+                    (Ok(None), Some((reading, format))) => {
+                        return outlet.pass(format, Vec::from_iter(reading.end())).await;
                     }
-                    Err(error) => {
+                    (Ok(None), None) => return,
+                    (Err(error), _) => {
                         door.set_trouble(Some(upstream.unreachable(error)));
-                        let _ = client.send(Err(io::ErrorKind::ConnectionAborted.into())).await;
-                        break;
+                        return outlet.cut().await;
                     }
                 }
             }
@@ -169,5 +177,50 @@ impl Exchange {
             door.set_trouble(Some(upstream.rejected(error)));
         }
         Some(billed).filter(|billed| billed.rejection.is_none())
+    }
+}
+
+/// The client's end of one response.
+struct Outlet<'a> {
+    door: &'a Door,
+    guard: &'a Guard,
+    /// `None` once the response is cut off.
+    client: Option<mpsc::Sender<io::Result<Bytes>>>,
+    screening: Screening,
+}
+
+impl Outlet<'_> {
+    /// Sends `events` on, as far as the guard lets them.
+    async fn pass(&mut self, format: &dyn Format, events: Vec<Event>) {
+        let mut text = String::new();
+        for mut event in events {
+            let is_forbidden =
+                event.json.as_mut().is_some_and(|json| self.guard.screen(format, json, &mut self.screening));
+            let ends_run = is_forbidden && self.guard.on_denial == OnDenial::Terminate;
+            for denial in std::mem::take(&mut self.screening.fresh) {
+                self.door.supervision.tell(Step::Denied(denial.clone())).await;
+                if ends_run {
+                    self.door.halt(termination(&denial));
+                }
+            }
+            if ends_run {
+                self.cut().await;
+            }
+            text += &event.to_string();
+        }
+        if !text.is_empty() {
+            self.send(Ok(text.into())).await;
+        }
+    }
+
+    async fn send(&self, chunk: io::Result<Bytes>) {
+        if let Some(client) = &self.client {
+            let _ = client.send(chunk).await;
+        }
+    }
+
+    async fn cut(&mut self) {
+        self.send(Err(io::ErrorKind::ConnectionAborted.into())).await;
+        self.client = None;
     }
 }

@@ -17,7 +17,7 @@ pub const FACTS: Facts = Facts {
     tools: &[Tool::FsRead, Tool::FsSearch, Tool::FsWrite, Tool::FsEdit, Tool::ProcSpawn, Tool::WebFetch],
 };
 
-const BUILT_INS: BuiltIns = &[
+pub const BUILT_INS: BuiltIns = &[
     ("Read", Tool::FsRead),
     ("Glob", Tool::FsSearch),
     ("Grep", Tool::FsSearch),

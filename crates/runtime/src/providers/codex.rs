@@ -1,11 +1,11 @@
 //! Codex.
 
-use reeve_core::allowlist::Tool;
+use reeve_core::allowlist::{Allowlist, Tool};
 use reeve_core::problem::{Code, Problem};
 use reeve_sandbox::{GATEWAY, Plan, Streams};
 use serde_json::{Value, json};
 
-use super::{Event, Facts, Launch, PLACEHOLDER_KEY, Reader, STATE, items, parse, text};
+use super::{BuiltIns, Event, Facts, Launch, PLACEHOLDER_KEY, Reader, STATE, items, parse, text};
 use crate::{Turn, lines};
 
 pub const FACTS: Facts = Facts {
@@ -17,6 +17,25 @@ pub const FACTS: Facts = Facts {
     price_list: Some("openai"),
     tools: &[Tool::FsWrite, Tool::FsEdit, Tool::FsDelete, Tool::ProcSpawn],
 };
+
+pub const BUILT_INS: BuiltIns = &[
+    ("exec", Tool::ProcSpawn),
+    ("wait", Tool::ProcSpawn),
+    ("exec_command", Tool::ProcSpawn),
+    ("write_stdin", Tool::ProcSpawn),
+    ("apply_patch", Tool::FsWrite),
+    ("apply_patch", Tool::FsEdit),
+    ("apply_patch", Tool::FsDelete),
+];
+
+/// How many of those, from the start, exist only in code mode.
+pub const CODE_MODE_TOOLS: usize = 2;
+
+/// In code mode a model calls its tools from JavaScript, where the gateway cannot tell which. The
+/// models are tuned for it, so it stays where none of Codex's tools is forbidden.
+pub fn keeps_code_mode(tools: &Allowlist) -> bool {
+    FACTS.tools.iter().all(|tool| tools.allows(*tool))
+}
 
 const CATALOG: &str = "/sandbox/codex-models.json";
 
@@ -55,9 +74,10 @@ pub async fn launch(plan: Plan, turn: &Turn<'_>) -> Result<Launch, Problem> {
         model_catalog_lookup = false
         unbounded_connection_retries = false
     };
-    // One tool, `apply_patch`, writes, edits and deletes, and only the model's catalog entry removes it.
-    if ![Tool::FsWrite, Tool::FsEdit, Tool::FsDelete].iter().all(|tool| turn.tools.allows(*tool)) {
-        let catalog = catalog_without_patches(plan.clone(), turn.model).await?;
+    if !keeps_code_mode(turn.tools) {
+        let catalog = direct_catalog(plan.clone(), turn).await?;
+        let correction = "There is no `functions.exec` here. Call your tools directly.";
+        config.insert("developer_instructions".to_owned(), correction.into());
         plan = plan.file(CATALOG, catalog);
         config.insert("model_catalog_json".to_owned(), CATALOG.into());
     }
@@ -69,7 +89,9 @@ pub async fn launch(plan: Plan, turn: &Turn<'_>) -> Result<Launch, Problem> {
     Ok(Launch { plan, stdin: turn.prompt.to_owned(), reader: Box::<Codex>::default() })
 }
 
-async fn catalog_without_patches(plan: Plan, model: &str) -> Result<String, Problem> {
+/// The model's catalog entry, with plain tools. Nothing else turns code mode off, or removes `apply_patch`.
+async fn direct_catalog(plan: Plan, turn: &Turn<'_>) -> Result<String, Problem> {
+    let model = turn.model;
     let mut process = plan.args(["debug", "models", "--bundled"]).spawn(Streams::Piped).await?;
     drop(process.stdin.take());
     let listing = lines::tail(process.stdout.take(), 16 << 20);
@@ -81,8 +103,18 @@ async fn catalog_without_patches(plan: Plan, model: &str) -> Result<String, Prob
         Problem::new(Code::AgentFailed, "`codex debug models --bundled` lists no model, so its tools cannot be limited")
             .hint(format!("update it with `{}`", FACTS.install))
     })?;
-    entry.insert("slug".to_owned(), model.into());
-    entry.insert("apply_patch_tool_type".to_owned(), Value::Null);
+    let direct = [
+        ("slug", model.into()),
+        ("tool_mode", Value::Null),
+        ("multi_agent_version", Value::Null),
+        ("use_responses_lite", false.into()),
+        ("supports_search_tool", false.into()),
+        ("experimental_supported_tools", json!([])),
+    ];
+    entry.extend(direct.map(|(key, value)| (key.to_owned(), value)));
+    if BUILT_INS.iter().any(|(name, tool)| *name == "apply_patch" && !turn.tools.allows(*tool)) {
+        entry.insert("apply_patch_tool_type".to_owned(), Value::Null);
+    }
     Ok(json!({ "models": [entry] }).to_string())
 }
 

@@ -18,7 +18,7 @@ pub const FACTS: Facts = Facts {
     tools: &[Tool::FsRead, Tool::FsSearch, Tool::FsWrite, Tool::FsEdit, Tool::ProcSpawn, Tool::WebFetch],
 };
 
-const BUILT_INS: BuiltIns = &[
+pub const BUILT_INS: BuiltIns = &[
     ("read_file", Tool::FsRead),
     ("list_directory", Tool::FsSearch),
     ("glob", Tool::FsSearch),

@@ -3,7 +3,10 @@
 use http::{HeaderName, Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Api, FLOOR_TOKENS, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, extract, first_set};
+use super::{
+    Api, FLOOR_TOKENS, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, each_part, extract, first_set,
+    is_of_type, rearm,
+};
 use crate::prices::Tally;
 
 /// The least `budget_tokens`. It must also be less than `max_tokens`.
@@ -65,6 +68,25 @@ impl Format for Anthropic {
 
     fn floor(&self, body: &Value) -> u64 {
         if body["thinking"]["budget_tokens"].is_null() { FLOOR_TOKENS } else { LEAST_THINKING + FLOOR_TOKENS / 4 }
+    }
+
+    fn each_call(&self, event: &mut Value, visit: &mut dyn FnMut(&mut Value)) {
+        each_part(event, &["content_block", "message", "content"], &mut |part| {
+            if is_of_type(part, "tool_use") {
+                visit(part);
+            }
+        });
+    }
+
+    fn answer_denied(&self, body: &mut Value, refusal: &Value) {
+        let mut denied = Vec::new();
+        each_part(body, &["messages", "content"], &mut |part| {
+            if part["type"] == "tool_use" && rearm(part) {
+                denied.push(part["id"].clone());
+            } else if part["type"] == "tool_result" && denied.contains(&part["tool_use_id"]) {
+                (part["content"], part["is_error"]) = (refusal.to_string().into(), true.into());
+            }
+        });
     }
 
     fn observe(&self, event: &Value, seen: &mut Seen) {

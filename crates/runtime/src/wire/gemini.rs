@@ -3,7 +3,10 @@
 use http::{HeaderName, Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Api, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, extract, first_set, section, several};
+use super::{
+    Api, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, each_part, extract, first_set, rearm, section,
+    several,
+};
 use crate::prices::Tally;
 
 const CONFIG: &str = "generationConfig";
@@ -72,6 +75,20 @@ impl Format for Gemini {
         };
         respell(Some(body), "generation_config", CONFIG);
         respell(body.get_mut(CONFIG), "max_output_tokens", LIMIT);
+    }
+
+    fn each_call(&self, event: &mut Value, visit: &mut dyn FnMut(&mut Value)) {
+        each_part(event, &["candidates", "content", "parts"], &mut |part| {
+            part.get_mut("functionCall").filter(|call| call.is_object()).into_iter().for_each(&mut *visit);
+        });
+    }
+
+    fn answer_denied(&self, body: &mut Value, refusal: &Value) {
+        each_part(body, &["contents", "parts", "functionCall", "functionResponse"], &mut |part| {
+            if rearm(part) && part.get("response").is_some() {
+                part["response"] = refusal.clone();
+            }
+        });
     }
 
     fn observe(&self, event: &Value, seen: &mut Seen) {

@@ -3,7 +3,10 @@
 use http::{HeaderName, Method, StatusCode, header};
 use serde_json::{Value, json};
 
-use super::{Api, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, extract, first_set, section, several};
+use super::{
+    Api, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, each_part, extract, first_set, is_of_type, rearm,
+    section, several,
+};
 use crate::prices::Tally;
 
 pub struct OpenAi;
@@ -50,6 +53,25 @@ impl Format for Responses {
 
     fn set_output_limit(&self, body: &mut Value, limit: u64) {
         body["max_output_tokens"] = limit.into();
+    }
+
+    fn each_call(&self, event: &mut Value, visit: &mut dyn FnMut(&mut Value)) {
+        each_part(event, &["item", "response", "output"], &mut |item| {
+            if is_of_type(item, "_call") {
+                visit(item);
+            }
+        });
+    }
+
+    fn answer_denied(&self, body: &mut Value, refusal: &Value) {
+        let mut denied = Vec::new();
+        each_part(body, &["input"], &mut |item| {
+            if is_of_type(item, "_call") && rearm(item) {
+                denied.push(item["call_id"].clone());
+            } else if is_of_type(item, "_call_output") && denied.contains(&item["call_id"]) {
+                item["output"] = refusal.to_string().into();
+            }
+        });
     }
 
     fn observe(&self, event: &Value, seen: &mut Seen) {
