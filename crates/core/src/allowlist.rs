@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 named_enum! {
-    /// A tool that an agent CLI has a built-in for.
+    /// A file, process or web tool: those that an agent CLI may have a built-in for.
     pub enum Tool as "tool" {
         FsRead = "fs.read",
         FsSearch = "fs.search",
@@ -48,7 +48,21 @@ impl TryFrom<Vec<String>> for Allowlist {
 
 impl Allowlist {
     pub fn allows(&self, tool: Tool) -> bool {
+        self.names(tool.as_str())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether it allows the tool with this dotted name.
+    pub fn names(&self, tool: &str) -> bool {
         self.0.iter().any(|entry| covers(entry, tool))
+    }
+
+    /// Whether it allows any tool of the connected `server`.
+    pub fn reaches(&self, server: &str) -> bool {
+        self.0.iter().any(|entry| entry.split('.').next() == Some(server))
     }
 
     /// The tools that it allows.
@@ -56,17 +70,23 @@ impl Allowlist {
         Tool::ALL.iter().copied().filter(|tool| self.allows(*tool))
     }
 
-    /// The entries that name no tool of reeve's.
+    /// The entries that name no file, process or web tool.
     pub fn unknown(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(String::as_str).filter(|entry| !Tool::ALL.iter().any(|tool| covers(entry, *tool)))
+        self.0.iter().map(String::as_str).filter(|entry| !Tool::ALL.iter().any(|tool| covers(entry, tool.as_str())))
     }
 }
 
-fn covers(entry: &str, tool: Tool) -> bool {
+pub fn covers(entry: &str, tool: &str) -> bool {
     match entry.strip_suffix('*') {
-        Some(family) => tool.as_str().starts_with(family),
-        None => tool.as_str() == entry,
+        Some(family) => tool.starts_with(family),
+        None => tool == entry,
     }
+}
+
+/// A tool's name as models and MCP clients take it.
+pub fn wire_name(tool: &str) -> String {
+    let tool = tool.strip_prefix("orbit.").map_or_else(|| tool.to_owned(), |rest| format!("reeve.{rest}"));
+    tool.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
 #[cfg(test)]

@@ -2,19 +2,21 @@
 
 mod activity;
 mod agent;
+mod executor;
 mod policy;
 
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-pub use self::activity::Activity;
+pub use self::activity::{Activity, ActivityType, Role};
 pub use self::agent::{Agent, Capability, Tokens};
+pub use self::executor::{Executor, SandboxChoice, StdoutFormat};
 pub use self::policy::{Policies, Policy};
 use crate::problem::{Code, Problem};
 use crate::text::suggest_key;
 
 /// The `spec` of one kind of asset.
-pub trait Spec: DeserializeOwned {
+pub trait Spec: DeserializeOwned + schemars::JsonSchema {
     const KIND: &str;
 
     /// Checks what the types cannot.
@@ -55,6 +57,25 @@ struct Metadata {
 }
 
 impl<S: Spec> Asset<S> {
+    /// The JSON Schema of a whole file, for editors.
+    pub fn json_schema() -> serde_json::Value {
+        let mut generator = schemars::generate::SchemaSettings::draft07()
+            .with(|settings| settings.inline_subschemas = true)
+            .into_generator();
+        let metadata = serde_json::json!({ "type": "object", "properties": { "name": { "type": "string" } }, "required": ["name"] });
+        serde_json::json!({
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "title": format!("reeve {}", S::KIND),
+            "type": "object",
+            "properties": {
+                "schemaVersion": { "const": 2 }, "kind": { "const": S::KIND }, "metadata": metadata,
+                "spec": generator.subschema_for::<S>(),
+            },
+            "required": ["schemaVersion", "kind", "metadata", "spec"],
+            "additionalProperties": false,
+        })
+    }
+
     /// Parses the text of the file called `file`.
     pub fn parse(file: &str, text: &str) -> Result<Self, Problem> {
         let invalid = |why: &str| Problem::new(Code::InvalidFile, format!("{file}: {why}"));
@@ -80,6 +101,11 @@ impl<S: Spec> Asset<S> {
         validate_name(&metadata.name).and_then(|()| spec.validate()).map_err(|why| invalid(&why))?;
         Ok(Self { name: metadata.name, spec })
     }
+}
+
+/// The `kind` that a file gives itself, in lower case.
+pub fn kind_of(text: &str) -> Option<String> {
+    serde_saphyr::from_str::<Header>(text).ok()?.kind.map(|kind| kind.trim().to_lowercase())
 }
 
 /// The line of the first YAML tag. No asset has a use for one, and `- ! secret` would read as `secret`.

@@ -10,6 +10,8 @@ named_enum! {
     pub enum DecisionKind as "kind of decision" {
         /// A result waits for review.
         Approval = "approval",
+        /// A call of a tool that writes waits to be made.
+        ToolApproval = "tool_approval",
         /// A guard stopped the run.
         Blocker = "blocker",
         /// An approved diff could not land.
@@ -30,6 +32,22 @@ named_enum! {
     }
 }
 
+impl DecisionKind {
+    /// Whether its verdict moves the task on. The other kinds stand by themselves.
+    pub fn moves_task(self) -> bool {
+        !matches!(self, Self::BudgetBreach | Self::ToolApproval)
+    }
+}
+
+/// A call that an agent asked for, and what came of it once it was approved.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GatedCall {
+    pub tool: String,
+    pub arguments: serde_json::Value,
+    pub result: Option<serde_json::Value>,
+    pub error: Option<Problem>,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Decision {
     pub id: DecisionId,
@@ -39,6 +57,7 @@ pub struct Decision {
     pub run_id: RunId,
     /// The exact patch or document that an approval applies to.
     pub artifact_id: Option<ArtifactId>,
+    pub call: Option<GatedCall>,
     pub summary: String,
     /// What the person said with their verdict.
     pub note: Option<String>,

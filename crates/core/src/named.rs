@@ -44,6 +44,17 @@ macro_rules! named_enum {
             }
         }
 
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                let spellings = [$($text),+].into_iter().flat_map(|text| [text.to_owned(), text.replace('_', "-")]);
+                schemars::json_schema!({ "enum": spellings.collect::<std::collections::BTreeSet<_>>() })
+            }
+        }
+
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.serialize_str(self.as_str())

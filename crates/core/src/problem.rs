@@ -24,6 +24,9 @@ named_enum! {
         ProfileViolation = "profile_violation",
 
         AgentFailed = "agent_failed",
+        MaxIterations = "max_iterations",
+        InvalidOutput = "invalid_output",
+        ToolFailed = "tool_failed",
         ProviderError = "provider_error",
         ProviderBusy = "provider_busy",
         TimedOut = "timed_out",
@@ -59,8 +62,9 @@ impl Code {
             SandboxUnavailable | UnpricedModel | OverBudget | CapReached | ToolDenied | ProfileViolation => {
                 Class::Stopped
             }
-            AgentFailed | ProviderError | ProviderBusy | TimedOut | Stalled | Interrupted | Cancelled | SetupFailed
-            | TooLarge | MergeConflict | RepositoryBusy | ChainBroken | Git | Store | Io => Class::Failed,
+            AgentFailed | MaxIterations | InvalidOutput | ToolFailed | ProviderError | ProviderBusy | TimedOut
+            | Stalled | Interrupted | Cancelled | SetupFailed | TooLarge | MergeConflict | RepositoryBusy
+            | ChainBroken | Git | Store | Io => Class::Failed,
         }
     }
 

@@ -21,7 +21,7 @@ named_enum! {
 }
 
 /// What a profile grants. The last matching rule wins, and no match denies.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Grants {
     pub read: Vec<Rule>,

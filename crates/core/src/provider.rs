@@ -40,14 +40,15 @@ named_enum! {
 }
 
 impl Backend {
-    /// The first of `choices` that is not `auto`, else the default.
-    pub fn resolve(choices: impl IntoIterator<Item = Option<BackendChoice>>) -> Self {
+    /// The first of `choices` that is not `auto`, else the provider's default.
+    pub fn resolve(provider: Provider, choices: impl IntoIterator<Item = Option<BackendChoice>>) -> Self {
         let concrete = |choice| match choice? {
             BackendChoice::Auto => None,
             BackendChoice::Cli => Some(Self::Cli),
             BackendChoice::Http => Some(Self::Http),
         };
-        choices.into_iter().find_map(concrete).unwrap_or(Self::Cli)
+        let usual = if matches!(provider, Provider::Ollama | Provider::OpenaiCompat) { Self::Http } else { Self::Cli };
+        choices.into_iter().find_map(concrete).unwrap_or(usual)
     }
 }
 
@@ -58,8 +59,9 @@ mod tests {
     #[test]
     fn the_first_concrete_choice_wins() {
         use BackendChoice::*;
-        assert_eq!(Backend::resolve([Some(Auto), None, Some(Http), Some(Cli)]), Backend::Http);
-        assert_eq!(Backend::resolve([Some(Auto), None]), Backend::Cli);
+        assert_eq!(Backend::resolve(Provider::Claude, [Some(Auto), None, Some(Http), Some(Cli)]), Backend::Http);
+        assert_eq!(Backend::resolve(Provider::Claude, [Some(Auto), None]), Backend::Cli);
+        assert_eq!(Backend::resolve(Provider::Ollama, [Some(Auto)]), Backend::Http);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use crate::id::{ArtifactId, DecisionId, RunId, SessionId, TaskId};
 use crate::money::{Charge, Usage, Usd};
 use crate::problem::{Code, Problem};
 use crate::provider::{Auth, Backend, Provider};
-use crate::task::TaskStatus;
+use crate::task::{Task, TaskStatus};
 
 named_enum! {
     pub enum RunStatus as "run status" {
@@ -63,7 +63,7 @@ named_enum! {
     pub enum SandboxLevel as "sandbox level" {
         /// Namespaces, Landlock and seccomp.
         Namespaces = "namespaces",
-        /// No sandbox could be had, so nothing ran.
+        /// A shell activity; or no sandbox could be had, so nothing ran.
         None = "none",
     }
 }
@@ -135,7 +135,10 @@ pub struct Receipt {
     pub session_id: Option<SessionId>,
     pub agent: String,
     pub capability: String,
-    pub provider: Provider,
+    /// `None` for a shell activity.
+    pub provider: Option<Provider>,
+    /// The declared executor, or `local-shell`.
+    pub executor: Option<String>,
     pub backend: Backend,
     pub model: String,
     pub auth: Auth,
@@ -153,6 +156,8 @@ pub struct Receipt {
     /// The `budget_breach` decision, if the run took a cap past its limit.
     pub breach_id: Option<DecisionId>,
     pub changed_files: Vec<String>,
+    /// An activity's output, checked against its schema.
+    pub output: Option<serde_json::Value>,
     pub check: Option<Check>,
     /// What the artifact still lacked after the repair turn.
     pub contract_misses: Vec<String>,
@@ -167,6 +172,51 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// The receipt of a run that has just begun, with no model and no sandbox yet.
+    pub fn open(run_id: RunId, task: &Task, started_at: Timestamp) -> Self {
+        Self {
+            run_id,
+            status: RunStatus::Running,
+            task_id: task.id.clone(),
+            task_status: TaskStatus::Running,
+            session_id: None,
+            agent: task.agent.clone(),
+            capability: task.capability.clone(),
+            provider: None,
+            executor: None,
+            backend: Backend::Cli,
+            model: String::new(),
+            auth: Auth::None,
+            autonomy: Autonomy::Supervised,
+            profile: String::new(),
+            enforcement: Enforcement {
+                sandbox: SandboxLevel::None,
+                tools: ToolEnforcement::Enforced,
+                cap: CapKind::Hard,
+            },
+            usage: Usage::default(),
+            requests: 0,
+            cost_usd: Usd::ZERO,
+            cost_basis: CostBasis::Metered,
+            estimate_usd: Usd::ZERO,
+            estimate_basis: EstimateBasis::Capability,
+            max_cost_usd: Usd::ZERO,
+            max_tokens: None,
+            breach_id: None,
+            changed_files: Vec::new(),
+            output: None,
+            check: None,
+            contract_misses: Vec::new(),
+            denials: Vec::new(),
+            warnings: Vec::new(),
+            artifact_id: None,
+            decision_id: None,
+            error: None,
+            started_at,
+            ended_at: None,
+            transcript_sha256: None,
+        }
+    }
     /// Sets the usage and cost from all of the run's charges.
     pub fn total(&mut self, charges: &[Charge]) {
         self.usage = Usage::default();

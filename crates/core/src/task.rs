@@ -55,6 +55,8 @@ pub struct Task {
     pub status: TaskStatus,
     pub agent: String,
     pub capability: String,
+    /// For a task of `reeve activity run`: the activity's file, which stands in for the capability.
+    pub activity: Option<String>,
     pub depends_on: Vec<TaskId>,
     /// The whole request, as it was typed.
     pub description: String,
@@ -93,6 +95,7 @@ pub struct RunOptions {
     pub provider: Option<Provider>,
     pub model: Option<String>,
     pub backend: Option<BackendChoice>,
+    pub executor: Option<String>,
     pub profile: Option<String>,
     pub check: Option<String>,
     pub include_dirty: bool,
@@ -112,6 +115,9 @@ impl RunOptions {
             provider: self.provider.or(earlier.provider),
             model: self.model.or(earlier.model.filter(|_| same_provider)),
             backend: self.backend.or(earlier.backend),
+            executor: self
+                .executor
+                .or(earlier.executor.filter(|_| same_provider && self.backend != Some(BackendChoice::Http))),
             profile: self.profile.or(earlier.profile),
             check: self.check.or(earlier.check),
             include_dirty: self.include_dirty || earlier.include_dirty,
@@ -192,6 +198,7 @@ pub(crate) mod tests {
             status: TaskStatus::Running,
             agent: "a".into(),
             capability: "c".into(),
+            activity: None,
             depends_on: vec![],
             description: "t".into(),
             routing: String::new(),

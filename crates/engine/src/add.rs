@@ -39,10 +39,7 @@ impl Engine {
         if let Some(profile) = &new.options.profile {
             catalog.policies.profile(profile)?;
         }
-        let (target_branch, origin) = match &self.repository {
-            Some(repository) => (repository.current_branch().await?, repository.resolve("HEAD").await?),
-            None => (None, None),
-        };
+        let (target_branch, origin) = self.starting_point().await?;
         let (agent, capability, routing) = select(catalog, &new, origin.is_some())?;
         if new.kind == Kind::Task && capability.produces == ArtifactKind::Diff && origin.is_none() {
             self.repository()?;
@@ -66,6 +63,7 @@ impl Engine {
             agent: agent.name.clone(),
             capability: capability.name.clone(),
             depends_on,
+            activity: None,
             description: new.text,
             routing,
             target_branch,
@@ -81,6 +79,12 @@ impl Engine {
         })
     }
 
+    /// The branch and the commit that are checked out.
+    pub(crate) async fn starting_point(&self) -> Result<(Option<String>, Option<String>)> {
+        let Some(repository) = &self.repository else { return Ok((None, None)) };
+        Ok((repository.current_branch().await?, repository.resolve("HEAD").await?))
+    }
+
     pub(crate) async fn save_new(&self, task: &Task) -> Result<()> {
         let mut tx = self.write().await?;
         tree::ensure_fits(&mut tx, task).await?;
@@ -90,6 +94,7 @@ impl Engine {
         });
         tx.record("task.created", OPERATOR, None, data).await?;
         tx.save(task).await?;
+        tx.remember("task", task.id.as_str(), &task.id, &task.title, &task.description).await?;
         Ok(tx.commit().await?)
     }
 }

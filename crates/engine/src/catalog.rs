@@ -1,6 +1,6 @@
 //! The agents, policies and settings in force: built in, the operator's, and the workspace's.
 
-use reeve_core::asset::{Agent, Asset, Capability, Policies, Policy};
+use reeve_core::asset::{Activity, Agent, Asset, Capability, Executor, Policies, Policy, Spec};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::text::{fold_name, nearest};
 use reeve_core::workspace::{Trust, WorkspaceFiles};
@@ -27,6 +27,11 @@ pub struct Catalog {
     pub agents: Vec<Asset<Agent>>,
     pub(crate) policies: Policies,
     pub(crate) settings: WorkspaceConfig,
+    /// Each with its file's text.
+    activities: Vec<(String, String)>,
+    pub(crate) executors: Vec<Asset<Executor>>,
+    /// What is wrong with each file that was left out. A bad policy is never left out: it stops all work.
+    faults: Vec<Problem>,
     trust: Trust,
 }
 
@@ -40,8 +45,18 @@ impl Engine {
 impl Catalog {
     pub(crate) fn load(home: &Home, trust: Trust, files: &WorkspaceFiles) -> Result<Self> {
         let mut agents = AGENTS.iter().map(|text| Asset::parse("built-in agent", text)).collect::<Result<Vec<_>>>()?;
-        for (name, text) in files.under("agents/") {
-            let own = Asset::<Agent>::parse(&format!(".reeve/{name}"), text)?;
+        let mut faults = Vec::new();
+        let in_workspace = |folder| files.under(folder).map(|(name, text)| (format!(".reeve/{name}"), text.clone()));
+        let activities = parse_each::<Activity>(in_workspace("activities/"), &mut faults);
+        let activities = activities.into_iter().map(|(activity, text)| (activity.name, text)).collect();
+        let declared = read_settings(&home.executors()).unwrap_or_else(|problem| {
+            faults.push(problem);
+            WorkspaceFiles::default()
+        });
+        let declared =
+            declared.0.into_iter().map(|(name, text)| (home.executors().join(name).display().to_string(), text));
+        let executors = parse_each(declared, &mut faults).into_iter().map(|(executor, _)| executor).collect();
+        for (own, _) in parse_each::<Agent>(in_workspace("agents/"), &mut faults) {
             match agents.iter_mut().find(|agent| short(&agent.name) == short(&own.name)) {
                 Some(replaced) => *replaced = own,
                 None => agents.push(own),
@@ -58,17 +73,37 @@ impl Catalog {
             workspace.collect::<Result<_>>()?,
         );
         let settings = config::parse(".reeve/config.toml", files.0.get("config.toml").map_or("", String::as_str))?;
-        Ok(Self { agents, policies, settings, trust })
+        Ok(Self { agents, policies, settings, activities, executors, faults, trust })
     }
 
-    /// Says so when `.reeve/` is there and is not in force.
+    /// Says what is there and is not in force.
     pub fn warning(&self) -> Option<String> {
         let state = match self.trust {
-            Trust::Empty | Trust::Trusted => return None,
-            Trust::Untrusted => "is not loaded",
-            Trust::Changed => "has changed since you trusted it, so only its earlier policies apply",
+            Trust::Empty | Trust::Trusted => None,
+            Trust::Untrusted => Some("is not loaded"),
+            Trust::Changed => Some("has changed since you trusted it, so only its earlier policies apply"),
         };
-        Some(format!(".reeve/ {state}; read it, then run `reeve workspace trust`"))
+        let state = state.map(|state| format!(".reeve/ {state}; read it, then run `reeve workspace trust`"));
+        let warnings: Vec<String> =
+            state.into_iter().chain(self.faults.iter().map(|fault| format!("left out {fault}"))).collect();
+        (!warnings.is_empty()).then(|| warnings.join("\n"))
+    }
+
+    /// The text of the activity called `name`.
+    pub(crate) fn activity(&self, name: &str) -> Result<&str> {
+        let found = self.activities.iter().find(|(own, _)| fold_name(own) == fold_name(name));
+        found
+            .map(|(_, text)| text.as_str())
+            .ok_or_else(|| self.missing(format!("`{name}` is no file, and no activity in .reeve/activities/")))
+    }
+
+    pub(crate) fn executor(&self, name: &str) -> Result<&Asset<Executor>> {
+        let found = self.executors.iter().find(|executor| fold_name(&executor.name) == fold_name(name));
+        found.ok_or_else(|| self.missing(format!("there is no executor `{name}` in $REEVE_HOME/executors/")))
+    }
+
+    fn missing(&self, message: String) -> Problem {
+        Problem { code: Code::NotFound, message, hint: self.warning() }
     }
 
     /// The agent called `name`, with or without `-agent`.
@@ -88,6 +123,16 @@ impl Catalog {
         let noun = agent.map_or("capability".to_owned(), |_| format!("{} capability", agents[0].name));
         found.ok_or_else(|| unknown(&noun, name, all().map(|(_, capability)| capability.name.as_str()).collect()))
     }
+}
+
+/// The files that can be parsed, each with its text. One bad file does not break the others.
+fn parse_each<S: Spec>(
+    files: impl Iterator<Item = (String, String)>,
+    faults: &mut Vec<Problem>,
+) -> Vec<(Asset<S>, String)> {
+    files
+        .filter_map(|(file, text)| Some((Asset::parse(&file, &text).map_err(|fault| faults.push(fault)).ok()?, text)))
+        .collect()
 }
 
 fn short(agent: &str) -> String {

@@ -11,7 +11,7 @@ use reeve_core::provider::{Auth, BackendChoice, Provider};
 use reeve_core::receipt::CapKind;
 use reeve_core::text::suggest_key;
 use reeve_core::workspace::Land;
-use reeve_runtime::Rates;
+use reeve_runtime::{Rates, Server};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
@@ -28,6 +28,7 @@ pub struct Config {
     pub providers: BTreeMap<Provider, ProviderConfig>,
     pub budget: Budget,
     pub prices: BTreeMap<String, Rates>,
+    pub tools: BTreeMap<String, Server>,
     pub egress: Egress,
     pub sandbox: Sandbox,
 }
@@ -49,6 +50,7 @@ pub struct ProviderConfig {
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
     pub auth: Option<Auth>,
+    pub context_tokens: Option<usize>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

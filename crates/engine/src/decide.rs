@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
-use reeve_core::id::{DecisionId, TaskId};
+use reeve_core::id::TaskId;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Task, TaskStatus, validate_text};
@@ -41,10 +41,12 @@ impl Engine {
         if verdict == Verdict::Revise || note.is_some() {
             validate_text("note", note.as_deref().unwrap_or_default())?;
         }
-        let Decision { id, kind, task_id, .. } = self.decision(prefix).await?;
-        if kind == DecisionKind::BudgetBreach {
-            return self.acknowledge(&id, verdict, note).await;
+        let decision = self.decision(prefix).await?;
+        if !decision.kind.moves_task() {
+            let decision = self.decide_aside(decision, verdict, note).await?;
+            return Ok(Decided { task: self.task(decision.task_id.as_str()).await?, decision });
         }
+        let Decision { id, task_id, .. } = decision;
         let pending = || async { self.decision(id.as_str()).await?.ensure_pending() };
         let _lock = self.lock(task_id.as_str(), pending).await?;
         let card = self.card(id.as_str()).await?;
@@ -77,6 +79,11 @@ impl Engine {
         tx.record(&format!("task.{}", task.status), OPERATOR, Some(&decision.run_id), data).await?;
         tx.save(&task).await?;
         tree::roll_up(&mut tx, &task).await?;
+        if let Some(artifact) = card.artifact.as_ref().filter(|_| task.status == TaskStatus::Done) {
+            // Of a diff only the reason is kept: its code may be hidden from whoever searches.
+            let text = artifact.reason.clone().unwrap_or_else(|| String::from_utf8_lossy(&card.content).into_owned());
+            tx.remember("artifact", artifact.id.as_str(), &task.id, &task.title, &text).await?;
+        }
         tx.commit().await?;
         if let (Some(repository), TaskStatus::Done) = (&self.repository, task.status) {
             // The verdict stands whether or not the private refs could be tidied away.
@@ -85,22 +92,22 @@ impl Engine {
         Ok(Decided { decision, task })
     }
 
-    /// Takes a breach off the list. The money is spent either way, and the task has its own decision.
-    async fn acknowledge(&self, id: &DecisionId, verdict: Verdict, note: Option<String>) -> Result<Decided> {
-        let status = match verdict {
-            Verdict::Approve { .. } => DecisionStatus::Approved,
-            Verdict::Reject => DecisionStatus::Rejected,
-            Verdict::Revise => {
-                return Err(Problem::new(Code::WrongState, "a budget breach has nothing to revise")
-                    .hint(format!("acknowledge it with `reeve decision approve {id}`")));
+    /// Decides a breach or a queued call. The task has its own decision, and is left alone.
+    async fn decide_aside(&self, decision: Decision, verdict: Verdict, note: Option<String>) -> Result<Decision> {
+        let status = match (verdict, decision.call.clone()) {
+            (Verdict::Approve { .. }, Some(call)) => return self.approve_call(decision, call, note).await,
+            (Verdict::Approve { .. }, None) => DecisionStatus::Approved,
+            (Verdict::Reject, _) => DecisionStatus::Rejected,
+            (Verdict::Revise, _) => {
+                return Err(Problem::new(Code::WrongState, format!("a {} has nothing to revise", decision.kind))
+                    .hint("approve it or reject it"));
             }
         };
         let mut tx = self.write().await?;
-        let mut decision: Decision = tx.get(id.as_str()).await?;
+        let mut decision: Decision = tx.get(decision.id.as_str()).await?;
         settle(&mut tx, &mut decision, status, note, OPERATOR).await?;
-        let task = tx.get(decision.task_id.as_str()).await?;
         tx.commit().await?;
-        Ok(Decided { decision, task })
+        Ok(decision)
     }
 
     /// Gives up a task that is not running. Its artifacts stay on record.
@@ -155,6 +162,7 @@ pub async fn raise(tx: &mut Tx, kind: DecisionKind, receipt: &Receipt, summary: 
         task_id: receipt.task_id.clone(),
         run_id: receipt.run_id.clone(),
         artifact_id: receipt.artifact_id.clone(),
+        call: None,
         summary,
         note: None,
         decided_by: None,
@@ -168,16 +176,16 @@ pub async fn raise(tx: &mut Tx, kind: DecisionKind, receipt: &Receipt, summary: 
     Ok(decision)
 }
 
-/// Withdraws the pending decisions of a task that has moved on. A breach stands until it is acknowledged.
+/// Withdraws the pending decisions of a task that has moved on. A breach or a queued call stands.
 pub async fn supersede(tx: &mut Tx, task: &TaskId) -> Result<()> {
     let pending = tx.all(Filter { task: Some(task), status: Some(DecisionStatus::Pending.as_str()) }).await?;
-    for mut decision in pending.into_iter().filter(|one: &Decision| one.kind != DecisionKind::BudgetBreach) {
+    for mut decision in pending.into_iter().filter(|one: &Decision| one.kind.moves_task()) {
         settle(tx, &mut decision, DecisionStatus::Superseded, None, REEVE).await?;
     }
     Ok(())
 }
 
-async fn settle(
+pub async fn settle(
     tx: &mut Tx,
     decision: &mut Decision,
     status: DecisionStatus,
@@ -190,5 +198,16 @@ async fn settle(
         "artifact_id": decision.artifact_id, "note": decision.note,
     });
     tx.record(&format!("decision.{status}"), by, Some(&decision.run_id), data).await?;
+    if status != DecisionStatus::Superseded {
+        let title = format!("{status}: {}", decision.summary);
+        tx.remember(
+            "decision",
+            decision.id.as_str(),
+            &decision.task_id,
+            &title,
+            decision.note.as_deref().unwrap_or_default(),
+        )
+        .await?;
+    }
     Ok(tx.save(decision).await?)
 }

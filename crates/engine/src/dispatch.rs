@@ -1,21 +1,19 @@
 //! Settles everything about a run before it starts: the flags, then the activity, then the config.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
+use reeve_core::allowlist::Tool;
 use reeve_core::artifact::ArtifactKind;
-use reeve_core::asset::{Capability, Tokens};
-use reeve_core::money::Usd;
+use reeve_core::asset::{Activity, ActivityType, Asset, Capability};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
-use reeve_core::provider::{Auth, Backend, Provider};
+use reeve_core::provider::{Backend, BackendChoice, Provider};
 use reeve_core::receipt::CapKind;
-use reeve_core::task::Task;
-use reeve_core::text::some_of;
-use reeve_runtime::{ApiKey, Prices, facts, unserved_tools};
-use url::Url;
+use reeve_core::task::{RunOptions, Task};
+use reeve_runtime::Runner;
 
-use crate::config::{Config, WorkspaceConfig, expand_home};
+use crate::access::{Access, variable};
+use crate::config::WorkspaceConfig;
 use crate::{Catalog, Engine, Result};
 
 const TIMEOUT_SECONDS: u64 = 60 * 60;
@@ -38,79 +36,93 @@ pub struct Dispatch {
     pub warnings: Vec<String>,
 }
 
-/// How to reach one provider's model.
-pub struct Access {
-    pub program: PathBuf,
-    pub model: String,
-    pub base_url: Url,
-    pub key: Option<ApiKey>,
-    pub prices: Prices,
-}
-
-impl Access {
-    /// What the tokens that `capability` expects cost on this model.
-    pub fn quote(&self, capability: &Capability) -> Result<Usd> {
-        // At least one of each, so that only a free model is quoted at nothing.
-        let Tokens { input_tokens, output_tokens } = capability.estimate;
-        self.prices.quote(&self.model, input_tokens.max(1), output_tokens.max(1))
+impl Dispatch {
+    /// Whether the agent can call tools at all. Ollama's CLI cannot.
+    pub fn can_call_tools(&self) -> bool {
+        !matches!((&self.access.runner, self.access.prices.provider), (Runner::Cli(_), Provider::Ollama))
     }
 }
 
 impl Engine {
     pub(crate) async fn dispatch(&self, task: &Task, catalog: &Catalog) -> Result<Dispatch> {
-        let (agent, capability) = catalog.capability(Some(&task.agent), &task.capability)?;
-        let (options, activity, runtime) = (&task.options, &capability.activity, &self.config.runtime);
-        let from_environment = variable("REEVE_BACKEND").map(|name| name.parse()).transpose();
-        let from_environment =
-            from_environment.map_err(|why| Problem::new(Code::InvalidInput, format!("REEVE_BACKEND: {why}")))?;
-        let backend = Backend::resolve([options.backend, activity.backend, from_environment, runtime.backend]);
-        let provider = match options.provider.or(activity.provider).or(runtime.provider) {
-            Some(provider) => provider,
-            None => self.config.first_provider()?,
+        let (role, mut capability) = match &task.activity {
+            Some(source) => (String::new(), lone_capability(task, source)?),
+            None => catalog
+                .capability(Some(&task.agent), &task.capability)
+                .map(|(agent, one)| (agent.spec.instruction.clone(), one.clone()))?,
         };
-        if backend != Backend::Cli || facts(provider).program.is_none() {
-            return Err(Problem::new(
-                Code::UnsupportedBackend,
-                format!("{provider} is not wired to the {backend} backend"),
-            )
-            .hint("use `--backend cli` with claude, codex, gemini or ollama"));
-        }
-        let own_model = activity.model.clone().filter(|_| activity.provider.is_none_or(|own| own == provider));
-        let access = self.config.access(provider, options.model.clone().or(own_model))?;
-
+        let (options, activity) = (&task.options, &capability.activity);
+        let (backend, access) = self.access_for(options, activity, catalog)?;
         let mut profile = catalog.policies.profile(options.profile.as_deref().unwrap_or(activity.profile()))?;
         if self.repository.is_some() {
             reeve_repo::git_version().await?;
         }
-        match capability.produces {
-            ArtifactKind::Document => profile = profile.read_only(),
-            ArtifactKind::Diff if facts(provider).tools.is_empty() => {
-                let message = format!("{provider}'s CLI has no tools, so it cannot do `{}`", capability.name);
-                return Err(Problem::new(Code::UnsupportedBackend, message)
-                    .hint("use `--provider claude`, codex or gemini, or ask for a document with `--capability`"));
-            }
-            ArtifactKind::Diff => {}
-        }
-
         let mut warnings = Vec::from_iter(catalog.warning());
-        let unserved = unserved_tools(provider, &activity.tools).into_iter().map(|tool| -> &str { tool.as_str() });
-        let missing: Vec<&str> = unserved.chain(activity.tools.unknown()).collect();
-        if !missing.is_empty() {
-            warnings.push(format!("on {provider}'s CLI the agent works without {}", some_of(&missing)));
+        warnings.extend(activity.warnings(|entry| self.knows_tool(entry)));
+        let timeout = self.timeout_for(task, activity.wall_clock_timeout_seconds);
+        if task.activity.is_some() && profile.grants.modify.is_empty() {
+            capability.produces = ArtifactKind::Document;
         }
-        Ok(Dispatch {
-            role: agent.spec.instruction.clone(),
-            capability: capability.clone(),
+        if capability.produces == ArtifactKind::Document {
+            profile = profile.read_only();
+        }
+        let mut dispatch = Dispatch {
+            role,
+            capability,
             profile,
             backend,
             access,
             check: catalog.settings.check_for(task),
             settings: catalog.settings.clone(),
             cap: options.cap.unwrap_or(self.config.budget.cap),
-            timeout: self.timeout_for(task, activity.wall_clock_timeout_seconds),
-            stall: Duration::from_secs(runtime.stall_seconds.map_or(STALL_SECONDS, |seconds| seconds.get().into())),
+            timeout,
+            stall: Duration::from_secs(
+                self.config.runtime.stall_seconds.map_or(STALL_SECONDS, |seconds| seconds.get().into()),
+            ),
             warnings,
-        })
+        };
+        if !dispatch.can_call_tools() && dispatch.capability.produces == ArtifactKind::Diff {
+            let message = format!("ollama's CLI has no tools, so it cannot do `{}`", dispatch.capability.name);
+            return Err(Problem::new(Code::UnsupportedBackend, message)
+                .hint("use `--backend http`, or ask for a document with `--capability`"));
+        }
+        if !dispatch.can_call_tools() && !dispatch.capability.activity.tools.is_empty() {
+            dispatch.warnings.push("on ollama's CLI the agent works without tools".to_owned());
+        }
+        Ok(dispatch)
+    }
+
+    /// Makes `auto` concrete, once.
+    fn access_for(&self, options: &RunOptions, activity: &Activity, catalog: &Catalog) -> Result<(Backend, Access)> {
+        let from_environment = variable("REEVE_BACKEND").map(|name| name.parse()).transpose();
+        let from_environment =
+            from_environment.map_err(|why| Problem::new(Code::InvalidInput, format!("REEVE_BACKEND: {why}")))?;
+        let named = options.executor.as_deref().map(|name| catalog.executor(name)).transpose()?;
+        let choices = [
+            options.backend,
+            named.map(|_| BackendChoice::Cli),
+            activity.backend,
+            from_environment,
+            self.config.runtime.backend,
+        ];
+        let provider = match (options.provider.or(activity.provider), named) {
+            (Some(provider), _) => provider,
+            (None, Some(executor)) => executor.name.parse().unwrap_or(Provider::OpenaiCompat),
+            (None, None) => self
+                .config
+                .runtime
+                .provider
+                .map_or_else(|| self.config.first_provider(|one| Backend::resolve(one, choices)), Ok)?,
+        };
+        let backend = Backend::resolve(provider, choices);
+        if named.is_some() && backend == Backend::Http {
+            return Err(Problem::new(Code::UnsupportedBackend, "an executor is not wired to the http backend")
+                .hint("leave out `--backend`"));
+        }
+        let for_compat = catalog.executor(provider.as_str()).ok().filter(|_| provider == Provider::OpenaiCompat);
+        let runner = self.config.runner(provider, backend, named.or(for_compat))?;
+        let own_model = activity.model.clone().filter(|_| activity.provider.is_none_or(|own| own == provider));
+        Ok((backend, self.config.access(provider, runner, options.model.clone().or(own_model))?))
     }
 
     /// The task's own time limit, else its activity's, else the operator's.
@@ -130,65 +142,25 @@ impl WorkspaceConfig {
     }
 }
 
-impl Config {
-    /// The first provider that is ready; else the first that is installed, to say what it lacks.
-    fn first_provider(&self) -> Result<Provider> {
-        let installed = || Provider::ALL.iter().copied().filter(|provider| self.program(*provider).is_ok());
-        let ready = installed().find(|provider| self.access(*provider, None).is_ok());
-        ready.or(installed().next()).or(self.providers.keys().next().copied()).ok_or_else(|| {
-            unavailable("no agent CLI was found on PATH".to_owned())
-                .hint(format!("install one, as with `{}`; `reeve doctor` lists them", facts(Provider::Claude).install))
-        })
+/// The capability of a task that carries its own activity. It makes a diff if it could change a file.
+fn lone_capability(task: &Task, source: &str) -> Result<Capability> {
+    let Asset { name, spec: activity } = Asset::<Activity>::parse(&task.capability, source)?;
+    if activity.kind == ActivityType::Shell {
+        return Err(Problem::new(
+            Code::WrongState,
+            "a shell activity has no sandbox, so it is never run again by itself",
+        )
+        .hint("start it anew with `reeve activity run`"));
     }
-
-    pub fn program(&self, provider: Provider) -> Result<PathBuf> {
-        let facts = facts(provider);
-        let configured = self.provider(provider).command.map(|command| expand_home(&command));
-        let name = configured.clone().unwrap_or_else(|| facts.program.unwrap_or_default().into());
-        // A relative name would mean a different program in each workspace.
-        let found = which::which_all_global(&name).into_iter().flatten().find(|program| program.is_absolute());
-        found.or_else(|| which::which(&name).ok().filter(|_| name.is_absolute())).ok_or_else(|| match configured {
-            Some(_) => unavailable(format!("{} is not a program", name.display()))
-                .hint(format!("correct `command` under [providers.{provider}] in config.toml")),
-            None => unavailable(format!("`{}` is not on PATH", name.display()))
-                .hint(format!("install it with `{}`", facts.install)),
-        })
-    }
-
-    pub fn access(&self, provider: Provider, model: Option<String>) -> Result<Access> {
-        let (facts, own) = (facts(provider), self.provider(provider));
-        let program = self.program(provider)?;
-        let section = format!("under [providers.{provider}] in config.toml");
-        let model = model.or(own.model).or(facts.model.map(str::to_owned)).ok_or_else(|| {
-            unavailable(format!("{provider} has no default model"))
-                .hint(format!("pass `--model`, or set `model` {section}"))
-        })?;
-        if model.is_empty() || model.starts_with('-') || model.contains(|c: char| c.is_whitespace() || c.is_control()) {
-            return Err(Problem::new(Code::InvalidInput, format!("{model:?} is not the name of a model")));
-        }
-        let base_url = Url::parse(own.base_url.as_deref().unwrap_or(facts.base_url)).ok();
-        let base_url = base_url.filter(|url| ["http", "https"].contains(&url.scheme())).ok_or_else(|| {
-            Problem::new(Code::InvalidFile, format!("`base_url` {section} must start with http:// or https://"))
-        })?;
-        let key = match (own.auth, own.api_key_env.as_deref().or(facts.api_key_env)) {
-            (Some(Auth::Login), _) => {
-                return Err(unavailable(format!("{provider} is set to use its own login, which reeve cannot do"))
-                    .hint(format!("set `auth = \"api_key\"` {section}")));
-            }
-            (Some(Auth::None), _) | (_, None) => None,
-            (_, Some(name)) => Some(ApiKey(variable(name).ok_or_else(|| {
-                unavailable(format!("{provider} needs an API key, and {name} is not set"))
-                    .hint(format!("run `export {name}=...`; the key stays outside the sandbox"))
-            })?)),
-        };
-        Ok(Access { program, model, base_url, key, prices: Prices { provider, overrides: self.prices.clone() } })
-    }
-}
-
-fn unavailable(message: String) -> Problem {
-    Problem::new(Code::ProviderUnavailable, message)
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    let writes =
+        [Tool::FsWrite, Tool::FsEdit, Tool::FsDelete, Tool::ProcSpawn].iter().any(|tool| activity.tools.allows(*tool));
+    let produces = if writes && task.origin.is_some() { ArtifactKind::Diff } else { ArtifactKind::Document };
+    Ok(Capability {
+        name,
+        produces,
+        sections: Vec::new(),
+        keywords: Vec::new(),
+        estimate: Default::default(),
+        activity,
+    })
 }

@@ -2,7 +2,7 @@
 
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::Provider;
-use reeve_runtime::{facts, version_of};
+use reeve_runtime::{Runner, facts, version_of};
 use reeve_sandbox::{HOME, Host};
 use serde::Serialize;
 
@@ -95,7 +95,7 @@ async fn try_provider(config: &Config, mut host: Host, provider: Provider) -> Re
         ))
     })?;
     let starts = format!("version {version} starts in the sandbox");
-    let access = config.access(provider, None);
+    let access = config.access(provider, Runner::Cli(program), None);
     let access =
         access.map_err(|problem| Problem { message: format!("{starts}, but {}", problem.message), ..problem })?;
     access.prices.quote(&access.model, 1, 1)?;

@@ -57,6 +57,10 @@ impl Home {
         self.path.join("policies")
     }
 
+    pub fn executors(&self) -> PathBuf {
+        self.path.join("executors")
+    }
+
     pub fn database(&self) -> PathBuf {
         self.path.join("reeve.db")
     }

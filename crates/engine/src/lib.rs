@@ -1,5 +1,7 @@
 //! reeve's use cases, a file each. Nothing here prints.
 
+mod access;
+mod activity;
 mod add;
 mod audit;
 mod bench;
@@ -18,9 +20,12 @@ mod lookup;
 mod recover;
 mod run;
 mod sandbox;
+mod schema;
 mod session;
+mod tools;
 mod tree;
 mod trust;
+mod validate;
 
 use std::path::{Path, PathBuf};
 
@@ -43,8 +48,11 @@ pub use self::lock::Lock;
 pub use self::lookup::Card;
 pub use self::run::{Progress, Watcher};
 pub use self::sandbox::PolicyAnswer;
+pub use self::schema::file_schema;
 pub use self::tree::Surroundings;
 pub use self::trust::WorkspaceStatus;
+pub use self::validate::Validated;
+pub use reeve_runtime::{Server, ToolSpec};
 
 type Result<T> = std::result::Result<T, Problem>;
 

@@ -2,6 +2,8 @@
 
 mod shift;
 
+use std::process::Stdio;
+
 use jiff::Timestamp;
 use reeve_core::id::{SessionId, TaskId};
 use reeve_core::money::Usd;
@@ -49,6 +51,19 @@ impl Engine {
         tx.save(&session).await?;
         tx.commit().await?;
         Ok((session, lock))
+    }
+
+    /// Hands the session to a process that outlives this one and its terminal.
+    pub fn detach_session(&self, session: &Session, lock: Lock) -> Result<()> {
+        let mut worker = tokio::process::Command::new("/proc/self/exe");
+        worker.arg0("reeve").args(["session", "work", session.id.as_str()]);
+        worker.stdin(lock).stdout(Stdio::null()).stderr(Stdio::null());
+        // SAFETY: setsid is async-signal-safe, and the closure touches nothing else.
+        unsafe { worker.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+        worker
+            .spawn()
+            .map(drop)
+            .map_err(|error| Problem::new(Code::Io, format!("cannot start the session's process: {error}")))
     }
 
     /// Says at once if no ready task could run, before the operator walks away.

@@ -40,7 +40,7 @@ impl Engine {
         Ok(self.store.workspaces().await?)
     }
 
-    /// Trusts `.reeve/` as it is now, if all of it can be loaded.
+    /// Trusts `.reeve/` as it is now, if its settings and policies can be loaded.
     pub async fn trust_workspace(&self) -> Result<WorkspaceStatus> {
         let files = self.workspace_files()?;
         Catalog::load(&self.home, Trust::Trusted, &files)?;

@@ -1,5 +1,6 @@
 //! The commands, a file each. A command's help is the doc comment on its arguments.
 
+mod activity;
 mod agent;
 mod args;
 mod artifact;
@@ -15,7 +16,9 @@ mod run;
 mod sandbox;
 mod session;
 mod task;
+mod tool;
 mod ui;
+mod validate;
 mod view;
 mod workspace;
 
@@ -63,6 +66,22 @@ enum Command {
     #[command(subcommand)]
     Policy(policy::Command),
     Sandbox(sandbox::Args),
+    #[command(subcommand)]
+    Activity(activity::Command),
+    #[command(subcommand)]
+    Tool(tool::Command),
+    Validate(validate::Args),
+    /// Print the JSON Schema of a kind of file, for editors
+    Schema {
+        #[arg(value_parser = ["activity", "agent", "executor", "policy"], ignore_case = true)]
+        kind: String,
+    },
+    /// Serve the operator's tools to an MCP client, on stdin and stdout
+    Mcp {
+        /// Also let the client approve and reject decisions
+        #[arg(long)]
+        allow_decisions: bool,
+    },
     /// Try the sandbox and each agent CLI, and say how to fix what fails
     Doctor,
     /// Print a completion script for a shell
@@ -104,6 +123,14 @@ async fn execute(command: Command, ui: Ui) -> Result<Exit> {
         Command::Workspace(command) => workspace::execute(command, ui).await,
         Command::Policy(command) => policy::execute(command, ui).await,
         Command::Sandbox(args) => sandbox::execute(args, ui).await,
+        Command::Activity(command) => activity::execute(command, ui).await,
+        Command::Tool(command) => tool::execute(command, ui).await,
+        Command::Validate(args) => validate::execute(args, ui).await,
+        Command::Schema { kind } => ui
+            .show(&reeve_engine::file_schema(&kind.to_lowercase()).unwrap_or_default(), |schema| format!("{schema:#}")),
+        Command::Mcp { allow_decisions } => {
+            reeve_engine::Engine::open().await?.serve_mcp(allow_decisions).await.map(|()| Exit::DONE)
+        }
         Command::Doctor => doctor::execute(ui).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -5,12 +5,14 @@
 mod change;
 mod checkout;
 mod git;
+mod graph;
 mod history;
 mod land;
 mod repository;
 
 pub use self::change::Replay;
 pub use self::checkout::{Checkout, Collected, remove_folder};
+pub use self::graph::{Graph, Symbol};
 pub use self::land::Obstacle;
 pub use self::repository::{Base, Repository, git_version};
 

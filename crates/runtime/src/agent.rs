@@ -1,11 +1,13 @@
 //! Gives one prompt to an agent CLI, and supervises it until it answers or must be stopped.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use reeve_core::allowlist::{Allowlist, OnDenial};
+use reeve_core::allowlist::OnDenial;
+use reeve_core::asset::{Activity, Asset, Executor};
 use reeve_core::problem::{Code, Problem};
+use reeve_core::provider::Provider;
 
 use reeve_core::text::{head, headline};
 use reeve_core::transcript::Step;
@@ -14,12 +16,13 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use crate::Supervision;
 use crate::command::{cancelled, version_of};
-use crate::gateway::{Gateway, Upstream, denial, termination};
+use crate::gateway::{Gateway, Guard, Upstream, denial, termination};
 use crate::lines::{self, Line};
 use crate::providers::{self, Event, Reader};
+use crate::tools::{Kit, Toolbox};
 use crate::wire::DISARMED;
+use crate::{Supervision, agent_loop};
 
 /// How long a CLI that has given its result, or been told to stop, may take to exit.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -28,27 +31,84 @@ const EXIT_GRACE: Duration = Duration::from_secs(2);
 const STEP_BYTES: usize = 16 << 10;
 
 /// One prompt for an agent, and the limits that it works under.
-#[derive(Clone)]
 pub struct Turn<'a> {
     /// The sandbox, with the CLI's install and the working folder in it.
     pub plan: Plan,
-    pub program: &'a Path,
+    pub runner: &'a Runner,
+    pub provider: Provider,
     pub model: &'a str,
-    pub upstream: Arc<Upstream>,
+    pub context_tokens: usize,
     pub prompt: &'a str,
-    pub tools: &'a Allowlist,
-    pub on_denial: OnDenial,
+    pub activity: &'a Activity,
+    /// reeve's own and connected tools, as far as the activity allows them.
+    pub toolbox: Arc<dyn Toolbox>,
     /// How long it may go without output or traffic.
     pub stall: Duration,
 }
 
+/// What drives the agent.
+#[derive(Debug, Clone)]
+pub enum Runner {
+    /// The provider's official CLI.
+    Cli(PathBuf),
+    /// A program of the operator's.
+    Declared(PathBuf, Box<Asset<Executor>>),
+    /// reeve's own loop.
+    Loop,
+}
+
+impl Runner {
+    pub fn program(&self) -> Option<&Path> {
+        match self {
+            Self::Cli(program) | Self::Declared(program, _) => Some(program),
+            Self::Loop => None,
+        }
+    }
+}
+
 /// Runs `turn`, and returns the agent's final answer. However it ends, `draft` is left with the
-/// longest thing that the agent said.
-pub async fn run_turn(turn: Turn<'_>, supervision: &Supervision, draft: &mut String) -> Result<String, Problem> {
-    let launch = providers::launch(&turn).await?;
+/// longest thing that the agent said. Only a declared executor can do without an `upstream`.
+pub async fn run_turn(
+    turn: Turn<'_>,
+    upstream: Option<Upstream>,
+    supervision: &Supervision,
+    draft: &mut String,
+) -> Result<String, Problem> {
+    match (turn.runner.program(), upstream) {
+        (Some(program), upstream) => supervise(program, turn, upstream, supervision, draft).await,
+        (None, Some(upstream)) => agent_loop::run(turn, upstream, supervision, draft).await,
+        (None, None) => Err(Problem::new(Code::ProviderUnavailable, format!("{} has no `base_url`", turn.provider))),
+    }
+}
+
+pub(crate) fn timed_out() -> Problem {
+    Problem::new(Code::TimedOut, "the run reached its time limit").hint("give it longer with `--timeout`")
+}
+
+pub(crate) fn stalled(after: Duration) -> Problem {
+    Problem::new(Code::Stalled, format!("the agent did nothing for {} s", after.as_secs()))
+        .hint("if its commands are that slow, raise `stall_seconds` under [runtime] in config.toml")
+}
+
+async fn supervise(
+    program: &Path,
+    turn: Turn<'_>,
+    upstream: Option<Upstream>,
+    supervision: &Supervision,
+    draft: &mut String,
+) -> Result<String, Problem> {
+    let kit = Arc::new(Kit::new(
+        providers::unserved_tools(&turn),
+        turn.plan.clone(),
+        turn.toolbox.clone(),
+        supervision.clone(),
+    ));
+    let launch = providers::launch(program, &turn, kit.specs()).await?;
     supervision.tell(Step::Prompt { text: turn.prompt.to_owned() }).await;
     let mut process = launch.plan.with_gateway().spawn(Streams::Piped).await?;
-    let gateway = Gateway::serve(process.gateway.take(), supervision, Some(turn.upstream.clone()))?;
+    let (built_ins, served) = providers::callable(&turn, kit.specs());
+    let guard = Guard::new(built_ins, served, turn.activity.tools.clone(), turn.activity.on_denial);
+    let gateway = Gateway::for_agent(process.gateway.take(), supervision, upstream, guard, kit)?;
     let stdin = process.stdin.take();
     // Closing it afterwards matters: a CLI reads its prompt to the end before it starts.
     tokio::spawn(async move { stdin?.write_all(launch.stdin.as_bytes()).await.ok() });
@@ -81,8 +141,14 @@ pub async fn run_turn(turn: Turn<'_>, supervision: &Supervision, draft: &mut Str
         return Err(trouble);
     }
     // A flag that another version does not know is the usual cause.
-    let version = version_of(turn.plan.clone(), turn.program).await?.unwrap_or_else(|_| "unknown".to_owned());
-    let message = format!("{} (version {version}) failed: {}", turn.program.display(), head(cause.trim(), 2 << 10));
+    let version = match turn.runner {
+        Runner::Cli(_) => version_of(turn.plan.clone(), program)
+            .await?
+            .map(|version| format!(" (version {version})"))
+            .unwrap_or_default(),
+        _ => String::new(),
+    };
+    let message = format!("{}{version} failed: {}", program.display(), head(cause.trim(), 2 << 10));
     Err(Problem::new(Code::AgentFailed, message))
 }
 
@@ -104,9 +170,7 @@ impl Watch<'_> {
         loop {
             let quiet_until = heard.max(self.gateway.last_traffic()) + self.turn.stall;
             if leave_by.is_none() && quiet_until <= Instant::now() {
-                let message = format!("the agent did nothing for {} s", self.turn.stall.as_secs());
-                return Err(Problem::new(Code::Stalled, message)
-                    .hint("if its commands are that slow, raise `stall_seconds` under [runtime] in config.toml"));
+                return Err(stalled(self.turn.stall));
             }
             tokio::select! {
                             biased;
@@ -116,11 +180,8 @@ impl Watch<'_> {
                     Code::ToolDenied => return Err(stop),
                     _ => leave_by = Some(Instant::now() + EXIT_GRACE),
                 },
-                            () = sleep_until(leave_by.unwrap_or(self.supervision.deadline)) => {
-                                let timed_out = Problem::new(Code::TimedOut, "the run reached its time limit");
-                                return leave_by.map(drop).ok_or(timed_out.hint("give it longer with `--timeout`"));
-                            }
-                            line = lines.recv() => {
+                            () = sleep_until(leave_by.unwrap_or(self.supervision.deadline)) => return leave_by.map(drop).ok_or_else(timed_out),
+                line = lines.recv() => {
                                 let events = match line {
                                     None => return Ok(()),
                                     Some(Line::Whole(line)) => self.reader.read(&line),
@@ -150,14 +211,18 @@ impl Watch<'_> {
                     self.verdict = Some(verdict);
                     continue;
                 }
-                // The gateway has recorded that denial already.
-                Event::Call { native, .. } if native.starts_with(DISARMED) => continue,
+                // The gateway has recorded that denial, or that call of a tool which it serves.
+                Event::Call { native, .. }
+                    if native.starts_with(DISARMED) || providers::served_name(&native).is_some() =>
+                {
+                    continue;
+                }
                 Event::Call { native, tool, detail } => {
                     let native = headline(&native, 100);
                     let name = tool.map_or_else(|| native.clone(), |tool| tool.to_string());
                     let call = Step::ToolCall { tool: name.clone(), native, detail: head(&detail, STEP_BYTES) };
                     self.supervision.tell(call).await;
-                    if !tool.is_some_and(|tool| self.turn.tools.allows(tool)) {
+                    if !tool.is_some_and(|tool| self.turn.activity.tools.allows(tool)) {
                         self.deny(name).await?;
                     }
                     continue;
@@ -169,9 +234,9 @@ impl Watch<'_> {
     }
 
     async fn deny(&self, tool: String) -> Result<(), Problem> {
-        let denial = denial(tool);
+        let denial = denial(&tool);
         self.supervision.tell(Step::Denied(denial.clone())).await;
-        match self.turn.on_denial {
+        match self.turn.activity.on_denial {
             OnDenial::Continue => Ok(()),
             OnDenial::Terminate => Err(termination(&denial)),
         }

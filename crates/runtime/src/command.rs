@@ -1,11 +1,14 @@
 //! Runs a plain command in a sandbox: set-up, a check, or whatever `reeve sandbox` is given.
 
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::process::Stdio;
 use std::time::Duration;
 
 use reeve_core::problem::{Code, Problem};
 use reeve_core::text::head;
 use reeve_sandbox::{Plan, Streams};
+use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::gateway::Gateway;
@@ -29,7 +32,7 @@ pub async fn run_command(plan: Plan, script: &str, supervision: &Supervision) ->
     let plan = plan.with_gateway().args(["/bin/sh", "-c", &format!("exec 2>&1\n{script}")]);
     let mut process = plan.spawn(Streams::Piped).await?;
     drop(process.stdin.take());
-    let gateway = Gateway::serve(process.gateway.take(), supervision, None)?;
+    let gateway = Gateway::serve(process.gateway.take(), supervision)?;
     let output = lines::tail(process.stdout.take(), OUTPUT_BYTES);
     let ending = async {
         let ending = tokio::select! {
@@ -65,7 +68,7 @@ pub async fn run_attached(plan: Plan, supervision: &Supervision) -> Result<i32, 
     let mut interrupts = signal(SignalKind::interrupt())
         .map_err(|error| Problem::new(Code::Io, format!("cannot listen for Ctrl-C: {error}")))?;
     let mut process = plan.with_gateway().spawn(Streams::Inherited).await?;
-    let gateway = Gateway::serve(process.gateway.take(), supervision, None)?;
+    let gateway = Gateway::serve(process.gateway.take(), supervision)?;
     let status = loop {
         tokio::select! {
             status = process.wait() => break status,
@@ -74,6 +77,42 @@ pub async fn run_attached(plan: Plan, supervision: &Supervision) -> Result<i32, 
     };
     gateway.close().await;
     status
+}
+
+/// Runs a program with no sandbox, as the operator. Returns its exit status, unless it ran out of
+/// time, and the end of its stdout and its stderr.
+pub async fn run_unconfined(
+    program: &str,
+    args: &[String],
+    folder: &Path,
+    input: &str,
+    supervision: &Supervision,
+) -> Result<(Option<i32>, String, String), Problem> {
+    let mut command = tokio::process::Command::new(program);
+    command
+        .args(args)
+        .current_dir(folder)
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let mut child =
+        command.spawn().map_err(|error| Problem::new(Code::ToolFailed, format!("cannot run `{program}`: {error}")))?;
+    let group = child.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed()));
+    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let feed = async { stdin?.write_all(input.as_bytes()).await.ok() };
+    let talk =
+        async { tokio::join!(child.wait(), feed, lines::tail(stdout, 1 << 20), lines::tail(stderr, OUTPUT_BYTES)) };
+    let stopped = tokio::select! {
+        (status, _, stdout, stderr) = talk => {
+            let code = status.map_or(1, |status| status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)));
+            return Ok((Some(code), stdout, stderr));
+        }
+        () = tokio::time::sleep_until(supervision.deadline) => Ok((None, String::new(), String::new())),
+        () = supervision.cancel.cancelled() => Err(cancelled()),
+    };
+    group.map(|group| rustix::process::kill_process_group(group, rustix::process::Signal::KILL));
+    stopped
 }
 
 pub(crate) fn cancelled() -> Problem {

@@ -28,10 +28,16 @@ use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use self::guard::Guard;
-pub(crate) use self::guard::{denial, termination};
+pub(crate) use self::egress::permit;
+pub(crate) use self::guard::{DENIAL_HINT, Guard, denial, termination};
 pub use self::upstream::{ApiKey, Upstream};
 use crate::Supervision;
+use crate::tools::{Kit, McpServer};
+use reeve_core::allowlist::OnDenial;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+
+pub(crate) const MCP_PATH: &str = "/mcp";
 
 /// Further connections wait, so that an agent cannot use up the supervisor's descriptors.
 const MAX_CONNECTIONS: usize = 128;
@@ -41,7 +47,7 @@ const MAX_CONNECTIONS: usize = 128;
 const DRAIN: Duration = Duration::from_secs(30);
 const DRAIN_SILENCE: Duration = Duration::from_secs(3);
 
-type Body = UnsyncBoxBody<Bytes, std::io::Error>;
+pub(crate) type Body = UnsyncBoxBody<Bytes, std::io::Error>;
 
 /// Serves one sandbox, until it is closed or dropped.
 pub(crate) struct Gateway {
@@ -53,6 +59,10 @@ pub(crate) struct Gateway {
 struct Door {
     supervision: Supervision,
     upstream: Option<Arc<Upstream>>,
+    /// For a CLI. reeve's own loop checks the calls itself.
+    guard: Option<Guard>,
+    /// The tools that are served at `/mcp`.
+    kit: Option<Arc<Kit>>,
     /// The model calls under way. Each ends by settling its charge.
     calls: TaskTracker,
     shut: CancellationToken,
@@ -64,27 +74,71 @@ struct Door {
 }
 
 impl Gateway {
-    pub fn serve(
+    /// For a plain command, which has no model.
+    pub fn serve(listener: Option<std::net::TcpListener>, supervision: &Supervision) -> Result<Self, Problem> {
+        Self::new(supervision, None, None, None).listen(listener)
+    }
+
+    pub fn for_agent(
         listener: Option<std::net::TcpListener>,
         supervision: &Supervision,
-        upstream: Option<Arc<Upstream>>,
+        upstream: Option<Upstream>,
+        guard: Guard,
+        kit: Arc<Kit>,
     ) -> Result<Self, Problem> {
-        let listen = || {
-            let listener = listener.ok_or(std::io::ErrorKind::NotConnected)?;
-            listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener))
-        };
-        let listener = listen().map_err(|error| Problem::new(Code::Io, format!("cannot open the gateway: {error}")))?;
+        Self::new(supervision, upstream, Some(guard), Some(kit)).listen(listener)
+    }
+
+    /// For reeve's own loop, which hands its requests to [`Gateway::relay`].
+    pub fn within(supervision: &Supervision, upstream: Upstream) -> Self {
+        Self::new(supervision, Some(upstream), None, None)
+    }
+
+    fn new(supervision: &Supervision, upstream: Option<Upstream>, guard: Option<Guard>, kit: Option<Arc<Kit>>) -> Self {
         let door = Arc::new(Door {
             supervision: supervision.clone(),
-            upstream,
+            upstream: upstream.map(Arc::new),
+            guard,
+            kit,
             calls: TaskTracker::new(),
             shut: CancellationToken::new(),
             stop: SetOnce::new(),
             trouble: Mutex::new(None),
             last_traffic: Mutex::new(Instant::now()),
         });
-        door.spawn(door.clone().accept(listener));
-        Ok(Self { _shut_on_drop: door.shut.clone().drop_guard(), door })
+        Self { _shut_on_drop: door.shut.clone().drop_guard(), door }
+    }
+
+    fn listen(self, listener: Option<std::net::TcpListener>) -> Result<Self, Problem> {
+        let listen = || {
+            let listener = listener.ok_or(std::io::ErrorKind::NotConnected)?;
+            listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener))
+        };
+        let listener = listen().map_err(|error| Problem::new(Code::Io, format!("cannot open the gateway: {error}")))?;
+        self.door.spawn(self.door.clone().accept(listener));
+        Ok(self)
+    }
+
+    pub async fn relay(&self, request: Request<Full<Bytes>>) -> Response<Body> {
+        relay::relay(self.door.clone(), request).await
+    }
+
+    /// Why the request that was just relayed failed, once it is settled.
+    pub async fn explanation(&self) -> Option<Problem> {
+        let door = &self.door;
+        door.calls.close();
+        door.calls.wait().await;
+        door.calls.reopen();
+        door.stop.get().cloned().or_else(|| door.trouble.lock().unwrap_or_else(PoisonError::into_inner).take())
+    }
+
+    /// Waits until there has been no traffic for `quiet`, counted from now at the earliest.
+    pub async fn stalled(&self, quiet: Duration) -> Problem {
+        self.door.touch();
+        while self.last_traffic().elapsed() < quiet {
+            tokio::time::sleep_until(self.last_traffic() + quiet).await;
+        }
+        crate::agent::stalled(quiet)
     }
 
     /// Waits until the gateway has a reason to end the run.
@@ -143,6 +197,7 @@ impl Door {
                 // A client names a host in its request line only when it speaks to a proxy.
                 Ok::<_, Infallible>(match request.uri().authority() {
                     Some(_) => egress::forward(&door, request, place).await,
+                    None if request.uri().path() == MCP_PATH => door.serve_tools(request).await,
                     None => relay::relay(door, request).await,
                 })
             }
@@ -150,6 +205,24 @@ impl Door {
         let connection = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service);
         // A connection that breaks is the client's concern.
         let _ = connection.with_upgrades().await;
+    }
+
+    async fn serve_tools(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+        let Some(kit) = self.kit.clone().filter(|_| !self.stop.initialized()) else {
+            return plain(StatusCode::NOT_FOUND, "this sandbox has no tools");
+        };
+        let config = StreamableHttpServerConfig::default().with_legacy_session_mode(false).with_json_response(true);
+        let config = config.with_cancellation_token(self.shut.child_token());
+        let door = self.clone();
+        let on_refusal = Arc::new(move |refusal: &Problem| {
+            if door.guard.as_ref().is_some_and(|guard| guard.on_denial == OnDenial::Terminate) {
+                door.halt(refusal.clone().hint(DENIAL_HINT));
+            }
+        });
+        let server = McpServer { toolbox: kit, on_refusal, shut: self.shut.clone() };
+        let service =
+            StreamableHttpService::new(move || Ok(server.clone()), Arc::new(NeverSessionManager::default()), config);
+        service.handle(request).await.map(|body| body.map_err(|never| match never {}).boxed_unsync())
     }
 
     fn touch(&self) {

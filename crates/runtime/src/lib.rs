@@ -1,12 +1,14 @@
-//! Runs an agent CLI, or a plain command, in a sandbox whose only door is the gateway.
+//! Runs an agent CLI, reeve's own agent loop or a plain command, in a sandbox whose only door is the gateway.
 
 mod agent;
+mod agent_loop;
 mod command;
 mod gateway;
 mod lines;
 mod meter;
 mod prices;
 mod providers;
+mod tools;
 mod wire;
 
 use std::sync::Arc;
@@ -17,12 +19,13 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use self::agent::{Turn, run_turn};
-pub use self::command::{Finished, run_attached, run_command, version_of};
+pub use self::agent::{Runner, Turn, run_turn};
+pub use self::command::{Finished, run_attached, run_command, run_unconfined, version_of};
 pub use self::gateway::{ApiKey, Upstream};
 pub use self::meter::{Desk, Meter, Ticket};
 pub use self::prices::{Prices, Rates};
-pub use self::providers::{Facts, facts, tool_enforcement, unserved_tools};
+pub use self::providers::{Facts, facts, tool_enforcement};
+pub use self::tools::{Connection, Kit, Server, ToolSpec, Toolbox, serve_stdio, workbench_spec};
 
 /// What every process of one run shares.
 #[derive(Debug, Clone)]

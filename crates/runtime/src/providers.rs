@@ -2,17 +2,22 @@
 
 mod claude;
 mod codex;
+mod declared;
 mod gemini;
 mod ollama;
+
+use std::path::Path;
 
 use reeve_core::allowlist::{Allowlist, Tool};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::Provider;
 use reeve_core::receipt::ToolEnforcement;
-use reeve_sandbox::Plan;
+use reeve_sandbox::{GATEWAY, Plan};
 use serde_json::Value;
 
-use crate::Turn;
+use crate::gateway::MCP_PATH;
+use crate::tools::ToolSpec;
+use crate::{Runner, Turn};
 
 /// Where a CLI keeps its state. It starts empty, so no setting or hook is inherited.
 const STATE: &str = "/sandbox/state";
@@ -33,6 +38,8 @@ pub struct Facts {
     pub model: Option<&'static str>,
     /// Its id in `genai-prices`.
     pub(crate) price_list: Option<&'static str>,
+    /// A context window that all of its usual models have.
+    pub context_tokens: usize,
     /// The tools that its CLI has a built-in for.
     pub tools: &'static [Tool],
 }
@@ -50,16 +57,32 @@ pub fn facts(provider: Provider) -> Facts {
             api_key_env: None,
             model: None,
             price_list: None,
+            context_tokens: 32_768,
             tools: &[],
         },
     }
 }
 
-/// The allowed tools that `provider`'s CLI cannot offer. A shell stands in for any of them.
-pub fn unserved_tools(provider: Provider, allowed: &Allowlist) -> Vec<Tool> {
-    let served = |tool: &Tool| facts(provider).tools.contains(tool);
-    let has_shell = allowed.allows(Tool::ProcSpawn) && served(&Tool::ProcSpawn);
-    allowed.tools().filter(|tool| !has_shell && !served(tool)).collect()
+/// The allowed tools that the CLI has no built-in for, which reeve serves it. A shell stands in for any.
+pub(crate) fn unserved_tools(turn: &Turn<'_>) -> Vec<Tool> {
+    let allowed = &turn.activity.tools;
+    let Runner::Cli(_) = turn.runner else { return allowed.tools().collect() };
+    let built_ins = built_ins(turn.provider);
+    let is_usable = |native: &str| built_ins.iter().all(|(name, tool)| *name != native || allowed.allows(*tool));
+    let has = |wanted: Tool| built_ins.iter().any(|(native, tool)| *tool == wanted && is_usable(native));
+    allowed.tools().filter(|tool| !has(Tool::ProcSpawn) && !has(*tool)).collect()
+}
+
+fn mcp_url() -> String {
+    format!("http://{GATEWAY}{MCP_PATH}")
+}
+
+/// What each CLI puts before the name of a tool that reeve serves.
+const SERVED_PREFIXES: [&str; 3] = ["mcp__reeve__", "mcp__reeve.", "mcp_reeve_"];
+
+/// reeve's own name on the wire for the tool that a CLI calls `native`, if reeve would serve it.
+pub(crate) fn served_name(native: &str) -> Option<&str> {
+    SERVED_PREFIXES.iter().find_map(|prefix| native.strip_prefix(prefix))
 }
 
 /// One thing that a CLI reported.
@@ -96,35 +119,52 @@ pub(crate) struct Launch {
     pub reader: Box<dyn Reader>,
 }
 
-pub(crate) async fn launch(turn: &Turn<'_>) -> Result<Launch, Problem> {
-    let plan = turn.plan.clone().scratch(STATE).args([turn.program]);
-    match turn.upstream.prices.provider {
-        Provider::Claude => Ok(claude::launch(plan, turn)),
-        Provider::Codex => codex::launch(plan, turn).await,
-        Provider::Gemini => Ok(gemini::launch(plan, turn)),
-        Provider::Ollama => Ok(ollama::launch(plan, turn)),
-        Provider::OpenaiCompat => Err(Problem::new(Code::UnsupportedBackend, "openai_compat has no CLI")),
+pub(crate) async fn launch(program: &Path, turn: &Turn<'_>, served: &[ToolSpec]) -> Result<Launch, Problem> {
+    let plan = turn.plan.clone().scratch(STATE).args([program]);
+    match (turn.runner, turn.provider) {
+        (Runner::Declared(_, executor), _) => Ok(declared::launch(plan, turn, &executor.spec)),
+        (_, Provider::Claude) => Ok(claude::launch(plan, turn, served)),
+        (_, Provider::Codex) => codex::launch(plan, turn, served).await,
+        (_, Provider::Gemini) => Ok(gemini::launch(plan, turn, served)),
+        (_, Provider::Ollama) => Ok(ollama::launch(plan, turn)),
+        (_, Provider::OpenaiCompat) => Err(Problem::new(Code::UnsupportedBackend, "openai_compat has no CLI")),
     }
 }
 
 /// A CLI's built-in tools, each with reeve's name for it.
 pub(crate) type BuiltIns = &'static [(&'static str, Tool)];
 
-/// The tools that a model may be seen to call when `provider`'s CLI is given `tools`.
-pub(crate) fn built_ins(provider: Provider, tools: &Allowlist) -> BuiltIns {
+fn built_ins(provider: Provider) -> BuiltIns {
     match provider {
         Provider::Claude => claude::BUILT_INS,
-        Provider::Codex if codex::keeps_code_mode(tools) => codex::BUILT_INS,
         Provider::Codex => &codex::BUILT_INS[codex::CODE_MODE_TOOLS..],
         Provider::Gemini => gemini::BUILT_INS,
         Provider::Ollama | Provider::OpenaiCompat => &[],
     }
 }
 
-/// Whether the gateway sees every call by its name, or some only the CLI does.
-pub fn tool_enforcement(provider: Provider, tools: &Allowlist) -> ToolEnforcement {
-    let is_hidden = provider == Provider::Codex && codex::keeps_code_mode(tools);
-    if is_hidden { ToolEnforcement::HarnessDelegated } else { ToolEnforcement::Enforced }
+/// What a model may be seen to call in this turn: the CLI's built-ins, and its names for what reeve serves.
+pub(crate) fn callable(turn: &Turn<'_>, served: &[ToolSpec]) -> (BuiltIns, Vec<String>) {
+    let spellings = |spec: &ToolSpec| {
+        SERVED_PREFIXES.iter().chain([&""]).map(|prefix| format!("{prefix}{}", spec.wire_name())).collect::<Vec<_>>()
+    };
+    let mut names: Vec<String> = served.iter().flat_map(spellings).collect();
+    if turn.provider != Provider::Codex {
+        return (built_ins(turn.provider), names);
+    }
+    names.extend(codex::RESOURCE_TOOLS.iter().filter(|_| !served.is_empty()).map(|name| name.to_string()));
+    (if codex::keeps_code_mode(&turn.activity.tools) { codex::BUILT_INS } else { built_ins(turn.provider) }, names)
+}
+
+/// Whether reeve sees every call by its name, or some only the CLI does.
+pub fn tool_enforcement(runner: &Runner, provider: Provider, tools: &Allowlist) -> ToolEnforcement {
+    match runner {
+        Runner::Cli(_) if provider == Provider::Codex && codex::keeps_code_mode(tools) => {
+            ToolEnforcement::HarnessDelegated
+        }
+        Runner::Declared(..) => ToolEnforcement::HarnessDelegated,
+        Runner::Cli(_) | Runner::Loop => ToolEnforcement::Enforced,
+    }
 }
 
 fn allowed(built_ins: BuiltIns, tools: &Allowlist) -> Vec<&'static str> {

@@ -32,7 +32,7 @@ pub enum Route {
 
 /// One provider's conventions.
 pub trait Api: Sync {
-    fn route(&self, method: &Method, path: &str) -> Route;
+    fn route(&'static self, method: &Method, path: &str) -> Route;
 
     /// The header that carries the key, with what goes before the key.
     fn key_header(&self) -> (HeaderName, &'static str);
@@ -98,7 +98,8 @@ pub struct Seen {
 pub fn api(provider: Provider) -> &'static dyn Api {
     match provider {
         Provider::Claude => &anthropic::Anthropic,
-        Provider::Codex | Provider::OpenaiCompat => &openai::OpenAi,
+        Provider::Codex => &openai::VENDOR,
+        Provider::OpenaiCompat => &openai::COMPATIBLE,
         Provider::Gemini => &gemini::Gemini,
         Provider::Ollama => &ollama::Ollama,
     }

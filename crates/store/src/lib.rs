@@ -2,6 +2,7 @@
 
 mod audit;
 mod ledger;
+mod memory;
 mod migrate;
 mod record;
 mod workspace;
@@ -17,6 +18,7 @@ use sqlx::{Sqlite, SqlitePool, Transaction};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 pub use self::ledger::Spending;
+pub use self::memory::Memory;
 pub use self::record::{Filter, Record};
 
 /// How long a write waits for another process's.

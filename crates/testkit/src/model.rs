@@ -115,7 +115,7 @@ async fn answer(state: Arc<State>, request: Request<Incoming>) -> Result<Respons
         tokens.output = limit.unwrap_or(tokens.output);
         let answer = Answer { act: &reply.act, tokens, at_limit: limit.is_some(), number, request: &call.body };
         let events = match &reply.beside {
-            Some(act) => wire.both(&Answer { act, number: number + 1000, ..answer }, &answer),
+            Some(act) => wire.both(&Answer { act, ..answer }, &Answer { number: number + 1000, ..answer }),
             None => wire.events(&answer),
         };
         if !matches!(reply.act, Act::Fail(..)) {
@@ -138,7 +138,12 @@ async fn answer(state: Arc<State>, request: Request<Incoming>) -> Result<Respons
 
 fn whole(status: u16, body: &Value) -> Response<Body> {
     let body = Full::new(Bytes::from(body.to_string())).map_err(|never| match never {}).boxed_unsync();
-    Response::builder().status(status).header("content-type", "application/json").body(body).unwrap()
+    Response::builder()
+        .status(status)
+        .header("retry-after", "2")
+        .header("content-type", "application/json")
+        .body(body)
+        .unwrap()
 }
 
 fn streamed(wire: Wire, reply: &Reply, events: Events, flight: Arc<()>) -> Response<Body> {

@@ -77,7 +77,8 @@ impl Wire {
                 let part = first.closing[0].pointer(parts).unwrap()[0].clone();
                 second.closing[0].pointer_mut(parts).unwrap().as_array_mut().unwrap().insert(0, part);
             }
-            _ => second.closing.insert(0, first.closing[0].clone()),
+            Self::Responses => second.closing.insert(0, first.closing[0].clone()),
+            Self::Chat | Self::Ollama => drop(second.opening.splice(0..0, first.opening)),
         }
         second
     }
@@ -162,7 +163,9 @@ fn responses(answer: &Answer<'_>) -> Events {
             json!({ "type": "custom_tool_call", "call_id": call_id, "name": name, "input": input })
         }
         Ok((name, arguments)) => {
-            json!({ "type": "function_call", "call_id": call_id, "name": name, "arguments": arguments.to_string() })
+            let (namespace, name) =
+                name.split_once('.').map_or((None, name.as_str()), |(family, name)| (Some(family), name));
+            json!({ "type": "function_call", "call_id": call_id, "namespace": namespace, "name": name, "arguments": arguments.to_string() })
         }
         Err(text) => json!({
             "type": "message", "role": "assistant", "id": format!("msg_{number}"),
@@ -190,7 +193,16 @@ fn responses(answer: &Answer<'_>) -> Events {
 
 fn chat(answer: &Answer<'_>) -> Events {
     let tokens = answer.tokens;
-    let text = call_or_text(answer, "").err().unwrap_or_default();
+    let deltas = match call_or_text(answer, "") {
+        Ok((name, arguments)) => {
+            let (index, arguments) = (answer.number, arguments.to_string());
+            let first = json!({ "index": index, "id": format!("call_{index}"), "function": { "name": name, "arguments": arguments[..1] } });
+            [first, json!({ "index": index, "function": { "arguments": arguments[1..] } })]
+                .map(|piece| json!({ "tool_calls": [piece] }))
+                .to_vec()
+        }
+        Err(text) => vec![json!({ "content": text })],
+    };
     let finish = if answer.at_limit { "length" } else { "stop" };
     let mut closing = vec![json!({ "choices": [{ "index": 0, "delta": {}, "finish_reason": finish }] })];
     // A stream has its usage only if the request asks for it.
@@ -201,7 +213,10 @@ fn chat(answer: &Answer<'_>) -> Events {
         });
         closing.push(json!({ "choices": [], "usage": usage }));
     }
-    Events { opening: vec![json!({ "choices": [{ "index": 0, "delta": { "content": text } }] })], closing }
+    Events {
+        opening: deltas.iter().map(|delta| json!({ "choices": [{ "index": 0, "delta": delta }] })).collect(),
+        closing,
+    }
 }
 
 fn gemini(answer: &Answer<'_>) -> Events {
@@ -227,9 +242,12 @@ fn gemini(answer: &Answer<'_>) -> Events {
 
 fn ollama(answer: &Answer<'_>) -> Events {
     let text = call_or_text(answer, "").err().unwrap_or_default();
+    let calls = call_or_text(answer, "")
+        .map(|(name, arguments)| json!([{ "function": { "name": name, "arguments": arguments } }]));
+    let message = json!({ "role": "assistant", "content": text, "tool_calls": calls.ok() });
     let last = json!({
         "response": "", "done": true, "done_reason": if answer.at_limit { "length" } else { "stop" },
         "prompt_eval_count": answer.tokens.all_input(), "eval_count": answer.tokens.output,
     });
-    Events { opening: vec![json!({ "response": text, "done": false })], closing: vec![last] }
+    Events { opening: vec![json!({ "response": text, "message": message, "done": false })], closing: vec![last] }
 }

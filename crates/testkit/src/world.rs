@@ -113,7 +113,8 @@ impl World {
             let suffix = if *name == "codex" { "/v1" } else { "" };
             format!("[providers.{name}]\ncommand = {command:?}\nbase_url = \"{}{suffix}\"\n", self.base_url)
         };
-        let providers: String = self.commands.iter().map(section).collect();
+        let compatible = format!("[providers.openai_compat]\nbase_url = \"{}/v1\"\n", self.base_url);
+        let providers: String = self.commands.iter().map(section).chain([compatible]).collect();
         fs::write(self.reeve_home.join("config.toml"), format!("{}\n{providers}", self.settings)).unwrap();
     }
 

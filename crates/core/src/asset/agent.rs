@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, Spec, validate_name};
+use super::{Activity, ActivityType, Spec, validate_name};
 use crate::artifact::ArtifactKind;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
     #[serde(default)]
@@ -21,7 +21,7 @@ pub struct Agent {
 }
 
 /// An activity, and the artifact that it must produce.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Capability {
     pub name: String,
@@ -38,7 +38,7 @@ pub struct Capability {
 }
 
 /// The tokens that a run is expected to stay within.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tokens {
     pub input_tokens: u64,
@@ -60,6 +60,10 @@ impl Spec for Agent {
         }
         for (position, capability) in self.capabilities.iter().enumerate() {
             validate_name(&capability.name)?;
+            capability.activity.validate()?;
+            if capability.activity.kind == ActivityType::Shell {
+                return Err("a shell activity has no sandbox, so it cannot be a capability".to_owned());
+            }
             if self.capabilities[..position].iter().any(|earlier| earlier.name == capability.name) {
                 return Err(format!("the capability `{}` is declared twice", capability.name));
             }

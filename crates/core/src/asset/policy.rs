@@ -8,7 +8,7 @@ use super::Spec;
 use crate::problem::{Code, Problem};
 use crate::profile::{Denies, Grants, Profile, Rule};
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Policy {
     pub description: String,

@@ -8,8 +8,9 @@ use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
 /// A glob relative to the workspace: `*` stays in a segment, `**` crosses, and `!` negates.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Rule {
     text: String,
     pub(super) negated: bool,

@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 use reeve_core::budget::{Account, Estimate, Hold};
 use reeve_core::id::{RunId, SessionId};
-use reeve_core::money::{Usage, Usd};
+use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
-use reeve_core::provider::Auth;
-use reeve_core::receipt::{Autonomy, CostBasis, Enforcement, Receipt, RunStatus, SandboxLevel};
+use reeve_core::provider::{Auth, Backend};
+use reeve_core::receipt::{Enforcement, Receipt, SandboxLevel};
 use reeve_core::session::Session;
 use reeve_core::task::{Task, TaskStatus};
-use reeve_runtime::tool_enforcement;
+use reeve_runtime::{Runner, tool_enforcement};
 use serde_json::json;
 
 use crate::decide::supersede;
@@ -75,19 +75,19 @@ impl Engine {
             return Err(refusal.clone());
         }
 
-        let receipt = Receipt { error: refusal, ..opening_receipt(hold, estimate, dispatch) };
+        let receipt = Receipt { error: refusal, ..opening_receipt(&stored, hold, estimate, dispatch) };
         let task = Task { status: TaskStatus::Running, run_id: Some(run.clone()), options, ..stored };
         supersede(&mut tx, &task.id).await?;
         let started = json!({
             "task_id": task.id, "session_id": session, "agent": task.agent, "capability": task.capability,
             "provider": receipt.provider, "backend": receipt.backend, "model": receipt.model, "auth": receipt.auth,
             "profile": receipt.profile, "estimate_usd": receipt.estimate_usd, "max_cost_usd": receipt.max_cost_usd,
-            "max_tokens": receipt.max_tokens, "cap": dispatch.cap,
+            "max_tokens": receipt.max_tokens, "cap": dispatch.cap, "executor": receipt.executor,
         });
         tx.record("run.started", if session.is_some() { REEVE } else { OPERATOR }, Some(run), started).await?;
         tx.save(&receipt).await?;
         tx.save(&task).await?;
-        if receipt.error.is_none() {
+        if receipt.error.is_none() && dispatch.backend == Backend::Cli {
             let delegated = json!({ "provider": receipt.provider, "tools": dispatch.capability.activity.tools });
             tx.record("tool_allowlist.harness_delegated", REEVE, Some(run), delegated).await?;
         }
@@ -96,46 +96,22 @@ impl Engine {
     }
 }
 
-fn opening_receipt(hold: Hold, estimate: Estimate, dispatch: &Dispatch) -> Receipt {
-    let access = &dispatch.access;
+fn opening_receipt(task: &Task, hold: Hold, estimate: Estimate, dispatch: &Dispatch) -> Receipt {
+    let (access, provider) = (&dispatch.access, dispatch.access.prices.provider);
+    let tools = tool_enforcement(&access.runner, provider, &dispatch.capability.activity.tools);
     Receipt {
-        run_id: hold.run_id,
-        status: RunStatus::Running,
-        task_id: hold.task_id,
-        task_status: TaskStatus::Running,
         session_id: hold.account.session_id,
-        agent: hold.account.agent,
-        capability: hold.account.capability,
-        provider: access.prices.provider,
+        provider: Some(provider),
+        executor: if let Runner::Declared(_, executor) = &access.runner { Some(executor.name.clone()) } else { None },
         backend: dispatch.backend,
         model: hold.model,
         auth: if access.key.is_some() { Auth::ApiKey } else { Auth::None },
-        autonomy: Autonomy::Supervised,
         profile: dispatch.profile.name.clone(),
-        enforcement: Enforcement {
-            sandbox: SandboxLevel::Namespaces,
-            tools: tool_enforcement(access.prices.provider, &dispatch.capability.activity.tools),
-            cap: hold.kind,
-        },
-        usage: Usage::default(),
-        requests: 0,
-        cost_usd: Usd::ZERO,
-        cost_basis: CostBasis::Metered,
+        enforcement: Enforcement { sandbox: SandboxLevel::Namespaces, tools, cap: hold.kind },
         estimate_usd: estimate.estimate_usd,
         estimate_basis: estimate.estimate_basis,
         max_cost_usd: hold.max_cost,
         max_tokens: hold.max_tokens,
-        breach_id: None,
-        changed_files: Vec::new(),
-        check: None,
-        contract_misses: Vec::new(),
-        denials: Vec::new(),
-        warnings: Vec::new(),
-        artifact_id: None,
-        decision_id: None,
-        error: None,
-        started_at: Timestamp::now(),
-        ended_at: None,
-        transcript_sha256: None,
+        ..Receipt::open(hold.run_id, task, Timestamp::now())
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use reeve_core::artifact::{Artifact, ArtifactKind};
 use reeve_core::audit::sha256;
-use reeve_core::decision::DecisionKind;
+use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
 use reeve_core::gate::runs_unasked;
 use reeve_core::problem::Problem;
 use reeve_core::profile::Profile;
@@ -13,7 +13,7 @@ use reeve_core::task::{Task, TaskStatus};
 use reeve_core::text::some_of;
 use reeve_repo::{Checkout, Collected, remove_folder};
 use reeve_sandbox::Host;
-use reeve_store::Tx;
+use reeve_store::{Filter, Tx};
 use serde_json::json;
 
 use crate::audit::digest_of;
@@ -75,6 +75,10 @@ impl Engine {
         receipt.total(&tx.charges(&run).await?);
         receipt.status = cause.map_or(RunStatus::Succeeded, |cause| RunStatus::ended_by(cause, receipt.requests));
         task.conclude(receipt.status, cause);
+        // What a shell activity does is done at once, so there is nothing to review, retry or resume.
+        if receipt.provider.is_none() {
+            task.status = if cause.is_none() { TaskStatus::Done } else { TaskStatus::Failed };
+        }
         // Its estimate fitted and its first request did not. To a session that is one more item skipped.
         if let (Some(session), Some(error), RunStatus::CapReached, 0) =
             (&receipt.session_id, &receipt.error, receipt.status, receipt.requests)
@@ -96,10 +100,17 @@ impl Engine {
             receipt.artifact_id = Some(artifact.id.clone());
             task.artifact_id = Some(artifact.id);
         }
+        let waiting: Vec<Decision> =
+            tx.all(Filter { task: Some(&task.id), status: Some(DecisionStatus::Pending.as_str()) }).await?;
+        let calls: Vec<String> =
+            waiting.iter().filter_map(|one| Some(format!("{} ({})", one.call.as_ref()?.tool, one.id))).collect();
+        if !calls.is_empty() {
+            receipt.warnings.push(format!("these calls wait for your approval: {}", some_of(&calls)));
+        }
         let question = match (&receipt.error, task.status) {
-            (None, _) => Some((DecisionKind::Approval, task.title.clone())),
+            (None, TaskStatus::Review) => Some((DecisionKind::Approval, task.title.clone())),
             (Some(error), TaskStatus::Blocked) => Some((DecisionKind::Blocker, error.message.clone())),
-            (Some(_), _) => None,
+            _ => None,
         };
         if let Some((kind, summary)) = question {
             receipt.decision_id = Some(raise(&mut tx, kind, &receipt, summary).await?.id);

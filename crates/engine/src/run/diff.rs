@@ -42,12 +42,20 @@ impl Work<'_> {
                 break;
             }
             let reason = answer.clone().ok().filter(|answer| !answer.trim().is_empty()).unwrap_or(earlier.answer);
-            let misses = diff_misses(&repository.patch(&collected.commits).await?, &reason);
+            // An activity that is run by itself owes no change. Without one, its answer is its artifact.
+            let only_answers = self.task.activity.is_some() && collected.paths.is_empty();
+            let mut misses = if only_answers {
+                Vec::new()
+            } else {
+                diff_misses(&repository.patch(&collected.commits).await?, &reason)
+            };
+            misses.extend(self.output(&reason).and_then(|output| output.err()).unwrap_or_default());
             result.clone_from(&collected.commits.result);
             earlier = Earlier { answer: reason.clone(), has_changes: !collected.paths.is_empty(), misses, ..earlier };
             let gated = self.gate(&collected).await;
             if answer.is_ok() || earlier.has_changes {
-                self.product = Some(Product::Diff { collected, reason });
+                self.product =
+                    Some(if only_answers { Product::Document(reason) } else { Product::Diff { collected, reason } });
             }
             answer.and(gated)?;
             self.receipt.contract_misses.clone_from(&earlier.misses);

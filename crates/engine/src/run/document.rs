@@ -2,7 +2,7 @@
 
 use reeve_core::contract::document_misses;
 use reeve_core::problem::Code;
-use reeve_runtime::facts;
+
 use reeve_sandbox::{HOME, Host, Plan, Tree, TreeKind, WORK};
 
 use super::Product;
@@ -32,7 +32,9 @@ impl Work<'_> {
                 }
                 Ok(answer) => answer,
             };
-            let misses = document_misses(sections, &answer);
+            let misses = self
+                .output(&answer)
+                .map_or_else(|| document_misses(sections, &answer), |output| output.err().unwrap_or_default());
             // A repair that makes things worse is dropped.
             let worse = answer.trim().is_empty() || misses.len() > self.receipt.contract_misses.len();
             if self.product.is_none() || !worse {
@@ -50,8 +52,7 @@ impl Work<'_> {
     /// A sandbox with the workspace's files in it, if the agent has a tool to read them with.
     async fn reading_room(&mut self, host: &Host) -> Result<Plan> {
         let (engine, dispatch, supervision) = (self.engine, self.dispatch, self.supervision.clone());
-        let has_tools = dispatch.capability.activity.tools.tools().next().is_some()
-            && !facts(self.receipt.provider).tools.is_empty();
+        let has_tools = dispatch.can_call_tools() && !dispatch.capability.activity.tools.is_empty();
         match engine.repository.as_ref().filter(|_| self.task.origin.is_some()) {
             _ if !has_tools => Ok(host.plan().scratch(HOME).scratch(WORK).cwd(WORK)),
             Some(repository) => {

@@ -30,7 +30,9 @@ pub struct Earlier {
 pub fn compose(task: &Task, dispatch: &Dispatch, guides: &[String], earlier: &Earlier) -> String {
     let capability = &dispatch.capability;
     // It opens with a heading, because a CLI takes a leading `/` for a command of its own.
-    let mut parts = vec![format!("# Role\n\n{} {}", dispatch.role, capability.activity.instruction)];
+    let role =
+        capability.activity.role.map_or(dispatch.role.clone(), |role| format!("You are the {role}. {}", dispatch.role));
+    let mut parts = vec![format!("# Role\n\n{} {}", role.trim(), capability.activity.instruction)];
     parts.extend_from_slice(guides);
     parts.push(format!("# Task\n\n{}", task.description));
     parts.extend(task.folder.iter().map(|folder| format!("This was asked in the folder `{folder}`.")));
@@ -52,7 +54,14 @@ pub fn compose(task: &Task, dispatch: &Dispatch, guides: &[String], earlier: &Ea
     if !earlier.misses.is_empty() {
         parts.push(format!("# What to put right\n\n- {}", earlier.misses.join("\n- ")));
     }
-    parts.push(format!("# Result\n\n{}", expectation(dispatch)));
+    if let Some(schema) = &capability.activity.output_schema_json {
+        parts.push(format!(
+            "# Output\n\nYour final answer must be JSON alone, and fit this schema:\n\n{}",
+            serde_json::json!(schema)
+        ));
+    } else if task.activity.is_none() {
+        parts.push(format!("# Result\n\n{}", expectation(dispatch)));
+    }
     parts.join("\n\n") + "\n"
 }
 

@@ -5,19 +5,22 @@ use std::sync::Arc;
 
 use reeve_core::artifact::ArtifactKind;
 
+use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{Receipt, SandboxLevel};
 use reeve_core::task::Task;
 use reeve_core::text::some_of;
-use reeve_repo::{Base, Repository};
-use reeve_runtime::{Supervision, Turn, Upstream, run_turn};
+use reeve_repo::{Base, Graph, Repository};
+use reeve_runtime::{Supervision, Toolbox, Turn, Upstream, run_turn};
 use reeve_sandbox::{Host, Plan};
+use serde_json::Value;
+use tokio::sync::OnceCell;
 
 use super::Product;
 use super::meter::RunMeter;
 use super::prompt::{self, Earlier};
 use crate::bench::Bench;
 use crate::dispatch::Dispatch;
-use crate::{Engine, Progress, Result, Watcher, ledger, sandbox};
+use crate::{Engine, Progress, Result, Watcher, ledger, sandbox, schema};
 
 pub struct Work<'a> {
     pub engine: &'a Engine,
@@ -30,6 +33,8 @@ pub struct Work<'a> {
     pub product: Option<Product>,
     /// What the project tells every agent.
     pub guides: Vec<String>,
+    /// Opened for the first turn, when there is a checkout for the code graph to read.
+    pub toolbox: OnceCell<Arc<dyn Toolbox>>,
 }
 
 impl<'a> Work<'a> {
@@ -37,14 +42,38 @@ impl<'a> Work<'a> {
     pub async fn carry_out(mut self) -> (Receipt, Option<Product>) {
         self.warn(self.dispatch.warnings.clone());
         let mut host = self.engine.host();
-        host.show_program(&self.dispatch.access.program);
+        self.dispatch.access.runner.program().inspect(|program| host.show_program(program));
         let ended = match (self.ensure_sandbox(&host).await, self.dispatch.capability.produces) {
             (Err(refusal), _) => Err(refusal),
             (Ok(()), ArtifactKind::Diff) => self.make_diff(&host).await,
             (Ok(()), ArtifactKind::Document) => self.write_document(&host).await,
         };
-        self.receipt.error = ended.err();
+        self.receipt.error = ended.and_then(|()| self.take_output()).err();
         (self.receipt, self.product)
+    }
+
+    /// The JSON of `answer`, or what is wrong with it; `None` if the activity has no output schema.
+    pub(super) fn output(&self, answer: &str) -> Option<std::result::Result<Value, Vec<String>>> {
+        Some(schema::conforming(&self.dispatch.capability.activity.output_schema_json.clone()?.into(), answer))
+    }
+
+    fn take_output(&mut self) -> Result<()> {
+        let (Some(Product::Document(answer)) | Some(Product::Diff { reason: answer, .. })) = &self.product else {
+            return Ok(());
+        };
+        self.receipt.output = self.output(answer).transpose().map_err(|faults| unfit_output(&faults))?;
+        Ok(())
+    }
+
+    async fn open_toolbox(&self) -> Result<Arc<dyn Toolbox>> {
+        let (engine, checkout) = (self.engine, self.engine.checkout_of(&self.receipt).work());
+        let graph = Graph {
+            root: if checkout.is_dir() { checkout } else { engine.root().to_owned() },
+            profile: self.dispatch.profile.clone(),
+            cache: engine.data_folder().join("graph"),
+            manifest: engine.task_folder(&self.task.id).join("manifest"),
+        };
+        Ok(Arc::new(engine.run_tools(&self.receipt, &self.dispatch.capability.activity.tools, graph).await?))
     }
 
     async fn ensure_sandbox(&mut self, host: &Host) -> Result<()> {
@@ -128,28 +157,27 @@ impl<'a> Work<'a> {
             run: self.receipt.run_id.clone(),
             watcher: self.watcher.clone(),
         };
-        let upstream = Upstream::new(
-            access.base_url.clone(),
-            access.key.clone(),
-            access.prices.clone(),
-            Arc::new(meter),
-            &capability.activity,
-        )?;
+        let upstream = |url| Upstream::new(url, access.key.clone(), access.prices.clone(), Arc::new(meter));
         let turn = Turn {
             plan,
-            program: &access.program,
+            runner: &access.runner,
+            provider: access.prices.provider,
             model: &access.model,
-            upstream: Arc::new(upstream),
+            context_tokens: access.context_tokens,
             prompt: &prompt::compose(self.task, self.dispatch, &self.guides, earlier),
-            tools: &capability.activity.tools,
-            on_denial: capability.activity.on_denial,
+            activity: &capability.activity,
+            toolbox: self.toolbox.get_or_try_init(|| self.open_toolbox()).await?.clone(),
             stall: self.dispatch.stall,
         };
-        run_turn(turn, &self.supervision, draft).await
+        run_turn(turn, access.base_url.clone().map(upstream).transpose()?, &self.supervision, draft).await
     }
 
     fn warn(&mut self, warnings: Vec<String>) {
         warnings.iter().for_each(|warning| self.watcher.tell(Progress::Warning(warning.clone())));
         self.receipt.warnings.extend(warnings);
     }
+}
+
+pub fn unfit_output(faults: &[String]) -> Problem {
+    Problem::new(Code::InvalidOutput, format!("the output does not fit the activity's schema: {}", faults.join("; ")))
 }

@@ -90,6 +90,9 @@ pub struct RunArgs {
     /// What runs the agent
     #[arg(long, value_parser = OneOf(BackendChoice::ALL, BackendChoice::as_str))]
     backend: Option<BackendChoice>,
+    /// A program that you have declared in $REEVE_HOME/executors/, in place of the provider's CLI
+    #[arg(long, value_name = "NAME")]
+    executor: Option<String>,
     /// The run's cap, in dollars [default: 5, or as `reeve budget set --per-run` says]
     #[arg(long, value_name = "USD")]
     max_cost_usd: Option<Usd>,
@@ -122,6 +125,7 @@ impl From<RunArgs> for RunOptions {
             provider: args.provider,
             model: args.model,
             backend: args.backend,
+            executor: args.executor,
             profile: args.profile,
             check: args.check,
             include_dirty: args.include_dirty,
@@ -153,4 +157,8 @@ pub fn text_or_stdin(text: String) -> Result<String> {
     }
     let text = String::from_utf8(bytes).map_err(|_| invalid("is not UTF-8".to_owned()).hint("save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+pub fn json_value(text: &str) -> std::result::Result<serde_json::Value, serde_json::Error> {
+    serde_json::from_str(text)
 }

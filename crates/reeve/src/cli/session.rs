@@ -1,12 +1,9 @@
-use std::os::unix::process::CommandExt;
-use std::process::Stdio;
-
 use reeve_core::money::Usd;
-use reeve_core::problem::{Code, Problem};
+
 use reeve_core::provider::Provider;
 use reeve_core::receipt::CapKind;
 use reeve_core::session::{Session, SessionStatus, Terms};
-use reeve_engine::{Engine, Lock};
+use reeve_engine::Engine;
 
 use super::args::{OneOf, Paging};
 use super::review::cancel_on_signal;
@@ -80,7 +77,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             };
             let (session, lock) = engine.open_session(terms).await?;
             if start.detach {
-                detach(&session, lock)?;
+                engine.detach_session(&session, lock)?;
                 return ui.show(&session, view::session::detached);
             }
             work(&engine, &session, ui).await
@@ -108,17 +105,4 @@ async fn work(engine: &Engine, session: &Session, ui: Ui) -> Result<Exit> {
 async fn show(engine: &Engine, session: &Session, ui: Ui) -> Result<Exit> {
     let runs = if ui.json { Vec::new() } else { engine.runs_of(session).await? };
     ui.show(session, |session| view::session::summary(session, &runs))
-}
-
-/// Hands the session to a process that outlives this one and its terminal.
-fn detach(session: &Session, lock: Lock) -> Result<()> {
-    let mut worker = std::process::Command::new("/proc/self/exe");
-    worker.arg0("reeve").args(["session", "work", session.id.as_str()]);
-    worker.stdin(lock).stdout(Stdio::null()).stderr(Stdio::null());
-    // SAFETY: setsid is async-signal-safe, and the closure touches nothing else.
-    unsafe { worker.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-    worker
-        .spawn()
-        .map(drop)
-        .map_err(|error| Problem::new(Code::Io, format!("cannot start the session's process: {error}")))
 }

@@ -17,13 +17,14 @@ pub struct Exit(pub i32);
 impl Exit {
     pub const DONE: Self = Self(0);
     pub const FAILED: Self = Self(1);
+    pub const BAD_INPUT: Self = Self(2);
     pub const STOPPED: Self = Self(3);
 
     pub fn after(problem: Option<&Problem>) -> Self {
         match problem.map(|problem| problem.code.class()) {
             None => Self::DONE,
             Some(Class::Failed) => Self::FAILED,
-            Some(Class::BadInput) => Self(2),
+            Some(Class::BadInput) => Self::BAD_INPUT,
             Some(Class::Stopped) => Self::STOPPED,
         }
     }

@@ -21,7 +21,11 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
     let engine = Engine::open().await?;
     match command {
         Command::Show => ui.show(&engine.workspace_status().await?, details),
-        Command::Trust => ui.show(&engine.trust_workspace().await?, details),
+        Command::Trust => {
+            let status = engine.trust_workspace().await?;
+            engine.catalog().await?.warning().inspect(|warning| ui.warn(warning));
+            ui.show(&status, details)
+        }
         Command::List(paging) => ui.show(&Page::slice(engine.workspaces().await?, paging.request()), |page| {
             view::page(page, "No workspaces.", ["ID", "ROOT"], |one| [one.id.to_string(), clean(&one.root)])
         }),

@@ -158,7 +158,7 @@ fn every_wire_format_is_capped_and_refused_with_the_status_that_stops_its_cli() 
             "[ \"$1\" = debug ] && echo '{{\"models\":[{{}}]}}' && exit\nfor _ in $(seq 12); do {}; done",
             post(path, &body, "-o /dev/null -w 'answered %{http_code}'")
         );
-        let flags = ["--provider", provider, "--model", "m", "--capability", "ux_rationale"];
+        let flags = ["--provider", provider, "--backend", "cli", "--model", "m", "--capability", "ux_rationale"];
         let bill_under = |kind: &str, status| {
             let model = Model::replying([Reply::say("More.").tokens(Tokens::plain(100, 3000))]);
             let mut world = priced(&model);
@@ -277,7 +277,19 @@ fn what_could_bill_past_its_tokens_is_refused() {
             &format!("[ \"$1\" = debug ] && echo '{{\"models\":[{{}}]}}' && exit\n{}", post(path, &body, "")),
         );
         let receipt = world
-            .reeve(&["--json", "run", "go", "--provider", provider, "--model", "m", "--capability", "ux_rationale"])
+            .reeve(&[
+                "--json",
+                "run",
+                "go",
+                "--backend",
+                "cli",
+                "--provider",
+                provider,
+                "--model",
+                "m",
+                "--capability",
+                "ux_rationale",
+            ])
             .json();
         assert!(model.calls().is_empty() && receipt["denials"][0]["kind"] == "request", "{path} {extra}: {receipt}");
     }

@@ -123,12 +123,24 @@ fn ollama_is_given_room_for_the_whole_prompt_and_costs_nothing() {
     let request = r#"printf '{"model":"%s","prompt":"%s"}' "$2" "$(tr -cd 'a-z ')""#;
     world.stub("ollama", &format!("{request} | curl -s --data-binary @- $OLLAMA_HOST/api/generate"));
     let task = format!("write a runbook {}", "word ".repeat(8000));
-    let receipt = world.json(&["run", &task, "--provider", "ollama", "--model", "tiny", "--max-cost-usd", "0"]);
+    let receipt = world.json(&[
+        "run",
+        &task,
+        "--provider",
+        "ollama",
+        "--backend",
+        "cli",
+        "--model",
+        "tiny",
+        "--max-cost-usd",
+        "0",
+    ]);
     let call = &model.calls()[0];
     assert!(call.body["options"]["num_ctx"].as_u64().unwrap() > call.billed.input && call.body["truncate"] == false);
     assert!(receipt["cost_usd"] == 0.0 && receipt["usage"]["input_tokens"].as_u64().unwrap() > 8000);
     assert_eq!(
-        world.exits(2, &["run", "fix the bug", "--provider", "ollama", "--model", "tiny"])["error"]["code"],
+        world.exits(2, &["run", "fix the bug", "--provider", "ollama", "--backend", "cli", "--model", "tiny"])["error"]
+            ["code"],
         "unsupported_backend"
     );
 }

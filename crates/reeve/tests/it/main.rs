@@ -1,13 +1,16 @@
 //! Tests of the real binary, with real git, a real kernel and, where they matter, the real agent CLIs.
 
+mod activities;
 mod audit;
 mod caps;
 mod checkouts;
 mod commands;
 mod gateway;
+mod http;
 mod landing;
 mod ledger;
 mod real_clis;
+mod registry;
 mod sandbox;
 mod sessions;
 mod settings;

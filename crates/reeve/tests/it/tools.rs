@@ -18,7 +18,7 @@ for_each_cli! {
 }
 
 /// A world with the agent `scribe`, which has `tools`.
-fn scribe(model: &Model, tools: &str, on_denial: &str) -> World {
+pub fn scribe(model: &Model, tools: &str, on_denial: &str) -> World {
     let world = priced(model);
     let activity = format!("{{type: agent_loop, tools: {tools}, on_denial: {on_denial}}}");
     let spec = format!("spec: {{capabilities: [{{name: notes, produces: document, activity: {activity}}}]}}");
@@ -35,7 +35,7 @@ fn shell() -> Reply {
     Reply::shell("echo RAN-$((40 + 2))")
 }
 
-fn denied(receipt: &Value) -> Vec<&str> {
+pub fn denied(receipt: &Value) -> Vec<&str> {
     receipt["denials"].as_array().unwrap().iter().map(|denial| text(&denial["subject"])).collect()
 }
 

@@ -53,7 +53,7 @@ impl Checked {
         format: &'static dyn Format,
         path: &str,
         body: &[u8],
-        guard: &Guard,
+        guard: Option<&Guard>,
         known: &Conversations,
     ) -> Result<Self, Refusal> {
         let parsed = serde_json::from_slice(body).ok().filter(Value::is_object);
@@ -61,7 +61,7 @@ impl Checked {
         let (model, mut json) =
             named.ok_or(Refusal::Unmetered("its body is not plain JSON that names a model".into()))?;
         format.prepare(&mut json, body.len());
-        guard.explain(format, &mut json);
+        guard.inspect(|guard| guard.explain(format, &mut json));
         if let Some(unbounded) = format.unbounded(&json) {
             return Err(Refusal::Unmetered(format!("it uses {unbounded}")));
         }
@@ -81,7 +81,7 @@ impl Checked {
 
 /// Returns once the request may be sent. `hung_up` tells that its client has left.
 pub async fn admit(
-    door: &Door,
+    door: &Arc<Door>,
     upstream: &Arc<Upstream>,
     format: &'static dyn Format,
     path: String,
@@ -90,9 +90,9 @@ pub async fn admit(
 ) -> Result<(Checked, Ticket), Refusal> {
     let (mut known, is_quick) = (upstream.conversations.clone().lock_owned().await, body.len() <= QUICK_BYTES);
     let checking = tokio::task::spawn_blocking({
-        let upstream = upstream.clone();
+        let (door, upstream) = (door.clone(), upstream.clone());
         move || {
-            let checked = Checked::new(format, &path, &body, &upstream.guard, &known)?;
+            let checked = Checked::new(format, &path, &body, door.guard.as_ref(), &known)?;
             let bound = checked.bound(&upstream.prices, &known)?;
             Ok::<_, Refusal>((checked, bound, known))
         }

@@ -9,10 +9,13 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use reeve_core::egress::is_public;
-use reeve_core::receipt::DenialKind;
+use reeve_core::receipt::{Denial, DenialKind};
+use reeve_core::text::headline;
+use reeve_core::transcript::Step;
 use tokio::net::TcpStream;
 
 use super::{Body, Door, plain, strip_hop_by_hop};
+use crate::Supervision;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -26,19 +29,9 @@ pub async fn forward(door: &Door, request: Request<Incoming>, place: impl Send +
     let port = request.uri().port_u16().unwrap_or(if tunnel { 443 } else { 80 });
     let place_name = format!("{host}:{port}");
     let unreachable = |error: io::Error| plain(StatusCode::BAD_GATEWAY, &format!("cannot reach {place_name}: {error}"));
-    let refuse = async |reason: &str| {
-        door.deny(DenialKind::Host, &place_name, reason).await;
-        plain(StatusCode::FORBIDDEN, &format!("{place_name} is refused: {reason}"))
-    };
-
-    // A name that is not listed is never looked up: a DNS query could itself carry data out.
-    if !door.supervision.egress.iter().any(|rule| rule.allows(&host, port)) {
-        return refuse("it is not on the egress list").await;
-    }
-    let addresses = match public_addresses(&host, port).await {
-        Ok(Some(addresses)) => addresses,
-        Ok(None) => return refuse("it resolves to this machine or a private network").await,
-        Err(error) => return unreachable(error),
+    let addresses = match permit(&door.supervision, &host, port).await {
+        Ok(addresses) => addresses,
+        Err((status, why)) => return plain(status, &why),
     };
     // The connection goes to the addresses that were checked, so a second look-up cannot differ.
     let connecting = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(&addresses[..]));
@@ -55,6 +48,25 @@ pub async fn forward(door: &Door, request: Request<Incoming>, place: impl Send +
         tokio::io::copy_bidirectional(&mut client, &mut server).await.ok()
     });
     Response::new(Body::default())
+}
+
+/// The addresses at which an agent may reach `host`. A refusal is recorded as a denial.
+pub async fn permit(supervision: &Supervision, host: &str, port: u16) -> Result<Vec<SocketAddr>, (StatusCode, String)> {
+    // A name that is not listed is never looked up: a DNS query could itself carry data out.
+    let reason = if supervision.egress.iter().any(|rule| rule.allows(host, port)) {
+        match public_addresses(host, port).await {
+            Ok(Some(addresses)) => return Ok(addresses),
+            Ok(None) => "it resolves to this machine or a private network",
+            Err(error) => return Err((StatusCode::BAD_GATEWAY, format!("cannot reach {host}:{port}: {error}"))),
+        }
+    } else {
+        "it is not on the egress list"
+    };
+    let subject = headline(&format!("{host}:{port}"), 200);
+    supervision
+        .tell(Step::Denied(Denial { kind: DenialKind::Host, subject: subject.clone(), reason: reason.to_owned() }))
+        .await;
+    Err((StatusCode::FORBIDDEN, format!("{subject} is refused: {reason}")))
 }
 
 /// The addresses of `host`, unless any of them is private or this machine's own.

@@ -13,12 +13,14 @@ use reeve_core::receipt::{Denial, DenialKind};
 use reeve_core::text::headline;
 use serde_json::{Value, json};
 
-use crate::providers::BuiltIns;
+use crate::providers::{BuiltIns, served_name};
 use crate::wire::{DISARMED, Format};
 
 #[derive(Debug)]
 pub struct Guard {
     built_ins: BuiltIns,
+    /// The CLI's names for the tools that reeve serves it.
+    served: Vec<String>,
     tools: Allowlist,
     pub on_denial: OnDenial,
     has_disarmed: AtomicBool,
@@ -33,8 +35,8 @@ pub struct Screening {
 }
 
 impl Guard {
-    pub fn new(built_ins: BuiltIns, tools: Allowlist, on_denial: OnDenial) -> Self {
-        Self { built_ins, tools, on_denial, has_disarmed: AtomicBool::new(false) }
+    pub fn new(built_ins: BuiltIns, served: Vec<String>, tools: Allowlist, on_denial: OnDenial) -> Self {
+        Self { built_ins, served, tools, on_denial, has_disarmed: AtomicBool::new(false) }
     }
 
     /// reeve's name for the CLI's tool `native`, if it may not be called. One built-in can be several tools.
@@ -42,7 +44,8 @@ impl Guard {
         let tools: Vec<Tool> =
             self.built_ins.iter().filter(|(name, _)| *name == native).map(|(_, tool)| *tool).collect();
         if tools.is_empty() {
-            return Some(headline(native, 100));
+            return (!self.served.iter().any(|name| name == native))
+                .then(|| served_name(native).unwrap_or(native).to_owned());
         }
         tools.into_iter().find(|tool| !self.tools.allows(*tool)).map(|tool| tool.to_string())
     }
@@ -58,7 +61,7 @@ impl Guard {
             let Some(tool) = self.forbidden(&native) else { return };
             let id = call["call_id"].as_str().or(call["id"].as_str());
             if id.is_none_or(|id| screening.denied.insert(id.to_owned())) {
-                screening.fresh.push(denial(tool));
+                screening.fresh.push(denial(&tool));
             }
             if call["name"].is_null() && call["type"].is_string() {
                 *call = json!({ "type": "function_call", "call_id": id, "arguments": "{}" });
@@ -84,12 +87,17 @@ impl Guard {
     }
 }
 
-pub fn denial(tool: String) -> Denial {
-    Denial { kind: DenialKind::Tool, subject: tool, reason: "it is not among the activity's tools".to_owned() }
+pub const DENIAL_HINT: &str = "add it to the activity's `tools`, or set `on_denial: continue`";
+
+/// The denial of `tool`, by its dotted name where that is plain.
+pub fn denial(tool: &str) -> Denial {
+    let is_own = ["fs_", "proc_", "web_", "reeve_"].iter().any(|family| tool.starts_with(family));
+    let subject = headline(&if is_own { tool.replace('_', ".") } else { tool.to_owned() }, 100);
+    Denial { kind: DenialKind::Tool, subject, reason: "it is not among the activity's tools".to_owned() }
 }
 
 /// Why a run ends under `terminate`.
 pub fn termination(denial: &Denial) -> Problem {
     Problem::new(Code::ToolDenied, format!("the agent called `{}`, which its activity does not allow", denial.subject))
-        .hint("add it to the activity's `tools`, or set `on_denial: continue`")
+        .hint(DENIAL_HINT)
 }

@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited, StreamBody};
-use hyper::body::{Frame, Incoming};
+use hyper::body::Frame;
 
 use reeve_core::allowlist::OnDenial;
 use reeve_core::money::Charge;
@@ -19,7 +19,7 @@ use reeve_core::transcript::Step;
 use tokio::sync::{mpsc, oneshot};
 
 use super::admit::{Checked, Refusal, admit};
-use super::guard::{Guard, Screening, termination};
+use super::guard::{Screening, termination};
 use super::{Body, Door, Upstream, plain, strip_hop_by_hop};
 
 use crate::wire::{Billed, Event, Format, Reading, Route};
@@ -27,7 +27,10 @@ use crate::wire::{Billed, Event, Format, Reading, Route};
 /// Anthropic's own limit, and the largest of the providers'.
 const MAX_REQUEST_BYTES: usize = 32 << 20;
 
-pub async fn relay(door: Arc<Door>, request: Request<Incoming>) -> Response<Body> {
+pub async fn relay<B>(door: Arc<Door>, request: Request<B>) -> Response<Body>
+where
+    B: hyper::body::Body<Data = Bytes, Error: std::error::Error + Send + Sync + 'static>,
+{
     let Some(upstream) = door.upstream.clone() else {
         return plain(StatusCode::NOT_FOUND, "this sandbox has no model");
     };
@@ -151,8 +154,7 @@ impl Exchange {
         let _ = answer.send(relayed);
 
         // A client that has left does not end this: the usage comes last.
-        let mut outlet =
-            Outlet { door: &door, guard: &upstream.guard, client: Some(client), screening: Screening::default() };
+        let mut outlet = Outlet { door: &door, client: Some(client), screening: Screening::default() };
         let pump = async {
             loop {
                 let chunk = response.chunk().await;
@@ -183,7 +185,7 @@ impl Exchange {
 /// The client's end of one response.
 struct Outlet<'a> {
     door: &'a Door,
-    guard: &'a Guard,
+
     /// `None` once the response is cut off.
     client: Option<mpsc::Sender<io::Result<Bytes>>>,
     screening: Screening,
@@ -194,9 +196,10 @@ impl Outlet<'_> {
     async fn pass(&mut self, format: &dyn Format, events: Vec<Event>) {
         let mut text = String::new();
         for mut event in events {
-            let is_forbidden =
-                event.json.as_mut().is_some_and(|json| self.guard.screen(format, json, &mut self.screening));
-            let ends_run = is_forbidden && self.guard.on_denial == OnDenial::Terminate;
+            let screened = self.door.guard.as_ref().zip(event.json.as_mut());
+            let ends_run = screened.is_some_and(|(guard, json)| {
+                guard.screen(format, json, &mut self.screening) && guard.on_denial == OnDenial::Terminate
+            });
             for denial in std::mem::take(&mut self.screening.fresh) {
                 self.door.supervision.tell(Step::Denied(denial.clone())).await;
                 if ends_run {

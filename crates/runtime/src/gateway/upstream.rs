@@ -7,15 +7,15 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{Response, header};
 use http_body_util::{BodyExt, Limited};
-use reeve_core::asset::Activity;
+
 use reeve_core::problem::{Code, Problem};
 use reeve_core::text::headline;
 use serde_json::Value;
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::{Body, Door, Guard, respond, strip_hop_by_hop};
-use crate::providers::built_ins;
+use super::{Body, Door, respond, strip_hop_by_hop};
+
 use crate::wire::{self, Api, Conversations};
 use crate::{Meter, Prices};
 
@@ -33,19 +33,12 @@ pub struct Upstream {
     pub(super) meter: Arc<dyn Meter>,
     /// Held while a request is admitted or settled, so that each is bounded by all that is known.
     pub(super) conversations: Arc<Mutex<Conversations>>,
-    pub(super) guard: Guard,
+
     client: reqwest::Client,
 }
 
 impl Upstream {
-    pub fn new(
-        base_url: Url,
-        key: Option<ApiKey>,
-        prices: Prices,
-        meter: Arc<dyn Meter>,
-        activity: &Activity,
-    ) -> Result<Self, Problem> {
-        let guard = Guard::new(built_ins(prices.provider, &activity.tools), activity.tools.clone(), activity.on_denial);
+    pub fn new(base_url: Url, key: Option<ApiKey>, prices: Prices, meter: Arc<dyn Meter>) -> Result<Self, Problem> {
         // A redirect would take the key to another host.
         let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         if base_url.scheme() == "http" {
@@ -55,7 +48,7 @@ impl Upstream {
         let client = client.connect_timeout(Duration::from_secs(30)).build();
         let client =
             client.map_err(|error| Problem::new(Code::Io, format!("cannot set up HTTPS: {}", causes(&error))))?;
-        Ok(Self { base_url, key, prices, meter, conversations: Arc::default(), guard, client })
+        Ok(Self { base_url, key, prices, meter, conversations: Arc::default(), client })
     }
 
     pub(super) fn api(&self) -> &'static dyn Api {

@@ -1,10 +1,13 @@
 //! Claude Code.
 
+use crate::tools::ToolSpec;
 use reeve_core::allowlist::Tool;
 use reeve_sandbox::{GATEWAY, Plan};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{BuiltIns, Event, Facts, Launch, PLACEHOLDER_KEY, Reader, STATE, allowed, call, items, parse, text};
+use super::{
+    BuiltIns, Event, Facts, Launch, PLACEHOLDER_KEY, Reader, STATE, allowed, call, items, mcp_url, parse, text,
+};
 use crate::Turn;
 
 pub const FACTS: Facts = Facts {
@@ -14,6 +17,7 @@ pub const FACTS: Facts = Facts {
     api_key_env: Some("ANTHROPIC_API_KEY"),
     model: Some("claude-sonnet-5-5"),
     price_list: Some("anthropic"),
+    context_tokens: 200_000,
     tools: &[Tool::FsRead, Tool::FsSearch, Tool::FsWrite, Tool::FsEdit, Tool::ProcSpawn, Tool::WebFetch],
 };
 
@@ -38,15 +42,18 @@ const SWITCHED_ON: &[&str] = &[
     "CLAUDE_CODE_DISABLE_FILE_MENTIONS",
 ];
 
-pub fn launch(plan: Plan, turn: &Turn<'_>) -> Launch {
-    let tools = allowed(BUILT_INS, turn.tools).join(",");
+pub fn launch(plan: Plan, turn: &Turn<'_>, served: &[ToolSpec]) -> Launch {
+    let tools = allowed(BUILT_INS, &turn.activity.tools).join(",");
+    let approved = if served.is_empty() { tools.clone() } else { format!("mcp__reeve,{tools}") };
+    let servers = json!({ "mcpServers": { "reeve": { "type": "http", "url": mcp_url() } } }).to_string();
     let plan = plan
+        .args(["--mcp-config", &servers].into_iter().filter(|_| !served.is_empty()))
         .args(["-p", "--output-format", "stream-json", "--verbose", "--model", turn.model])
         // Without this, the repository's settings could redirect requests and run hooks.
         .args(["--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands", "--no-session-persistence"])
         .args(["--settings", r#"{"sandbox":{"enabled":false},"skipWebFetchPreflight":true}"#])
         // `--tools` decides what exists; `--allowedTools` alone would only spare a question.
-        .args(["--permission-mode", "dontAsk", "--tools", &tools, "--allowedTools", &tools])
+        .args(["--permission-mode", "dontAsk", "--tools", &tools, "--allowedTools", &approved])
         .envs(SWITCHED_ON.iter().map(|name| (name, "1")))
         .envs([("CLAUDE_CONFIG_DIR", STATE), ("ANTHROPIC_API_KEY", PLACEHOLDER_KEY)])
         .envs([("ENABLE_TOOL_SEARCH", "false"), ("CLAUDE_CODE_MAX_RETRIES", "4")])
@@ -55,7 +62,7 @@ pub fn launch(plan: Plan, turn: &Turn<'_>) -> Launch {
     Launch { plan, stdin: turn.prompt.to_owned(), reader: Box::new(Claude) }
 }
 
-struct Claude;
+pub struct Claude;
 
 impl Reader for Claude {
     fn read(&mut self, line: &str) -> Vec<Event> {

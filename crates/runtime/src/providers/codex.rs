@@ -1,11 +1,12 @@
 //! Codex.
 
+use crate::tools::ToolSpec;
 use reeve_core::allowlist::{Allowlist, Tool};
 use reeve_core::problem::{Code, Problem};
 use reeve_sandbox::{GATEWAY, Plan, Streams};
 use serde_json::{Value, json};
 
-use super::{BuiltIns, Event, Facts, Launch, PLACEHOLDER_KEY, Reader, STATE, items, parse, text};
+use super::{BuiltIns, Event, Facts, Launch, PLACEHOLDER_KEY, Reader, STATE, items, mcp_url, parse, text};
 use crate::{Turn, lines};
 
 pub const FACTS: Facts = Facts {
@@ -15,6 +16,7 @@ pub const FACTS: Facts = Facts {
     api_key_env: Some("OPENAI_API_KEY"),
     model: Some("gpt-6.1-sol"),
     price_list: Some("openai"),
+    context_tokens: 200_000,
     tools: &[Tool::FsWrite, Tool::FsEdit, Tool::FsDelete, Tool::ProcSpawn],
 };
 
@@ -28,21 +30,24 @@ pub const BUILT_INS: BuiltIns = &[
     ("apply_patch", Tool::FsDelete),
 ];
 
-/// How many of those, from the start, exist only in code mode.
+/// Codex offers these with any MCP server. reeve's has no resources, so they do nothing.
+pub const RESOURCE_TOOLS: &[&str] = &["list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"];
+
+/// How many of the built-ins, from the start, exist only in code mode.
 pub const CODE_MODE_TOOLS: usize = 2;
 
 /// In code mode a model calls its tools from JavaScript, where the gateway cannot tell which. The
-/// models are tuned for it, so it stays where none of Codex's tools is forbidden.
+/// models are tuned for it, so it stays where none of Codex's tools is forbidden, and it needs no others.
 pub fn keeps_code_mode(tools: &Allowlist) -> bool {
-    FACTS.tools.iter().all(|tool| tools.allows(*tool))
+    FACTS.tools.iter().all(|tool| tools.allows(*tool)) && tools.unknown().next().is_none()
 }
 
 const CATALOG: &str = "/sandbox/codex-models.json";
 
-pub async fn launch(plan: Plan, turn: &Turn<'_>) -> Result<Launch, Problem> {
+pub async fn launch(plan: Plan, turn: &Turn<'_>, served: &[ToolSpec]) -> Result<Launch, Problem> {
     let mut plan = plan.envs([("CODEX_HOME", STATE), ("REEVE_GATEWAY_KEY", PLACEHOLDER_KEY)]);
     let base_url = format!("http://{GATEWAY}/v1");
-    let shell = turn.tools.allows(Tool::ProcSpawn);
+    let shell = turn.activity.tools.allows(Tool::ProcSpawn);
     let mut config = toml::toml! {
         model_provider = "reeve"
         web_search = "disabled"
@@ -74,7 +79,16 @@ pub async fn launch(plan: Plan, turn: &Turn<'_>) -> Result<Launch, Problem> {
         model_catalog_lookup = false
         unbounded_connection_retries = false
     };
-    if !keeps_code_mode(turn.tools) {
+    if !served.is_empty() {
+        let url = mcp_url();
+        config.extend(toml::toml! {
+            [mcp_servers.reeve]
+            url = url
+            required = true
+            tool_timeout_sec = 600
+        });
+    }
+    if !keeps_code_mode(&turn.activity.tools) {
         let catalog = direct_catalog(plan.clone(), turn).await?;
         let correction = "There is no `functions.exec` here. Call your tools directly.";
         config.insert("developer_instructions".to_owned(), correction.into());
@@ -112,14 +126,14 @@ async fn direct_catalog(plan: Plan, turn: &Turn<'_>) -> Result<String, Problem> 
         ("experimental_supported_tools", json!([])),
     ];
     entry.extend(direct.map(|(key, value)| (key.to_owned(), value)));
-    if BUILT_INS.iter().any(|(name, tool)| *name == "apply_patch" && !turn.tools.allows(*tool)) {
+    if BUILT_INS.iter().any(|(name, tool)| *name == "apply_patch" && !turn.activity.tools.allows(*tool)) {
         entry.insert("apply_patch_tool_type".to_owned(), Value::Null);
     }
     Ok(json!({ "models": [entry] }).to_string())
 }
 
 #[derive(Default)]
-struct Codex {
+pub struct Codex {
     answer: String,
     /// The items that were reported as started and are not complete. Not every kind of item is.
     started: Vec<String>,
@@ -159,6 +173,9 @@ impl Codex {
                 Event::Message(self.answer.clone())
             }
             "command_execution" => Event::Output { ok: item["exit_code"] == 0, text: text(&item["aggregated_output"]) },
+            "mcp_tool_call" => {
+                Event::Output { ok: item["status"] == "completed", text: text(&item["result"]["content"][0]["text"]) }
+            }
             "file_change" => Event::Output { ok: item["status"] == "completed", text: String::new() },
             // These are warnings; a failure is a `turn.failed`.
             "error" => Event::Notice(text(&item["message"])),
@@ -181,6 +198,12 @@ fn calls(item: &Value) -> Vec<Event> {
     match item["type"].as_str() {
         Some("command_execution") => vec![call("exec_command", Some(Tool::ProcSpawn), &item["command"])],
         Some("file_change") => items(&item["changes"]).iter().map(change).collect(),
+        // The gateway records what it serves.
+        Some("mcp_tool_call")
+            if item["server"] == "reeve" || RESOURCE_TOOLS.iter().any(|name| item["tool"] == *name) =>
+        {
+            Vec::new()
+        }
         Some(other @ ("mcp_tool_call" | "web_search" | "collab_tool_call")) => vec![call(other, None, &item["tool"])],
         _ => Vec::new(),
     }

@@ -1,10 +1,11 @@
 //! Gemini CLI.
 
+use crate::tools::ToolSpec;
 use reeve_core::allowlist::Tool;
 use reeve_sandbox::{GATEWAY, Plan};
 use serde_json::json;
 
-use super::{BuiltIns, Event, Facts, Launch, PLACEHOLDER_KEY, Reader, STATE, allowed, call, parse, text};
+use super::{BuiltIns, Event, Facts, Launch, PLACEHOLDER_KEY, Reader, STATE, allowed, call, mcp_url, parse, text};
 use crate::Turn;
 use crate::lines::MAX_LINE_BYTES;
 
@@ -15,6 +16,7 @@ pub const FACTS: Facts = Facts {
     api_key_env: Some("GEMINI_API_KEY"),
     model: Some("gemini-3.8-flash"),
     price_list: Some("google"),
+    context_tokens: 200_000,
     tools: &[Tool::FsRead, Tool::FsSearch, Tool::FsWrite, Tool::FsEdit, Tool::ProcSpawn, Tool::WebFetch],
 };
 
@@ -31,12 +33,17 @@ pub const BUILT_INS: BuiltIns = &[
 
 const POLICY: &str = "/sandbox/gemini-policy.toml";
 
-pub fn launch(plan: Plan, turn: &Turn<'_>) -> Launch {
+pub fn launch(plan: Plan, turn: &Turn<'_>, served: &[ToolSpec]) -> Launch {
     let rule = |tool: &str, decision: &str, priority: u32| {
         format!("[[rule]]\ntoolName = \"{tool}\"\ndecision = \"{decision}\"\npriority = {priority}\n")
     };
-    let allowing: String = allowed(BUILT_INS, turn.tools).iter().map(|tool| rule(tool, "allow", 200)).collect();
+    let allowing: String =
+        allowed(BUILT_INS, &turn.activity.tools).iter().map(|tool| rule(tool, "allow", 200)).collect();
+    let serving: String =
+        served.iter().map(|spec| rule(&spec.wire_name(), "allow", 200) + "mcpName = \"reeve\"\n").collect();
+    let servers = if served.is_empty() { json!({}) } else { json!({ "reeve": { "httpUrl": mcp_url() } }) };
     let settings = json!({
+        "mcpServers": servers,
         "security": { "auth": { "selectedType": "gemini-api-key" } },
         "privacy": { "usageStatisticsEnabled": false },
         "telemetry": { "enabled": false },
@@ -44,12 +51,12 @@ pub fn launch(plan: Plan, turn: &Turn<'_>) -> Launch {
         "advanced": { "ignoreLocalEnv": true },
     });
     let plan = plan
-        .file(POLICY, rule("*", "deny", 100) + &allowing)
+        .file(POLICY, rule("*", "deny", 100) + &allowing + &serving)
         .file(format!("{STATE}/.gemini/settings.json"), settings.to_string())
         // `--skip-trust` runs without trusting the folder, so its settings and hooks stay unread.
         .args(["--output-format", "stream-json", "--model", turn.model, "--skip-trust", "--extensions", "none"])
         // The policy's deny beats `yolo`, without which an allowed shell could not redirect.
-        .args(["--approval-mode", "yolo", "--admin-policy", POLICY])
+        .args(["--approval-mode", "yolo", "--admin-policy", POLICY, "--allowed-mcp-server-names", "reeve"])
         .envs([("GEMINI_CLI_HOME", STATE), ("GEMINI_API_KEY", PLACEHOLDER_KEY)])
         .envs([("GEMINI_CLI_NO_RELAUNCH", "true"), ("GEMINI_SANDBOX", "false")])
         .env("GOOGLE_GEMINI_BASE_URL", format!("http://{GATEWAY}"));
@@ -65,7 +72,7 @@ fn escape_mentions(prompt: &str) -> String {
 }
 
 #[derive(Default)]
-struct Gemini {
+pub struct Gemini {
     /// The pieces of the message that is being written.
     draft: String,
     error: String,

@@ -13,6 +13,7 @@ pub const FACTS: Facts = Facts {
     api_key_env: None,
     model: None,
     price_list: None,
+    context_tokens: 32_768,
     tools: &[],
 };
 
@@ -20,15 +21,15 @@ pub fn launch(plan: Plan, turn: &Turn<'_>) -> Launch {
     // Without `--nowordwrap`, even a pipe gets cursor movements and repeated halves of words.
     let plan = plan.args(["run", turn.model, "--nowordwrap", "--hidethinking"]);
     let plan = plan.env("OLLAMA_HOST", format!("http://{GATEWAY}"));
-    Launch { plan, stdin: turn.prompt.to_owned(), reader: Box::<Ollama>::default() }
+    Launch { plan, stdin: turn.prompt.to_owned(), reader: Box::<PlainText>::default() }
 }
 
 #[derive(Default)]
-struct Ollama {
+pub struct PlainText {
     answer: String,
 }
 
-impl Reader for Ollama {
+impl Reader for PlainText {
     fn read(&mut self, line: &str) -> Vec<Event> {
         if self.answer.len() > MAX_LINE_BYTES as usize {
             return vec![Event::Verdict(Err("its answer is longer than 4 MiB".to_owned()))];

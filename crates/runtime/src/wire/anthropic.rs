@@ -15,7 +15,7 @@ const LEAST_THINKING: u64 = 1024;
 pub struct Anthropic;
 
 impl Api for Anthropic {
-    fn route(&self, method: &Method, path: &str) -> Route {
+    fn route(&'static self, method: &Method, path: &str) -> Route {
         match (method, path) {
             (&Method::POST, "/v1/messages") => Route::Model(&Self),
             (&Method::POST, "/v1/messages/count_tokens") => Route::Free,

@@ -21,7 +21,7 @@ fn split(path: &str) -> Option<(&str, &str)> {
 }
 
 impl Api for Gemini {
-    fn route(&self, method: &Method, path: &str) -> Route {
+    fn route(&'static self, method: &Method, path: &str) -> Route {
         match (method, split(path)) {
             (&Method::POST, Some((_, "streamGenerateContent" | "generateContent"))) => Route::Model(&Self),
             (&Method::POST, Some((_, "countTokens"))) => Route::Free,

@@ -3,7 +3,7 @@
 use http::{HeaderName, Method, StatusCode, header};
 use serde_json::{Value, json};
 
-use super::{Api, Format, Route, Seen, section};
+use super::{Api, Format, Route, Seen, each_part, section};
 use crate::prices::Tally;
 
 /// Ollama's default context, and the room that is kept for an answer.
@@ -13,7 +13,7 @@ const ANSWER_TOKENS: usize = 3072;
 pub struct Ollama;
 
 impl Api for Ollama {
-    fn route(&self, method: &Method, path: &str) -> Route {
+    fn route(&'static self, method: &Method, path: &str) -> Route {
         match (method, path) {
             (&Method::POST, "/api/generate" | "/api/chat") => Route::Model(&Self),
             (&Method::HEAD | &Method::GET, "/" | "/api/version") | (&Method::POST, "/api/show") => Route::Free,
@@ -51,6 +51,12 @@ impl Format for Ollama {
         }
         body["truncate"] = false.into();
         body["shift"] = false.into();
+    }
+
+    fn each_call(&self, event: &mut Value, visit: &mut dyn FnMut(&mut Value)) {
+        each_part(event, &["message", "tool_calls"], &mut |part| {
+            part.get_mut("function").filter(|call| call.is_object()).into_iter().for_each(&mut *visit);
+        });
     }
 
     fn observe(&self, event: &Value, seen: &mut Seen) {

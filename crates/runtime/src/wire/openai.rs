@@ -9,13 +9,17 @@ use super::{
 };
 use crate::prices::Tally;
 
-pub struct OpenAi;
+pub struct OpenAi(Chat);
+
+pub const VENDOR: OpenAi = OpenAi(Chat { limit: CHAT_LIMITS[0] });
+/// Many such servers know only the older name, and would ignore the newer.
+pub const COMPATIBLE: OpenAi = OpenAi(Chat { limit: CHAT_LIMITS[1] });
 
 impl Api for OpenAi {
-    fn route(&self, method: &Method, path: &str) -> Route {
+    fn route(&'static self, method: &Method, path: &str) -> Route {
         match (method, path) {
             (&Method::POST, "/v1/responses") => Route::Model(&Responses),
-            (&Method::POST, "/v1/chat/completions") => Route::Model(&Chat),
+            (&Method::POST, "/v1/chat/completions") => Route::Model(&self.0),
             _ => Route::Unknown,
         }
     }
@@ -85,7 +89,10 @@ impl Format for Responses {
     }
 }
 
-struct Chat;
+struct Chat {
+    /// The key for a limit, where the request has neither.
+    limit: &'static str,
+}
 
 /// The limit's name, and its older one, which reasoning models refuse.
 const CHAT_LIMITS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
@@ -104,13 +111,32 @@ impl Format for Chat {
     }
 
     fn set_output_limit(&self, body: &mut Value, limit: u64) {
-        let [current, older] = CHAT_LIMITS;
-        if body[older].is_null() || !body[current].is_null() {
-            body[current] = limit.into();
-        }
-        if !body[older].is_null() {
-            body[older] = limit.into();
-        }
+        let used: Vec<&str> = CHAT_LIMITS.into_iter().filter(|key| !body[key].is_null()).collect();
+        used.iter().chain(used.is_empty().then_some(&self.limit)).for_each(|key| body[key] = limit.into());
+    }
+
+    /// A name that comes in pieces is denied at its first.
+    fn each_call(&self, event: &mut Value, visit: &mut dyn FnMut(&mut Value)) {
+        each_part(
+            event,
+            &["choices", "delta", "message", "tool_calls", "function", "function_call", "custom"],
+            &mut |part| {
+                if part["name"].as_str().is_some_and(|name| !name.is_empty()) && part["role"].is_null() {
+                    visit(part);
+                }
+            },
+        );
+    }
+
+    fn answer_denied(&self, body: &mut Value, refusal: &Value) {
+        let mut denied = Vec::new();
+        each_part(body, &["messages", "tool_calls"], &mut |part| {
+            if part.get_mut("function").is_some_and(rearm) {
+                denied.push(part["id"].clone());
+            } else if part["role"] == "tool" && denied.contains(&part["tool_call_id"]) {
+                part["content"] = refusal.to_string().into();
+            }
+        });
     }
 
     /// A stream reports no usage unless it is asked to.

@@ -34,7 +34,12 @@ pub fn render(card: &Card, length: Length) -> String {
     lines.push(format!("{} ({} {}, {state})", style(clean(&task.title)).bold(), decision.kind, decision.id));
 
     let mut fields = Fields::default();
-    if decision.kind != DecisionKind::Approval {
+    if let Some(call) = &decision.call {
+        fields.add("tool", clean(&call.tool));
+        fields.add("arguments", clean(&format!("{:#}", call.arguments)));
+        call.result.iter().for_each(|result| fields.add("result", clean(&format!("{result:#}"))));
+        call.error.iter().for_each(|error| fields.add("error", clean(&error.message)));
+    } else if decision.kind != DecisionKind::Approval {
         fields.add("cause", style(clean(&decision.summary)).red());
     }
     fields.add("task", &task.id);
@@ -59,6 +64,12 @@ pub fn ways_on(card: &Card) -> String {
     let is_diff = artifact.as_ref().is_some_and(|made| made.kind == ArtifactKind::Diff);
     let resume = (format!("task resume {task_id}"), "have the agent go on");
     let mut ways = match kind {
+        DecisionKind::ToolApproval => {
+            return next(&[
+                (format!("decision approve {id}"), "make the call"),
+                (format!("decision reject {id}"), "drop it"),
+            ]);
+        }
         DecisionKind::BudgetBreach => {
             return next(&[
                 (format!("decision approve {id}"), "acknowledge it"),
@@ -83,6 +94,12 @@ pub fn ways_on(card: &Card) -> String {
 pub fn outcome(Decided { decision, task }: &Decided) -> String {
     let id = &task.id;
     match (&task.landed, task.status) {
+        _ if decision.kind == DecisionKind::ToolApproval => {
+            match decision.call.as_ref().and_then(|call| call.result.as_ref()) {
+                Some(result) => format!("The call was made: {}", clean(&headline(&result.to_string(), 300))),
+                None => "The call is dropped.".to_owned(),
+            }
+        }
         _ if decision.kind == DecisionKind::BudgetBreach => format!("The breach {} is acknowledged.", decision.id),
         (Some(landed), _) => {
             let commit = landed.commit.get(..10).unwrap_or(&landed.commit);

@@ -64,7 +64,7 @@ fn draw(bar: &ProgressBar, progress: Progress) {
             say("Task", &format!("{} goes to {} {}: {}", task.id, task.agent, task.capability, task.routing));
             let estimate = super::receipt::estimate(receipt.estimate_usd, receipt.estimate_basis);
             let (cap, kind) = (receipt.max_cost_usd, receipt.enforcement.cap);
-            let model = format!("{} {} (auth: {})", receipt.provider, receipt.model, receipt.auth);
+            let model = super::receipt::runner(&receipt);
             say("Running", &format!("{model}; estimated at {estimate}, with a {kind} cap of {cap}"));
             bar.set_prefix(receipt.cost_usd.to_string());
         }

@@ -4,6 +4,7 @@ use console::style;
 use reeve_core::budget::EstimateBasis;
 use reeve_core::money::Usd;
 use reeve_core::page::Page;
+use reeve_core::provider::Backend;
 use reeve_core::receipt::{Check, CostBasis, Receipt};
 use reeve_core::text::{count, some_of};
 
@@ -13,7 +14,13 @@ use super::{Fields, ago, clean, duration, status, task, time};
 const CHECK_LINES: usize = 15;
 
 pub fn who(run: &Receipt) -> String {
-    format!("{} {}, on {} {} (auth: {})", run.agent, run.capability, run.provider, clean(&run.model), run.auth)
+    format!("{} {}, on {}", run.agent, run.capability, runner(run))
+}
+
+pub fn runner(run: &Receipt) -> String {
+    let name = run.executor.clone().or(run.provider.map(|provider| provider.to_string())).unwrap_or_default();
+    let way = if run.backend == Backend::Http { " by http" } else { "" };
+    clean(&format!("{}{way} (auth: {})", format!("{name} {}", run.model).trim_end(), run.auth))
 }
 
 /// A run's cost, marked if part of it is reeve's figure and not the provider's.
@@ -37,7 +44,8 @@ pub fn estimate(cost: Usd, basis: EstimateBasis) -> String {
 pub fn observations(run: &Receipt, fields: &mut Fields) {
     fields.add("files", clean(&some_of(&run.changed_files)));
     fields.add("check", run.check.as_ref().map(check).unwrap_or_default());
-    fields.add("cost", cost(run));
+    run.output.iter().for_each(|output| fields.add("output", clean(&format!("{output:#}"))));
+    run.provider.iter().for_each(|_| fields.add("cost", cost(run)));
     for miss in &run.contract_misses {
         fields.add("lacks", style(clean(miss)).yellow());
     }
@@ -95,7 +103,7 @@ pub fn details(run: &Receipt) -> String {
     format!("Run {}: {}\n{fields}{}", style(&run.run_id).bold(), status(run.status.as_str()), error(run))
 }
 
-/// A run that ended badly: why, what is kept, and the way on.
+/// A run that left nothing to review: why, what is kept, and the way on.
 pub fn ending(run: &Receipt) -> String {
     let mut fields = Fields::default();
     fields.add("task", format!("{} ({})", run.task_id, status(run.task_status.as_str())));

@@ -1,0 +1,166 @@
+//! How a provider is reached: by which program or by reeve's own loop, at which address, with which key.
+
+use std::path::{Path, PathBuf};
+
+use reeve_core::asset::{Asset, Capability, Executor, SandboxChoice, Tokens};
+use reeve_core::money::Usd;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::provider::{Auth, Backend, Provider};
+use reeve_runtime::{ApiKey, Prices, Runner, facts};
+use url::Url;
+
+use crate::Result;
+use crate::config::{Config, expand_home};
+
+pub struct Access {
+    pub runner: Runner,
+    /// Only a declared executor can do without a model, and without an address.
+    pub model: String,
+    pub base_url: Option<Url>,
+    pub key: Option<ApiKey>,
+    pub prices: Prices,
+    pub context_tokens: usize,
+}
+
+impl Access {
+    /// What the tokens that `capability` expects cost on this model.
+    pub fn quote(&self, capability: &Capability) -> Result<Usd> {
+        if self.model.is_empty() {
+            // Whatever it does request is still priced, and capped, at the gateway.
+            return Ok(Usd::ZERO);
+        }
+        // At least one of each, so that only a free model is quoted at nothing.
+        let Tokens { input_tokens, output_tokens } = capability.estimate;
+        self.prices.quote(&self.model, input_tokens.max(1), output_tokens.max(1))
+    }
+}
+
+impl Config {
+    /// The first provider that is ready; else the first that is installed, to say what it lacks.
+    pub fn first_provider(&self, backend_of: impl Fn(Provider) -> Backend) -> Result<Provider> {
+        let all = || Provider::ALL.iter().copied();
+        let is_ready = |provider: &Provider| {
+            self.runner(*provider, backend_of(*provider), None)
+                .and_then(|runner| self.access(*provider, runner, None))
+                .is_ok()
+        };
+        let installed = || all().find(|provider| self.program(*provider).is_ok());
+        all().find(is_ready).or_else(installed).or(self.providers.keys().next().copied()).ok_or_else(|| {
+            unavailable("no agent CLI was found on PATH".to_owned()).hint(format!(
+                "install one, as with `{}`; or set an API key, and pass `--backend http`",
+                facts(Provider::Claude).install
+            ))
+        })
+    }
+
+    /// A pair that is not wired is an error. It never falls back.
+    pub fn runner(&self, provider: Provider, backend: Backend, executor: Option<&Asset<Executor>>) -> Result<Runner> {
+        match (backend, executor) {
+            (Backend::Http, _) => Ok(Runner::Loop),
+            (Backend::Cli, Some(executor)) => self.declared(provider, executor),
+            (Backend::Cli, None) if facts(provider).program.is_some() => self.program(provider).map(Runner::Cli),
+            (Backend::Cli, None) => {
+                Err(Problem::new(Code::UnsupportedBackend, format!("{provider} is not wired to the cli backend")).hint(
+                    format!("use `--backend http`, or declare an executor called {provider} in $REEVE_HOME/executors/"),
+                ))
+            }
+        }
+    }
+
+    fn declared(&self, provider: Provider, executor: &Asset<Executor>) -> Result<Runner> {
+        let (name, fix) = (&executor.name, "set `sandbox: native` in its file");
+        let refuse =
+            |why: &str| Err(Problem::new(Code::SandboxUnavailable, format!("the executor `{name}` {why}")).hint(fix));
+        match executor.spec.sandbox {
+            None => return refuse("asks for no sandbox, and reeve runs no agent without one"),
+            Some(SandboxChoice::MacosSandboxExec) => return refuse("asks for macOS's sandbox, and this is Linux"),
+            Some(SandboxChoice::Native | SandboxChoice::LinuxBwrap) => {}
+        }
+        let program = match &executor.spec.command {
+            Some(command) => find(&expand_home(command.as_ref())).ok_or_else(|| {
+                unavailable(format!("`{command}`, the command of the executor `{name}`, is not a program"))
+            })?,
+            None => self.program(provider)?,
+        };
+        Ok(Runner::Declared(program, executor.clone().into()))
+    }
+
+    pub fn program(&self, provider: Provider) -> Result<PathBuf> {
+        let facts = facts(provider);
+        let configured = self.provider(provider).command.map(|command| expand_home(&command));
+        let name = configured.clone().unwrap_or_else(|| facts.program.unwrap_or_default().into());
+        find(&name).ok_or_else(|| match configured {
+            Some(_) => unavailable(format!("{} is not a program", name.display()))
+                .hint(format!("correct `command` under [providers.{provider}] in config.toml")),
+            None => unavailable(format!("`{}` is not on PATH", name.display()))
+                .hint(format!("install it with `{}`", facts.install)),
+        })
+    }
+
+    pub fn access(&self, provider: Provider, runner: Runner, model: Option<String>) -> Result<Access> {
+        let (facts, own) = (facts(provider), self.provider(provider));
+        let section = format!("under [providers.{provider}] in config.toml");
+        let executor = if let Runner::Declared(_, executor) = &runner { Some(&executor.spec) } else { None };
+        let model = match model.or(executor.and_then(Executor::model)).or(own.model).or(facts.model.map(str::to_owned))
+        {
+            Some(model)
+                if model.is_empty()
+                    || model.starts_with('-')
+                    || model.contains(|c: char| c.is_whitespace() || c.is_control()) =>
+            {
+                return Err(Problem::new(Code::InvalidInput, format!("{model:?} is not the name of a model")));
+            }
+            Some(model) => model,
+            None if executor.is_some() => String::new(),
+            None => {
+                return Err(unavailable(format!("{provider} has no default model"))
+                    .hint(format!("pass `--model`, or set `model` {section}")));
+            }
+        };
+        let base_url = match own.base_url.as_deref().unwrap_or(facts.base_url) {
+            "" if executor.is_some() => None,
+            "" => {
+                return Err(unavailable(format!("{provider} has no address")).hint(format!("set `base_url` {section}")));
+            }
+            address => Some(
+                Url::parse(address).ok().filter(|url| ["http", "https"].contains(&url.scheme())).ok_or_else(|| {
+                    Problem::new(Code::InvalidFile, format!("`base_url` {section} must start with http:// or https://"))
+                })?,
+            ),
+        };
+        let key = match (own.auth, own.api_key_env.as_deref().or(facts.api_key_env)) {
+            (Some(Auth::Login), _) => {
+                return Err(unavailable(format!("{provider} is set to use its own login, which reeve cannot do"))
+                    .hint(format!("set `auth = \"api_key\"` {section}")));
+            }
+            (Some(Auth::None), _) | (_, None) => None,
+            (_, Some(name)) => Some(ApiKey(variable(name).ok_or_else(|| {
+                unavailable(format!("{provider} needs an API key, and {name} is not set"))
+                    .hint(format!("run `export {name}=...`; the key stays outside the sandbox"))
+            })?)),
+        };
+        let context_tokens = own.context_tokens.unwrap_or(facts.context_tokens);
+        Ok(Access {
+            runner,
+            model,
+            base_url,
+            key,
+            prices: Prices { provider, overrides: self.prices.clone() },
+            context_tokens,
+        })
+    }
+}
+
+/// A relative path would mean a different program in each workspace, so it finds none.
+fn find(name: &Path) -> Option<PathBuf> {
+    let found = which::which_all_global(name).into_iter().flatten().find(|program| program.is_absolute());
+    found.or_else(|| which::which(name).ok().filter(|_| name.is_absolute()))
+}
+
+fn unavailable(message: String) -> Problem {
+    Problem::new(Code::ProviderUnavailable, message)
+}
+
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}

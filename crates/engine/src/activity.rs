@@ -1,0 +1,82 @@
+//! Runs one activity by itself. It becomes a task that carries the activity's text, and so can be resumed.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use reeve_core::asset::{Activity, ActivityType, Asset};
+use reeve_core::problem::{Code, Problem};
+use reeve_core::receipt::Receipt;
+use reeve_core::task::{Kind, RunOptions, Task, TaskStatus, validate_text};
+use reeve_core::text::headline;
+use serde_json::Value;
+
+use crate::config::read_text;
+use crate::validate::check_schemas;
+use crate::{Engine, Result, Watcher, new_id, schema};
+
+/// What stands for the agent on such a task.
+const AGENT: &str = "activity";
+
+impl Engine {
+    /// `which` is a file, which counts as the operator's word, or the name of one in `.reeve/activities/`.
+    pub async fn run_activity(
+        &self,
+        which: &str,
+        input: Option<Value>,
+        options: RunOptions,
+        watcher: &Watcher,
+    ) -> Result<Receipt> {
+        let catalog = self.catalog().await?;
+        let source =
+            if Path::new(which).is_file() { read_text(which.as_ref())? } else { catalog.activity(which)?.to_owned() };
+        let Asset { name, spec } = Asset::<Activity>::parse(which, &source)?;
+        check_schemas(which, &spec)?;
+        let checked = input.clone().unwrap_or_else(|| serde_json::json!({}));
+        let faults = spec
+            .input_schema_json
+            .clone()
+            .map(|declared| schema::violations(&declared.into(), &checked))
+            .unwrap_or_default();
+        if !faults.is_empty() {
+            return Err(Problem::new(
+                Code::InvalidInput,
+                format!("the input does not fit the activity's schema: {}", faults.join("; ")),
+            ));
+        }
+
+        let title =
+            Some(headline(&spec.description, 72)).filter(|title| !title.is_empty()).unwrap_or_else(|| name.clone());
+        let description = input.map_or(title.clone(), |input| format!("{title}\n\nInput:\n\n{input:#}"));
+        validate_text("input", &description)?;
+        let (target_branch, origin) = self.starting_point().await?;
+        let task = Task {
+            id: new_id()?,
+            kind: Kind::Task,
+            parent_id: None,
+            title,
+            status: TaskStatus::Queued,
+            agent: AGENT.to_owned(),
+            capability: name,
+            activity: Some(source),
+            depends_on: Vec::new(),
+            description,
+            routing: "the operator ran it".to_owned(),
+            target_branch,
+            origin,
+            folder: None,
+            options,
+            notes: Vec::new(),
+            run_id: None,
+            artifact_id: None,
+            landed: None,
+            retries: 0,
+            created_at: Timestamp::now(),
+        };
+        if spec.kind == ActivityType::Shell {
+            return self.run_shell(task, &spec, &checked, watcher).await;
+        }
+        let dispatch = self.dispatch(&task, &catalog).await?;
+        self.save_new(&task).await?;
+        self.finish(self.begin(task, dispatch, None).await?, watcher).await
+    }
+}

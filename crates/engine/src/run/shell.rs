@@ -1,0 +1,92 @@
+//! A shell activity, on `local-shell`. That has no sandbox, so only `reeve activity run` leads here.
+
+use std::time::Duration;
+
+use reeve_core::asset::Activity;
+use reeve_core::id::RunId;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::receipt::Receipt;
+use reeve_core::task::{Task, TaskStatus};
+use reeve_core::text::headline;
+use reeve_core::transcript::Step;
+use reeve_runtime::{Supervision, run_unconfined};
+use serde_json::{Value, json};
+
+use super::Product;
+use super::journal::Journal;
+use crate::{Engine, OPERATOR, Result, Watcher, new_id, schema};
+
+impl Engine {
+    pub(crate) async fn run_shell(
+        &self,
+        task: Task,
+        activity: &Activity,
+        input: &Value,
+        watcher: &Watcher,
+    ) -> Result<Receipt> {
+        let run: RunId = new_id()?;
+        let _lock = self.lock(task.id.as_str(), || async { Ok(()) }).await?;
+        let journal = Journal::open(self, &run)?;
+        let task = Task { status: TaskStatus::Running, run_id: Some(run.clone()), ..task };
+        let mut receipt = Receipt {
+            executor: Some("local-shell".to_owned()),
+            ..Receipt::open(run.clone(), &task, jiff::Timestamp::now())
+        };
+        let mut tx = self.write().await?;
+        let started = json!({ "task_id": task.id, "title": task.title, "executor": receipt.executor, "program": activity.program, "args": activity.args });
+        tx.record("run.started", OPERATOR, Some(&run), started).await?;
+        tx.save(&task).await?;
+        tx.save(&receipt).await?;
+        tx.commit().await?;
+
+        let timeout = self.timeout_for(&task, activity.timeout_seconds.map(|seconds| seconds.get().into()));
+        let (supervision, steps) = self.supervision(timeout, watcher);
+        let recording = journal.keep(self, &task.agent, steps, supervision.cancel.clone(), watcher);
+        let (ran, recorded) = tokio::join!(self.execute(activity, input, timeout, supervision), recording);
+        match recorded.and(ran) {
+            Ok((stdout, output)) => {
+                self.close(Receipt { output: Some(output), ..receipt }, Some(Product::Document(stdout))).await
+            }
+            Err(problem) => {
+                receipt.error = Some(problem);
+                self.close(receipt, None).await
+            }
+        }
+    }
+
+    /// Returns what the program printed, and the activity's output.
+    async fn execute(
+        &self,
+        activity: &Activity,
+        input: &Value,
+        timeout: Duration,
+        supervision: Supervision,
+    ) -> Result<(String, Value)> {
+        let program = activity.program.clone().unwrap_or_default();
+        if !activity.allowed_programs.iter().flatten().any(|allowed| *allowed == program) {
+            return Err(Problem::new(
+                Code::ToolDenied,
+                format!("`{program}` is not among the activity's `allowed_programs`"),
+            ));
+        }
+        let (exit_code, stdout, stderr) =
+            run_unconfined(&program, &activity.args, self.root(), &input.to_string(), &supervision).await?;
+        let command = [program.clone()].iter().chain(&activity.args).cloned().collect::<Vec<_>>().join(" ");
+        supervision.tell(Step::Command { command, exit_code, output: format!("{stdout}{stderr}") }).await;
+        let code = exit_code
+            .ok_or_else(|| Problem::new(Code::TimedOut, format!("`{program}` ran for over {} s", timeout.as_secs())))?;
+        let expected: &[i32] =
+            if activity.expected_exit_codes.is_empty() { &[0] } else { &activity.expected_exit_codes };
+        if !expected.contains(&code) {
+            let last_line = headline(stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no message"), 200);
+            return Err(Problem::new(Code::ToolFailed, format!("`{program}` ended with status {code}: {last_line}")));
+        }
+        let output = match activity.output_schema_json.clone() {
+            Some(declared) => {
+                schema::conforming(&declared.into(), &stdout).map_err(|faults| super::work::unfit_output(&faults))?
+            }
+            None => json!({ "exit_code": code, "stdout": stdout, "stderr": stderr }),
+        };
+        Ok((stdout, output))
+    }
+}

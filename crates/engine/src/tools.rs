@@ -1,0 +1,147 @@
+//! The one registry of tools. It serves runs, `reeve mcp` and `reeve tool`.
+
+mod connect;
+mod gate;
+mod own;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join_all};
+use reeve_core::allowlist::{Allowlist, Tool, covers};
+use reeve_core::problem::{Code, Problem};
+use reeve_core::profile::UNRESTRICTED;
+use reeve_core::receipt::Receipt;
+use reeve_repo::Graph;
+use reeve_runtime::{Connection, Kit, ToolSpec, Toolbox, workbench_spec};
+use reeve_sandbox::{HOME, Tree, TreeKind};
+use serde_json::{Value, json};
+
+use crate::schema::violations;
+use crate::{Engine, OPERATOR, Result, Watcher};
+
+/// The tools of one caller.
+pub struct Registry {
+    engine: Engine,
+    /// The run that calls, or `None` for the operator.
+    run: Option<Receipt>,
+    graph: Graph,
+    specs: Vec<ToolSpec>,
+    connections: Vec<Connection>,
+}
+
+impl Engine {
+    /// The tools that `allowed` gives a run. Only the servers that it names are started.
+    pub(crate) async fn run_tools(&self, run: &Receipt, allowed: &Allowlist, graph: Graph) -> Result<Registry> {
+        let connections =
+            self.connect_to(|server| allowed.reaches(server)).await.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut specs = own::for_agents();
+        specs.extend(connections.iter().flat_map(|connection| connection.specs.clone()));
+        specs.retain(|spec| allowed.names(&spec.name));
+        Ok(Registry { engine: self.clone(), run: Some(run.clone()), graph, specs, connections })
+    }
+
+    async fn operator_tools(&self, allow_decisions: bool, connections: Vec<Connection>) -> Result<Registry> {
+        let mut specs = [own::for_agents(), own::for_operator(allow_decisions)].concat();
+        specs.extend(connections.iter().flat_map(|connection| connection.specs.clone()));
+        let cache = self.data_folder().join("graph");
+        let profile = self.catalog().await?.policies.profile(UNRESTRICTED)?;
+        let graph = Graph { root: self.root().to_owned(), profile, manifest: cache.join("manifest"), cache };
+        Ok(Registry { engine: self.clone(), run: None, graph, specs, connections })
+    }
+
+    async fn connect_to(&self, wanted: impl Fn(&str) -> bool) -> Vec<Result<Connection>> {
+        let opening: Vec<_> = self
+            .config
+            .tools
+            .iter()
+            .filter(|(name, _)| wanted(name))
+            .map(|(name, server)| Connection::open(name, server))
+            .collect();
+        join_all(opening).await
+    }
+
+    /// Whether an entry of an allowlist names a tool of reeve's own, or a connected server.
+    pub(crate) fn knows_tool(&self, entry: &str) -> bool {
+        own::for_agents().iter().any(|spec| covers(entry, &spec.name))
+            || entry.split_once('.').is_some_and(|(server, _)| self.config.tools.contains_key(server))
+    }
+
+    /// Every tool, and why each server that is missing could not be reached.
+    pub async fn tools(&self) -> Result<(Vec<ToolSpec>, Vec<Problem>)> {
+        let (mut connections, mut problems) = (Vec::new(), Vec::new());
+        for opened in self.connect_to(|_| true).await {
+            opened.map_or_else(|problem| problems.push(problem), |connection| connections.push(connection));
+        }
+        let others = self.operator_tools(true, connections).await?.specs;
+        Ok((Tool::ALL.iter().copied().map(workbench_spec).chain(others).collect(), problems))
+    }
+
+    /// The registry that has the tool `name`, with its server started if it is a connected one.
+    async fn registry_for(&self, name: &str) -> Result<Registry> {
+        let is_its = |server: &str| name.strip_prefix(server).is_some_and(|rest| rest.starts_with(['.', '_']));
+        self.operator_tools(true, self.connect_to(is_its).await.into_iter().collect::<Result<_>>()?).await
+    }
+
+    /// Calls any tool as the operator. File and process tools work on the workspace itself, in a sandbox.
+    pub async fn call_tool(&self, name: &str, arguments: Value, watcher: &Watcher) -> Result<Value> {
+        let registry = self.registry_for(name).await?;
+        let Some(tool) = Tool::ALL.iter().find(|tool| workbench_spec(**tool).wire_name() == name.replace('.', "_"))
+        else {
+            let missing = Problem::new(Code::NotFound, format!("there is no tool `{name}`"))
+                .hint("see them all with `reeve tool list`");
+            return registry.call(&registry.find(name).ok_or(missing)?.name, arguments).await;
+        };
+        self.record_call(tool.as_str()).await?;
+        let tree =
+            Tree { source: self.root(), at: self.root(), profile: &registry.graph.profile, kind: TreeKind::Live };
+        let plan = self.host().plan().scratch(HOME).tree(tree)?;
+        let (supervision, _) = self.supervision(Duration::from_secs(3600), watcher);
+        Kit::new([*tool], plan, Arc::new(registry), supervision).call(tool.as_str(), arguments).await
+    }
+
+    /// Serves the operator's tools over MCP, on stdin and stdout.
+    pub async fn serve_mcp(&self, allow_decisions: bool) -> Result<()> {
+        reeve_runtime::serve_stdio(Arc::new(self.operator_tools(allow_decisions, Vec::new()).await?)).await
+    }
+
+    async fn record_call(&self, tool: &str) -> Result<()> {
+        let mut tx = self.write().await?;
+        tx.record("tool.called", OPERATOR, None, json!({ "tool": tool })).await?;
+        Ok(tx.commit().await?)
+    }
+}
+
+impl Toolbox for Registry {
+    fn specs(&self) -> &[ToolSpec] {
+        &self.specs
+    }
+
+    fn call<'a>(&'a self, name: &'a str, arguments: Value) -> BoxFuture<'a, Result<Value>> {
+        async move {
+            let Some(spec) = self.specs.iter().find(|spec| spec.name == name) else {
+                return Err(self.refuse(name).await);
+            };
+            let connection = self.connections.iter().find(|one| one.specs.iter().any(|spec| spec.name == name));
+            // A connected server judges its own arguments: reeve has only a simplified copy of its schema.
+            let faults = if connection.is_none() { violations(&spec.input_schema, &arguments) } else { Vec::new() };
+            if !faults.is_empty() {
+                return Err(Problem::new(
+                    Code::InvalidInput,
+                    format!("bad arguments for {name}: {}", faults.join("; ")),
+                ));
+            }
+            match (&self.run, spec.read_only) {
+                (Some(run), false) => return self.engine.queue_call(run, name, arguments).await,
+                (None, false) => self.engine.record_call(name).await?,
+                (_, true) => {}
+            }
+            match connection {
+                Some(connection) => connection.call(name, &arguments).await,
+                None => self.own(name, &arguments).await,
+            }
+        }
+        .boxed()
+    }
+}

@@ -1,0 +1,70 @@
+//! Checks a file that a person wrote, without putting it in force.
+
+use std::path::Path;
+
+use reeve_core::asset::{Activity, Agent, Asset, Executor, Policy, kind_of};
+use reeve_core::problem::{Code, Problem};
+use serde::Serialize;
+
+use crate::config::{self, Config, WorkspaceConfig, read_text};
+use crate::{Engine, Result, schema};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Validated {
+    pub file: String,
+    pub ok: bool,
+    pub error: Option<Problem>,
+    pub warnings: Vec<String>,
+}
+
+impl Engine {
+    pub fn validate(&self, path: &Path) -> Validated {
+        let file = path.display().to_string();
+        match read_text(path).and_then(|text| self.check_file(path, &file, &text)) {
+            Ok(warnings) => Validated { file, ok: true, error: None, warnings },
+            Err(problem) => Validated { file, ok: false, error: Some(problem), warnings: Vec::new() },
+        }
+    }
+
+    fn check_file(&self, path: &Path, file: &str, text: &str) -> Result<Vec<String>> {
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
+            let is_workspaces = self.folder.join(path).parent().is_some_and(|folder| folder.ends_with(".reeve"));
+            let parsed = if is_workspaces {
+                config::parse::<WorkspaceConfig>(file, text).map(drop)
+            } else {
+                config::parse::<Config>(file, text).map(drop)
+            };
+            return parsed.map(|()| Vec::new());
+        }
+        let activities = match kind_of(text).as_deref() {
+            Some("policy") => Asset::<Policy>::parse(file, text).map(|_| Vec::new())?,
+            Some("executor") => {
+                let falls_back = Asset::<Executor>::parse(file, text)?.spec.allow_fallback;
+                return Ok(Vec::from_iter(
+                    falls_back.then(|| "`allow_fallback` has no effect: reeve never falls back".to_owned()),
+                ));
+            }
+            Some("agent") => {
+                Asset::<Agent>::parse(file, text)?.spec.capabilities.into_iter().map(|one| one.activity).collect()
+            }
+            None | Some("activity") => vec![Asset::<Activity>::parse(file, text)?.spec],
+            Some(other) => {
+                return Err(Problem::new(Code::InvalidFile, format!("{file}: the kind `{other}` is not supported"))
+                    .hint("the kinds are Activity, Agent, Executor and Policy"));
+            }
+        };
+        activities.iter().try_for_each(|activity| check_schemas(file, activity))?;
+        Ok(activities.iter().flat_map(|activity| activity.warnings(|entry| self.knows_tool(entry))).collect())
+    }
+}
+
+pub fn check_schemas(file: &str, activity: &Activity) -> Result<()> {
+    for (key, declared) in
+        [("input_schema_json", &activity.input_schema_json), ("output_schema_json", &activity.output_schema_json)]
+    {
+        if let Some(flaw) = declared.clone().and_then(|declared| schema::flaw(&declared.into())) {
+            return Err(Problem::new(Code::InvalidFile, format!("{file}: `{key}` is no JSON Schema: {flaw}")));
+        }
+    }
+    Ok(())
+}

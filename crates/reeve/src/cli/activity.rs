@@ -1,0 +1,28 @@
+use reeve_engine::Engine;
+
+use super::args::{RunArgs, json_value};
+use super::review::Sitting;
+use super::{Exit, Result, Ui};
+
+/// Run one activity by itself
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Run an Activity file, or one in `.reeve/activities/` by its name
+    Run {
+        #[arg(value_name = "FILE|NAME")]
+        activity: String,
+        /// Its input, which must fit its `input_schema_json`
+        #[arg(long, value_name = "JSON", value_parser = json_value)]
+        input: Option<serde_json::Value>,
+        #[command(flatten)]
+        run: RunArgs,
+    },
+}
+
+pub async fn execute(Command::Run { activity, input, run }: Command, ui: Ui) -> Result<Exit> {
+    let engine = Engine::open().await?;
+    let sitting = Sitting::new(&engine, ui)?;
+    let receipt =
+        sitting.watching(async |watcher| engine.run_activity(&activity, input, run.into(), watcher).await).await?;
+    sitting.present(receipt).await
+}

@@ -1,0 +1,100 @@
+//! The code graph: where each name is defined and used, as tree-sitter reads it.
+//!
+//! Tags are cached by a file's content, so every checkout of a workspace shares them, and after an
+//! edit only that file is parsed again.
+
+mod cache;
+mod files;
+mod tags;
+
+use std::path::PathBuf;
+
+use reeve_core::profile::Profile;
+use serde::Serialize;
+
+use self::cache::Shelf;
+use crate::Result;
+
+/// The most lines of one definition that are shown.
+const SHOWN_LINES: usize = 200;
+
+/// The graph of one folder, as far as a profile shows it.
+#[derive(Debug, Clone)]
+pub struct Graph {
+    pub root: PathBuf,
+    pub profile: Profile,
+    /// The folder of the tags, which trees can share.
+    pub cache: PathBuf,
+    /// The file that remembers this tree's contents.
+    pub manifest: PathBuf,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Symbol {
+    pub name: String,
+    pub kind: String,
+    pub path: String,
+    pub line: usize,
+    pub end_line: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+}
+
+impl Graph {
+    /// The definitions whose names have `query` in them, whatever the case: the closest first.
+    pub fn search(&self, query: &str, limit: usize) -> Result<Vec<Symbol>> {
+        self.find(Shelf::Definitions, query, limit, |_| true)
+    }
+
+    /// The definitions of exactly `name`, with their source.
+    pub fn show(&self, name: &str, limit: usize) -> Result<Vec<Symbol>> {
+        Ok(self.with_source(self.find(Shelf::Definitions, name, limit, |found| found == name)?, SHOWN_LINES))
+    }
+
+    /// The calls and other uses of `name`. They are matched by name, not resolved.
+    pub fn refs(&self, name: &str, limit: usize) -> Result<Vec<Symbol>> {
+        Ok(self.with_source(self.find(Shelf::References, name, limit, |found| found == name)?, 1))
+    }
+
+    fn find(&self, shelf: Shelf, query: &str, limit: usize, wanted: impl Fn(&str) -> bool) -> Result<Vec<Symbol>> {
+        let files = files::list(self)?;
+        let text = cache::load(self, shelf, &files)?;
+        let (entries, folded) = (cache::entries(&text), query.to_ascii_lowercase());
+        let (mut found, mut lower) = (Vec::new(), String::new());
+        for file in &files {
+            let Some(entry) = entries.get(file.hash.as_str()) else { continue };
+            lower.clear();
+            lower.push_str(entry);
+            lower.make_ascii_lowercase();
+            if !lower.contains(&folded) {
+                continue;
+            }
+            for (tag, lower) in entry.lines().zip(lower.lines()) {
+                let name = tag.split('\t').next().unwrap_or_default();
+                if let Some(at) = lower[..name.len()].find(&folded).filter(|_| wanted(name)) {
+                    found.push(((name != query, name.len(), at), &file.path, tag));
+                }
+            }
+        }
+        found.sort_by_key(|(closeness, path, _)| (*closeness, *path));
+        let symbol = |(_, path, tag): &(_, &String, &str)| match tag.split('\t').collect::<Vec<_>>()[..] {
+            [name, kind, line, end] => {
+                let (name, kind, path) = (name.to_owned(), kind.to_owned(), path.to_string());
+                Some(Symbol { name, kind, path, line: line.parse().ok()?, end_line: end.parse().ok()?, source: None })
+            }
+            _ => None,
+        };
+        Ok(found.iter().take(limit).filter_map(symbol).collect())
+    }
+
+    fn with_source(&self, mut symbols: Vec<Symbol>, most: usize) -> Vec<Symbol> {
+        for symbol in &mut symbols {
+            let file = files::read(&self.root, &symbol.path).unwrap_or_default();
+            let count = (symbol.end_line + 1).saturating_sub(symbol.line).min(most);
+            let text = String::from_utf8_lossy(&file);
+            let lines = text.lines().skip(symbol.line.saturating_sub(1)).take(count).collect::<Vec<_>>().join("\n");
+            symbol.source = Some(reeve_core::text::head(&lines, 200 * most));
+        }
+        symbols
+    }
+}

@@ -1,0 +1,85 @@
+//! A tree's source files, each with the hash of its content. An agent may be writing in the tree.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::mpsc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use ignore::{WalkBuilder, WalkState};
+use reeve_core::audit::sha256;
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+
+use super::{Graph, cache, tags};
+use crate::Result;
+
+/// A larger file is generated, or data.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// A file that changed this lately could change again without its time showing it.
+const SETTLED_NANOS: i128 = 50_000_000;
+
+pub struct Source {
+    pub path: String,
+    /// Of its content and its language.
+    pub hash: String,
+}
+
+/// The files that the profile shows. Only those that look changed are read.
+pub fn list(graph: &Graph) -> Result<Vec<Source>> {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_nanos() as i128);
+    let manifest = std::fs::read_to_string(&graph.manifest).unwrap_or_default();
+    let known: HashMap<&str, &str> =
+        manifest.split('\0').filter_map(|line| line.split_once('\t')).map(|(hash, stamp)| (stamp, hash)).collect();
+
+    let (sender, found) = mpsc::channel();
+    let look = |entry: &ignore::DirEntry| {
+        let path = entry.path().strip_prefix(&graph.root).ok()?.to_str()?;
+        let language = tags::language_of(path)?;
+        let file = entry.metadata().ok().filter(|file| file.is_file() && graph.profile.can_read(path))?;
+        let changed = i128::from(file.ctime()) * 1_000_000_000 + i128::from(file.ctime_nsec());
+        let stamp = format!(
+            "{} {} {} {path}",
+            if now - changed < SETTLED_NANOS { -now } else { changed },
+            file.ino(),
+            file.size()
+        );
+        let (hash, is_new) = match known.get(stamp.as_str()) {
+            Some(hash) => (hash.to_string(), false),
+            None if file.size() > MAX_FILE_BYTES => return None,
+            None => (hash_of(language, &read(&graph.root, path)?), true),
+        };
+        Some((Source { path: path.to_owned(), hash }, stamp, is_new))
+    };
+    let mut walk = WalkBuilder::new(&graph.root);
+    walk.parents(false).ignore(false).git_global(false).git_exclude(false).require_git(false);
+    walk.filter_entry(|entry| entry.file_name() != "node_modules").build_parallel().run(|| {
+        let (sender, look) = (sender.clone(), &look);
+        Box::new(move |entry| {
+            entry.ok().as_ref().and_then(look).map(|file| sender.send(file));
+            WalkState::Continue
+        })
+    });
+    drop(sender);
+    let files: Vec<(Source, String, bool)> = found.into_iter().collect();
+    if files.iter().any(|(.., is_new)| *is_new) {
+        cache::write(&graph.manifest, files.iter().flat_map(|(file, stamp, _)| [&file.hash, "\t", stamp, "\0"]))?;
+    }
+    Ok(files.into_iter().map(|(file, ..)| file).collect())
+}
+
+pub fn hash_of(language: usize, content: &[u8]) -> String {
+    format!("{language}{}", &sha256(content)[..32])
+}
+
+/// Reads a plain file through no symlink, which could lead out of the tree.
+pub fn read(root: &Path, path: &str) -> Option<Vec<u8>> {
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    let file =
+        File::from(rustix::fs::openat2(CWD, root.join(path), flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?);
+    let mut content = Vec::new();
+    file.metadata().ok()?.is_file().then(|| file.take(MAX_FILE_BYTES).read_to_end(&mut content).ok())??;
+    Some(content)
+}

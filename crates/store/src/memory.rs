@@ -1,0 +1,55 @@
+//! Full-text search over what a workspace has asked for, accepted and decided.
+
+use reeve_core::id::TaskId;
+
+use crate::{Result, Tx};
+
+/// How many words of a query count.
+const MAX_WORDS: usize = 32;
+
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+pub struct Memory {
+    /// `task`, `artifact` or `decision`.
+    pub kind: String,
+    pub id: String,
+    pub task_id: String,
+    pub title: String,
+    pub excerpt: String,
+}
+
+impl Tx {
+    pub async fn remember(&mut self, kind: &str, id: &str, task: &TaskId, title: &str, text: &str) -> Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO memory (workspace_id, kind, id, task_id, title, text) VALUES ($1, $2, $3, $4, $5, $6)",
+        );
+        query
+            .bind(self.workspace.as_str())
+            .bind(kind)
+            .bind(id)
+            .bind(task.as_str())
+            .bind(title)
+            .bind(text)
+            .execute(&mut *self.sql)
+            .await?;
+        Ok(())
+    }
+
+    /// What has any of the words of `query`, the best match first. No word is an operator.
+    pub async fn recall(&mut self, query: &str, limit: u32) -> Result<Vec<Memory>> {
+        let words = query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(MAX_WORDS);
+        let words: Vec<String> = words.map(|word| format!("\"{word}\"")).collect();
+        if words.is_empty() {
+            return Ok(Vec::new());
+        }
+        let query = sqlx::query_as(
+            "SELECT kind, id, task_id, title, snippet(memory, 5, '', '', '…', 64) FROM memory
+             WHERE memory MATCH $2 AND workspace_id = $1 ORDER BY rank LIMIT $3",
+        );
+        let rows =
+            query.bind(self.workspace.as_str()).bind(words.join(" OR ")).bind(limit).fetch_all(&mut *self.sql).await?;
+        Ok(rows
+            .into_iter()
+            .map(|(kind, id, task_id, title, excerpt)| Memory { kind, id, task_id, title, excerpt })
+            .collect())
+    }
+}
