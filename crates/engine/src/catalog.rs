@@ -36,6 +36,11 @@ pub struct Catalog {
 }
 
 impl Engine {
+    /// The policies alone, which load much sooner than the whole catalog.
+    pub(crate) async fn policies(&self) -> Result<Policies> {
+        load_policies(&self.home, &self.files_in_force().await?.1)
+    }
+
     pub async fn catalog(&self) -> Result<Catalog> {
         let (trust, files) = self.files_in_force().await?;
         Catalog::load(&self.home, trust, &files)
@@ -62,16 +67,7 @@ impl Catalog {
                 None => agents.push(own),
             }
         }
-        let policy = |file: String, text: &str| Ok(Asset::<Policy>::parse(&file, text)?.spec);
-        let folder = home.policies();
-        let operator = read_settings(&folder)?.0.into_iter();
-        let operator = operator.map(|(name, text)| policy(folder.join(name).display().to_string(), &text));
-        let workspace = files.under("policies/").map(|(name, text)| policy(format!(".reeve/{name}"), text));
-        let policies = Policies::new(
-            policy("built-in policy".to_owned(), POLICY)?,
-            operator.collect::<Result<_>>()?,
-            workspace.collect::<Result<_>>()?,
-        );
+        let policies = load_policies(home, files)?;
         let settings = config::parse(".reeve/config.toml", files.0.get("config.toml").map_or("", String::as_str))?;
         Ok(Self { agents, policies, settings, activities, executors, faults, trust })
     }
@@ -123,6 +119,19 @@ impl Catalog {
         let noun = agent.map_or("capability".to_owned(), |_| format!("{} capability", agents[0].name));
         found.ok_or_else(|| unknown(&noun, name, all().map(|(_, capability)| capability.name.as_str()).collect()))
     }
+}
+
+fn load_policies(home: &Home, files: &WorkspaceFiles) -> Result<Policies> {
+    let policy = |file: String, text: &str| Ok(Asset::<Policy>::parse(&file, text)?.spec);
+    let folder = home.policies();
+    let operator = read_settings(&folder)?.0.into_iter();
+    let operator = operator.map(|(name, text)| policy(folder.join(name).display().to_string(), &text));
+    let workspace = files.under("policies/").map(|(name, text)| policy(format!(".reeve/{name}"), text));
+    Ok(Policies::new(
+        policy("built-in policy".to_owned(), POLICY)?,
+        operator.collect::<Result<_>>()?,
+        workspace.collect::<Result<_>>()?,
+    ))
 }
 
 /// The files that can be parsed, each with its text. One bad file does not break the others.

@@ -20,7 +20,7 @@ use reeve_core::session::Passed;
 use reeve_core::task::{RunOptions, Task};
 use reeve_core::transcript::Step;
 use reeve_runtime::Supervision;
-use tokio::sync::{OnceCell, mpsc};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::close::Product;
@@ -116,7 +116,7 @@ impl Engine {
             supervision,
             receipt,
             product: None,
-            toolbox: OnceCell::new(),
+            toolbox: None,
             guides,
         };
         let ((mut receipt, product), denials) = tokio::join!(work.carry_out(), recording);

@@ -32,21 +32,32 @@ pub struct Registry {
 }
 
 impl Engine {
-    /// The tools that `allowed` gives a run. Only the servers that it names are started.
-    pub(crate) async fn run_tools(&self, run: &Receipt, allowed: &Allowlist, graph: Graph) -> Result<Registry> {
+    /// The tools that `allowed` gives a run, and warnings about the rest. Only the servers that it names are started.
+    pub(crate) async fn run_tools(
+        &self,
+        run: &Receipt,
+        allowed: &Allowlist,
+        graph: Graph,
+    ) -> Result<(Registry, Vec<String>)> {
         let connections =
             self.connect_to(|server| allowed.reaches(server)).await.into_iter().collect::<Result<Vec<_>>>()?;
         let mut specs = own::for_agents();
         specs.extend(connections.iter().flat_map(|connection| connection.specs.clone()));
         specs.retain(|spec| allowed.names(&spec.name));
-        Ok(Registry { engine: self.clone(), run: Some(run.clone()), graph, specs, connections })
+        let is_missing = |entry: &&str| self.knows_tool(entry) && !specs.iter().any(|spec| covers(entry, &spec.name));
+        let warnings = allowed
+            .unknown()
+            .filter(is_missing)
+            .map(|entry| format!("the connected server has no tool `{entry}`"))
+            .collect();
+        Ok((Registry { engine: self.clone(), run: Some(run.clone()), graph, specs, connections }, warnings))
     }
 
     async fn operator_tools(&self, allow_decisions: bool, connections: Vec<Connection>) -> Result<Registry> {
         let mut specs = [own::for_agents(), own::for_operator(allow_decisions)].concat();
         specs.extend(connections.iter().flat_map(|connection| connection.specs.clone()));
         let cache = self.data_folder().join("graph");
-        let profile = self.catalog().await?.policies.profile(UNRESTRICTED)?;
+        let profile = self.policies().await?.profile(UNRESTRICTED)?;
         let graph = Graph { root: self.root().to_owned(), profile, manifest: cache.join("manifest"), cache };
         Ok(Registry { engine: self.clone(), run: None, graph, specs, connections })
     }

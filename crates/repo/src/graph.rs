@@ -9,7 +9,9 @@ mod tags;
 
 use std::path::PathBuf;
 
+use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
+use regex::bytes::RegexBuilder;
 use serde::Serialize;
 
 use self::cache::Shelf;
@@ -57,22 +59,16 @@ impl Graph {
     }
 
     fn find(&self, shelf: Shelf, query: &str, limit: usize, wanted: impl Fn(&str) -> bool) -> Result<Vec<Symbol>> {
-        let files = files::list(self)?;
-        let text = cache::load(self, shelf, &files)?;
-        let (entries, folded) = (cache::entries(&text), query.to_ascii_lowercase());
-        let (mut found, mut lower) = (Vec::new(), String::new());
+        let pattern =
+            RegexBuilder::new(&regex::escape(query)).case_insensitive(true).unicode(!query.is_ascii()).build();
+        let pattern = pattern.map_err(|_| Problem::new(Code::InvalidInput, "the query is too long"))?;
+        let ((files, matches), mut found) = (cache::matching(self, shelf, &pattern)?, Vec::new());
         for file in &files {
-            let Some(entry) = entries.get(file.hash.as_str()) else { continue };
-            lower.clear();
-            lower.push_str(entry);
-            lower.make_ascii_lowercase();
-            if !lower.contains(&folded) {
-                continue;
-            }
-            for (tag, lower) in entry.lines().zip(lower.lines()) {
+            let shown = matches.get(&file.hash).filter(|tags| !tags.is_empty() && self.profile.can_read(&file.path));
+            for tag in shown.into_iter().flatten() {
                 let name = tag.split('\t').next().unwrap_or_default();
-                if let Some(at) = lower[..name.len()].find(&folded).filter(|_| wanted(name)) {
-                    found.push(((name != query, name.len(), at), &file.path, tag));
+                if let Some(hit) = pattern.find(name.as_bytes()).filter(|_| wanted(name)) {
+                    found.push(((name != query, name.len(), hit.start()), &file.path, tag.as_str()));
                 }
             }
         }

@@ -109,10 +109,10 @@ struct ToolResult {
 
 /// Adds a piece of text to the field `key`, which may not exist yet.
 fn append(holder: &mut Value, key: &str, piece: &Value) {
-    match (&mut holder[key], piece) {
-        (Value::String(text), Value::String(piece)) => text.push_str(piece),
-        (field, Value::String(_)) => *field = piece.clone(),
-        _ => {}
+    let Value::String(piece) = piece else { return };
+    match &mut holder[key] {
+        Value::String(text) => text.push_str(piece),
+        field => *field = piece.clone().into(),
     }
 }
 

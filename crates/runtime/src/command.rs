@@ -101,18 +101,21 @@ pub async fn run_unconfined(
     let group = child.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed()));
     let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let feed = async { stdin?.write_all(input.as_bytes()).await.ok() };
-    let talk =
-        async { tokio::join!(child.wait(), feed, lines::tail(stdout, 1 << 20), lines::tail(stderr, OUTPUT_BYTES)) };
-    let stopped = tokio::select! {
-        (status, _, stdout, stderr) = talk => {
-            let code = status.map_or(1, |status| status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)));
-            return Ok((Some(code), stdout, stderr));
-        }
-        () = tokio::time::sleep_until(supervision.deadline) => Ok((None, String::new(), String::new())),
-        () = supervision.cancel.cancelled() => Err(cancelled()),
+    let ending = async {
+        let ending = tokio::select! {
+            status = child.wait() => Ok(Some(status.map_or(1, |status| status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))))),
+            () = tokio::time::sleep_until(supervision.deadline) => Ok(None),
+            () = supervision.cancel.cancelled() => Err(cancelled()),
+        };
+        // What it left running would hold the pipes open.
+        group.map(|group| rustix::process::kill_process_group(group, rustix::process::Signal::KILL));
+        ending
     };
-    group.map(|group| rustix::process::kill_process_group(group, rustix::process::Signal::KILL));
-    stopped
+    let talk = async { tokio::join!(ending, feed, lines::tail(stdout, 1 << 20), lines::tail(stderr, OUTPUT_BYTES)) };
+    match tokio::time::timeout_at(supervision.deadline + Duration::from_secs(2), talk).await {
+        Ok((ending, _, stdout, stderr)) => Ok((ending?, stdout, stderr)),
+        Err(_) => Ok((None, String::new(), String::new())),
+    }
 }
 
 pub(crate) fn cancelled() -> Problem {

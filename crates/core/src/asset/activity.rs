@@ -79,6 +79,14 @@ impl Activity {
             warnings
                 .push("`proc.spawn` can do what the missing `fs` tools would; only the profile limits it".to_owned());
         }
+        if self
+            .program
+            .as_ref()
+            .zip(self.allowed_programs.as_ref())
+            .is_some_and(|(program, allowed)| !allowed.contains(program))
+        {
+            warnings.push("`program` is not in `allowed_programs`, so it can never run".to_owned());
+        }
         warnings
     }
 }

@@ -13,7 +13,6 @@ use reeve_repo::{Base, Graph, Repository};
 use reeve_runtime::{Supervision, Toolbox, Turn, Upstream, run_turn};
 use reeve_sandbox::{Host, Plan};
 use serde_json::Value;
-use tokio::sync::OnceCell;
 
 use super::Product;
 use super::meter::RunMeter;
@@ -34,7 +33,7 @@ pub struct Work<'a> {
     /// What the project tells every agent.
     pub guides: Vec<String>,
     /// Opened for the first turn, when there is a checkout for the code graph to read.
-    pub toolbox: OnceCell<Arc<dyn Toolbox>>,
+    pub toolbox: Option<Arc<dyn Toolbox>>,
 }
 
 impl<'a> Work<'a> {
@@ -65,7 +64,10 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
-    async fn open_toolbox(&self) -> Result<Arc<dyn Toolbox>> {
+    async fn toolbox(&mut self) -> Result<Arc<dyn Toolbox>> {
+        if let Some(toolbox) = &self.toolbox {
+            return Ok(toolbox.clone());
+        }
         let (engine, checkout) = (self.engine, self.engine.checkout_of(&self.receipt).work());
         let graph = Graph {
             root: if checkout.is_dir() { checkout } else { engine.root().to_owned() },
@@ -73,7 +75,10 @@ impl<'a> Work<'a> {
             cache: engine.data_folder().join("graph"),
             manifest: engine.task_folder(&self.task.id).join("manifest"),
         };
-        Ok(Arc::new(engine.run_tools(&self.receipt, &self.dispatch.capability.activity.tools, graph).await?))
+        let (registry, warnings) =
+            engine.run_tools(&self.receipt, &self.dispatch.capability.activity.tools, graph).await?;
+        self.warn(warnings);
+        Ok(self.toolbox.insert(Arc::new(registry)).clone())
     }
 
     async fn ensure_sandbox(&mut self, host: &Host) -> Result<()> {
@@ -148,7 +153,7 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
-    pub(super) async fn turn(&self, plan: Plan, earlier: &Earlier, draft: &mut String) -> Result<String> {
+    pub(super) async fn turn(&mut self, plan: Plan, earlier: &Earlier, draft: &mut String) -> Result<String> {
         let Dispatch { access, capability, .. } = self.dispatch;
         let phase = if earlier.misses.is_empty() { "thinking" } else { "repairing its answer" };
         self.watcher.tell(Progress::Phase(phase.to_owned()));
@@ -166,7 +171,7 @@ impl<'a> Work<'a> {
             context_tokens: access.context_tokens,
             prompt: &prompt::compose(self.task, self.dispatch, &self.guides, earlier),
             activity: &capability.activity,
-            toolbox: self.toolbox.get_or_try_init(|| self.open_toolbox()).await?.clone(),
+            toolbox: self.toolbox().await?,
             stall: self.dispatch.stall,
         };
         run_turn(turn, access.base_url.clone().map(upstream).transpose()?, &self.supervision, draft).await

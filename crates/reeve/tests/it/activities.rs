@@ -62,7 +62,9 @@ fn a_shell_activity_runs_only_an_allowed_program_and_only_for_the_operator() {
     assert_eq!([&done["output"]["stdout"], &done["enforcement"]["sandbox"]], [r#"{"a":"$(b)"}"#, "none"]);
     assert!(world.has("made") && status(&world, text(&done["task_id"])) == "done");
     has(text(&run(1, "args: [-c, 'echo no >&2; exit 4']\nallowed_programs: [sh]")["error"]["message"]), "status 4: no");
-    assert_eq!(run(1, "args: [-c, 'sleep 600']\nallowed_programs: [sh]\ntimeout_seconds: 1")["status"], "timed_out");
+    let slow = run(1, "args: [-c, 'echo $((6 * 7)); sleep 600']\nallowed_programs: [sh]\ntimeout_seconds: 1");
+    assert!(slow["status"] == "timed_out" && crate::log(&world, text(&slow["task_id"])).contains(" 42\n"));
+    run(0, "args: [-c, 'sleep 600 &']\nallowed_programs: [sh]\ntimeout_seconds: 100");
     world.json(&["audit", "verify"]);
 }
 

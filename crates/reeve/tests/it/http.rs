@@ -39,6 +39,8 @@ fn each_provider_makes_parallel_calls_and_a_diff_that_lands() {
             ["http", "enforced", "metered"]
         );
         assert_eq!(micros(&receipt["cost_usd"]), model.bill(INPUT, OUTPUT));
+        let echoed = model.calls()[1].body.to_string().replace("\"namespace\":null", "");
+        assert!(!echoed.contains(":null"), "{echoed}");
         assert_eq!(provider == "claude", model.calls()[1].body.to_string().contains("cache_control"));
         world.json(&["decision", "approve", text(&receipt["task_id"])]);
         has(&world.git("log -1 --format=%B -- new/file"), "It lacked a file.");
@@ -82,6 +84,7 @@ fn the_file_tools_work_and_lead_nowhere_else() {
         Reply::call("fs_edit", json!({ "path": "README.md", "old": "e\n", "new": "" })),
         Reply::call("fs_edit", json!({ "path": "README.md", "old": "two", "new": "$(2)" })),
         Reply::call("fs_search", json!({ "pattern": "^thr" })),
+        Reply::call("fs_search", json!({ "pattern": "call(" })),
         Reply::call("fs_read", json!({ "path": "README.md", "line": 2 })),
         Reply::say("Done."),
     ]);
@@ -91,7 +94,11 @@ fn the_file_tools_work_and_lead_nowhere_else() {
     canaries.assert_untouched(&world, &world.read("found.txt"));
     let last = model.calls().pop().unwrap();
     assert!(!last.mentions("CANARY-") && !last.mentions(KEY) && world.read("../outside.txt") == "CANARY-OUTSIDE\n");
-    assert!(["in the file 2 times", "./README.md:3:three", "$(2)\nthree"].iter().all(|part| last.mentions(part)));
+    assert!(
+        ["in the file 2 times", "Unmatched (", "./README.md:3:three", "$(2)\nthree"]
+            .iter()
+            .all(|part| last.mentions(part))
+    );
 }
 
 #[test]

@@ -132,7 +132,7 @@ fn a_connected_servers_write_happens_once_after_approval() {
     let read = Reply::call("files_read_text_file", json!({ "path": old }));
     let model =
         Model::replying([read, write.clone(), write, Reply::call("files_move_file", json!({})), Reply::say("Done.")]);
-    let world = scribe(&model, "[files.read_text_file, files.write_file]", "continue");
+    let world = scribe(&model, "[files.read_text_file, files.write_file, files.reed]", "continue");
     let program = project_root().join(".tools/clis/node_modules/.bin/mcp-server-filesystem");
     let server = ["--read-only", "read_text_file", "--", program.to_str().unwrap(), shelf.path().to_str().unwrap()];
     world.json(&[&["tool", "connect", "files"], &server[..]].concat());
@@ -140,7 +140,14 @@ fn a_connected_servers_write_happens_once_after_approval() {
         world.exits(2, &[&["tool", "connect", taken], &server[..]].concat());
     }
 
-    assert_eq!(denied(&by_http(&world, 0)), ["files_move_file"]);
+    has(
+        &world.reeve(&["tool", "connect", "dead", "--", "sh", "-c", "echo need a token >&2"]).exits(1).stderr,
+        "need a token",
+    );
+    let receipt = by_http(&world, 0);
+    assert!(
+        denied(&receipt) == ["files_move_file"] && receipt["warnings"].to_string().contains("no tool `files.reed`")
+    );
     assert!(model.calls()[1].mentions("ON-THE-SHELF") && model.calls()[2].mentions("pending") && !new.exists());
     lacks(&model.calls()[0].body.to_string(), "$schema");
     let queued: Vec<Value> =

@@ -3,11 +3,13 @@
 //! It can be deleted at any time. Two processes that write at once lose only each other's effort.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{BufWriter, Write};
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use reeve_core::problem::Problem;
+use regex::bytes::Regex;
 
 use super::files::{self, Source};
 use super::{Graph, tags};
@@ -32,19 +34,52 @@ impl Shelf {
     }
 }
 
-pub fn entries(text: &str) -> HashMap<&str, &str> {
+fn entries(text: &str) -> HashMap<&str, &str> {
     text.split('\0').filter_map(|entry| entry.split_once('\n')).collect()
 }
 
-/// The text of `shelf`, once it has an entry for each of `files`.
-pub fn load(graph: &Graph, shelf: Shelf, files: &[Source]) -> Result<String> {
-    let text = shelf.read(graph);
-    let mut known: HashSet<&str> = entries(&text).into_keys().collect();
-    let missing: Vec<&Source> = files.iter().filter(|file| known.insert(&file.hash)).collect();
+/// The tags that a pattern is found in, by content hash.
+type Matches = HashMap<String, Vec<String>>;
+
+/// The tree's files, and the matches, once the shelf has an entry for each file.
+pub fn matching(graph: &Graph, shelf: Shelf, pattern: &Regex) -> Result<(Vec<Source>, Matches)> {
+    let (files, found) = std::thread::scope(|scope| {
+        let scanning = scope.spawn(|| scan(graph, shelf, pattern));
+        (files::list(graph), scanning.join().unwrap_or_default())
+    });
+    let files = files?;
+    let mut seen = HashSet::new();
+    let missing: Vec<&Source> =
+        files.iter().filter(|file| !found.contains_key(&file.hash) && seen.insert(&file.hash)).collect();
     if missing.is_empty() {
-        return Ok(text);
+        return Ok((files, found));
     }
-    let parsed = parse_all(graph, &missing);
+    fill(graph, &files, &missing)?;
+    Ok((files, scan(graph, shelf, pattern)))
+}
+
+/// Reads a shelf an entry at a time. Every entry is in the result, with or without a match.
+fn scan(graph: &Graph, shelf: Shelf, pattern: &Regex) -> Matches {
+    let (mut found, mut entry) = (HashMap::new(), Vec::new());
+    let Ok(file) = File::open(shelf.file(graph)) else { return found };
+    let (mut file, is_end) = (BufReader::with_capacity(1 << 16, file), |byte: &u8| *byte == b'\n');
+    while file.read_until(0, &mut entry).is_ok_and(|read| read > 0) {
+        let (heading, mut tags) = (entry.iter().position(is_end).unwrap_or(0), Vec::new());
+        let mut from = heading + 1;
+        while let Some(hit) = pattern.find_at(&entry, from.min(entry.len())) {
+            let Some(length) = entry[hit.start()..].iter().position(is_end) else { break };
+            let start = entry[..hit.start()].iter().rposition(is_end).map_or(0, |end| end + 1);
+            tags.push(String::from_utf8_lossy(&entry[start..hit.start() + length]).into_owned());
+            from = hit.start() + length + 1;
+        }
+        found.insert(String::from_utf8_lossy(&entry[..heading]).into_owned(), tags);
+        entry.clear();
+    }
+    found
+}
+
+fn fill(graph: &Graph, files: &[Source], missing: &[&Source]) -> Result<()> {
+    let parsed = parse_all(graph, missing);
     let wanted: HashSet<&str> = files.iter().map(|file| file.hash.as_str()).collect();
     for shelf in [Shelf::Definitions, Shelf::References] {
         let text = shelf.read(graph);
@@ -55,7 +90,7 @@ pub fn load(graph: &Graph, shelf: Shelf, files: &[Source]) -> Result<String> {
         }
         write(&shelf.file(graph), entries.into_iter().flat_map(|(hash, tags)| ["\0", hash, "\n", tags]))?;
     }
-    Ok(shelf.read(graph))
+    Ok(())
 }
 
 /// Each file is hashed again as it is read, since it may have changed after it was listed.

@@ -27,7 +27,8 @@ pub struct Source {
     pub hash: String,
 }
 
-/// The files that the profile shows. Only those that look changed are read.
+/// Only the files that look changed are read, and none that the profile hides. One that it has hidden
+/// since is still listed, so the caller must ask the profile before it shows anything.
 pub fn list(graph: &Graph) -> Result<Vec<Source>> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_nanos() as i128);
     let manifest = std::fs::read_to_string(&graph.manifest).unwrap_or_default();
@@ -38,7 +39,7 @@ pub fn list(graph: &Graph) -> Result<Vec<Source>> {
     let look = |entry: &ignore::DirEntry| {
         let path = entry.path().strip_prefix(&graph.root).ok()?.to_str()?;
         let language = tags::language_of(path)?;
-        let file = entry.metadata().ok().filter(|file| file.is_file() && graph.profile.can_read(path))?;
+        let file = entry.metadata().ok().filter(|file| file.is_file())?;
         let changed = i128::from(file.ctime()) * 1_000_000_000 + i128::from(file.ctime_nsec());
         let stamp = format!(
             "{} {} {} {path}",
@@ -48,7 +49,7 @@ pub fn list(graph: &Graph) -> Result<Vec<Source>> {
         );
         let (hash, is_new) = match known.get(stamp.as_str()) {
             Some(hash) => (hash.to_string(), false),
-            None if file.size() > MAX_FILE_BYTES => return None,
+            None if file.size() > MAX_FILE_BYTES || !graph.profile.can_read(path) => return None,
             None => (hash_of(language, &read(&graph.root, path)?), true),
         };
         Some((Source { path: path.to_owned(), hash }, stamp, is_new))

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ToolSpec;
+use crate::lines;
 
 const OPENING_PATIENCE: Duration = Duration::from_secs(60);
 const CALL_PATIENCE: Duration = Duration::from_secs(600);
@@ -61,8 +62,17 @@ impl Connection {
                 // Not in the workspace, where a launcher such as npx would prefer the repository's own code.
                 command.args(args).env_clear().envs(usual).envs(server.env.iter().zip(&secrets)).current_dir("/");
                 command.kill_on_drop(true);
-                let started = TokioChildProcess::builder(command).stderr(Stdio::null()).spawn();
-                ().serve(started.map_err(|error| format!("cannot start {program}: {error}"))?.0).await
+                let started = TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn();
+                let (child, stderr) = started.map_err(|error| format!("cannot start {program}: {error}"))?;
+                let complaint = tokio::spawn(lines::tail(stderr, 1 << 10));
+                match ().serve(child).await {
+                    Ok(client) => Ok(client),
+                    Err(error) => {
+                        let said =
+                            tokio::time::timeout(Duration::from_secs(2), complaint).await.ok().and_then(Result::ok);
+                        return Err(blank(&secrets, format!("{error}. {}", said.unwrap_or_default().trim())));
+                    }
+                }
             }
             (None, Some(url)) => {
                 let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
@@ -105,10 +115,16 @@ impl Connection {
                 )
             }
         };
-        let secrets = self.secrets.iter().filter(|secret| secret.len() >= LEAST_SECRET_BYTES);
-        let text = secrets.fold(text, |text, secret| text.replace(secret, "[secret]"));
+        let text = blank(&self.secrets, text);
         if ok { Ok(text.into()) } else { Err(Problem::new(Code::ToolFailed, format!("{tool} failed: {text}"))) }
     }
+}
+
+fn blank(secrets: &[String], text: String) -> String {
+    secrets
+        .iter()
+        .filter(|secret| secret.len() >= LEAST_SECRET_BYTES)
+        .fold(text, |text, secret| text.replace(secret, "[secret]"))
 }
 
 /// Takes out of a schema what some CLIs refuse: its dialect, and unions of types.

@@ -21,9 +21,12 @@ const COMMAND_PATIENCE: Duration = Duration::from_secs(600);
 const READ: &str = r#"exec cat -- "$1""#;
 const WRITE: &str = r#"mkdir -p -- "$(dirname -- "$1")" && exec cat > "$1""#;
 const DELETE: &str = r#"exec rm -- "$1""#;
-/// grep fails when it finds nothing, or meets a file that the profile hides.
+/// grep also fails when it finds nothing, or meets a file that the profile hides, so the pattern is tried first.
 const SEARCH: &str = r#"ls -d -- "$1" > /dev/null || exit
-    if [ -n "$2" ]; then grep -rnIsE --exclude-dir=.git -e "$2" -- "$1"; else find "$1" -name .git -prune -o -type f -print; fi | head -n 2000"#;
+    grep -E -e "$2" /dev/null; [ $? -lt 2 ] || exit 2
+    if [ -n "$2" ]; then grep -rnIsE --exclude-dir=.git -e "$2" -- "$1"
+    else find "$1" -name .git -prune -o -type f -print
+    fi | head -c 65536"#;
 
 pub fn workbench_spec(tool: Tool) -> ToolSpec {
     let path = ("path", "string", "Relative to the workspace");

@@ -109,7 +109,8 @@ pub fn ending(run: &Receipt) -> String {
     fields.add("task", format!("{} ({})", run.task_id, status(run.task_status.as_str())));
     fields.add("agent", who(run));
     observations(run, &mut fields);
-    let ways = task::ways_on(&run.task_id, run.task_status);
+    // A shell activity cannot be resumed.
+    let ways = run.provider.map(|_| task::ways_on(&run.task_id, run.task_status)).unwrap_or_default();
     format!("Run {}: {}\n{fields}{}{ways}", style(&run.run_id).bold(), status(run.status.as_str()), error(run))
 }
 
