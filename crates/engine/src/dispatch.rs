@@ -160,6 +160,9 @@ fn lone_capability(task: &Task, source: &str) -> Result<Capability> {
         produces,
         sections: Vec::new(),
         keywords: Vec::new(),
+        examples: Vec::new(),
+        reads_record: false,
+        proposes_plan: false,
         estimate: Default::default(),
         activity,
     })

@@ -32,6 +32,15 @@ pub struct Capability {
     /// Words and phrases that send a task to this capability.
     #[serde(default)]
     pub keywords: Vec<String>,
+    /// Tasks that it is right for, in the words that people use.
+    #[serde(default)]
+    pub examples: Vec<String>,
+    /// Whether the prompt says where the workspace's tasks, decisions and spend stand.
+    #[serde(default)]
+    pub reads_record: bool,
+    /// Whether the document must hold a plan that can be imported.
+    #[serde(default)]
+    pub proposes_plan: bool,
     #[serde(default)]
     pub estimate: Tokens,
     pub activity: Activity,
