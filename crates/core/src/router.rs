@@ -1,81 +1,173 @@
-//! Picks the specialist for a task, offline, from the keywords in the agents' own files.
+//! Picks the specialist for a task, offline, and says why and how sure it is.
 
+mod index;
+mod lessons;
+mod score;
+mod table;
+mod words;
+
+use serde::{Deserialize, Serialize};
+
+use self::index::Index;
+use self::lessons::{Lessons, Precedent};
+use self::score::Tally;
+pub use self::table::Table;
 use crate::artifact::ArtifactKind;
-use crate::asset::{Agent, Asset, Capability};
+use crate::asset::{Agent, Asset};
+use crate::text::headline;
 
-/// How much of a task is read: the request comes first, and pasted logs would drown it.
-const WORDS_READ: usize = 120;
+/// The least confidence at which a route may be taken without asking.
+const CONFIDENT: f64 = 0.75;
+/// The confidence in a task that the operator has already routed.
+const TAUGHT: f64 = 0.99;
+const ALTERNATIVES: usize = 3;
+/// How much of a corrected task a reason quotes.
+const QUOTED_CHARS: usize = 48;
 
-/// One agent's best capability for a task.
-#[derive(Debug, Clone)]
-pub struct Candidate<'a> {
-    pub agent: &'a Asset<Agent>,
-    pub capability: &'a Capability,
-    pub score: usize,
-    /// The keywords that the task contains.
-    pub matched: Vec<&'a str>,
+/// An operator's correction.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Lesson {
+    pub text: String,
+    pub agent: String,
+    pub capability: String,
 }
 
-impl Candidate<'_> {
-    pub fn reason(&self) -> String {
-        match self.matched.as_slice() {
-            [] => "no keyword matched, so this is the default".to_owned(),
-            words => format!("the task mentions \"{}\"", words.join("\", \"")),
+/// What a route may choose from.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Among<'a> {
+    /// An agent's exact name: only its capability is chosen, and the confidence is in that choice.
+    pub agent: Option<&'a str>,
+    /// Ignored if it would leave nothing.
+    pub documents_only: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Route {
+    pub agent: String,
+    pub capability: String,
+    /// From 0 to 1, to two decimals.
+    pub confidence: f64,
+    pub confident: bool,
+    pub reason: String,
+    /// The next best other agents, best first.
+    pub alternatives: Vec<Alternative>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Alternative {
+    pub agent: String,
+    pub capability: String,
+    pub confidence: f64,
+}
+
+#[derive(Debug, Clone)]
+pub struct Router<'a> {
+    agents: &'a [Asset<Agent>],
+    index: Index<'a>,
+    lessons: Lessons,
+}
+
+/// An agent's best capability for a task, both by position.
+struct Candidate {
+    agent: usize,
+    capability: usize,
+    confidence: f64,
+}
+
+impl<'a> Router<'a> {
+    /// The first of `agents` is the default, and `lessons` are oldest first.
+    ///
+    /// # Panics
+    /// If there is no agent.
+    pub fn new(agents: &'a [Asset<Agent>], table: Table<'a>, lessons: &[Lesson]) -> Self {
+        assert!(!agents.is_empty(), "a router needs an agent");
+        Self { agents, index: Index::new(agents, table), lessons: Lessons::new(agents, lessons) }
+    }
+
+    pub fn route(&self, text: &str, among: Among<'_>) -> Route {
+        let only = among.agent.and_then(|name| self.agents.iter().position(|agent| agent.name == name));
+        let offered = self.offered(only, among.documents_only);
+        let words = words::read(text);
+        let mut tally = Tally::new(self.agents, &self.index, text, &words);
+        let is_offered = |agent: usize, capability: Option<usize>| {
+            capability.map_or(!offered[agent].is_empty(), |capability| offered[agent].contains(&capability))
+        };
+        let precedent = self.lessons.nearest(text, &words, is_offered);
+        if let Some(precedent) = &precedent {
+            tally.lean(precedent);
+        }
+        let ranked = rank(&tally, &offered, only, precedent.as_ref());
+        let best = &ranked[0];
+        let Alternative { agent, capability, confidence } = self.name(best);
+        Route {
+            agent,
+            capability,
+            confidence,
+            confident: confidence >= CONFIDENT,
+            reason: reason(&tally, best, only.is_some(), precedent.as_ref()),
+            alternatives: ranked[1..].iter().take(ALTERNATIVES).map(|other| self.name(other)).collect(),
+        }
+    }
+
+    /// For each agent, the capabilities that may be chosen.
+    fn offered(&self, only: Option<usize>, documents_only: bool) -> Vec<Vec<usize>> {
+        let of = |(position, agent): (usize, &Asset<Agent>)| {
+            let all = &agent.spec.capabilities;
+            (0..all.len())
+                .filter(|_| only.is_none_or(|only| only == position))
+                .filter(|&one| !documents_only || all[one].produces == ArtifactKind::Document)
+                .collect()
+        };
+        let offered: Vec<Vec<usize>> = self.agents.iter().enumerate().map(of).collect();
+        if documents_only && offered.iter().all(Vec::is_empty) { self.offered(only, false) } else { offered }
+    }
+
+    fn name(&self, candidate: &Candidate) -> Alternative {
+        let agent = &self.agents[candidate.agent];
+        Alternative {
+            agent: agent.name.clone(),
+            capability: agent.spec.capabilities[candidate.capability].name.clone(),
+            confidence: (candidate.confidence * 100.0).round() / 100.0,
         }
     }
 }
 
-/// Each agent's best capability for `text`, best first. Ties go to the one declared first.
-/// Without a repository (`diffs` false), only capabilities that write documents are offered.
-pub fn rank<'a>(agents: impl IntoIterator<Item = &'a Asset<Agent>>, text: &str, diffs: bool) -> Vec<Candidate<'a>> {
-    let words = stems(text);
-    let best_of = |agent: &'a Asset<Agent>| {
-        let (shared_score, shared) = matches(&agent.spec.keywords, &words);
-        let offered = agent.spec.capabilities.iter().filter(|c| diffs || c.produces == ArtifactKind::Document);
-        let candidates = offered.map(|capability| {
-            let (score, mut matched) = matches(&capability.keywords, &words);
-            matched.extend(&shared);
-            // A capability's keyword names the deliverable; an agent's only names the field.
-            Candidate { agent, capability, score: 2 * score + shared_score, matched }
-        });
-        candidates.min_by_key(|candidate| std::cmp::Reverse(candidate.score))
+/// Each agent that has something on offer, best first. Ties go to the one declared first.
+fn rank(tally: &Tally, offered: &[Vec<usize>], only: Option<usize>, precedent: Option<&Precedent>) -> Vec<Candidate> {
+    let shares = tally.agent_shares();
+    let candidate = |(agent, offered): (usize, &Vec<usize>)| {
+        let favourite = tally.best_capability(agent, offered.iter().copied())?;
+        let mut capability = favourite;
+        let mut confidence = match only {
+            Some(_) => tally.capability_share(agent, capability, offered),
+            // The field is right, but what the task asks for cannot be had.
+            None if tally.prefers_another(agent, capability) => shares[agent] / 2.0,
+            None => shares[agent],
+        };
+        match precedent.filter(|precedent| precedent.is_same) {
+            Some(same) if same.agent == agent => {
+                (capability, confidence) = (same.capability.unwrap_or(favourite), TAUGHT)
+            }
+            Some(_) => confidence *= 1.0 - TAUGHT,
+            None => {}
+        }
+        Some(Candidate { agent, capability, confidence })
     };
-    let mut ranked: Vec<_> = agents.into_iter().filter_map(best_of).collect();
-    ranked.sort_by_key(|candidate| std::cmp::Reverse(candidate.score));
+    let mut ranked: Vec<Candidate> = offered.iter().enumerate().filter_map(candidate).collect();
+    ranked.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
     ranked
 }
 
-/// Whether the first of `ranked` is ahead of all the others.
-pub fn is_confident(ranked: &[Candidate<'_>]) -> bool {
-    match ranked {
-        [first, second, ..] => first.score > second.score,
-        _ => true,
+fn reason(tally: &Tally, best: &Candidate, capability_only: bool, precedent: Option<&Precedent>) -> String {
+    let followed = |precedent: &&Precedent| {
+        precedent.agent == best.agent && precedent.capability.is_none_or(|taught| taught == best.capability)
+    };
+    match precedent.filter(followed) {
+        Some(precedent) if precedent.is_same => "you corrected the same task to this agent".to_owned(),
+        Some(precedent) => format!("it is like \"{}\", which you corrected", headline(precedent.text, QUOTED_CHARS)),
+        None => match tally.deciding_words(best.agent, capability_only.then_some(best.capability)).as_slice() {
+            [] => "no word of the task points to a choice, so this is the default".to_owned(),
+            words => format!("the task mentions \"{}\"", words.join("\", \"")),
+        },
     }
-}
-
-/// The keywords found in `words`, and their score: a point a word, and two more for opening the task.
-fn matches<'a>(keywords: &'a [String], words: &[String]) -> (usize, Vec<&'a str>) {
-    let mut score = 0;
-    let mut matched = Vec::new();
-    for keyword in keywords {
-        let phrase = stems(keyword);
-        if let Some(at) = words.windows(phrase.len().max(1)).position(|window| window == phrase) {
-            score += phrase.len() + if at == 0 { 2 } else { 0 };
-            matched.push(keyword.as_str());
-        }
-    }
-    (score, matched)
-}
-
-fn stems(text: &str) -> Vec<String> {
-    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.take(WORDS_READ).map(|word| stem(&word.to_lowercase()).to_owned()).collect()
-}
-
-/// Enough of a stemmer that `fixes`, `fixed` and `fixing` meet `fix`.
-fn stem(word: &str) -> &str {
-    let long_enough = |stem: &&str| stem.len() >= 3;
-    let strip = |suffix| word.strip_suffix(suffix).filter(long_enough);
-    let word = ["ing", "ed", "es", "s"].into_iter().find_map(strip).unwrap_or(word);
-    word.strip_suffix('e').filter(long_enough).unwrap_or(word)
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::asset::{Agent, Asset, Capability};
 use reeve_core::problem::{Code, Problem};
-use reeve_core::router;
+use reeve_core::router::Among;
 use reeve_core::task::{Kind, RunOptions, Task, TaskStatus, validate_text};
 use reeve_core::text::headline;
 use serde_json::json;
@@ -109,20 +109,18 @@ fn select<'a>(catalog: &'a Catalog, new: &NewTask, diffs: bool) -> Result<(&'a A
         let orchestrator = catalog.agent("orchestrator")?;
         return Ok((orchestrator, &orchestrator.spec.capabilities[0], "it only holds other work".to_owned()));
     }
-    let agents = match &new.agent {
-        Some(name) => std::slice::from_ref(catalog.agent(name)?),
-        None => &catalog.agents,
-    };
-    let mut ranked = router::rank(agents, &new.text, true);
+    let agent = new.agent.as_deref().map(|name| catalog.agent(name)).transpose()?.map(|agent| agent.name.as_str());
+    let router = catalog.router(&[]);
+    let mut route = router.route(&new.text, Among { agent, documents_only: false });
     // A task that plainly asks for a diff is told what that needs, not given a document instead.
-    if !diffs && ranked[0].score <= 2 {
-        ranked = Some(router::rank(agents, &new.text, false)).filter(|ranked| !ranked.is_empty()).unwrap_or(ranked);
+    if !diffs && !route.confident {
+        route = router.route(&new.text, Among { agent, documents_only: true });
     }
-    let best = &ranked[0];
-    let reason = match &new.agent {
+    let reason = match agent {
         Some(_) => "the operator chose the agent".to_owned(),
-        None if router::is_confident(&ranked) => best.reason(),
-        None => format!("{}; pick another with --agent", best.reason()),
+        None if route.confident => route.reason,
+        None => format!("{}; pick another with --agent", route.reason),
     };
-    Ok((best.agent, best.capability, reason))
+    let (agent, capability) = catalog.capability(Some(&route.agent), &route.capability)?;
+    Ok((agent, capability, reason))
 }

@@ -2,6 +2,7 @@
 
 use reeve_core::asset::{Activity, Agent, Asset, Capability, Executor, Policies, Policy, Spec};
 use reeve_core::problem::{Code, Problem};
+use reeve_core::router::{Lesson, Router, Table};
 use reeve_core::text::{fold_name, nearest};
 use reeve_core::workspace::{Trust, WorkspaceFiles};
 
@@ -10,16 +11,9 @@ use crate::home::Home;
 use crate::trust::read_settings;
 use crate::{Engine, Result};
 
-/// The first is the default.
-const AGENTS: &[&str] = &[
-    include_str!("../assets/agents/engineering.yaml"),
-    include_str!("../assets/agents/product.yaml"),
-    include_str!("../assets/agents/marketing.yaml"),
-    include_str!("../assets/agents/sales.yaml"),
-    include_str!("../assets/agents/design.yaml"),
-    include_str!("../assets/agents/operations.yaml"),
-    include_str!("../assets/agents/orchestrator.yaml"),
-];
+/// `assets/agents/` and `assets/routing/`, as `build.rs` compiled them.
+const AGENTS: &str = include_str!(concat!(env!("OUT_DIR"), "/agents.json"));
+const ROUTING: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/routing.bin"));
 const POLICY: &str = include_str!("../assets/policy.yaml");
 
 #[derive(Debug, Clone)]
@@ -49,7 +43,7 @@ impl Engine {
 
 impl Catalog {
     pub(crate) fn load(home: &Home, trust: Trust, files: &WorkspaceFiles) -> Result<Self> {
-        let mut agents = AGENTS.iter().map(|text| Asset::parse("built-in agent", text)).collect::<Result<Vec<_>>>()?;
+        let mut agents = built_in_agents();
         let mut faults = Vec::new();
         let in_workspace = |folder| files.under(folder).map(|(name, text)| (format!(".reeve/{name}"), text.clone()));
         let activities = parse_each::<Activity>(in_workspace("activities/"), &mut faults);
@@ -70,6 +64,11 @@ impl Catalog {
         let policies = load_policies(home, files)?;
         let settings = config::parse(".reeve/config.toml", files.0.get("config.toml").map_or("", String::as_str))?;
         Ok(Self { agents, policies, settings, activities, executors, faults, trust })
+    }
+
+    /// The offline router for these agents. `lessons` are oldest first.
+    pub(crate) fn router(&self, lessons: &[Lesson]) -> Router<'_> {
+        Router::new(&self.agents, routing_table(), lessons)
     }
 
     /// Says what is there and is not in force.
@@ -121,6 +120,16 @@ impl Catalog {
     }
 }
 
+/// The first is the default.
+fn built_in_agents() -> Vec<Asset<Agent>> {
+    let agents: Vec<(String, Agent)> = serde_json::from_str(AGENTS).expect("build.rs has read them back");
+    agents.into_iter().map(|(name, spec)| Asset { name, spec }).collect()
+}
+
+fn routing_table() -> Table<'static> {
+    Table::new(ROUTING).expect("build.rs compiled it")
+}
+
 fn load_policies(home: &Home, files: &WorkspaceFiles) -> Result<Policies> {
     let policy = |file: String, text: &str| Ok(Asset::<Policy>::parse(&file, text)?.spec);
     let folder = home.policies();
@@ -153,3 +162,6 @@ fn unknown(noun: &str, name: &str, known: Vec<&str>) -> Problem {
         .map_or("see them all with `reeve agent list`".to_owned(), |name| format!("did you mean `{name}`?"));
     Problem::new(Code::NotFound, format!("there is no {noun} `{name}`")).hint(hint)
 }
+
+#[cfg(test)]
+mod tests;

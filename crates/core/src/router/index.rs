@@ -1,0 +1,153 @@
+//! How strongly a term points to each agent and capability, from the table and the agents' own files.
+
+use super::table::Table;
+use super::words::{LONGEST_PHRASE, Term, read, terms_of_prose};
+use crate::asset::{Agent, Asset};
+use crate::text::fold_name;
+
+/// A keyword that its agent's vocabulary does not weigh. Someone chose it, so it beats the vocabulary, whose
+/// claims on that term fall to `OVERRULED`.
+const KEYWORD: f64 = 5.0;
+const OVERRULED: u8 = 2;
+/// What the words of descriptions and examples weigh, beside a vocabulary and without one.
+const PROSE: f64 = 1.0;
+const PROSE_ALONE: f64 = 4.0;
+/// A description is worth this many examples.
+const DESCRIPTION_USES: u8 = 2;
+
+/// An agent or one of its capabilities, by position.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Owner {
+    agent: usize,
+    capability: Option<usize>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Mention {
+    owner: Owner,
+    /// The vocabulary's weight, or 0.
+    weight: u8,
+    is_keyword: bool,
+    /// Uses in the prose of an owner that has a vocabulary, and of one that has none.
+    uses: u8,
+    uses_alone: u8,
+}
+
+/// All that is known of one term.
+pub struct Evidence(Vec<Mention>);
+
+#[derive(Debug, Clone)]
+pub struct Index<'a> {
+    table: Table<'a>,
+    /// For each of the table's headings, its owner if that is still in the catalog.
+    owners: Vec<Option<Owner>>,
+    /// From the agents' files, sorted by term.
+    declared: Vec<(Term, Mention)>,
+}
+
+impl<'a> Index<'a> {
+    pub fn new(agents: &[Asset<Agent>], table: Table<'a>) -> Self {
+        let owners: Vec<_> = table.owners().map(|(agent, capability)| find(agents, agent, capability)).collect();
+        let mut declared = Vec::new();
+        let mut declare = |owner, name: &str, description: &str, keywords: &[String], examples: &[String]| {
+            let blank = Mention::blank(owner);
+            let keywords = keywords.iter().filter_map(|keyword| keyword_term(keyword));
+            declared.extend(keywords.map(|term| (term, Mention { is_keyword: true, ..blank })));
+            let has_vocabulary = owners.contains(&Some(owner));
+            let examples = examples.iter().map(|example| (example.as_str(), 1));
+            for (text, uses) in examples.chain([(name, 1), (description, DESCRIPTION_USES)]) {
+                let mention =
+                    if has_vocabulary { Mention { uses, ..blank } } else { Mention { uses_alone: uses, ..blank } };
+                declared.extend(terms_of_prose(text).into_iter().map(|term| (term, mention)));
+            }
+        };
+        for (agent, Asset { name, spec }) in agents.iter().enumerate() {
+            declare(Owner { agent, capability: None }, &short_name(name), &spec.description, &spec.keywords, &[]);
+            for (position, one) in spec.capabilities.iter().enumerate() {
+                let owner = Owner { agent, capability: Some(position) };
+                declare(owner, &one.name, &one.activity.description, &one.keywords, &one.examples);
+            }
+        }
+        declared.sort_unstable_by_key(|(term, _)| *term);
+        Self { table, owners, declared }
+    }
+
+    pub fn evidence(&self, term: Term) -> Option<Evidence> {
+        let built_in = self.table.rows(term).filter_map(|(heading, row)| {
+            Some(Mention { weight: row.weight, uses: row.uses, ..Mention::blank((*self.owners.get(heading)?)?) })
+        });
+        let first = self.declared.partition_point(|(other, _)| *other < term);
+        let declared = self.declared[first..].iter().take_while(|(other, _)| *other == term);
+        let mut mentions: Vec<Mention> = built_in.chain(declared.map(|(_, mention)| *mention)).collect();
+        let is_weighed = |agent| mentions.iter().any(|mention| mention.owner.agent == agent && mention.weight > 0);
+        if mentions.iter().any(|mention| mention.is_keyword && !is_weighed(mention.owner.agent)) {
+            mentions.iter_mut().for_each(|mention| mention.weight = mention.weight.min(OVERRULED));
+        }
+        (!mentions.is_empty()).then_some(Evidence(mentions))
+    }
+}
+
+impl Mention {
+    fn blank(owner: Owner) -> Self {
+        Self { owner, weight: 0, is_keyword: false, uses: 0, uses_alone: 0 }
+    }
+}
+
+impl Evidence {
+    /// Whether someone listed the term, as against its only turning up in prose.
+    pub fn is_listed(&self) -> bool {
+        self.0.iter().any(|mention| mention.weight > 0 || mention.is_keyword)
+    }
+
+    pub fn for_agent(&self, agent: usize) -> f64 {
+        self.strength(|owner| owner.agent == agent)
+    }
+
+    pub fn for_capability(&self, agent: usize, capability: usize) -> f64 {
+        self.strength(|owner| owner == Owner { agent, capability: Some(capability) })
+    }
+
+    fn strength(&self, counts: impl Fn(Owner) -> bool) -> f64 {
+        let (mut weight, mut is_keyword, mut uses, mut uses_alone) = (0, false, 0.0, 0.0);
+        for mention in self.0.iter().filter(|mention| counts(mention.owner)) {
+            weight = weight.max(mention.weight);
+            is_keyword |= mention.is_keyword;
+            uses += f64::from(mention.uses);
+            uses_alone += f64::from(mention.uses_alone);
+        }
+        let listed = if weight == 0 && is_keyword { KEYWORD } else { f64::from(weight) };
+        // Each further use adds less, so that many examples do not beat a few by number alone.
+        let saturate = |uses: f64| 2.0 * uses / (uses + 2.0);
+        listed + PROSE * saturate(uses) + PROSE_ALONE * saturate(uses_alone)
+    }
+}
+
+/// A keyword that is longer than a phrase can be is known by how it starts.
+fn keyword_term(keyword: &str) -> Option<Term> {
+    read(keyword).iter().take(LONGEST_PHRASE).map(|word| word.term).reduce(Term::then)
+}
+
+fn find(agents: &[Asset<Agent>], agent: &str, capability: Option<&str>) -> Option<Owner> {
+    let agent = position_of(agents, agent)?;
+    let capability = match capability {
+        Some(name) => Some(capability_of(&agents[agent], name)?),
+        None => None,
+    };
+    Some(Owner { agent, capability })
+}
+
+/// Names match as they do when a workspace replaces a built-in agent: with or without `-agent`.
+pub fn position_of(agents: &[Asset<Agent>], name: &str) -> Option<usize> {
+    let exact = agents.iter().position(|agent| agent.name == name);
+    exact.or_else(|| agents.iter().position(|agent| short_name(&agent.name) == short_name(name)))
+}
+
+pub fn capability_of(agent: &Asset<Agent>, name: &str) -> Option<usize> {
+    let all = &agent.spec.capabilities;
+    let exact = all.iter().position(|one| one.name == name);
+    exact.or_else(|| all.iter().position(|one| fold_name(&one.name) == fold_name(name)))
+}
+
+fn short_name(agent: &str) -> String {
+    fold_name(agent).trim_end_matches("_agent").to_owned()
+}
