@@ -1,5 +1,14 @@
 //! What an artifact must have. A miss earns one repair turn, and is then flagged on the card.
 
+mod items;
+mod outline;
+mod rule;
+mod wording;
+
+pub use self::rule::{Match, Rule};
+pub use self::wording::Mark;
+use crate::asset::Capability;
+
 /// What a diff lacks: it needs a change and a stated reason.
 pub fn diff_misses(patch: &[u8], answer: &str) -> Vec<String> {
     let mut misses = Vec::new();
@@ -16,51 +25,35 @@ pub fn diff_misses(patch: &[u8], answer: &str) -> Vec<String> {
     misses
 }
 
-/// What a document lacks: it needs a heading for each of `sections`.
-pub fn document_misses(sections: &[String], answer: &str) -> Vec<String> {
+/// What a document lacks: it needs a heading for each section, and to keep each rule.
+pub fn document_misses(capability: &Capability, answer: &str) -> Vec<String> {
     if answer.trim().is_empty() {
         return vec!["the document is empty".to_owned()];
     }
-    let headings = headings(answer);
-    sections
-        .iter()
-        .filter(|section| !headings.iter().any(|heading| heading.contains(&words(section))))
-        .map(|section| format!("the section \"{section}\" is missing"))
-        .collect()
-}
-
-/// The lines that serve as headings: `# Title`, `**Title**`, or a title underlined.
-fn headings(markdown: &str) -> Vec<String> {
-    let lines: Vec<&str> = markdown.lines().map(str::trim).collect();
-    let is_rule = |line: &&str| line.len() >= 3 && line.chars().all(|c| c == '=' || c == '-');
-    let mut found = Vec::new();
-    for (number, line) in lines.iter().enumerate() {
-        if line.starts_with('#') || lines.get(number + 1).is_some_and(is_rule) {
-            found.push(words(line));
-        } else if let Some((title, _)) = line.strip_prefix("**").and_then(|rest| rest.split_once("**")) {
-            found.push(words(title));
+    let mut misses = Vec::new();
+    for (name, section) in capability.sections.iter().zip(outline::sections(answer, &capability.sections)) {
+        match section {
+            None => misses.push(format!("the section \"{name}\" is missing")),
+            Some(_) if capability.rules.is_empty() => {}
+            Some(section) if section.is_empty() => misses.push(format!("the section \"{name}\" is empty")),
+            Some(section) => {
+                let rules = capability.rules.iter().filter(|rule| rule.covers(name));
+                misses.extend(rules.filter_map(|rule| rule.miss(name, &section)));
+            }
         }
     }
-    found
+    misses
 }
 
-/// Lower-case words with a space on each side, so that `contains` matches whole words.
-fn words(text: &str) -> String {
-    let text = text.to_lowercase().replace('&', " and ");
-    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.fold(" ".to_owned(), |all, word| all + word + " ")
+/// The rules in words, for the prompt. The headings are not among them.
+pub fn demands(capability: &Capability) -> Vec<String> {
+    let filled = (!capability.rules.is_empty()).then(|| "No section may be empty.".to_owned());
+    filled.into_iter().chain(capability.rules.iter().map(Rule::demand)).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn headings_count_however_they_are_dressed() {
-        let sections = ["Root cause", "Risks and fixes", "Steps", "Owner"].map(String::from);
-        let answer = "## 1. ROOT CAUSE:\nx\n**Risks & fixes**: y\n\nSteps\n-----\nThe owner is unknown.\n# Ownership";
-        assert_eq!(document_misses(&sections, answer), ["the section \"Owner\" is missing"]);
-    }
 
     #[test]
     fn a_diff_needs_a_change_and_a_reason() {

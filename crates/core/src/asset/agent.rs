@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Activity, ActivityType, Spec, validate_name};
 use crate::artifact::ArtifactKind;
+use crate::contract::Rule;
 
 #[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -29,6 +30,9 @@ pub struct Capability {
     /// The headings that a document must have.
     #[serde(default)]
     pub sections: Vec<String>,
+    /// What the sections must hold. With any rule, no section may be empty.
+    #[serde(default)]
+    pub rules: Vec<Rule>,
     /// Words and phrases that send a task to this capability.
     #[serde(default)]
     pub keywords: Vec<String>,
@@ -44,6 +48,17 @@ pub struct Capability {
     #[serde(default)]
     pub estimate: Tokens,
     pub activity: Activity,
+}
+
+impl Capability {
+    fn validate_rules(&self) -> Result<(), String> {
+        if !self.rules.is_empty() && (self.produces != ArtifactKind::Document || self.sections.is_empty()) {
+            return Err("`rules` need `produces: document` and `sections`".to_owned());
+        }
+        let validate =
+            |rule: &Rule| rule.validate(&self.sections).map_err(|why| format!("the rule {:?} {why}", rule.must));
+        self.rules.iter().try_for_each(validate)
+    }
 }
 
 /// The tokens that a run is expected to stay within.
@@ -70,6 +85,7 @@ impl Spec for Agent {
         for (position, capability) in self.capabilities.iter().enumerate() {
             validate_name(&capability.name)?;
             capability.activity.validate()?;
+            capability.validate_rules().map_err(|why| format!("in the capability `{}`, {why}", capability.name))?;
             if capability.activity.kind == ActivityType::Shell {
                 return Err("a shell activity has no sandbox, so it cannot be a capability".to_owned());
             }
