@@ -159,6 +159,7 @@ fn lone_capability(task: &Task, source: &str) -> Result<Capability> {
         name,
         produces,
         sections: Vec::new(),
+        rules: Vec::new(),
         keywords: Vec::new(),
         examples: Vec::new(),
         reads_record: false,

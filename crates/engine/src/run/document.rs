@@ -13,7 +13,7 @@ use crate::Result;
 impl Work<'_> {
     pub(super) async fn write_document(&mut self, host: &Host) -> Result<()> {
         let plan = self.reading_room(host).await?;
-        let sections = &self.dispatch.capability.sections;
+        let capability = &self.dispatch.capability;
         let mut earlier = Earlier::default();
         if let Some(id) = &self.task.artifact_id {
             earlier.answer = String::from_utf8_lossy(&self.engine.artifact(id.as_str()).await?.1).into_owned();
@@ -34,7 +34,7 @@ impl Work<'_> {
             };
             let misses = self
                 .output(&answer)
-                .map_or_else(|| document_misses(sections, &answer), |output| output.err().unwrap_or_default());
+                .map_or_else(|| document_misses(capability, &answer), |output| output.err().unwrap_or_default());
             // A repair that makes things worse is dropped.
             let worse = answer.trim().is_empty() || misses.len() > self.receipt.contract_misses.len();
             if self.product.is_none() || !worse {
