@@ -5,15 +5,19 @@ use super::words::{LONGEST_PHRASE, Term, read, terms_of_prose};
 use crate::asset::{Agent, Asset};
 use crate::text::fold_name;
 
-/// A keyword that its agent's vocabulary does not weigh. Someone chose it, so it beats the vocabulary, whose
-/// claims on that term fall to `OVERRULED`.
+/// A keyword that its agent's vocabulary does not weigh.
 const KEYWORD: f64 = 5.0;
-const OVERRULED: u8 = 2;
-/// What the words of descriptions and examples weigh, beside a vocabulary and without one.
+/// The most that the vocabulary keeps of a term that another agent has made its own subject.
+const OVERRULED: u8 = 1;
+/// The least weight at which the vocabulary holds that a term names a field.
+const TELLING: u8 = 3;
+/// What the words of descriptions and examples weigh beside a vocabulary. Without one they must do its work, unless
+/// the built-in agents show the word to be one that any field uses.
 const PROSE: f64 = 1.0;
 const PROSE_ALONE: f64 = 4.0;
-/// A description is worth this many examples.
-const DESCRIPTION_USES: u8 = 2;
+const PROSE_ALONE_GENERAL: f64 = 1.5;
+/// A name or a description is worth this many examples, and so many uses make a term an agent's subject.
+const SUBJECT_USES: u8 = 2;
 
 /// An agent or one of its capabilities, by position.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,7 +38,11 @@ struct Mention {
 }
 
 /// All that is known of one term.
-pub struct Evidence(Vec<Mention>);
+pub struct Evidence {
+    mentions: Vec<Mention>,
+    /// The vocabulary's highest weight for it, before any overruling.
+    top_weight: u8,
+}
 
 #[derive(Debug, Clone)]
 pub struct Index<'a> {
@@ -55,7 +63,7 @@ impl<'a> Index<'a> {
             declared.extend(keywords.map(|term| (term, Mention { is_keyword: true, ..blank })));
             let has_vocabulary = owners.contains(&Some(owner));
             let examples = examples.iter().map(|example| (example.as_str(), 1));
-            for (text, uses) in examples.chain([(name, 1), (description, DESCRIPTION_USES)]) {
+            for (text, uses) in examples.chain([(name, SUBJECT_USES), (description, SUBJECT_USES)]) {
                 let mention =
                     if has_vocabulary { Mention { uses, ..blank } } else { Mention { uses_alone: uses, ..blank } };
                 declared.extend(terms_of_prose(text).into_iter().map(|term| (term, mention)));
@@ -79,11 +87,17 @@ impl<'a> Index<'a> {
         let first = self.declared.partition_point(|(other, _)| *other < term);
         let declared = self.declared[first..].iter().take_while(|(other, _)| *other == term);
         let mut mentions: Vec<Mention> = built_in.chain(declared.map(|(_, mention)| *mention)).collect();
-        let is_weighed = |agent| mentions.iter().any(|mention| mention.owner.agent == agent && mention.weight > 0);
-        if mentions.iter().any(|mention| mention.is_keyword && !is_weighed(mention.owner.agent)) {
+        let top_weight = mentions.iter().map(|mention| mention.weight).max()?;
+        let is_claimed_by = |agent| {
+            let own = || mentions.iter().filter(|mention| mention.owner.agent == agent);
+            let uses = own().fold(0, |sum, mention| mention.uses_alone.saturating_add(sum));
+            own().all(|mention| mention.weight == 0)
+                && (own().any(|mention| mention.is_keyword) || (top_weight >= TELLING && uses >= SUBJECT_USES))
+        };
+        if mentions.iter().any(|mention| is_claimed_by(mention.owner.agent)) {
             mentions.iter_mut().for_each(|mention| mention.weight = mention.weight.min(OVERRULED));
         }
-        (!mentions.is_empty()).then_some(Evidence(mentions))
+        Some(Evidence { mentions, top_weight })
     }
 }
 
@@ -96,7 +110,7 @@ impl Mention {
 impl Evidence {
     /// Whether someone listed the term, as against its only turning up in prose.
     pub fn is_listed(&self) -> bool {
-        self.0.iter().any(|mention| mention.weight > 0 || mention.is_keyword)
+        self.mentions.iter().any(|mention| mention.weight > 0 || mention.is_keyword)
     }
 
     pub fn for_agent(&self, agent: usize) -> f64 {
@@ -109,7 +123,7 @@ impl Evidence {
 
     fn strength(&self, counts: impl Fn(Owner) -> bool) -> f64 {
         let (mut weight, mut is_keyword, mut uses, mut uses_alone) = (0, false, 0.0, 0.0);
-        for mention in self.0.iter().filter(|mention| counts(mention.owner)) {
+        for mention in self.mentions.iter().filter(|mention| counts(mention.owner)) {
             weight = weight.max(mention.weight);
             is_keyword |= mention.is_keyword;
             uses += f64::from(mention.uses);
@@ -118,7 +132,17 @@ impl Evidence {
         let listed = if weight == 0 && is_keyword { KEYWORD } else { f64::from(weight) };
         // Each further use adds less, so that many examples do not beat a few by number alone.
         let saturate = |uses: f64| 2.0 * uses / (uses + 2.0);
-        listed + PROSE * saturate(uses) + PROSE_ALONE * saturate(uses_alone)
+        listed + PROSE * saturate(uses) + self.prose_alone() * saturate(uses_alone)
+    }
+
+    fn prose_alone(&self) -> f64 {
+        if self.top_weight >= TELLING {
+            // Enough that one example draws level with the vocabulary.
+            return PROSE_ALONE + f64::from(self.top_weight);
+        }
+        let mut users = self.mentions.iter().filter(|mention| mention.weight > 0 || mention.uses > 0);
+        let first = users.next().map(|mention| mention.owner.agent);
+        if users.any(|mention| Some(mention.owner.agent) != first) { PROSE_ALONE_GENERAL } else { PROSE_ALONE }
     }
 }
 

@@ -151,10 +151,12 @@ fn stem(word: &mut Vec<u8>) {
     if !swap(word, b"ies", b"y", 2) && !word.ends_with(b"ss") && !matches!(word[..], [_, _, .., b'u', b's']) {
         swap(word, b"s", b"", 2);
     }
-    if !swap(word, b"ied", b"y", 2) && !word.ends_with(b"eed") && !swap(word, b"ing", b"", 3) {
-        swap(word, b"ed", b"", 3);
+    let lost_ending = !swap(word, b"ied", b"y", 2)
+        && !word.ends_with(b"eed")
+        && (swap(word, b"ing", b"", 3) || swap(word, b"ed", b"", 3));
+    if (swap(word, b"e", b"", 3) || lost_ending) && is_short(word) {
+        word.push(b'e');
     }
-    swap(word, b"e", b"", 3);
     if matches!(word[..], [_, _, .., a, b] if a == b && b.is_ascii_alphabetic() && b != b's') {
         word.pop();
     }
@@ -163,6 +165,12 @@ fn stem(word: &mut Vec<u8>) {
         || swap(word, b"is", b"iz", 4)
         || swap(word, b"ys", b"yz", 3)
         || swap(word, b"our", b"or", 3);
+}
+
+/// One syllable that ends in a vowel and a consonant. After it a silent `e` makes another word: `them`, `theme`.
+fn is_short(stem: &[u8]) -> bool {
+    let first_vowel = stem.iter().position(|letter| b"aeiou".contains(letter));
+    matches!(first_vowel.map(|at| &stem[at..]), Some([_, last]) if !b"aeiouwxy".contains(last))
 }
 
 /// Words that would otherwise meet another with a different meaning.
@@ -217,6 +225,7 @@ mod tests {
         for forms in [
             ["fix", "Fixes", "fixing"],
             ["plan", "planned", "plans"],
+            ["scope", "scoped", "scoping"],
             ["prioritise", "prioritizing", "prioritised"],
             ["query", "queries", "queried"],
             ["colour", "colors", "COLOR"],
@@ -228,8 +237,14 @@ mod tests {
 
     #[test]
     fn words_of_different_fields_stay_apart() {
-        for (a, b) in [("product", "production"), ("account", "accounting"), ("access", "accessibility")] {
-            assert_ne!(Term::phrase(a), Term::phrase(b));
+        for (a, b) in [
+            ("product", "production"),
+            ("account", "accounting"),
+            ("access", "accessibility"),
+            ("them", "theme"),
+            ("fill", "file"),
+        ] {
+            assert_ne!(Term::phrase(a), Term::phrase(b), "{a}");
         }
     }
 

@@ -25,6 +25,14 @@ const TRANSLATOR: &str = "
   description: Translates documents into French, German and Japanese
   capabilities: [{ name: main, produces: document, activity: { type: agent_loop } }]
 ";
+const FINANCE: &str = "
+  description: Bookkeeping, invoices, cash flow and tax
+  capabilities:
+    - name: books
+      produces: document
+      activity: { type: agent_loop }
+      examples: [forecast our cash flow for next year, reconcile the March invoices, how long is our runway?]
+";
 const DOCUMENTS: Among = Among { agent: None, documents_only: true };
 
 fn agent(name: &str, spec: &str) -> Asset<Agent> {
@@ -64,6 +72,7 @@ fn assert_confident(router: &Router, cases: &[(&str, &str)]) {
 const PLAIN: &[(&str, &str)] = &[
     ("code_remediation", "fix the bug"),
     ("code_remediation", "fix add()"),
+    ("code_remediation", "fix the typo in README"),
     ("code_remediation", "add a file"),
     ("code_remediation", "change greeting.txt"),
     ("code_remediation", "create hello.txt"),
@@ -75,6 +84,7 @@ const PLAIN: &[(&str, &str)] = &[
     ("refactor_slices", "rename foo to bar"),
     ("test_hardening", "write tests for the parser"),
     ("test_hardening", "add tests for add()"),
+    ("test_hardening", "add a test for parse()"),
     ("pr_artifacts", "write a PR description"),
     ("prd_scaffolds", "write a PRD for X"),
     ("prd_scaffolds", "write a PRD for the API"),
@@ -146,6 +156,17 @@ fn a_custom_keyword_beats_the_vocabulary() {
   capabilities: [{ name: review, produces: document, keywords: [postmortem], activity: { type: agent_loop } }]";
     let agents: Vec<_> = built_in_agents().into_iter().chain([agent("scribe", spec)]).collect();
     assert_confident(&router(&agents, &[]), &[("review", "write the postmortem")]);
+}
+
+#[test]
+fn a_custom_agent_takes_its_subject_from_the_built_in_agent_that_had_it() {
+    let tasks = ["do the bookkeeping for May", "chase the unpaid invoices", "what tax do we owe?"];
+    let mut agents = built_in_agents();
+    assert_eq!(tasks.map(|text| route(&router(&agents, &[]), text).agent), ["operations-agent"; 3]);
+    agents.push(agent("finance-agent", FINANCE));
+    let router = router(&agents, &[]);
+    assert_confident(&router, &tasks.map(|text| ("books", text)));
+    assert_confident(&router, PLAIN);
 }
 
 #[test]
