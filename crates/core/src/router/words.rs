@@ -199,20 +199,23 @@ fn is_filler(word: &[u8]) -> bool {
 #[rustfmt::skip]
 fn is_common(word: &[u8]) -> bool {
     word.len() == 1 || word.iter().all(u8::is_ascii_digit) || matches!(word,
-        b"about" | b"after" | b"again" | b"all" | b"also" | b"am" | b"and" | b"any" | b"are" | b"as" | b"ask"
-        | b"asked" | b"asks" | b"at" | b"back" | b"be" | b"because" | b"been" | b"before" | b"being" | b"between"
-        | b"both" | b"but" | b"by" | b"can" | b"could" | b"create" | b"did" | b"do" | b"does" | b"doing" | b"don"
-        | b"done" | b"down" | b"draft" | b"each" | b"etc" | b"every" | b"for" | b"from" | b"get" | b"give" | b"go"
-        | b"good" | b"had" | b"has" | b"have" | b"he" | b"help" | b"her" | b"here" | b"his" | b"how" | b"if"
-        | b"in" | b"including" | b"into" | b"is" | b"it" | b"just" | b"keep" | b"keeps" | b"know" | b"last"
-        | b"let" | b"like" | b"ll" | b"look" | b"make" | b"me" | b"more" | b"most" | b"much" | b"need" | b"needs"
-        | b"new" | b"next" | b"no" | b"not" | b"now" | b"of" | b"off" | b"on" | b"one" | b"only" | b"or"
-        | b"other" | b"out" | b"over" | b"prepare" | b"put" | b"re" | b"say" | b"see" | b"she" | b"should" | b"so"
-        | b"something" | b"such" | b"take" | b"tell" | b"than" | b"that" | b"them" | b"then" | b"there" | b"they"
-        | b"thing" | b"things" | b"three" | b"through" | b"to" | b"together" | b"too" | b"two" | b"up" | b"us"
-        | b"use" | b"used" | b"using" | b"ve" | b"want" | b"wants" | b"was" | b"way" | b"we" | b"were" | b"what"
-        | b"when" | b"where" | b"whether" | b"which" | b"while" | b"who" | b"why" | b"will" | b"with" | b"without"
-        | b"work" | b"would" | b"write" | b"you"
+        b"about" | b"across" | b"after" | b"again" | b"all" | b"already" | b"also" | b"always" | b"am" | b"and"
+        | b"another" | b"any" | b"anyone" | b"anything" | b"are" | b"around" | b"as" | b"ask" | b"asked" | b"asks"
+        | b"at" | b"back" | b"be" | b"because" | b"been" | b"before" | b"being" | b"between" | b"both" | b"but"
+        | b"by" | b"can" | b"come" | b"could" | b"create" | b"did" | b"do" | b"does" | b"doing" | b"don" | b"done"
+        | b"down" | b"draft" | b"each" | b"etc" | b"every" | b"everyone" | b"everything" | b"few" | b"find" | b"first"
+        | b"five" | b"for" | b"four" | b"from" | b"get" | b"give" | b"go" | b"good" | b"had" | b"has" | b"have"
+        | b"he" | b"help" | b"her" | b"here" | b"his" | b"how" | b"if" | b"in" | b"including" | b"into" | b"is"
+        | b"it" | b"just" | b"keep" | b"keeps" | b"know" | b"last" | b"let" | b"like" | b"ll" | b"look" | b"make"
+        | b"many" | b"me" | b"more" | b"most" | b"much" | b"need" | b"needs" | b"never" | b"new" | b"next" | b"no"
+        | b"nobody" | b"not" | b"now" | b"of" | b"off" | b"often" | b"on" | b"one" | b"only" | b"or" | b"other"
+        | b"out" | b"over" | b"own" | b"people" | b"prepare" | b"put" | b"re" | b"really" | b"same" | b"say" | b"see"
+        | b"she" | b"should" | b"show" | b"so" | b"someone" | b"something" | b"still" | b"such" | b"take" | b"tell"
+        | b"ten" | b"than" | b"that" | b"them" | b"then" | b"there" | b"they" | b"thing" | b"things" | b"three"
+        | b"through" | b"to" | b"together" | b"too" | b"two" | b"until" | b"up" | b"us" | b"use" | b"used" | b"using"
+        | b"ve" | b"very" | b"want" | b"wants" | b"was" | b"way" | b"we" | b"well" | b"were" | b"what" | b"when"
+        | b"where" | b"whether" | b"which" | b"while" | b"who" | b"why" | b"will" | b"with" | b"within" | b"without"
+        | b"work" | b"would" | b"write" | b"yet" | b"you"
     )
 }
 

@@ -269,10 +269,10 @@ fn only_the_opening_counts() {
 }
 
 #[test]
-fn the_model_written_held_out_tasks_stay_above_their_floors() {
+fn the_model_written_tasks_stay_above_their_floors() {
     let mut tasks = Vec::new();
     let mut agent = "";
-    for line in include_str!("held_out.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+    for line in include_str!("tasks.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         match line.split_once(' ') {
             Some((capability, text)) => tasks.push((agent, capability, text)),
             None => agent = line.trim_matches(['[', ']']),
@@ -291,7 +291,7 @@ fn the_model_written_held_out_tasks_stay_above_their_floors() {
         let capability = percent(named.map(|(_, one, route)| route.capability == *one).collect());
         let figures = format!("{right}% right, {confident}% confident, {right_if_sure}% of those, {capability}%");
         println!("{} agents: {figures} by capability", agents.len());
-        assert!(right >= 82 && confident >= 55 && right_if_sure >= 93 && capability >= 65, "{figures}");
+        assert!(right >= 88 && confident >= 55 && right_if_sure >= 95 && capability >= 78, "{figures}");
     }
 }
 
