@@ -15,6 +15,12 @@ named_enum! {
     }
 }
 
+impl Tool {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::FsWrite | Self::FsEdit | Self::FsDelete | Self::ProcSpawn)
+    }
+}
+
 named_enum! {
     /// What a call outside the allowlist does to the run.
     #[derive(Default)]
@@ -47,6 +53,10 @@ impl TryFrom<Vec<String>> for Allowlist {
 }
 
 impl Allowlist {
+    pub fn of(tools: &[&'static str]) -> Self {
+        Self(tools.iter().map(ToString::to_string).collect())
+    }
+
     pub fn allows(&self, tool: Tool) -> bool {
         self.names(tool.as_str())
     }
@@ -60,9 +70,23 @@ impl Allowlist {
         self.0.iter().any(|entry| covers(entry, tool))
     }
 
+    pub fn reads_graph(&self) -> bool {
+        ["reeve.graph.search", "reeve.graph.show", "reeve.graph.refs"].iter().any(|tool| self.names(tool))
+    }
+
     /// Whether it allows any tool of the connected `server`.
     pub fn reaches(&self, server: &str) -> bool {
         self.0.iter().any(|entry| entry.split('.').next() == Some(server))
+    }
+
+    /// The same list, without the file and process tools that can change anything.
+    pub fn reading_only(&self) -> Self {
+        let reading = self.tools().filter(|tool| !tool.writes()).map(|tool| tool.as_str());
+        Self(reading.chain(self.unknown()).map(str::to_owned).collect())
+    }
+
+    pub fn entries(&self) -> &[String] {
+        &self.0
     }
 
     /// The tools that it allows.

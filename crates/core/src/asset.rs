@@ -3,6 +3,7 @@
 mod activity;
 mod agent;
 mod executor;
+mod plan;
 mod policy;
 
 use serde::Deserialize;
@@ -11,6 +12,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 pub use self::activity::{Activity, ActivityType, Role};
 pub use self::agent::{Agent, Capability, Tokens};
 pub use self::executor::{Executor, SandboxChoice, StdoutFormat};
+pub use self::plan::Plan;
 pub use self::policy::{Policies, Policy};
 use crate::problem::{Code, Problem};
 use crate::text::suggest_key;
@@ -63,7 +65,7 @@ impl<S: Spec> Asset<S> {
             .with(|settings| settings.inline_subschemas = true)
             .into_generator();
         let metadata = serde_json::json!({ "type": "object", "properties": { "name": { "type": "string" } }, "required": ["name"] });
-        serde_json::json!({
+        let mut schema = serde_json::json!({
             "$schema": "http://json-schema.org/draft-07/schema#",
             "title": format!("reeve {}", S::KIND),
             "type": "object",
@@ -73,18 +75,23 @@ impl<S: Spec> Asset<S> {
             },
             "required": ["schemaVersion", "kind", "metadata", "spec"],
             "additionalProperties": false,
-        })
+        });
+        // A type that holds itself cannot be inlined.
+        if !generator.definitions().is_empty() {
+            schema["definitions"] = generator.take_definitions(true).into();
+        }
+        schema
     }
 
     /// Parses the text of the file called `file`.
     pub fn parse(file: &str, text: &str) -> Result<Self, Problem> {
         let invalid = |why: &str| Problem::new(Code::InvalidFile, format!("{file}: {why}"));
-        let yaml = |error: serde_saphyr::Error| invalid(&suggest_key(&error.without_snippet().to_string()));
+
         if let Some(line) = first_tag(text) {
             return Err(invalid(&format!("line {line}: YAML takes a leading `!` for a tag, and would drop it"))
                 .hint("put quotes round a value that starts with `!`"));
         }
-        let header: Header = serde_saphyr::from_str(text).map_err(yaml)?;
+        let header: Header = parse_yaml(file, text)?;
         match header.schema_version {
             Some(2) => {}
             Some(1) => {
@@ -97,10 +104,16 @@ impl<S: Spec> Asset<S> {
         if !header.kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case(S::KIND)) {
             return Err(invalid(&format!("`kind` must be `{}` here", S::KIND)));
         }
-        let Envelope::<S> { metadata, spec, .. } = serde_saphyr::from_str(text).map_err(yaml)?;
+        let Envelope::<S> { metadata, spec, .. } = parse_yaml(file, text)?;
         validate_name(&metadata.name).and_then(|()| spec.validate()).map_err(|why| invalid(&why))?;
         Ok(Self { name: metadata.name, spec })
     }
+}
+
+pub(crate) fn parse_yaml<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, Problem> {
+    serde_saphyr::from_str(text).map_err(|error| {
+        Problem::new(Code::InvalidFile, format!("{file}: {}", suggest_key(&error.without_snippet().to_string())))
+    })
 }
 
 /// The `kind` that a file gives itself, in lower case.

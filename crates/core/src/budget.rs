@@ -15,7 +15,7 @@ use crate::money::Usd;
 /// A run's cap where nothing sets another.
 pub const DEFAULT_MAX_COST: Usd = Usd::from_micros(5_000_000);
 
-/// Whose spend a cap counts. With neither field it is the whole workspace's.
+/// Whom a cap or a level of autonomy is for. With neither field it is the whole workspace's.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Scope {
     pub agent: Option<String>,
@@ -32,9 +32,17 @@ pub struct Account {
 }
 
 impl Scope {
+    pub fn of(agent: &str, capability: &str) -> Self {
+        Self { agent: Some(agent.to_owned()), capability: Some(capability.to_owned()) }
+    }
+
     pub fn covers(&self, account: &Account) -> bool {
-        self.agent.as_ref().is_none_or(|agent| *agent == account.agent)
-            && self.capability.as_ref().is_none_or(|capability| *capability == account.capability)
+        self.includes(&account.agent, &account.capability)
+    }
+
+    pub fn includes(&self, agent: &str, capability: &str) -> bool {
+        self.agent.as_ref().is_none_or(|own| own == agent)
+            && self.capability.as_ref().is_none_or(|own| own == capability)
     }
 
     /// The agent and capability, in words; `None` for the workspace.

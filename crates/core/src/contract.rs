@@ -5,6 +5,7 @@ mod outline;
 mod rule;
 mod wording;
 
+pub(crate) use self::outline::code_blocks;
 pub use self::rule::{Match, Rule};
 pub use self::wording::Mark;
 use crate::asset::Capability;

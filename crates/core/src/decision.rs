@@ -3,8 +3,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::autonomy::Promotion;
 use crate::id::{ArtifactId, DecisionId, RunId, TaskId};
+use crate::plan::Proposal;
 use crate::problem::{Code, Problem};
+use crate::router::Route;
 
 named_enum! {
     pub enum DecisionKind as "kind of decision" {
@@ -12,10 +15,16 @@ named_enum! {
         Approval = "approval",
         /// A call of a tool that writes waits to be made.
         ToolApproval = "tool_approval",
-        /// A guard stopped the run.
+        /// An agent has a question.
+        Escalation = "escalation",
+        /// A guard stopped the run, or other work waits for a task that failed or was cancelled.
         Blocker = "blocker",
+        /// Neither the router nor the orchestrator could pick an agent.
+        Routing = "routing",
         /// An approved diff could not land.
         MergeConflict = "merge_conflict",
+        /// A capability has earned its next level.
+        TrustPromotion = "trust_promotion",
         /// A run took a cap past its limit. A verdict acknowledges it, and leaves the task alone.
         BudgetBreach = "budget_breach",
     }
@@ -35,7 +44,7 @@ named_enum! {
 impl DecisionKind {
     /// Whether its verdict moves the task on. The other kinds stand by themselves.
     pub fn moves_task(self) -> bool {
-        !matches!(self, Self::BudgetBreach | Self::ToolApproval)
+        !matches!(self, Self::BudgetBreach | Self::ToolApproval | Self::TrustPromotion)
     }
 }
 
@@ -48,13 +57,14 @@ pub struct GatedCall {
     pub error: Option<Problem>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
     pub id: DecisionId,
     pub kind: DecisionKind,
     pub status: DecisionStatus,
     pub task_id: TaskId,
-    pub run_id: RunId,
+    /// `None` where no run led to it.
+    pub run_id: Option<RunId>,
     /// The exact patch or document that an approval applies to.
     pub artifact_id: Option<ArtifactId>,
     pub call: Option<GatedCall>,
@@ -64,9 +74,38 @@ pub struct Decision {
     pub decided_by: Option<String>,
     pub created_at: Timestamp,
     pub decided_at: Option<Timestamp>,
+    /// The exact tasks that an approval adds.
+    pub plan: Option<Proposal>,
+    /// For a blocker: the tasks that wait for its task.
+    #[serde(default)]
+    pub dependents: Vec<TaskId>,
+    pub promotion: Option<Promotion>,
+    /// For `routing`: what the offline router made of the task.
+    pub route: Option<Route>,
 }
 
 impl Decision {
+    pub fn new(id: DecisionId, kind: DecisionKind, task_id: TaskId, summary: String, created_at: Timestamp) -> Self {
+        Self {
+            id,
+            kind,
+            status: DecisionStatus::Pending,
+            task_id,
+            run_id: None,
+            artifact_id: None,
+            call: None,
+            summary,
+            note: None,
+            decided_by: None,
+            created_at,
+            decided_at: None,
+            plan: None,
+            dependents: Vec::new(),
+            promotion: None,
+            route: None,
+        }
+    }
+
     pub fn ensure_pending(&self) -> Result<(), Problem> {
         if self.status == DecisionStatus::Pending {
             return Ok(());

@@ -22,6 +22,7 @@ named_enum! {
         CapReached = "cap_reached",
         ToolDenied = "tool_denied",
         ProfileViolation = "profile_violation",
+LimitReached = "limit_reached",
 
         AgentFailed = "agent_failed",
         MaxIterations = "max_iterations",
@@ -59,9 +60,8 @@ impl Code {
         match self {
             Usage | InvalidInput | InvalidFile | NotFound | AmbiguousId | WrongState | AlreadyDecided
             | BadWorkspace | UnsupportedBackend | ProviderUnavailable => Class::BadInput,
-            SandboxUnavailable | UnpricedModel | OverBudget | CapReached | ToolDenied | ProfileViolation => {
-                Class::Stopped
-            }
+            SandboxUnavailable | UnpricedModel | OverBudget | CapReached | ToolDenied | ProfileViolation
+            | LimitReached => Class::Stopped,
             AgentFailed | MaxIterations | InvalidOutput | ToolFailed | ProviderError | ProviderBusy | TimedOut
             | Stalled | Interrupted | Cancelled | SetupFailed | TooLarge | MergeConflict | RepositoryBusy
             | ChainBroken | Git | Store | Io => Class::Failed,

@@ -132,6 +132,11 @@ impl Profile {
     }
 }
 
+/// Whether `rules`, read as a list of denies, cover `path`.
+pub fn is_listed(rules: &[Rule], path: &str) -> bool {
+    last_match(rules, true, path).is_some_and(|rule| !rule.negated)
+}
+
 /// The rule that decides `path`. In a deny list (`denying`), the negated rules are those that open.
 fn last_match<'a>(rules: &'a [Rule], denying: bool, path: &str) -> Option<&'a Rule> {
     rules.iter().rfind(|rule| if rule.negated == denying { rule.matches(path) } else { rule.covers(path) })

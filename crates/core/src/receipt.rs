@@ -3,12 +3,14 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::artifact::ArtifactKind;
+use crate::autonomy::{Autonomy, AutonomyBasis, Explanation};
 use crate::budget::EstimateBasis;
 use crate::id::{ArtifactId, DecisionId, RunId, SessionId, TaskId};
 use crate::money::{Charge, Usage, Usd};
 use crate::problem::{Code, Problem};
 use crate::provider::{Auth, Backend, Provider};
-use crate::task::{Task, TaskStatus};
+use crate::task::{Purpose, Task, TaskStatus};
 
 named_enum! {
     pub enum RunStatus as "run status" {
@@ -38,14 +40,6 @@ impl RunStatus {
             Code::Interrupted => Self::Interrupted,
             _ => Self::Failed,
         }
-    }
-}
-
-named_enum! {
-    /// How far a run's result may go without a person.
-    pub enum Autonomy as "autonomy level" {
-        /// Nothing takes effect until a person approves.
-        Supervised = "supervised",
     }
 }
 
@@ -125,6 +119,13 @@ pub struct Denial {
     pub reason: String,
 }
 
+impl Denial {
+    /// Whether it costs trust. A refused host or request is as often the doing of a CLI or a build tool.
+    pub fn is_violation(&self) -> bool {
+        matches!(self.kind, DenialKind::Tool | DenialKind::Path)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
     pub run_id: RunId,
@@ -169,6 +170,24 @@ pub struct Receipt {
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
     pub transcript_sha256: Option<String>,
+    #[serde(default)]
+    pub purpose: Purpose,
+    #[serde(default)]
+    pub autonomy_basis: AutonomyBasis,
+    /// At `shadow` or `tutor`: what the run would have made. Its artifact is a document about that.
+    pub suggests: Option<ArtifactKind>,
+    pub explanation: Option<Explanation>,
+    /// Whether its result took effect with no review.
+    #[serde(default)]
+    pub applied: bool,
+    /// Why it did not, at a level where it could have.
+    #[serde(default)]
+    pub held_back: Vec<String>,
+    /// Other tasks' artifacts that were in its prompt.
+    #[serde(default)]
+    pub handed_over: Vec<ArtifactId>,
+    /// What the agent asked a person, if it escalated.
+    pub question: Option<String>,
 }
 
 impl Receipt {
@@ -215,8 +234,17 @@ impl Receipt {
             started_at,
             ended_at: None,
             transcript_sha256: None,
+            purpose: task.next,
+            autonomy_basis: AutonomyBasis::Setting,
+            suggests: None,
+            explanation: None,
+            applied: false,
+            held_back: Vec::new(),
+            handed_over: Vec::new(),
+            question: None,
         }
     }
+
     /// Sets the usage and cost from all of the run's charges.
     pub fn total(&mut self, charges: &[Charge]) {
         self.usage = Usage::default();

@@ -1,19 +1,24 @@
-//! Tasks, and what each outcome of a run makes of them.
+//! Tasks, and the nodes that hold them.
+
+mod lifecycle;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::lifecycle::{Action, Move};
+use crate::autonomy::Autonomy;
 use crate::id::{ArtifactId, RunId, TaskId};
 use crate::money::Usd;
 use crate::problem::{Code, Problem};
 use crate::provider::{BackendChoice, Provider};
-use crate::receipt::{CapKind, RunStatus};
+use crate::receipt::CapKind;
+use crate::text::headline;
 
 /// The longest text that a task or a note may have.
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
 
-/// How many times in a row a task is queued again after a passing failure.
-pub const RETRY_LIMIT: u32 = 2;
+/// What git advises for a commit's subject, which the title becomes.
+const TITLE_CHARS: usize = 72;
 
 named_enum! {
     pub enum TaskStatus as "task status" {
@@ -43,6 +48,33 @@ named_enum! {
         Milestone = "milestone",
         #[default]
         Task = "task",
+    }
+}
+
+named_enum! {
+    /// Which of the ready tasks goes first. Among equals it is the oldest.
+    #[derive(Default)]
+    pub enum Priority as "priority" {
+        Low = "low",
+        #[default]
+        Normal = "normal",
+        High = "high",
+        Urgent = "urgent",
+    }
+}
+
+named_enum! {
+    /// What a run is for.
+    #[derive(Default)]
+    pub enum Purpose as "purpose" {
+        #[default]
+        Work = "work",
+        /// The orchestrator turns an initiative's goal into a plan.
+        Planning = "planning",
+        /// The orchestrator picks an agent where the offline router is unsure.
+        Routing = "routing",
+        /// The same for `reeve route`, where no work follows.
+        RouteQuery = "route_query",
     }
 }
 
@@ -79,6 +111,48 @@ pub struct Task {
     /// Passing failures since the last run that ended otherwise.
     pub retries: u32,
     pub created_at: Timestamp,
+    #[serde(default)]
+    pub priority: Priority,
+    /// What its next run is for. While that is `routing`, `agent` is only the router's best guess.
+    #[serde(default)]
+    pub next: Purpose,
+    /// Whether it runs as soon as it is ready, with no session.
+    #[serde(default)]
+    pub started: bool,
+    /// The failed or cancelled work that it waits for.
+    pub blocked_by: Option<TaskId>,
+    /// The run that proposed it.
+    pub proposed_by: Option<RunId>,
+    /// How many agents' proposals lie between it and a person's request.
+    #[serde(default)]
+    pub depth: u32,
+    /// How often an agent has moved it with no person's approval.
+    #[serde(default)]
+    pub agent_moves: u32,
+    /// The questions that its agents asked, oldest first.
+    #[serde(default)]
+    pub answers: Vec<Answer>,
+    #[serde(default)]
+    pub handoffs: Vec<Handoff>,
+    /// What was said when it was resolved. Such a task has no accepted artifact.
+    pub resolution: Option<String>,
+    /// The initiative that its document was imported as.
+    pub imported_as: Option<TaskId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    pub question: String,
+    /// `None` if the task was resumed without one.
+    pub answer: Option<String>,
+}
+
+/// A change of agent, and what the one before left.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Handoff {
+    pub from: String,
+    pub note: Option<String>,
+    pub artifact_id: Option<ArtifactId>,
 }
 
 /// Where an approved diff went.
@@ -104,6 +178,8 @@ pub struct RunOptions {
     pub cap: Option<CapKind>,
     pub estimate_usd: Option<Usd>,
     pub timeout_seconds: Option<u64>,
+    /// Unlike the rest, a level that grants as much as the setting is used up by one run.
+    pub autonomy: Option<Autonomy>,
 }
 
 impl RunOptions {
@@ -126,47 +202,64 @@ impl RunOptions {
             cap: self.cap.or(earlier.cap),
             estimate_usd: self.estimate_usd.or(earlier.estimate_usd),
             timeout_seconds: self.timeout_seconds.or(earlier.timeout_seconds),
+            autonomy: self.autonomy.or(earlier.autonomy),
         }
+    }
+
+    /// Only those that choose the model, and the way to it.
+    pub fn runner(&self) -> Self {
+        let Self { provider, model, backend, executor, .. } = self.clone();
+        Self { provider, model, backend, executor, ..Self::default() }
     }
 }
 
 impl Task {
-    /// Refuses a run for a task that has a live one, awaits a verdict, or is over.
-    pub fn ensure_startable(&self) -> Result<(), Problem> {
-        let id = &self.id;
-        let refuse = |state: &str| Problem::new(Code::WrongState, format!("task {id} {state}"));
-        match self.status {
-            TaskStatus::Queued if self.kind != Kind::Task => {
-                Err(Problem::new(Code::WrongState, format!("{} {id} cannot run by itself", self.kind))
-                    .hint(format!("run its tasks with `reeve session start --scope {id} --max-cost-usd USD`")))
-            }
-            TaskStatus::Queued | TaskStatus::Blocked | TaskStatus::Paused | TaskStatus::Failed => Ok(()),
-            TaskStatus::Running => {
-                let run = self.run_id.as_ref().map_or("", RunId::as_str);
-                Err(refuse(&format!("is already running, as run {run}"))
-                    .hint(format!("see what it is doing with `reeve task logs {id}`")))
-            }
-            TaskStatus::Review => {
-                Err(refuse("is waiting for review").hint(format!("see its card with `reeve decision show {id}`")))
-            }
-            TaskStatus::Done | TaskStatus::Cancelled => {
-                Err(refuse(&format!("is {}", self.status)).hint("make a new task with `reeve run`"))
-            }
+    /// A queued task that has no agent and no place yet.
+    pub fn new(id: TaskId, text: String, created_at: Timestamp) -> Self {
+        Self {
+            id,
+            kind: Kind::Task,
+            parent_id: None,
+            title: headline(&text, TITLE_CHARS),
+            status: TaskStatus::Queued,
+            agent: String::new(),
+            capability: String::new(),
+            activity: None,
+            depends_on: Vec::new(),
+            description: text,
+            routing: String::new(),
+            target_branch: None,
+            origin: None,
+            folder: None,
+            options: RunOptions::default(),
+            notes: Vec::new(),
+            run_id: None,
+            artifact_id: None,
+            landed: None,
+            retries: 0,
+            created_at,
+            priority: Priority::Normal,
+            next: Purpose::Work,
+            started: false,
+            blocked_by: None,
+            proposed_by: None,
+            depth: 0,
+            agent_moves: 0,
+            answers: Vec::new(),
+            handoffs: Vec::new(),
+            resolution: None,
+            imported_as: None,
         }
     }
 
-    /// Moves the task on after a run that ended as `run`, for the reason `cause`.
-    pub fn conclude(&mut self, run: RunStatus, cause: Option<Code>) {
-        let retry = cause.is_some_and(Code::is_passing) && self.retries < RETRY_LIMIT;
-        self.retries = if retry { self.retries + 1 } else { 0 };
-        self.status = match run {
-            RunStatus::Running => TaskStatus::Running,
-            RunStatus::Succeeded => TaskStatus::Review,
-            RunStatus::Refused | RunStatus::CapReached | RunStatus::Denied => TaskStatus::Blocked,
-            RunStatus::Failed | RunStatus::TimedOut | RunStatus::Interrupted if retry => TaskStatus::Queued,
-            RunStatus::Failed | RunStatus::TimedOut | RunStatus::Interrupted => TaskStatus::Failed,
-            RunStatus::Cancelled => TaskStatus::Paused,
-        };
+    /// Whether it has runs of its own: a task, or an initiative that has yet to be planned.
+    pub fn is_runnable(&self) -> bool {
+        self.kind == Kind::Task || self.next == Purpose::Planning
+    }
+
+    /// The result that was accepted, if it is done by one.
+    pub fn accepted(&self) -> Option<&ArtifactId> {
+        self.artifact_id.as_ref().filter(|_| self.status == TaskStatus::Done && self.resolution.is_none())
     }
 }
 
@@ -190,59 +283,7 @@ pub(crate) mod tests {
     use crate::id::Entropy;
 
     pub fn running() -> Task {
-        Task {
-            id: Entropy(1).into(),
-            kind: Kind::Task,
-            parent_id: None,
-            title: "t".into(),
-            status: TaskStatus::Running,
-            agent: "a".into(),
-            capability: "c".into(),
-            activity: None,
-            depends_on: vec![],
-            description: "t".into(),
-            routing: String::new(),
-            target_branch: None,
-            origin: None,
-            folder: None,
-            options: RunOptions::default(),
-            notes: vec![],
-            run_id: None,
-            artifact_id: None,
-            landed: None,
-            retries: 0,
-            created_at: Timestamp::UNIX_EPOCH,
-        }
-    }
-
-    #[test]
-    fn each_outcome_leads_where_the_table_says() {
-        for (run, cause, expected) in [
-            (RunStatus::Succeeded, None, TaskStatus::Review),
-            (RunStatus::Refused, Some(Code::UnpricedModel), TaskStatus::Blocked),
-            (RunStatus::CapReached, Some(Code::CapReached), TaskStatus::Blocked),
-            (RunStatus::Denied, Some(Code::ToolDenied), TaskStatus::Blocked),
-            (RunStatus::Failed, Some(Code::ProviderBusy), TaskStatus::Queued),
-            (RunStatus::Failed, Some(Code::AgentFailed), TaskStatus::Failed),
-            (RunStatus::TimedOut, Some(Code::Stalled), TaskStatus::Queued),
-            (RunStatus::TimedOut, Some(Code::TimedOut), TaskStatus::Failed),
-            (RunStatus::Interrupted, Some(Code::Interrupted), TaskStatus::Queued),
-            (RunStatus::Cancelled, Some(Code::Cancelled), TaskStatus::Paused),
-        ] {
-            let mut task = running();
-            task.conclude(run, cause);
-            assert_eq!(task.status, expected, "{run} because of {cause:?}");
-        }
-    }
-
-    #[test]
-    fn passing_failures_run_out() {
-        let mut task = running();
-        let statuses = [(); 3].map(|()| {
-            task.conclude(RunStatus::Failed, Some(Code::ProviderBusy));
-            task.status
-        });
-        assert_eq!(statuses, [TaskStatus::Queued, TaskStatus::Queued, TaskStatus::Failed]);
+        Task { status: TaskStatus::Running, ..Task::new(Entropy(1).into(), "t".into(), Timestamp::UNIX_EPOCH) }
     }
 
     #[test]

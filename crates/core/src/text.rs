@@ -29,6 +29,27 @@ pub fn headline(text: &str, max: usize) -> String {
     format!("{}…", cut.trim_end())
 }
 
+/// The last line that has text, as a [`headline`]: where a program says what went wrong.
+pub fn last_line(output: &str) -> String {
+    headline(output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no output"), 200)
+}
+
+/// Reads a setting that may be one value or a list of them. Blank ones are dropped.
+pub fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    use serde_json::Value;
+    let values = match serde::Deserialize::deserialize(deserializer)? {
+        Value::Array(values) => values,
+        value => vec![value],
+    };
+    let text = |value| match value {
+        Value::String(text) => Some(Ok(text)).filter(|text| !text.as_ref().is_ok_and(|text| text.trim().is_empty())),
+        Value::Number(number) => Some(Ok(number.to_string())),
+        Value::Null => None,
+        _ => Some(Err(serde::de::Error::custom("expected a string, or a list of strings"))),
+    };
+    values.into_iter().filter_map(text).collect()
+}
+
 /// At most `max` bytes from the start of `text`, with a mark where it was cut.
 pub fn head(text: &str, max: usize) -> String {
     let end = text.floor_char_boundary(max);

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::id::TaskId;
 use crate::problem::{Code, Problem};
-use crate::task::{Kind, Task, TaskStatus};
+use crate::task::{Task, TaskStatus};
 
 /// Some of a workspace's tasks, with all that they refer to.
 #[derive(Debug, Default)]
@@ -32,7 +32,7 @@ impl WorkTree {
     }
 
     /// What `task` or anything above it depends on.
-    fn prerequisites<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+    pub fn prerequisites<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
         self.lineage(task).flat_map(|node| &node.depends_on).filter_map(|id| self.get(id))
     }
 
@@ -46,7 +46,45 @@ impl WorkTree {
     /// The tasks at or below the nodes of `scope`, oldest first. An empty scope is the whole workspace.
     pub fn tasks_in<'a>(&'a self, scope: &'a [TaskId]) -> impl Iterator<Item = &'a Task> {
         let covered = move |task: &Task| scope.is_empty() || self.lineage(task).any(|node| scope.contains(&node.id));
-        self.tasks.iter().filter(move |task| task.kind == Kind::Task && covered(task))
+        self.tasks.iter().filter(move |task| task.is_runnable() && covered(task))
+    }
+
+    fn parts(&self) -> HashMap<&TaskId, Vec<&Task>> {
+        let mut parts: HashMap<&TaskId, Vec<&Task>> = HashMap::new();
+        for task in &self.tasks {
+            task.parent_id.iter().for_each(|parent| parts.entry(parent).or_default().push(task));
+        }
+        parts
+    }
+
+    pub fn tasks(&self) -> &[Task] {
+        &self.tasks
+    }
+
+    /// Each task that can never be ready as things stand, with the oldest failed or cancelled work that is why.
+    pub fn stranded(&self) -> HashMap<&TaskId, &Task> {
+        let (mut dependents, parts) = (HashMap::<&TaskId, Vec<&Task>>::new(), self.parts());
+        for task in self.tasks_in(&[]).filter(|task| !task.status.is_over()) {
+            self.prerequisites(task).for_each(|first| dependents.entry(&first.id).or_default().push(task));
+        }
+        let is_cancelled = |task: &&Task| task.status == TaskStatus::Cancelled;
+        let (mut stranded, mut seen) = (HashMap::new(), HashSet::new());
+        for cause in self.tasks.iter().filter(|task| task.status == TaskStatus::Failed || is_cancelled(task)) {
+            let mut stuck = vec![cause];
+            while let Some(node) = stuck.pop() {
+                if !seen.insert(&node.id) {
+                    continue;
+                }
+                for dependent in dependents.get(&node.id).into_iter().flatten() {
+                    stranded.entry(&dependent.id).or_insert(cause);
+                    stuck.push(dependent);
+                }
+                // What holds it can be done without a cancelled part, unless it has no other.
+                let holds_up = |above: &&Task| !is_cancelled(&node) || parts[&above.id].iter().all(is_cancelled);
+                stuck.extend(self.lineage(node).nth(1).filter(holds_up).filter(|above| !above.status.is_over()));
+            }
+        }
+        stranded
     }
 
     /// Refuses a place for `new` that is upside down, or where it could never be ready.
@@ -57,6 +95,10 @@ impl WorkTree {
                 return Err(invalid(format!("a {} cannot be part of the {} {}", new.kind, parent.kind, parent.id))
                     .hint("the levels are initiative, workstream, milestone and task; set one with `--kind`"));
             }
+            if parent.is_runnable() {
+                return Err(Problem::new(Code::WrongState, format!("the initiative {} has no plan yet", parent.id))
+                    .hint("approve its plan first"));
+            }
             if parent.status != TaskStatus::Queued {
                 let message = format!("the {} {} is {}", parent.kind, parent.id, parent.status);
                 return Err(Problem::new(Code::WrongState, message).hint("choose another `--parent`"));
@@ -64,10 +106,7 @@ impl WorkTree {
         }
         // Whatever is above `new` will wait for it, so nothing that `new` waits for may wait for those.
         let above: HashSet<&TaskId> = self.lineage(new).map(|node| &node.id).collect();
-        let mut parts: HashMap<&TaskId, Vec<&Task>> = HashMap::new();
-        for task in &self.tasks {
-            task.parent_id.iter().for_each(|parent| parts.entry(parent).or_default().push(task));
-        }
+        let parts = self.parts();
         let (mut seen, mut queue) = (HashSet::new(), Vec::from_iter(self.prerequisites(new)));
         while let Some(node) = queue.pop() {
             if above.contains(&node.id) {
@@ -85,15 +124,16 @@ impl WorkTree {
     }
 }
 
-/// Whether a node with these parts is done: all are over, and not all were cancelled.
-pub fn is_complete(parts: &[Task]) -> bool {
-    parts.iter().all(|part| part.status.is_over()) && parts.iter().any(|part| part.status == TaskStatus::Done)
+/// Whether a node is done whose parts have these statuses: all are over, and not all were cancelled.
+pub fn is_complete(parts: &[TaskStatus]) -> bool {
+    parts.iter().all(|part| part.is_over()) && parts.contains(&TaskStatus::Done)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::id::Entropy;
+    use crate::task::Kind;
     use crate::task::tests::running;
 
     fn node(id: u64, kind: Kind, parent: Option<u64>, after: &[u64]) -> Task {
@@ -112,6 +152,23 @@ mod tests {
     fn a_task_waits_for_what_its_ancestors_do() {
         let tree = tree();
         assert_eq!(tree.tasks_in(&[]).map(|task| tree.waits_for(task).is_some()).collect::<Vec<_>>(), [false, true]);
+    }
+
+    #[test]
+    fn a_failure_strands_all_that_waits_on_it_and_a_cancelled_part_only_if_it_was_the_last() {
+        let stranded = |status, sibling: bool| {
+            let mut tasks = tree().tasks;
+            tasks[2].status = status;
+            tasks.extend([node(5, Kind::Task, None, &[4]), node(6, Kind::Task, None, &[])]);
+            tasks.extend(sibling.then(|| node(7, Kind::Task, Some(1), &[])));
+            let tree: WorkTree = tasks.into_iter().collect();
+            let cause = |id| tree.stranded().get(&TaskId::from(Entropy(id))).map(|cause| cause.id.clone());
+            [4, 5, 6].map(|id| cause(id) == Some(Entropy(3).into()))
+        };
+        assert_eq!(stranded(TaskStatus::Failed, true), [true, true, false]);
+        assert_eq!(stranded(TaskStatus::Cancelled, false), [true, true, false]);
+        assert_eq!(stranded(TaskStatus::Cancelled, true), [false; 3]);
+        assert_eq!(stranded(TaskStatus::Paused, false), [false; 3]);
     }
 
     #[test]

@@ -2,20 +2,19 @@
 
 use std::path::Path;
 
-use jiff::Timestamp;
 use reeve_core::asset::{Activity, ActivityType, Asset};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
-use reeve_core::task::{Kind, RunOptions, Task, TaskStatus, validate_text};
+use reeve_core::task::{RunOptions, Task, validate_text};
 use reeve_core::text::headline;
 use serde_json::Value;
 
 use crate::config::read_text;
 use crate::validate::check_schemas;
-use crate::{Engine, Result, Watcher, new_id, schema};
+use crate::{Engine, Result, Watcher, schema};
 
 /// What stands for the agent on such a task.
-const AGENT: &str = "activity";
+pub const ACTIVITY: &str = "activity";
 
 impl Engine {
     /// `which` is a file, which counts as the operator's word, or the name of one in `.reeve/activities/`.
@@ -48,35 +47,23 @@ impl Engine {
             Some(headline(&spec.description, 72)).filter(|title| !title.is_empty()).unwrap_or_else(|| name.clone());
         let description = input.map_or(title.clone(), |input| format!("{title}\n\nInput:\n\n{input:#}"));
         validate_text("input", &description)?;
-        let (target_branch, origin) = self.starting_point().await?;
         let task = Task {
-            id: new_id()?,
-            kind: Kind::Task,
-            parent_id: None,
             title,
-            status: TaskStatus::Queued,
-            agent: AGENT.to_owned(),
+            agent: ACTIVITY.to_owned(),
             capability: name,
             activity: Some(source),
-            depends_on: Vec::new(),
-            description,
             routing: "the operator ran it".to_owned(),
-            target_branch,
-            origin,
             folder: None,
             options,
-            notes: Vec::new(),
-            run_id: None,
-            artifact_id: None,
-            landed: None,
-            retries: 0,
-            created_at: Timestamp::now(),
+            ..self.blank(description).await?
         };
         if spec.kind == ActivityType::Shell {
+            if let Some(level) = task.options.autonomy.filter(|level| level.only_suggests()) {
+                let message = format!("a shell activity takes effect at once, so it cannot run at {level}");
+                return Err(Problem::new(Code::Usage, message));
+            }
             return self.run_shell(task, &spec, &checked, watcher).await;
         }
-        let dispatch = self.dispatch(&task, &catalog).await?;
-        self.save_new(&task).await?;
-        self.finish(self.begin(task, dispatch, None).await?, watcher).await
+        self.run_new(&task, false, &catalog, watcher).await
     }
 }

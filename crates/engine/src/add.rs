@@ -1,18 +1,15 @@
-//! Makes a task, and picks its specialist. Adding a task never spends.
+//! Makes a task. Adding a task never spends.
 
 use jiff::Timestamp;
 use reeve_core::artifact::ArtifactKind;
-use reeve_core::asset::{Agent, Asset, Capability};
 use reeve_core::problem::{Code, Problem};
-use reeve_core::router::Among;
-use reeve_core::task::{Kind, RunOptions, Task, TaskStatus, validate_text};
-use reeve_core::text::headline;
+use reeve_core::task::{Kind, Priority, RunOptions, Task, validate_text};
+use reeve_core::tree::WorkTree;
+use reeve_store::Tx;
 use serde_json::json;
 
-use crate::{Catalog, Engine, OPERATOR, Result, new_id, tree};
-
-/// What git advises for a commit's subject, which the title becomes.
-const TITLE_CHARS: usize = 72;
+use crate::route::Selector;
+use crate::{Catalog, Engine, Result, new_id, tree};
 
 #[derive(Debug, Clone, Default)]
 pub struct NewTask {
@@ -24,103 +21,95 @@ pub struct NewTask {
     /// An id or a prefix of one, as are those in `after`.
     pub parent: Option<String>,
     pub after: Vec<String>,
+    /// Its parent's unless set.
+    pub priority: Option<Priority>,
+    /// Whether `agent` is a person's answer where the router was unsure, which the router learns from.
+    pub teaches: bool,
 }
 
 impl Engine {
     pub async fn add_task(&self, new: NewTask) -> Result<Task> {
+        let teaches = new.teaches;
         let task = self.draft(new, &self.catalog().await?).await?;
-        self.save_new(&task).await?;
-        Ok(task)
+        self.save_new(&task, teaches).await
+    }
+
+    /// A task with this text, made here and now, that has no agent yet.
+    pub(crate) async fn blank(&self, text: String) -> Result<Task> {
+        validate_text("task", &text)?;
+        let mut task = Task::new(new_id()?, text, Timestamp::now());
+        if let Some(repository) = &self.repository {
+            (task.target_branch, task.origin) =
+                tokio::try_join!(repository.current_branch(), repository.resolve("HEAD"))?;
+        }
+        let below_root = self.folder.strip_prefix(self.root()).ok().map(|folder| folder.display().to_string());
+        Ok(Task { folder: below_root.filter(|folder| !folder.is_empty()), ..task })
     }
 
     /// The task that `new` would be, not yet stored.
     pub(crate) async fn draft(&self, new: NewTask, catalog: &Catalog) -> Result<Task> {
-        validate_text("task", &new.text)?;
-        if let Some(profile) = &new.options.profile {
+        let mut task = Task { kind: new.kind, options: new.options, ..self.blank(new.text).await? };
+        if let Some(profile) = &task.options.profile {
             catalog.policies.profile(profile)?;
         }
-        let (target_branch, origin) = self.starting_point().await?;
-        let (agent, capability, routing) = select(catalog, &new, origin.is_some())?;
-        if new.kind == Kind::Task && capability.produces == ArtifactKind::Diff && origin.is_none() {
-            self.repository()?;
-            return Err(Problem::new(
-                Code::BadWorkspace,
-                "a diff needs a commit to start from, and this branch has none",
-            )
-            .hint("make a first commit: `git add -A && git commit --allow-empty -m init`"));
-        }
-        let mut depends_on = Vec::new();
+        let lessons = self.read().await?.lessons().await?;
+        Selector::new(catalog, &lessons).assign(&mut task, new.agent.as_deref(), new.capability.as_deref())?;
+        self.ensure_possible(&task, catalog)?;
         for prefix in &new.after {
-            depends_on.extend(Some(self.task(prefix).await?.id).filter(|id| !depends_on.contains(id)));
+            let first = self.task(prefix).await?.id;
+            task.depends_on.extend(Some(first).filter(|first| !task.depends_on.contains(first)));
         }
-        let below_root = self.folder.strip_prefix(self.root()).ok().map(|folder| folder.display().to_string());
-        Ok(Task {
-            id: new_id()?,
-            kind: new.kind,
-            parent_id: self.task_filter(new.parent.as_deref()).await?,
-            title: headline(&new.text, TITLE_CHARS),
-            status: TaskStatus::Queued,
-            agent: agent.name.clone(),
-            capability: capability.name.clone(),
-            depends_on,
-            activity: None,
-            description: new.text,
-            routing,
-            target_branch,
-            origin,
-            folder: below_root.filter(|folder| !folder.is_empty()),
-            options: new.options,
-            notes: Vec::new(),
-            run_id: None,
-            artifact_id: None,
-            landed: None,
-            retries: 0,
-            created_at: Timestamp::now(),
-        })
+        if let Some(parent) = &new.parent {
+            let parent = self.task(parent).await?;
+            (task.parent_id, task.priority) = (Some(parent.id), parent.priority);
+        }
+        Ok(Task { priority: new.priority.unwrap_or(task.priority), ..task })
     }
 
-    /// The branch and the commit that are checked out.
-    pub(crate) async fn starting_point(&self) -> Result<(Option<String>, Option<String>)> {
-        let Some(repository) = &self.repository else { return Ok((None, None)) };
-        Ok((repository.current_branch().await?, repository.resolve("HEAD").await?))
+    /// Refuses a diff where there is no commit to make it from.
+    pub(crate) fn ensure_possible(&self, task: &Task, catalog: &Catalog) -> Result<()> {
+        let produces = catalog.capability(Some(&task.agent), &task.capability)?.1.produces;
+        if task.kind != Kind::Task || produces != ArtifactKind::Diff || task.origin.is_some() {
+            return Ok(());
+        }
+        self.repository()?;
+        Err(Problem::new(Code::BadWorkspace, "a diff needs a commit to start from, and this branch has none")
+            .hint("make a first commit: `git add -A && git commit --allow-empty -m init`"))
     }
 
-    pub(crate) async fn save_new(&self, task: &Task) -> Result<()> {
+    /// Stores a task, and returns it as it then stands: what it waits for may have failed already.
+    pub(crate) async fn save_new(&self, task: &Task, teaches: bool) -> Result<Task> {
         let mut tx = self.write().await?;
-        tree::ensure_fits(&mut tx, task).await?;
+        if task.proposed_by.is_some() {
+            // The task that proposed it may have been the last part of its parent.
+            self.reopen_above(&mut tx, task).await?;
+        }
+        let near = tree::fitting(&mut tx, task).await?;
+        self.insert(&mut tx, task, &near).await?;
+        if teaches {
+            crate::route::teach(&mut tx, task).await?;
+        }
+        tree::settle(&mut tx, std::slice::from_ref(task)).await?;
+        let task = tx.get(task.id.as_str()).await?;
+        tx.commit().await?;
+        Ok(task)
+    }
+
+    /// `near` holds what is above `task`.
+    pub(crate) async fn insert(&self, tx: &mut Tx, task: &Task, near: &WorkTree) -> Result<()> {
         let data = json!({
             "task_id": task.id, "kind": task.kind, "title": task.title, "agent": task.agent,
             "capability": task.capability, "parent_id": task.parent_id, "depends_on": task.depends_on,
+            "priority": task.priority, "autonomy": task.options.autonomy,
         });
-        tx.record("task.created", OPERATOR, None, data).await?;
+        tx.record("task.created", &self.actor, task.proposed_by.as_ref(), data).await?;
         tx.save(task).await?;
-        tx.remember("task", task.id.as_str(), &task.id, &task.title, &task.description).await?;
-        Ok(tx.commit().await?)
+        if task.is_runnable() {
+            let firsts: Vec<_> = near.lineage(task).flat_map(|node| &node.depends_on).collect();
+            for first in firsts {
+                tx.save_wait(&task.id, first).await?;
+            }
+        }
+        Ok(tx.remember("task", task.id.as_str(), &task.id, &task.title, &task.description).await?)
     }
-}
-
-/// The agent and capability for a task, and why. `diffs` says whether a diff could be made here.
-fn select<'a>(catalog: &'a Catalog, new: &NewTask, diffs: bool) -> Result<(&'a Asset<Agent>, &'a Capability, String)> {
-    if let Some(name) = &new.capability {
-        let (agent, capability) = catalog.capability(new.agent.as_deref(), name)?;
-        return Ok((agent, capability, "the operator chose it".to_owned()));
-    }
-    if new.kind != Kind::Task && new.agent.is_none() {
-        let orchestrator = catalog.agent("orchestrator")?;
-        return Ok((orchestrator, &orchestrator.spec.capabilities[0], "it only holds other work".to_owned()));
-    }
-    let agent = new.agent.as_deref().map(|name| catalog.agent(name)).transpose()?.map(|agent| agent.name.as_str());
-    let router = catalog.router(&[]);
-    let mut route = router.route(&new.text, Among { agent, documents_only: false });
-    // A task that plainly asks for a diff is told what that needs, not given a document instead.
-    if !diffs && !route.confident {
-        route = router.route(&new.text, Among { agent, documents_only: true });
-    }
-    let reason = match agent {
-        Some(_) => "the operator chose the agent".to_owned(),
-        None if route.confident => route.reason,
-        None => format!("{}; pick another with --agent", route.reason),
-    };
-    let (agent, capability) = catalog.capability(Some(&route.agent), &route.capability)?;
-    Ok((agent, capability, reason))
 }

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
 use reeve_core::receipt::Check;
-use reeve_core::text::{headline, some_of};
+use reeve_core::text::{last_line, some_of};
 use reeve_core::transcript::Step;
 use reeve_repo::{Checkout, Repository, remove_folder};
 use reeve_runtime::{Finished, Supervision, run_command};
@@ -57,7 +57,7 @@ impl Bench<'_> {
                 Some(status) => (Code::SetupFailed, format!("ended with status {status}")),
                 None => (Code::TimedOut, "ran out of time".to_owned()),
             };
-            let last_line = headline(output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default(), 200);
+            let last_line = last_line(&output);
             return Err(Problem::new(code, format!("the set-up command `{command}` {ending}: {last_line}"))
                 .hint("try it with `reeve sandbox -- sh -c COMMAND`"));
         }

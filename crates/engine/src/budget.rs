@@ -6,13 +6,14 @@ use jiff::Timestamp;
 use reeve_core::budget::{Account, Estimate, Hold, Period, SAMPLES, Scope};
 use reeve_core::money::Usd;
 use reeve_core::receipt::CapKind;
-use reeve_core::task::{Kind, Task};
+use reeve_core::task::{Kind, Purpose, Task};
 use reeve_store::Spending;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::dispatch::Starter;
 use crate::ledger::zone_of;
-use crate::{Engine, OPERATOR, Result};
+use crate::{Catalog, Engine, Result};
 
 #[derive(Debug, Clone, Default)]
 pub struct BudgetChange {
@@ -66,15 +67,7 @@ pub struct Share {
 impl Engine {
     /// Changes caps. Live runs meet the new ones at their next request.
     pub async fn set_budget(&self, change: BudgetChange) -> Result<()> {
-        let catalog = self.catalog().await?;
-        let scope = match (&change.agent, &change.capability) {
-            (agent, Some(capability)) => {
-                let (agent, capability) = catalog.capability(agent.as_deref(), capability)?;
-                Scope { agent: Some(agent.name.clone()), capability: Some(capability.name.clone()) }
-            }
-            (Some(agent), None) => Scope { agent: Some(catalog.agent(agent)?.name.clone()), capability: None },
-            (None, None) => Scope::default(),
-        };
+        let scope = self.catalog().await?.scope(change.agent.as_deref(), change.capability.as_deref())?;
         let mut tx = self.write().await?;
         let mut budget = tx.budget().await?;
         budget.time_zone = change.time_zone.or(budget.time_zone);
@@ -82,7 +75,7 @@ impl Engine {
         change.caps.iter().for_each(|(period, cap)| budget.set(&scope, *period, *cap));
         let caps: BTreeMap<_, _> = change.caps.into_iter().collect();
         let data = json!({ "agent": scope.agent, "capability": scope.capability, "caps": caps, "time_zone": budget.time_zone });
-        tx.record("budget.set", OPERATOR, None, data).await?;
+        tx.record("budget.set", &self.actor, None, data).await?;
         tx.save_budget(&budget).await?;
         Ok(tx.commit().await?)
     }
@@ -126,13 +119,22 @@ impl Engine {
     /// What the task's next run is expected to cost, if it could be dispatched and priced now.
     pub async fn estimate(&self, task: &Task) -> Option<Estimate> {
         (task.kind == Kind::Task && task.ensure_startable().is_ok()).then_some(())?;
-        let dispatch = self.dispatch(task, &self.catalog().await.ok()?).await.ok()?;
-        self.estimate_for(task, &dispatch.access.model, dispatch.access.quote(&dispatch.capability).ok()?).await.ok()
+        self.estimate_in(task, &self.catalog().await.ok()?).await.ok()
+    }
+
+    /// What the task's own work is expected to cost, whatever errand comes before it.
+    pub(crate) async fn estimate_in(&self, task: &Task, catalog: &Catalog) -> Result<Estimate> {
+        let task = Task { next: Purpose::Work, ..task.clone() };
+        let dispatch = self.dispatch(&task, catalog, Starter::Worker { can_wait: false }).await?;
+        self.estimate_for(&task, &dispatch.access.model, dispatch.access.quote(&dispatch.capability)?).await
     }
 
     pub(crate) async fn estimate_for(&self, task: &Task, model: &str, quoted: Usd) -> Result<Estimate> {
-        let costs = self.read().await?.samples(&task.agent, &task.capability, model, SAMPLES).await?;
-        Ok(Estimate::new(task.options.estimate_usd, quoted, costs))
+        let costs = match task.next {
+            Purpose::Work => self.read().await?.samples(&task.agent, &task.capability, model, SAMPLES).await?,
+            Purpose::Planning | Purpose::Routing | Purpose::RouteQuery => Vec::new(),
+        };
+        Ok(Estimate::new(task.options.estimate_usd.filter(|_| task.next != Purpose::Routing), quoted, costs))
     }
 }
 

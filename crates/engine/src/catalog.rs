@@ -1,11 +1,13 @@
 //! The agents, policies and settings in force: built in, the operator's, and the workspace's.
 
 use reeve_core::asset::{Activity, Agent, Asset, Capability, Executor, Policies, Policy, Spec};
+use reeve_core::budget::Scope;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::router::{Lesson, Router, Table};
 use reeve_core::text::{fold_name, nearest};
 use reeve_core::workspace::{Trust, WorkspaceFiles};
 
+use crate::activity::ACTIVITY;
 use crate::config::{self, WorkspaceConfig};
 use crate::home::Home;
 use crate::trust::read_settings;
@@ -84,6 +86,11 @@ impl Catalog {
         (!warnings.is_empty()).then(|| warnings.join("\n"))
     }
 
+    /// Whether all that the workspace and the operator have written is in force.
+    pub(crate) fn is_complete(&self) -> bool {
+        self.warning().is_none()
+    }
+
     /// The text of the activity called `name`.
     pub(crate) fn activity(&self, name: &str) -> Result<&str> {
         let found = self.activities.iter().find(|(own, _)| fold_name(own) == fold_name(name));
@@ -105,6 +112,28 @@ impl Catalog {
     pub fn agent(&self, name: &str) -> Result<&Asset<Agent>> {
         let found = self.agents.iter().find(|agent| short(&agent.name) == short(name));
         found.ok_or_else(|| unknown("agent", name, self.agents.iter().map(|agent| agent.name.as_str()).collect()))
+    }
+
+    pub(crate) fn same_agent(one: &str, other: &str) -> bool {
+        short(one) == short(other)
+    }
+
+    /// The orchestrator, and its capability that plans and routes.
+    pub(crate) fn dispatcher(&self) -> Result<(&Asset<Agent>, &Capability)> {
+        let agent = self.agent("orchestrator")?;
+        Ok(self.capability(Some(&agent.name), "task_routing").unwrap_or((agent, &agent.spec.capabilities[0])))
+    }
+
+    /// The workspace, an agent or a capability, by its exact names.
+    pub(crate) fn scope(&self, agent: Option<&str>, capability: Option<&str>) -> Result<Scope> {
+        Ok(match (agent, capability) {
+            (Some(ACTIVITY), _) if self.agent(ACTIVITY).is_err() => {
+                Scope { agent: Some(ACTIVITY.to_owned()), capability: capability.map(str::to_owned) }
+            }
+            (_, Some(name)) => self.capability(agent, name).map(|(agent, one)| Scope::of(&agent.name, &one.name))?,
+            (Some(name), None) => Scope { agent: Some(self.agent(name)?.name.clone()), capability: None },
+            (None, None) => Scope::default(),
+        })
     }
 
     /// The capability called `name`, of `agent` or of whichever agent has it.

@@ -4,6 +4,7 @@ use reeve_core::audit::Event;
 use reeve_core::money::Usd;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::task::Task;
+use reeve_core::text::count;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -22,11 +23,17 @@ const TOLD: &[&str] = &[
     "session.skipped",
     "session.finished",
     "budget.set",
+    "run.applied",
+    "run.held_back",
+    "task.handed_off",
+    "plan.added",
+    "autonomy.set",
+    "autonomy.demoted",
 ];
 
 #[derive(Debug, Clone, Serialize)]
 pub struct ChronicleEntry {
-    /// `run`, `decision`, `budget_breach`, `task`, `session` or `budget`.
+    /// `run`, `decision`, `budget_breach`, `task`, `plan`, `session`, `budget` or `autonomy`.
     pub kind: String,
     pub summary: String,
     pub cost_usd: Option<Usd>,
@@ -64,7 +71,23 @@ fn tell(event: &Event, task: &str) -> String {
     let text = |key: &str| data[key].as_str().unwrap_or_default();
     let aside = |value: &Value| value.as_str().map(|text| format!(": {text}")).unwrap_or_default();
     let session = format!("session {}", text("session_id"));
+    let whose =
+        [text("capability"), text("agent")].into_iter().find(|name| !name.is_empty()).unwrap_or("the workspace");
     match (event.kind.as_str(), text("kind")) {
+        ("run.finished", _) if text("purpose") == "routing" => {
+            format!("the orchestrator was asked who takes {task}{}", aside(&data["error"]["message"]))
+        }
+        ("run.applied", _) => format!("the result of {task} was applied with no review"),
+        ("run.held_back", _) => format!("the result of {task} could not be applied{}", aside(&data["held_back"][0])),
+        ("task.handed_off", _) => {
+            format!("{actor} handed {task} to {} {}{}", text("agent"), text("capability"), aside(&data["note"]))
+        }
+        ("plan.added", _) => {
+            format!("{task} has its plan, of {}", count(data["tasks"].as_u64().unwrap_or(0) as usize, "task"))
+        }
+        ("autonomy.set" | "autonomy.demoted", _) => {
+            format!("{whose} is now at {}: {}", data["level"].as_str().unwrap_or("the wider setting"), text("reason"))
+        }
         ("run.finished", _) => {
             format!("{task} ran, and ended as {}{}", text("status"), aside(&data["error"]["message"]))
         }
@@ -84,8 +107,7 @@ fn tell(event: &Event, task: &str) -> String {
             let cap = |(period, cap)| usd(cap).map_or(format!("no cap a {period}"), |cap| format!("{cap} a {period}"));
             let caps = data["caps"].as_object().into_iter().flatten().map(cap);
             let parts: Vec<String> = caps.chain([format!("time zone {}", text("time_zone"))]).collect();
-            let whose = [text("capability"), text("agent")].into_iter().find(|name| !name.is_empty());
-            format!("{actor} set the budget of {}: {}", whose.unwrap_or("the workspace"), parts.join(", "))
+            format!("{actor} set the budget of {whose}: {}", parts.join(", "))
         }
         (verdict, kind) => {
             let verdict = verdict.trim_start_matches("decision.");

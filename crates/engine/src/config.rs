@@ -5,18 +5,21 @@ use std::io::Read;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
+use reeve_core::autonomy::Guardrails;
 use reeve_core::egress::{HostRule, REGISTRIES};
 use reeve_core::problem::{Code, Problem};
+use reeve_core::profile::Rule;
 use reeve_core::provider::{Auth, BackendChoice, Provider};
 use reeve_core::receipt::CapKind;
-use reeve_core::text::suggest_key;
+use reeve_core::task::RunOptions;
+use reeve_core::text::{one_or_many, suggest_key};
 use reeve_core::workspace::Land;
 use reeve_runtime::{Rates, Server};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
 
-use crate::Result;
 use crate::home::Home;
+use crate::{Catalog, Result};
 
 /// The largest file of settings or assets.
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -31,6 +34,41 @@ pub struct Config {
     pub tools: BTreeMap<String, Server>,
     pub egress: Egress,
     pub sandbox: Sandbox,
+    pub agents: Agents,
+    pub guardrails: Guardrails,
+    pub limits: Limits,
+}
+
+/// `[agents.NAME]`: what each agent runs on, where its task does not say.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(transparent)]
+pub struct Agents(BTreeMap<String, AgentConfig>);
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct AgentConfig {
+    provider: Option<Provider>,
+    model: Option<String>,
+    backend: Option<BackendChoice>,
+}
+
+/// What breaks a loop.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// How many agents' proposals may lie between a task and a person's request.
+    pub delegation_depth: u32,
+    pub tasks_per_run: usize,
+    /// After passing failures.
+    pub retries: u32,
+    /// How often agents may move one task with no person's approval.
+    pub agent_moves: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { delegation_depth: 3, tasks_per_run: 10, retries: 2, agent_moves: 3 }
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -86,6 +124,9 @@ pub struct WorkspaceConfig {
     #[serde(deserialize_with = "one_or_many")]
     pub copy: Vec<String>,
     pub land: Land,
+    pub agents: Agents,
+    /// Paths whose change always waits for a person at `autonomous`.
+    pub protected: Vec<Rule>,
 }
 
 impl Config {
@@ -96,6 +137,20 @@ impl Config {
 
     pub fn provider(&self, provider: Provider) -> ProviderConfig {
         self.providers.get(&provider).cloned().unwrap_or_default()
+    }
+}
+
+impl Agents {
+    pub fn of(&self, agent: &str) -> RunOptions {
+        let own = self.0.iter().find(|(name, _)| Catalog::same_agent(name, agent));
+        let AgentConfig { provider, model, backend } = own.map(|(_, own)| own.clone()).unwrap_or_default();
+        RunOptions { provider, model, backend, ..RunOptions::default() }
+    }
+
+    /// A warning for each name that is no agent's.
+    pub fn strangers(&self, catalog: &Catalog) -> Vec<String> {
+        let unknown = self.0.keys().filter(|name| catalog.agent(name).is_err());
+        unknown.map(|name| format!("config.toml has `[agents.{name}]`, and there is no such agent")).collect()
     }
 }
 
@@ -130,19 +185,4 @@ pub fn expand_home(path: &Path) -> PathBuf {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path.to_owned(),
     }
-}
-
-fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a string, or a list of strings")]
-    enum Strings {
-        One(String),
-        Many(Vec<String>),
-    }
-    let mut strings = match Strings::deserialize(deserializer)? {
-        Strings::One(string) => vec![string],
-        Strings::Many(strings) => strings,
-    };
-    strings.retain(|string| !string.trim().is_empty());
-    Ok(strings)
 }

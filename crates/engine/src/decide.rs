@@ -1,16 +1,17 @@
-//! A person's verdict on a decision, and what it does to the task.
+//! A verdict on a decision, and what it does.
 
-use jiff::Timestamp;
+pub mod docket;
+
+use reeve_core::artifact::ArtifactKind;
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
-use reeve_core::id::TaskId;
 use reeve_core::problem::{Code, Problem};
-use reeve_core::receipt::Receipt;
-use reeve_core::task::{Task, TaskStatus, validate_text};
-use reeve_store::{Filter, Tx};
+use reeve_core::task::{Action, Answer, Landed, Move, Purpose, Task, TaskStatus, validate_text};
+use reeve_store::Tx;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{Card, Engine, OPERATOR, REEVE, Result, Watcher, new_id, tree};
+use crate::control::Control;
+use crate::{Card, Engine, Result, Watcher, route, tree};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -22,11 +23,35 @@ pub enum Verdict {
     Reject,
 }
 
+impl Verdict {
+    pub const APPROVE: Self = Self::Approve { skip_check: false };
+
+    fn status(self) -> DecisionStatus {
+        match self {
+            Self::Approve { .. } => DecisionStatus::Approved,
+            Self::Revise => DecisionStatus::Revised,
+            Self::Reject => DecisionStatus::Rejected,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub struct Decided {
     #[serde(flatten)]
     pub decision: Decision,
     pub task: Task,
+}
+
+/// What a verdict makes of the card's task.
+fn move_for(card: &Card, verdict: Verdict) -> Move {
+    let suggests_diff = card.receipt.as_ref().is_some_and(|run| run.suggests == Some(ArtifactKind::Diff));
+    match (verdict, card.decision.kind) {
+        (Verdict::Reject, _) => Move::Cancel,
+        (Verdict::Approve { .. }, DecisionKind::Approval) if card.decision.plan.is_some() => Move::Revise,
+        (Verdict::Approve { .. }, DecisionKind::Approval) if suggests_diff => Move::Acknowledge,
+        (Verdict::Approve { .. }, DecisionKind::Approval | DecisionKind::MergeConflict) => Move::Accept,
+        (Verdict::Approve { .. } | Verdict::Revise, _) => Move::Revise,
+    }
 }
 
 impl Engine {
@@ -41,45 +66,54 @@ impl Engine {
         if verdict == Verdict::Revise || note.is_some() {
             validate_text("note", note.as_deref().unwrap_or_default())?;
         }
-        let decision = self.decision(prefix).await?;
-        if !decision.kind.moves_task() {
-            let decision = self.decide_aside(decision, verdict, note).await?;
-            return Ok(Decided { task: self.task(decision.task_id.as_str()).await?, decision });
-        }
-        let Decision { id, task_id, .. } = decision;
-        let pending = || async { self.decision(id.as_str()).await?.ensure_pending() };
-        let _lock = self.lock(task_id.as_str(), pending).await?;
-        let card = self.card(id.as_str()).await?;
-
-        let (mut decision, mut task) = (card.decision.clone(), card.task.clone());
-        let status = match verdict {
-            Verdict::Approve { .. } => DecisionStatus::Approved,
-            Verdict::Revise => DecisionStatus::Revised,
-            Verdict::Reject => DecisionStatus::Rejected,
+        let Decision { id, task_id, kind, dependents, .. } = self.decision(prefix).await?;
+        let decision = if !kind.moves_task() {
+            self.decide_aside(id.as_str(), verdict, note).await?
+        } else if !dependents.is_empty() {
+            self.decide_for_dependents(id.as_str(), verdict, note).await?
+        } else {
+            let pending = || async { self.decision(id.as_str()).await?.ensure_pending() };
+            let _lock = self.lock(task_id.as_str(), pending).await?;
+            self.carry_out(self.card(id.as_str()).await?, verdict, note, watcher).await?
         };
-        task.status = match verdict {
-            Verdict::Reject => TaskStatus::Cancelled,
-            Verdict::Approve { skip_check } if decision.kind != DecisionKind::Blocker => {
-                task.landed = match self.land(&card, skip_check, watcher).await {
-                    Err(conflict) if conflict.code == Code::MergeConflict => {
-                        return Err(self.raise_conflict(card, note, conflict).await?);
-                    }
-                    landed => landed?,
-                };
-                TaskStatus::Done
-            }
-            Verdict::Approve { .. } | Verdict::Revise => {
-                task.notes.extend(note.clone());
-                TaskStatus::Queued
-            }
+        Ok(Decided { decision, task: self.task(task_id.as_str()).await? })
+    }
+
+    /// Decides a card that moves its task. The caller holds the task's lock.
+    pub(crate) async fn carry_out(
+        &self,
+        card: Card,
+        verdict: Verdict,
+        note: Option<String>,
+        watcher: &Watcher,
+    ) -> Result<Decision> {
+        let what = move_for(&card, verdict);
+        let landed: Option<Landed> = match (what, verdict) {
+            (Move::Accept, Verdict::Approve { skip_check }) => match self.land(&card, skip_check, watcher).await {
+                Err(conflict) if conflict.code == Code::MergeConflict => {
+                    return Err(self.raise_conflict(&card, note, conflict).await?);
+                }
+                landed => landed?,
+            },
+            _ => None,
         };
         let mut tx = self.write().await?;
-        settle(&mut tx, &mut decision, status, note, OPERATOR).await?;
+        let decision = self.settle_card(&mut tx, &card, verdict.status(), note).await?;
+        let mut task = Task { landed, ..tx.get(card.task.id.as_str()).await? };
+        task.apply(what)?;
+        match what {
+            Move::Revise => self.send_back(&mut tx, &mut task, &decision).await?,
+            Move::Acknowledge => task.options.autonomy = None,
+            _ => {}
+        }
         let data = json!({ "task_id": task.id, "landed": task.landed });
-        tx.record(&format!("task.{}", task.status), OPERATOR, Some(&decision.run_id), data).await?;
+        tx.record(&format!("task.{}", task.status), &self.actor, decision.run_id.as_ref(), data).await?;
         tx.save(&task).await?;
-        tree::roll_up(&mut tx, &task).await?;
-        if let Some(artifact) = card.artifact.as_ref().filter(|_| task.status == TaskStatus::Done) {
+        match what {
+            Move::Cancel => tree::settle(&mut tx, std::slice::from_ref(&task)).await?,
+            _ => tree::roll_up(&mut tx, &task).await?,
+        }
+        if let Some(artifact) = card.artifact.as_ref().filter(|_| what == Move::Accept) {
             // Of a diff only the reason is kept: its code may be hidden from whoever searches.
             let text = artifact.reason.clone().unwrap_or_else(|| String::from_utf8_lossy(&card.content).into_owned());
             tx.remember("artifact", artifact.id.as_str(), &task.id, &task.title, &text).await?;
@@ -89,125 +123,107 @@ impl Engine {
             // The verdict stands whether or not the private refs could be tidied away.
             let _ = repository.release(&format!("tasks/{}", task.id)).await;
         }
-        Ok(Decided { decision, task })
+        Ok(decision)
     }
 
-    /// Decides a breach or a queued call. The task has its own decision, and is left alone.
-    async fn decide_aside(&self, decision: Decision, verdict: Verdict, note: Option<String>) -> Result<Decision> {
-        let status = match (verdict, decision.call.clone()) {
-            (Verdict::Approve { .. }, Some(call)) => return self.approve_call(decision, call, note).await,
-            (Verdict::Approve { .. }, None) => DecisionStatus::Approved,
-            (Verdict::Reject, _) => DecisionStatus::Rejected,
-            (Verdict::Revise, _) => {
-                return Err(Problem::new(Code::WrongState, format!("a {} has nothing to revise", decision.kind))
-                    .hint("approve it or reject it"));
+    /// Records the verdict, and what it says of the agent.
+    async fn settle_card(
+        &self,
+        tx: &mut Tx,
+        card: &Card,
+        status: DecisionStatus,
+        note: Option<String>,
+    ) -> Result<Decision> {
+        let mut decision: Decision = tx.get(card.decision.id.as_str()).await?;
+        docket::settle(tx, &mut decision, status, note, &self.actor).await?;
+        if let Some(run) = card.receipt.as_ref().filter(|_| decision.kind == DecisionKind::Approval) {
+            self.credit(tx, run, status).await?;
+        }
+        Ok(decision)
+    }
+
+    /// Gives a task that is queued again what `decision` has settled.
+    async fn send_back(&self, tx: &mut Tx, task: &mut Task, decision: &Decision) -> Result<()> {
+        let (approved, note) = (decision.status == DecisionStatus::Approved, decision.note.clone());
+        match (decision.kind, &decision.plan) {
+            (DecisionKind::Escalation, _) => {
+                let answer = note.unwrap_or_else(|| "Yes. Go on as you propose.".to_owned());
+                task.answers.push(Answer { question: decision.summary.clone(), answer: Some(answer) });
+                return Ok(());
             }
-        };
+            (DecisionKind::Routing, _) if approved => {
+                (task.next, task.routing) = (Purpose::Work, "the operator agreed with the router's guess".to_owned());
+                route::teach(tx, task).await?;
+            }
+            (_, Some(plan)) if approved => {
+                task.next = Purpose::Work;
+                self.insert_plan(tx, task, plan).await?;
+            }
+            _ => {}
+        }
+        task.notes.extend(note);
+        Ok(())
+    }
+
+    /// Approval tries the failed or cancelled work again. Rejection gives it up, with all that waits for it.
+    async fn decide_for_dependents(&self, id: &str, verdict: Verdict, note: Option<String>) -> Result<Decision> {
         let mut tx = self.write().await?;
-        let mut decision: Decision = tx.get(decision.id.as_str()).await?;
-        settle(&mut tx, &mut decision, status, note, OPERATOR).await?;
+        let mut decision: Decision = tx.get(id).await?;
+        docket::settle(&mut tx, &mut decision, verdict.status(), note.clone(), &self.actor).await?;
+        let cause: Task = tx.get(decision.task_id.as_str()).await?;
+        let (action, mut targets) = match (verdict, cause.status) {
+            (Verdict::Reject, _) => (Action::Cancel, decision.dependents.clone()),
+            (_, TaskStatus::Failed) => (Action::Resume, Vec::new()),
+            _ => (Action::Restart, Vec::new()),
+        };
+        targets.extend(tree::subtree(&mut tx, cause).await?.into_iter().map(|(_, task)| task.id));
+        let (control, mut moved) = (Control { note, ..action.into() }, Vec::new());
+        for id in targets {
+            let mut task: Task = tx.get(id.as_str()).await?;
+            if task.status.after(action.to_move()).is_some() {
+                self.move_task(&mut tx, &mut task, &control).await?;
+                moved.push(task);
+            }
+        }
+        tree::settle(&mut tx, &moved).await?;
         tx.commit().await?;
         Ok(decision)
     }
 
-    /// Gives up a task that is not running. Its artifacts stay on record.
-    pub async fn cancel(&self, task: &TaskId) -> Result<Task> {
-        let cancellable = || async {
-            match self.task(task.as_str()).await? {
-                Task { status: TaskStatus::Review | TaskStatus::Queued, .. } => Ok(()),
-                other => other.ensure_startable(),
+    /// Decides a breach, a promotion or a queued call. The task has its own decision, and is left alone.
+    async fn decide_aside(&self, id: &str, verdict: Verdict, note: Option<String>) -> Result<Decision> {
+        let decision = self.decision(id).await?;
+        match verdict {
+            Verdict::Approve { .. } if decision.call.is_some() => return self.approve_call(decision, note).await,
+            Verdict::Revise => {
+                return Err(Problem::new(Code::WrongState, format!("a {} has nothing to revise", decision.kind))
+                    .hint("approve it or reject it"));
             }
-        };
-        let _lock = self.lock(task.as_str(), cancellable).await?;
-        let mut tx = self.write().await?;
-        let task = Task { status: TaskStatus::Cancelled, ..tx.get(task.as_str()).await? };
-        if let Some(part) = tree::parts(&mut tx, &task).await?.iter().find(|part| !part.status.is_over()) {
-            let message = format!("the {} {} has the open {} {}", task.kind, task.id, part.kind, part.id);
-            return Err(Problem::new(Code::WrongState, message).hint("cancel its parts first"));
+            _ => {}
         }
-        supersede(&mut tx, &task.id).await?;
-        tx.record("task.cancelled", OPERATOR, None, json!({ "task_id": task.id })).await?;
-        tx.save(&task).await?;
-        tree::roll_up(&mut tx, &task).await?;
+        let mut tx = self.write().await?;
+        let mut decision: Decision = tx.get(id).await?;
+        docket::settle(&mut tx, &mut decision, verdict.status(), note, &self.actor).await?;
+        self.conclude_promotion(&mut tx, &decision).await?;
         tx.commit().await?;
-        Ok(task)
+        Ok(decision)
     }
 
     /// Puts an approved diff that could not land before the operator again. Returns what to tell them.
-    async fn raise_conflict(&self, card: Card, note: Option<String>, conflict: Problem) -> Result<Problem> {
-        let Card { mut decision, mut task, receipt, .. } = card;
-        let mut tx = self.write().await?;
-        if decision.kind == DecisionKind::MergeConflict {
-            decision.summary.clone_from(&conflict.message);
-            let data = json!({ "decision_id": decision.id, "summary": decision.summary });
-            tx.record("decision.updated", REEVE, Some(&decision.run_id), data).await?;
-            tx.save(&decision).await?;
+    async fn raise_conflict(&self, card: &Card, note: Option<String>, conflict: Problem) -> Result<Problem> {
+        let (mut tx, summary) = (self.write().await?, conflict.message.clone());
+        if card.decision.kind == DecisionKind::MergeConflict {
+            docket::update(&mut tx, &Decision { summary, ..card.decision.clone() }).await?;
         } else {
-            settle(&mut tx, &mut decision, DecisionStatus::Approved, note, OPERATOR).await?;
-            raise(&mut tx, DecisionKind::MergeConflict, &receipt, conflict.message.clone()).await?;
-            task.status = TaskStatus::Blocked;
+            let Decision { run_id, artifact_id, .. } =
+                self.settle_card(&mut tx, card, DecisionStatus::Approved, note).await?;
+            let again = docket::about(&card.task.id, DecisionKind::MergeConflict, summary)?;
+            docket::raise(&mut tx, &Decision { run_id, artifact_id, ..again }).await?;
+            let mut task: Task = tx.get(card.task.id.as_str()).await?;
+            task.apply(Move::Block)?;
             tx.save(&task).await?;
         }
         tx.commit().await?;
         Ok(conflict)
     }
-}
-
-/// Makes a decision about the run of `receipt`.
-pub async fn raise(tx: &mut Tx, kind: DecisionKind, receipt: &Receipt, summary: String) -> Result<Decision> {
-    let decision = Decision {
-        id: new_id()?,
-        kind,
-        status: DecisionStatus::Pending,
-        task_id: receipt.task_id.clone(),
-        run_id: receipt.run_id.clone(),
-        artifact_id: receipt.artifact_id.clone(),
-        call: None,
-        summary,
-        note: None,
-        decided_by: None,
-        created_at: Timestamp::now(),
-        decided_at: None,
-    };
-    let data =
-        json!({ "decision_id": decision.id, "kind": kind, "task_id": decision.task_id, "summary": decision.summary });
-    tx.record("decision.raised", REEVE, Some(&decision.run_id), data).await?;
-    tx.save(&decision).await?;
-    Ok(decision)
-}
-
-/// Withdraws the pending decisions of a task that has moved on. A breach or a queued call stands.
-pub async fn supersede(tx: &mut Tx, task: &TaskId) -> Result<()> {
-    let pending = tx.all(Filter { task: Some(task), status: Some(DecisionStatus::Pending.as_str()) }).await?;
-    for mut decision in pending.into_iter().filter(|one: &Decision| one.kind.moves_task()) {
-        settle(tx, &mut decision, DecisionStatus::Superseded, None, REEVE).await?;
-    }
-    Ok(())
-}
-
-pub async fn settle(
-    tx: &mut Tx,
-    decision: &mut Decision,
-    status: DecisionStatus,
-    note: Option<String>,
-    by: &str,
-) -> Result<()> {
-    decision.decide(status, note, by, Timestamp::now())?;
-    let data = json!({
-        "decision_id": decision.id, "kind": decision.kind, "task_id": decision.task_id,
-        "artifact_id": decision.artifact_id, "note": decision.note,
-    });
-    tx.record(&format!("decision.{status}"), by, Some(&decision.run_id), data).await?;
-    if status != DecisionStatus::Superseded {
-        let title = format!("{status}: {}", decision.summary);
-        tx.remember(
-            "decision",
-            decision.id.as_str(),
-            &decision.task_id,
-            &title,
-            decision.note.as_deref().unwrap_or_default(),
-        )
-        .await?;
-    }
-    Ok(tx.save(decision).await?)
 }

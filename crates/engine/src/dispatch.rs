@@ -1,17 +1,23 @@
-//! Settles everything about a run before it starts: the flags, then the activity, then the config.
+//! Settles everything about a run before it starts: the flags, then the agent's settings, then the
+//! activity, then the config.
+
+mod capability;
+mod level;
 
 use std::time::Duration;
 
-use reeve_core::allowlist::Tool;
 use reeve_core::artifact::ArtifactKind;
-use reeve_core::asset::{Activity, ActivityType, Asset, Capability};
+use reeve_core::asset::{Activity, Capability};
+use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
 use reeve_core::provider::{Backend, BackendChoice, Provider};
 use reeve_core::receipt::CapKind;
-use reeve_core::task::{RunOptions, Task};
+use reeve_core::session::Session;
+use reeve_core::task::{Purpose, RunOptions, Task};
 use reeve_runtime::Runner;
 
+pub use self::level::Grant;
 use crate::access::{Access, variable};
 use crate::config::WorkspaceConfig;
 use crate::{Catalog, Engine, Result};
@@ -19,18 +25,35 @@ use crate::{Catalog, Engine, Result};
 const TIMEOUT_SECONDS: u64 = 60 * 60;
 /// Longer than the ten minutes that the CLIs let one shell command take.
 const STALL_SECONDS: u64 = 15 * 60;
+/// Enough for the worst case of one request through a CLI.
+const ROUTING_CAP: Usd = Usd::from_micros(500_000);
+
+/// Who starts a run.
+#[derive(Debug, Clone, Copy)]
+pub enum Starter<'a> {
+    Operator,
+    Session(&'a Session),
+    /// A scheduler of started tasks. If it has other runs, one that does not fit can wait for them.
+    Worker {
+        can_wait: bool,
+    },
+}
 
 /// A run, ready to start.
 pub struct Dispatch {
+    pub agent: String,
     /// The agent's own instruction.
     pub role: String,
     pub capability: Capability,
     pub profile: Profile,
+    pub grant: Grant,
     pub backend: Backend,
     pub access: Access,
     pub settings: WorkspaceConfig,
     pub check: Option<String>,
     pub cap: CapKind,
+    /// A limit on the run's cap, whatever else sets that.
+    pub ceiling: Option<Usd>,
     pub timeout: Duration,
     pub stall: Duration,
     pub warnings: Vec<String>,
@@ -44,43 +67,45 @@ impl Dispatch {
 }
 
 impl Engine {
-    pub(crate) async fn dispatch(&self, task: &Task, catalog: &Catalog) -> Result<Dispatch> {
-        let (role, mut capability) = match &task.activity {
-            Some(source) => (String::new(), lone_capability(task, source)?),
-            None => catalog
-                .capability(Some(&task.agent), &task.capability)
-                .map(|(agent, one)| (agent.spec.instruction.clone(), one.clone()))?,
-        };
-        let (options, activity) = (&task.options, &capability.activity);
-        let (backend, access) = self.access_for(options, activity, catalog)?;
-        let mut profile = catalog.policies.profile(options.profile.as_deref().unwrap_or(activity.profile()))?;
+    pub(crate) async fn dispatch(&self, task: &Task, catalog: &Catalog, starter: Starter<'_>) -> Result<Dispatch> {
+        let (agent, role, mut capability) = capability::for_next_run(task, catalog)?;
+        let activity = &capability.activity;
+        let chosen = catalog.settings.agents.of(&agent).over(self.config.agents.of(&agent));
+        let options = task.options.clone().over(chosen);
+        let (backend, access) = self.access_for(&options, activity, catalog)?;
+        let profile = catalog.policies.profile(options.profile.as_deref().unwrap_or(activity.profile()))?;
         if self.repository.is_some() {
             reeve_repo::git_version().await?;
         }
         let mut warnings = Vec::from_iter(catalog.warning());
         warnings.extend(activity.warnings(|entry| self.knows_tool(entry)));
+        warnings.extend(catalog.settings.agents.strangers(catalog));
         let timeout = self.timeout_for(task, activity.wall_clock_timeout_seconds);
         if task.activity.is_some() && profile.grants.modify.is_empty() {
             capability.produces = ArtifactKind::Document;
         }
-        if capability.produces == ArtifactKind::Document {
-            profile = profile.read_only();
-        }
         let mut dispatch = Dispatch {
+            agent,
             role,
             capability,
             profile,
+            grant: Grant::default(),
             backend,
             access,
             check: catalog.settings.check_for(task),
             settings: catalog.settings.clone(),
             cap: options.cap.unwrap_or(self.config.budget.cap),
+            ceiling: matches!(task.next, Purpose::Routing | Purpose::RouteQuery).then_some(ROUTING_CAP),
             timeout,
             stall: Duration::from_secs(
                 self.config.runtime.stall_seconds.map_or(STALL_SECONDS, |seconds| seconds.get().into()),
             ),
             warnings,
         };
+        self.grant(task, starter, &mut dispatch).await?;
+        if dispatch.capability.produces == ArtifactKind::Document {
+            dispatch.profile = dispatch.profile.read_only();
+        }
         if !dispatch.can_call_tools() && dispatch.capability.produces == ArtifactKind::Diff {
             let message = format!("ollama's CLI has no tools, so it cannot do `{}`", dispatch.capability.name);
             return Err(Problem::new(Code::UnsupportedBackend, message)
@@ -140,31 +165,4 @@ impl WorkspaceConfig {
         let workspace = || self.check.iter().map(grouped).collect::<Vec<_>>().join(" && ");
         Some(task.options.check.clone().unwrap_or_else(workspace)).filter(|command| !command.trim().is_empty())
     }
-}
-
-/// The capability of a task that carries its own activity. It makes a diff if it could change a file.
-fn lone_capability(task: &Task, source: &str) -> Result<Capability> {
-    let Asset { name, spec: activity } = Asset::<Activity>::parse(&task.capability, source)?;
-    if activity.kind == ActivityType::Shell {
-        return Err(Problem::new(
-            Code::WrongState,
-            "a shell activity has no sandbox, so it is never run again by itself",
-        )
-        .hint("start it anew with `reeve activity run`"));
-    }
-    let writes =
-        [Tool::FsWrite, Tool::FsEdit, Tool::FsDelete, Tool::ProcSpawn].iter().any(|tool| activity.tools.allows(*tool));
-    let produces = if writes && task.origin.is_some() { ArtifactKind::Diff } else { ArtifactKind::Document };
-    Ok(Capability {
-        name,
-        produces,
-        sections: Vec::new(),
-        rules: Vec::new(),
-        keywords: Vec::new(),
-        examples: Vec::new(),
-        reads_record: false,
-        proposes_plan: false,
-        estimate: Default::default(),
-        activity,
-    })
 }

@@ -80,6 +80,11 @@ impl Engine {
         self.data_folder().join("runs").join(run.as_str())
     }
 
+    /// A run stops when this appears.
+    pub(crate) fn stop_file(&self, run: &RunId) -> PathBuf {
+        self.run_folder(run).join("stop")
+    }
+
     pub(crate) fn transcript_file(&self, run: &RunId) -> PathBuf {
         self.run_folder(run).join("transcript.jsonl")
     }

@@ -2,8 +2,9 @@
 
 use reeve_core::artifact::Commits;
 use reeve_core::problem::{Code, Problem};
+use reeve_core::receipt::Receipt;
 use reeve_core::task::{Landed, Task};
-use reeve_core::text::{headline, some_of};
+use reeve_core::text::{last_line, some_of};
 use reeve_core::workspace::Land;
 use reeve_repo::{Obstacle, Repository};
 use serde_json::json;
@@ -19,6 +20,8 @@ struct Landing<'a> {
     repository: &'a Repository,
     catalog: Catalog,
     card: &'a Card,
+    /// The run that made the change.
+    receipt: &'a Receipt,
     change: &'a Commits,
     skip_check: bool,
     watcher: &'a Watcher,
@@ -41,7 +44,9 @@ impl Engine {
     /// Lands the card's diff, if it has one that changes anything.
     pub(crate) async fn land(&self, card: &Card, skip_check: bool, watcher: &Watcher) -> Result<Option<Landed>> {
         let change = card.artifact.as_ref().and_then(|artifact| artifact.commits.as_ref());
-        let Some(change) = change.filter(|_| !card.content.is_empty()) else { return Ok(None) };
+        let Some((change, receipt)) = change.zip(card.receipt.as_ref()).filter(|_| !card.content.is_empty()) else {
+            return Ok(None);
+        };
         let (repository, catalog) = (self.repository()?, self.catalog().await?);
         let still_wanted = || async {
             if watcher.cancel.is_cancelled() {
@@ -51,7 +56,7 @@ impl Engine {
             }
         };
         let _turn = self.lock("landing", still_wanted).await?;
-        let landing = Landing { engine: self, repository, catalog, card, change, skip_check, watcher };
+        let landing = Landing { engine: self, repository, catalog, card, receipt, change, skip_check, watcher };
         for _ in 0..ATTEMPTS {
             if let Some(landed) = landing.attempt().await? {
                 return Ok(Some(landed));
@@ -73,7 +78,7 @@ impl Landing<'_> {
         };
         let branch = target.cloned().unwrap_or_else(|| format!("reeve/{}", task.id));
         // A landing that moved the branch and died before its record is not done twice.
-        let mark = format!("tasks/{}/landing-{}", task.id, self.card.receipt.run_id);
+        let mark = format!("tasks/{}/landing-{}", task.id, self.receipt.run_id);
         if let (Some(commit), Some(tip)) = (repository.kept(&mark).await?, repository.branch_tip(&branch).await?)
             && repository.contains(&tip, &commit).await?
         {
@@ -115,7 +120,7 @@ impl Landing<'_> {
             return Err(self.conflict(message, "have the agent resolve it with `reeve task resume ID`"));
         }
         // A folder that was renamed meanwhile can carry a new file to where it may not be.
-        let profile = self.catalog.policies.profile(&self.card.receipt.profile)?;
+        let profile = self.catalog.policies.profile(&self.receipt.profile)?;
         if let Some(denial) = self.repository.violations(parent, &replay.tree, &profile).await?.first() {
             let message = format!("on {branch} the change may not touch {}: {}", denial.subject, denial.reason);
             return Err(self.conflict(message, "have the agent rework it with `reeve task resume ID`"));
@@ -124,7 +129,7 @@ impl Landing<'_> {
     }
 
     async fn check_again(&self, commit: &str, branch: &str) -> Result<()> {
-        let (engine, Card { task, receipt, .. }) = (self.engine, self.card);
+        let (engine, task, receipt) = (self.engine, &self.card.task, self.receipt);
         let earlier = receipt.check.as_ref().map(|check| check.command.clone());
         let Some(command) = earlier.or_else(|| self.catalog.settings.check_for(task)) else { return Ok(()) };
         let (supervision, _) = engine.supervision(engine.timeout_for(task, None), self.watcher);
@@ -146,9 +151,8 @@ impl Landing<'_> {
         if check.passed || receipt.check.as_ref().is_some_and(|check| !check.passed) {
             return Ok(());
         }
-        let last_line = check.output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no output");
         let message =
-            format!("applied to {branch} as it is now, the change fails `{command}`: {}", headline(last_line, 200));
+            format!("applied to {branch} as it is now, the change fails `{command}`: {}", last_line(&check.output));
         let ways =
             "have the agent mend it with `reeve task resume ID`, or run `reeve decision approve ID --skip-check`";
         let dirty = "if it needs your uncommitted edits, commit them and approve again; `--skip-check` lands it anyway";
@@ -166,7 +170,7 @@ impl Landing<'_> {
     }
 
     fn message(&self) -> String {
-        let Card { task, receipt, artifact, .. } = self.card;
+        let (Card { task, artifact, .. }, receipt) = (self.card, self.receipt);
         let reason = artifact.as_ref().and_then(|artifact| artifact.reason.as_deref()).unwrap_or_default();
         // `git log` would send an agent's escape codes straight to a terminal.
         let reason: String = reason.trim().chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect();

@@ -4,11 +4,13 @@ mod access;
 mod activity;
 mod add;
 mod audit;
+mod autonomy;
 mod bench;
 mod budget;
 mod catalog;
 mod chronicle;
 mod config;
+mod control;
 mod decide;
 mod dispatch;
 mod doctor;
@@ -17,9 +19,13 @@ mod land;
 mod ledger;
 mod lock;
 mod lookup;
+mod plan;
 mod recover;
+mod report;
+mod route;
 mod run;
 mod sandbox;
+mod scheduler;
 mod schema;
 mod session;
 mod tools;
@@ -37,17 +43,22 @@ use reeve_store::{Store, Tx};
 
 pub use self::add::NewTask;
 pub use self::audit::Verified;
+pub use self::autonomy::{AgentTrust, CapabilityTrust};
 pub use self::budget::{BudgetChange, BudgetReport, Share, Standing};
 pub use self::catalog::Catalog;
 pub use self::chronicle::ChronicleEntry;
 use self::config::Config;
+pub use self::control::{Control, Controlled};
 pub use self::decide::{Decided, Verdict};
 pub use self::doctor::{Finding, Health, doctor};
 use self::home::Home;
 pub use self::lock::Lock;
 pub use self::lookup::Card;
+pub use self::report::{Brief, Line, Pulse};
+pub use self::route::Routed;
 pub use self::run::{Progress, Watcher};
 pub use self::sandbox::PolicyAnswer;
+pub use self::scheduler::Shift;
 pub use self::schema::file_schema;
 pub use self::tree::Surroundings;
 pub use self::trust::WorkspaceStatus;
@@ -70,6 +81,8 @@ pub struct Engine {
     repository: Option<Repository>,
     /// The folder that reeve was started in.
     folder: PathBuf,
+    /// Whom the audit log names for what this engine is asked to do.
+    actor: String,
 }
 
 impl Engine {
@@ -91,9 +104,13 @@ impl Engine {
         let config = Config::load(&home)?;
         let store = Store::open(&home.database()).await?;
         let workspace = store.workspace(root, new_id()?).await?;
-        let engine = Self { home, config, store, workspace, repository, folder };
+        let engine = Self { home, config, store, workspace, repository, folder, actor: OPERATOR.to_owned() };
         engine.recover().await?;
         Ok(engine)
+    }
+
+    fn acting_as(&self, actor: &str) -> Self {
+        Self { actor: actor.to_owned(), ..self.clone() }
     }
 
     fn root(&self) -> &Path {

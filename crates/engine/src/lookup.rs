@@ -4,7 +4,7 @@ use std::io::BufRead;
 use std::path::PathBuf;
 
 use reeve_core::artifact::Artifact;
-use reeve_core::decision::{Decision, DecisionStatus};
+use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
 use reeve_core::id::{RunId, TaskId};
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::problem::{Code, Problem};
@@ -20,7 +20,8 @@ use crate::{Engine, Result};
 pub struct Card {
     pub decision: Decision,
     pub task: Task,
-    pub receipt: Receipt,
+    /// `None` where no run led to it.
+    pub receipt: Option<Receipt>,
     pub artifact: Option<Artifact>,
     /// The artifact's patch or document.
     pub content: Vec<u8>,
@@ -45,8 +46,17 @@ impl Engine {
         Ok(receipt)
     }
 
+    /// A task's id stands for the decision that the task waits for, else its latest; never for a promotion.
     pub async fn decision(&self, prefix: &str) -> Result<Decision> {
-        find_or_latest(&mut self.read().await?, prefix).await
+        let mut tx = self.read().await?;
+        let found: Decision = find_or_latest(&mut tx, prefix).await?;
+        if found.id.as_str().starts_with(&prefix.trim().to_lowercase()) {
+            return Ok(found);
+        }
+        let mut all: Vec<Decision> = tx.all(Filter::of(&found.task_id)).await?;
+        all.retain(|one| one.kind != DecisionKind::TrustPromotion);
+        let awaited = all.iter().find(|one| one.status == DecisionStatus::Pending && one.kind.moves_task());
+        Ok(awaited.or(all.first()).cloned().unwrap_or(found))
     }
 
     pub async fn artifact(&self, prefix: &str) -> Result<(Artifact, Vec<u8>)> {
@@ -63,7 +73,11 @@ impl Engine {
             None => (None, Vec::new()),
         };
         let mut tx = self.read().await?;
-        let (task, receipt) = (tx.get(decision.task_id.as_str()).await?, tx.get(decision.run_id.as_str()).await?);
+        let task = tx.get(decision.task_id.as_str()).await?;
+        let receipt = match &decision.run_id {
+            Some(run) => Some(tx.get(run.as_str()).await?),
+            None => None,
+        };
         Ok(Card { decision, task, receipt, artifact, content })
     }
 

@@ -1,34 +1,41 @@
 //! One attempt at a task: claim it, do the work, and close it with a receipt.
 
+mod apply;
+mod base;
+mod briefing;
 mod claim;
 mod close;
 mod diff;
 mod document;
 mod journal;
 mod meter;
+mod outcome;
 mod prompt;
+mod routing;
 mod shell;
 mod work;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use reeve_core::id::{RunId, SessionId, TaskId};
+use reeve_core::id::{RunId, TaskId};
 use reeve_core::money::Usd;
+use reeve_core::problem::Problem;
 use reeve_core::receipt::Receipt;
 use reeve_core::session::Passed;
-use reeve_core::task::{RunOptions, Task};
+use reeve_core::task::{Purpose, RunOptions, Task};
 use reeve_core::transcript::Step;
 use reeve_runtime::Supervision;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::briefing::readable;
 pub(crate) use self::close::Product;
 use self::journal::Journal;
 use self::work::Work;
-use crate::dispatch::Dispatch;
+use crate::dispatch::{Dispatch, Starter};
 use crate::lock::Lock;
-use crate::{Engine, NewTask, Result, new_id};
+use crate::{Catalog, Engine, NewTask, Result, new_id};
 
 /// What a person who is waiting would like to know.
 #[derive(Debug, Clone)]
@@ -43,9 +50,9 @@ pub enum Progress {
     Spent(Usd),
     Warning(String),
     Finished(Box<Receipt>),
-    /// In a session: the progress of one of its tasks.
+    /// From a scheduler: the progress of one of its tasks.
     Of(TaskId, Box<Progress>),
-    /// In a session: a task that it cannot start.
+    /// From a scheduler: a task that it cannot start.
     Skipped(Passed),
 }
 
@@ -72,29 +79,49 @@ pub(crate) struct Claimed {
 }
 
 impl Engine {
-    /// Makes a task and runs it. If it could not even be dispatched, no task is left behind.
+    /// Makes a task and runs it.
     pub async fn run(&self, new: NewTask, watcher: &Watcher) -> Result<Receipt> {
-        let catalog = self.catalog().await?;
-        let task = self.draft(new, &catalog).await?;
-        let dispatch = self.dispatch(&task, &catalog).await?;
-        self.save_new(&task).await?;
-        self.finish(self.begin(task, dispatch, None).await?, watcher).await
+        let (catalog, teaches) = (self.catalog().await?, new.teaches);
+        self.run_new(&self.draft(new, &catalog).await?, teaches, &catalog, watcher).await
+    }
+
+    /// Stores a task and runs it. If it could not even be dispatched, no task is left behind.
+    pub(crate) async fn run_new(
+        &self,
+        task: &Task,
+        teaches: bool,
+        catalog: &Catalog,
+        watcher: &Watcher,
+    ) -> Result<Receipt> {
+        let dispatch = self.dispatch(task, catalog, Starter::Operator).await?;
+        self.see_through(self.save_new(task, teaches).await?, dispatch, watcher).await
     }
 
     /// Runs a task, going on from its earlier work. `options` are kept for its later runs.
     pub async fn start(&self, mut task: Task, options: RunOptions, watcher: &Watcher) -> Result<Receipt> {
         task.ensure_startable()?;
         task.options = options.over(task.options);
-        let dispatch = self.dispatch(&task, &self.catalog().await?).await?;
-        self.finish(self.begin(task, dispatch, None).await?, watcher).await
+        let dispatch = self.dispatch(&task, &self.catalog().await?, Starter::Operator).await?;
+        self.see_through(task, dispatch, watcher).await
     }
 
-    pub(crate) async fn begin(&self, task: Task, dispatch: Dispatch, session: Option<&SessionId>) -> Result<Claimed> {
+    /// Does the task's next run and, if that only picked its agent, the one after.
+    async fn see_through(&self, task: Task, dispatch: Dispatch, watcher: &Watcher) -> Result<Receipt> {
+        let run = self.finish(self.begin(task, dispatch, Starter::Operator).await?, watcher).await?;
+        if run.purpose != Purpose::Routing || run.error.is_some() {
+            return Ok(run);
+        }
+        let task = self.task(run.task_id.as_str()).await?;
+        let dispatch = self.dispatch(&task, &self.catalog().await?, Starter::Operator).await?;
+        self.finish(self.begin(task, dispatch, Starter::Operator).await?, watcher).await
+    }
+
+    pub(crate) async fn begin(&self, task: Task, dispatch: Dispatch, starter: Starter<'_>) -> Result<Claimed> {
         let startable = || async { self.task(task.id.as_str()).await?.ensure_startable() };
         let _lock = self.lock(task.id.as_str(), startable).await?;
         let run: RunId = new_id()?;
         let journal = Journal::open(self, &run)?;
-        let claimed = self.claim(task, &run, &dispatch, session).await;
+        let claimed = self.claim(task, &run, &dispatch, starter).await;
         let (task, receipt) = claimed.inspect_err(|_| _ = reeve_repo::remove_folder(&self.run_folder(&run)))?;
         Ok(Claimed { task, receipt, dispatch, journal, _lock })
     }
@@ -106,27 +133,24 @@ impl Engine {
         }
         watcher.tell(Progress::Started { task: task.clone().into(), receipt: receipt.clone().into() });
         let (supervision, steps) = self.supervision(dispatch.timeout, watcher);
-        let recording = journal.keep(self, &task.agent, steps, supervision.cancel.clone(), watcher);
-        let guides = prompt::guides(self.root(), &dispatch.profile);
-        let work = Work {
-            engine: self,
-            task: &task,
-            dispatch: &dispatch,
-            watcher,
-            supervision,
-            receipt,
-            product: None,
-            toolbox: None,
-            guides,
-        };
+        let recording = journal.keep(self, receipt.clone(), steps, supervision.cancel.clone(), watcher);
+        let work = Work::new(self, &task, &dispatch, watcher, supervision, receipt);
         let ((mut receipt, product), denials) = tokio::join!(work.carry_out(), recording);
         match denials {
             Ok(denials) => receipt.denials = denials,
             Err(problem) => receipt.error = Some(problem),
         }
-        let receipt = self.close(receipt, product).await?;
+        let receipt = self.apply(self.close(receipt, product).await?, watcher).await?;
         watcher.tell(Progress::Finished(receipt.clone().into()));
         Ok(receipt)
+    }
+
+    /// Has a run pause its task, in whichever process it runs.
+    pub(crate) fn ask_run_to_stop(&self, run: &RunId) -> Result<()> {
+        let file = self.stop_file(run);
+        std::fs::write(&file, "").map_err(|error| Problem::io("write", &file, error))?;
+        self.store.ring();
+        Ok(())
     }
 
     pub(crate) fn supervision(&self, timeout: Duration, watcher: &Watcher) -> (Supervision, mpsc::Receiver<Step>) {

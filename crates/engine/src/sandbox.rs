@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 
 use crate::config::{Config, expand_home};
 use crate::home::Home;
-use crate::{Engine, OPERATOR, Progress, Result, Watcher};
+use crate::{Engine, Progress, Result, Watcher};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct PolicyAnswer {
@@ -76,7 +76,7 @@ impl Engine {
 
         let mut tx = self.write().await?;
         let program = command.first().map(|program| program.to_string_lossy());
-        tx.record("sandbox.started", OPERATOR, None, json!({ "profile": profile.name, "program": program })).await?;
+        tx.record("sandbox.started", &self.actor, None, json!({ "profile": profile.name, "program": program })).await?;
         tx.commit().await?;
 
         let before = self.protected_paths(&profile);

@@ -1,6 +1,6 @@
 //! JSON Schemas: those that activities and tools declare, and those of reeve's own files.
 
-use reeve_core::asset::{Activity, Agent, Asset, Executor, Policy};
+use reeve_core::asset::{Activity, Agent, Asset, Executor, Plan, Policy};
 use reeve_core::text::head;
 use serde_json::Value;
 
@@ -37,6 +37,7 @@ pub fn file_schema(kind: &str) -> Option<Value> {
         "activity" => Asset::<Activity>::json_schema(),
         "agent" => Asset::<Agent>::json_schema(),
         "executor" => Asset::<Executor>::json_schema(),
+        "plan" => Asset::<Plan>::json_schema(),
         "policy" => Asset::<Policy>::json_schema(),
         _ => return None,
     })

@@ -1,9 +1,5 @@
 //! Opens, shows, stops and ends autonomous sessions.
 
-mod shift;
-
-use std::process::Stdio;
-
 use jiff::Timestamp;
 use reeve_core::id::{SessionId, TaskId};
 use reeve_core::money::Usd;
@@ -16,9 +12,12 @@ use reeve_core::tree::WorkTree;
 use reeve_store::{Filter, Tx};
 use serde_json::json;
 
+use crate::dispatch::Starter;
 use crate::lock::Lock;
 use crate::lookup::find;
-use crate::{Engine, OPERATOR, REEVE, Result, new_id, sandbox, tree};
+use crate::report::standing;
+use crate::scheduler::detach;
+use crate::{Engine, REEVE, Result, new_id, sandbox, tree};
 
 impl Engine {
     /// The kind of cap that applies where none is named.
@@ -46,7 +45,7 @@ impl Engine {
             ended_at: None,
         };
         let mut tx = self.write().await?;
-        tx.record("session.started", OPERATOR, None, json!({ "session_id": session.id, "terms": session.terms }))
+        tx.record("session.started", &self.actor, None, json!({ "session_id": session.id, "terms": session.terms }))
             .await?;
         tx.save(&session).await?;
         tx.commit().await?;
@@ -55,15 +54,7 @@ impl Engine {
 
     /// Hands the session to a process that outlives this one and its terminal.
     pub fn detach_session(&self, session: &Session, lock: Lock) -> Result<()> {
-        let mut worker = tokio::process::Command::new("/proc/self/exe");
-        worker.arg0("reeve").args(["session", "work", session.id.as_str()]);
-        worker.stdin(lock).stdout(Stdio::null()).stderr(Stdio::null());
-        // SAFETY: setsid is async-signal-safe, and the closure touches nothing else.
-        unsafe { worker.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-        worker
-            .spawn()
-            .map(drop)
-            .map_err(|error| Problem::new(Code::Io, format!("cannot start the session's process: {error}")))
+        detach(&["session", "work", session.id.as_str()], lock.into())
     }
 
     /// Says at once if no ready task could run, before the operator walks away.
@@ -72,8 +63,8 @@ impl Engine {
         let mut obstacle = None;
         for task in ready(&tree, &terms.scope) {
             let task = Task { options: terms.apply(task.options.clone()), ..task.clone() };
-            match self.dispatch(&task, &catalog).await.and_then(|dispatch| dispatch.access.quote(&dispatch.capability))
-            {
+            let dispatch = self.dispatch(&task, &catalog, Starter::Worker { can_wait: false }).await;
+            match dispatch.and_then(|dispatch| dispatch.access.quote(&dispatch.capability)) {
                 Ok(_) => return sandbox::probe(&self.host()).await,
                 Err(problem) => obstacle = obstacle.or(Some(problem)),
             }
@@ -120,11 +111,11 @@ impl Engine {
         self.session(id.as_str()).await
     }
 
-    async fn ask_to_stop(&self, id: &SessionId) -> Result<()> {
+    pub(crate) async fn ask_to_stop(&self, id: &SessionId) -> Result<()> {
         let mut tx = self.write().await?;
         let session: Session = tx.get(id.as_str()).await?;
         if session.status == SessionStatus::Running && !session.stop_requested {
-            tx.record("session.stopping", OPERATOR, None, json!({ "session_id": id })).await?;
+            tx.record("session.stopping", &self.actor, None, json!({ "session_id": id })).await?;
             tx.save(&Session { stop_requested: true, ..session }).await?;
         }
         Ok(tx.commit().await?)
@@ -137,10 +128,16 @@ impl Engine {
         if session.status != SessionStatus::Running {
             return Ok(session);
         }
+        tree::block_stranded(&mut tx).await?;
         let tree = tree::whole(&mut tx).await?;
         let was_skipped = |task: &Task| session.skipped.iter().any(|skipped| skipped.task_id == task.id);
         for task in tree.tasks_in(&session.terms.scope).filter(|task| !task.status.is_over() && !was_skipped(task)) {
-            session.waiting.push(passed(task, why_open(&mut tx, &tree, task).await?));
+            let reason = match (task.status, standing(&mut tx, &tree, task).await?) {
+                (TaskStatus::Running, _) => "is running outside this session".to_owned(),
+                (TaskStatus::Queued, _) if tree.waits_for(task).is_none() => "is ready, and was not started".to_owned(),
+                (_, standing) => standing,
+            };
+            session.waiting.push(passed(task, reason));
         }
         session.cost_usd = tx.spent_in_session(id).await?;
         session.end(mishap, Timestamp::now());
@@ -156,7 +153,7 @@ impl Engine {
 }
 
 /// Notes that the session will not try `task` again.
-pub async fn skip(tx: &mut Tx, id: &SessionId, task: &Task, reason: String) -> Result<Passed> {
+pub async fn skip(tx: &mut Tx, id: &SessionId, task: &Task, reason: String) -> Result<()> {
     let (mut session, skipped): (Session, _) = (tx.get(id.as_str()).await?, passed(task, reason));
     tx.record(
         "session.skipped",
@@ -165,29 +162,14 @@ pub async fn skip(tx: &mut Tx, id: &SessionId, task: &Task, reason: String) -> R
         json!({ "session_id": id, "task_id": task.id, "reason": skipped.reason }),
     )
     .await?;
-    session.skipped.push(skipped.clone());
-    tx.save(&session).await?;
-    Ok(skipped)
+    session.skipped.push(skipped);
+    Ok(tx.save(&session).await?)
 }
 
 fn ready<'a>(tree: &'a WorkTree, scope: &'a [TaskId]) -> Vec<&'a Task> {
     tree.tasks_in(scope).filter(|task| task.status == TaskStatus::Queued && tree.waits_for(task).is_none()).collect()
 }
 
-fn passed(task: &Task, reason: String) -> Passed {
+pub fn passed(task: &Task, reason: String) -> Passed {
     Passed { task_id: task.id.clone(), title: task.title.clone(), status: task.status, reason }
-}
-
-async fn why_open(tx: &mut Tx, tree: &WorkTree, task: &Task) -> Result<String> {
-    let error = match &task.run_id {
-        Some(run) => tx.get::<Receipt>(run.as_str()).await?.error,
-        None => None,
-    };
-    Ok(match (task.status, error) {
-        (TaskStatus::Queued, _) => tree.waits_for(task).unwrap_or_else(|| "is ready, and was not started".to_owned()),
-        (TaskStatus::Review, _) => "waits for your review".to_owned(),
-        (TaskStatus::Running, _) => "is running outside this session".to_owned(),
-        (_, Some(error)) => error.message,
-        (_, None) => "waits for your decision".to_owned(),
-    })
 }

@@ -3,8 +3,10 @@
 mod connect;
 mod gate;
 mod own;
+mod specs;
+mod steer;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -13,22 +15,31 @@ use reeve_core::allowlist::{Allowlist, Tool, covers};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::UNRESTRICTED;
 use reeve_core::receipt::Receipt;
+use reeve_core::text::headline;
 use reeve_repo::Graph;
 use reeve_runtime::{Connection, Kit, ToolSpec, Toolbox, workbench_spec};
 use reeve_sandbox::{HOME, Tree, TreeKind};
 use serde_json::{Value, json};
 
+pub use self::gate::waiting_calls;
 use crate::schema::violations;
-use crate::{Engine, OPERATOR, Result, Watcher};
+use crate::{Engine, Result, Watcher};
 
 /// The tools of one caller.
 pub struct Registry {
     engine: Engine,
-    /// The run that calls, or `None` for the operator.
-    run: Option<Receipt>,
+    caller: Caller,
     graph: Graph,
     specs: Vec<ToolSpec>,
     connections: Vec<Connection>,
+}
+
+enum Caller {
+    Operator,
+    /// A live run, with the place for its question.
+    Run(Receipt, Arc<OnceLock<String>>),
+    /// A run's write, which a person or the run's level has approved.
+    Approved(Receipt),
 }
 
 impl Engine {
@@ -36,12 +47,13 @@ impl Engine {
     pub(crate) async fn run_tools(
         &self,
         run: &Receipt,
+        question: Arc<OnceLock<String>>,
         allowed: &Allowlist,
         graph: Graph,
     ) -> Result<(Registry, Vec<String>)> {
         let connections =
             self.connect_to(|server| allowed.reaches(server)).await.into_iter().collect::<Result<Vec<_>>>()?;
-        let mut specs = own::for_agents();
+        let mut specs = specs::for_agents();
         specs.extend(connections.iter().flat_map(|connection| connection.specs.clone()));
         specs.retain(|spec| allowed.names(&spec.name));
         let is_missing = |entry: &&str| self.knows_tool(entry) && !specs.iter().any(|spec| covers(entry, &spec.name));
@@ -50,16 +62,20 @@ impl Engine {
             .filter(is_missing)
             .map(|entry| format!("the connected server has no tool `{entry}`"))
             .collect();
-        Ok((Registry { engine: self.clone(), run: Some(run.clone()), graph, specs, connections }, warnings))
+        specs.retain(|spec| spec.read_only || !run.autonomy.only_suggests());
+        Ok((
+            Registry { engine: self.clone(), caller: Caller::Run(run.clone(), question), graph, specs, connections },
+            warnings,
+        ))
     }
 
     async fn operator_tools(&self, allow_decisions: bool, connections: Vec<Connection>) -> Result<Registry> {
-        let mut specs = [own::for_agents(), own::for_operator(allow_decisions)].concat();
+        let mut specs = specs::for_operator(allow_decisions);
         specs.extend(connections.iter().flat_map(|connection| connection.specs.clone()));
         let cache = self.data_folder().join("graph");
         let profile = self.policies().await?.profile(UNRESTRICTED)?;
         let graph = Graph { root: self.root().to_owned(), profile, manifest: cache.join("manifest"), cache };
-        Ok(Registry { engine: self.clone(), run: None, graph, specs, connections })
+        Ok(Registry { engine: self.clone(), caller: Caller::Operator, graph, specs, connections })
     }
 
     async fn connect_to(&self, wanted: impl Fn(&str) -> bool) -> Vec<Result<Connection>> {
@@ -75,7 +91,7 @@ impl Engine {
 
     /// Whether an entry of an allowlist names a tool of reeve's own, or a connected server.
     pub(crate) fn knows_tool(&self, entry: &str) -> bool {
-        own::for_agents().iter().any(|spec| covers(entry, &spec.name))
+        specs::for_agents().iter().any(|spec| covers(entry, &spec.name))
             || entry.split_once('.').is_some_and(|(server, _)| self.config.tools.contains_key(server))
     }
 
@@ -85,7 +101,8 @@ impl Engine {
         for opened in self.connect_to(|_| true).await {
             opened.map_or_else(|problem| problems.push(problem), |connection| connections.push(connection));
         }
-        let others = self.operator_tools(true, connections).await?.specs;
+        let mut others = self.operator_tools(true, connections).await?.specs;
+        others.extend(specs::for_runs_alone());
         Ok((Tool::ALL.iter().copied().map(workbench_spec).chain(others).collect(), problems))
     }
 
@@ -119,7 +136,7 @@ impl Engine {
 
     async fn record_call(&self, tool: &str) -> Result<()> {
         let mut tx = self.write().await?;
-        tx.record("tool.called", OPERATOR, None, json!({ "tool": tool })).await?;
+        tx.record("tool.called", &self.actor, None, json!({ "tool": tool })).await?;
         Ok(tx.commit().await?)
     }
 }
@@ -134,25 +151,36 @@ impl Toolbox for Registry {
             let Some(spec) = self.specs.iter().find(|spec| spec.name == name) else {
                 return Err(self.refuse(name).await);
             };
-            let connection = self.connections.iter().find(|one| one.specs.iter().any(|spec| spec.name == name));
-            // A connected server judges its own arguments: reeve has only a simplified copy of its schema.
-            let faults = if connection.is_none() { violations(&spec.input_schema, &arguments) } else { Vec::new() };
-            if !faults.is_empty() {
-                return Err(Problem::new(
-                    Code::InvalidInput,
-                    format!("bad arguments for {name}: {}", faults.join("; ")),
-                ));
+            let made = self.make(spec, arguments).await;
+            if let (Err(problem), Caller::Run(run, _)) = (&made, &self.caller) {
+                let mut tx = self.engine.write().await?;
+                let data = json!({ "tool": name, "code": problem.code, "reason": headline(&problem.message, 200) });
+                tx.record("tool.failed", &run.agent, Some(&run.run_id), data).await?;
+                tx.commit().await?;
             }
-            match (&self.run, spec.read_only) {
-                (Some(run), false) => return self.engine.queue_call(run, name, arguments).await,
-                (None, false) => self.engine.record_call(name).await?,
-                (_, true) => {}
-            }
-            match connection {
-                Some(connection) => connection.call(name, &arguments).await,
-                None => self.own(name, &arguments).await,
-            }
+            made
         }
         .boxed()
+    }
+}
+
+impl Registry {
+    async fn make(&self, spec: &ToolSpec, arguments: Value) -> Result<Value> {
+        let name = spec.name.as_str();
+        let connection = self.connections.iter().find(|one| one.specs.iter().any(|spec| spec.name == name));
+        // A connected server judges its own arguments: reeve has only a simplified copy of its schema.
+        let faults = if connection.is_none() { violations(&spec.input_schema, &arguments) } else { Vec::new() };
+        if !faults.is_empty() {
+            return Err(Problem::new(Code::InvalidInput, format!("bad arguments for {name}: {}", faults.join("; "))));
+        }
+        match (&self.caller, spec.read_only) {
+            (Caller::Run(run, _), false) => return self.engine.gate_call(run, name, arguments).await,
+            (_, false) => self.engine.record_call(name).await?,
+            (_, true) => {}
+        }
+        match connection {
+            Some(connection) => connection.call(name, &arguments).await,
+            None => self.own(name, &arguments).await,
+        }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 use walkdir::WalkDir;
 
 use crate::config::read_text;
-use crate::{Catalog, Engine, OPERATOR, Result};
+use crate::{Catalog, Engine, Result};
 
 const MAX_FILES: usize = 1000;
 
@@ -46,7 +46,7 @@ impl Engine {
         Catalog::load(&self.home, Trust::Trusted, &files)?;
         let mut tx = self.write().await?;
         let names: Vec<&String> = files.0.keys().collect();
-        tx.record("workspace.trusted", OPERATOR, None, json!({ "sha256": files.digest(), "files": names })).await?;
+        tx.record("workspace.trusted", &self.actor, None, json!({ "sha256": files.digest(), "files": names })).await?;
         tx.set_trusted_files(&files).await?;
         tx.commit().await?;
         self.workspace_status().await
@@ -73,7 +73,7 @@ impl Engine {
     }
 }
 
-/// The TOML and YAML files in `folder`, by their paths inside it.
+/// The TOML and YAML files in `folder`, and the text files of its `context/`, by their paths inside it.
 pub fn read_settings(folder: &Path) -> Result<WorkspaceFiles> {
     let mut files = WorkspaceFiles::default();
     if !folder.is_dir() {
@@ -86,7 +86,9 @@ pub fn read_settings(folder: &Path) -> Result<WorkspaceFiles> {
             entry => entry.map_err(|error| Problem::io("read", folder, error))?,
         };
         let extension = entry.path().extension().unwrap_or_default().to_ascii_lowercase();
-        let wanted = ["toml", "yaml", "yml"].iter().any(|wanted| extension == *wanted);
+        let is_one_of = |extensions: &[&str]| extensions.iter().any(|wanted| extension == *wanted);
+        let is_context = entry.path().starts_with(folder.join("context")) && is_one_of(&["md", "markdown", "txt"]);
+        let wanted = is_context || is_one_of(&["toml", "yaml", "yml"]);
         if wanted && entry.file_type().is_file() && !is_hidden(entry.file_name()) {
             let name = entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy().into_owned();
             files.0.insert(name, read_text(entry.path())?);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use reeve_core::asset::{Activity, Agent, Asset, Executor, Policy, kind_of};
+use reeve_core::asset::{Activity, Agent, Asset, Executor, Plan, Policy, kind_of};
 use reeve_core::problem::{Code, Problem};
 use serde::Serialize;
 
@@ -44,13 +44,14 @@ impl Engine {
                     falls_back.then(|| "`allow_fallback` has no effect: reeve never falls back".to_owned()),
                 ));
             }
+            Some("plan") => Asset::<Plan>::parse(file, text).map(|_| Vec::new())?,
             Some("agent") => {
                 Asset::<Agent>::parse(file, text)?.spec.capabilities.into_iter().map(|one| one.activity).collect()
             }
             None | Some("activity") => vec![Asset::<Activity>::parse(file, text)?.spec],
             Some(other) => {
                 return Err(Problem::new(Code::InvalidFile, format!("{file}: the kind `{other}` is not supported"))
-                    .hint("the kinds are Activity, Agent, Executor and Policy"));
+                    .hint("the kinds are Activity, Agent, Executor, Plan and Policy"));
             }
         };
         activities.iter().try_for_each(|activity| check_schemas(file, activity))?;

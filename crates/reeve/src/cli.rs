@@ -5,18 +5,24 @@ mod agent;
 mod args;
 mod artifact;
 mod audit;
+mod autonomy;
+mod brief;
 mod budget;
 mod chronicle;
+mod control;
 mod decision;
 mod doctor;
+mod plan;
 mod policy;
 mod receipt;
 mod review;
+mod route;
 mod run;
 mod sandbox;
 mod session;
 mod task;
 mod tool;
+mod trust;
 mod ui;
 mod validate;
 mod view;
@@ -45,6 +51,8 @@ struct Cli {
 enum Command {
     Run(run::Args),
     #[command(subcommand)]
+    Plan(plan::Command),
+    #[command(subcommand)]
     Task(task::Command),
     #[command(subcommand)]
     Decision(decision::Command),
@@ -52,6 +60,7 @@ enum Command {
     Session(session::Command),
     #[command(subcommand)]
     Budget(budget::Command),
+    Brief(brief::Args),
     Chronicle(chronicle::Args),
     #[command(subcommand)]
     Receipt(receipt::Command),
@@ -59,6 +68,10 @@ enum Command {
     Artifact(artifact::Command),
     #[command(subcommand)]
     Agent(agent::Command),
+    Route(route::Args),
+    #[command(subcommand)]
+    Autonomy(autonomy::Command),
+    Trust(trust::Args),
     #[command(subcommand)]
     Audit(audit::Command),
     #[command(subcommand)]
@@ -73,7 +86,7 @@ enum Command {
     Validate(validate::Args),
     /// Print the JSON Schema of a kind of file, for editors
     Schema {
-        #[arg(value_parser = ["activity", "agent", "executor", "policy"], ignore_case = true)]
+        #[arg(value_parser = ["activity", "agent", "executor", "plan", "policy"], ignore_case = true)]
         kind: String,
     },
     /// Serve the operator's tools to an MCP client, on stdin and stdout
@@ -111,6 +124,11 @@ pub fn main() -> i32 {
 async fn execute(command: Command, ui: Ui) -> Result<Exit> {
     match command {
         Command::Run(args) => run::execute(args, ui).await,
+        Command::Plan(command) => plan::execute(command, ui).await,
+        Command::Brief(args) => brief::execute(args, ui).await,
+        Command::Route(args) => route::execute(args, ui).await,
+        Command::Autonomy(command) => autonomy::execute(command, ui).await,
+        Command::Trust(args) => trust::execute(args, ui).await,
         Command::Task(command) => task::execute(command, ui).await,
         Command::Decision(command) => decision::execute(command, ui).await,
         Command::Session(command) => session::execute(command, ui).await,

@@ -69,6 +69,11 @@ impl Repository {
         Ok(self.git(&["merge-base", "--is-ancestor", commit, tip]).answer().await?.is_some())
     }
 
+    /// The latest commit that is in the history of both.
+    pub async fn fork_point(&self, one: &str, other: &str) -> Result<Option<String>> {
+        self.git(&["merge-base", one, other]).answer().await
+    }
+
     /// Makes a branch, which must not exist.
     pub async fn create_branch(&self, branch: &str, commit: &str) -> Result<()> {
         self.git(&["branch", "--no-track", "--", branch, commit]).bytes().await.map(drop)

@@ -23,6 +23,7 @@ use serde_json::Value;
 use self::history::History;
 use crate::command::cancelled;
 use crate::gateway::{Gateway, Upstream};
+use crate::providers::items;
 use crate::tools::{Kit, ToolSpec, Toolbox, as_text};
 use crate::wire::{self, Reading, Route};
 use crate::{Supervision, Turn};
@@ -114,10 +115,6 @@ fn append(holder: &mut Value, key: &str, piece: &Value) {
         Value::String(text) => text.push_str(piece),
         field => *field = piece.clone().into(),
     }
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// `body`, with `tools` if there are any. Several providers refuse an empty list.

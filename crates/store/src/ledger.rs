@@ -8,10 +8,9 @@ use reeve_core::id::{RunId, SessionId};
 use reeve_core::money::{Charge, Usd};
 use reeve_core::receipt::Receipt;
 
-use serde::de::DeserializeOwned;
 use sqlx::{QueryBuilder, Row, Sqlite};
 
-use crate::{Result, Tx};
+use crate::{Result, Tx, parse_all};
 
 /// The width of the wider totals, in slots.
 const DAY: i64 = 24 * 60 * 60 / SLOT_SECONDS;
@@ -184,8 +183,4 @@ impl Tx {
 
 fn usd(micros: i64) -> Usd {
     Usd::from_micros(micros.unsigned_abs())
-}
-
-fn parse_all<T: DeserializeOwned>(bodies: Vec<String>) -> Result<Vec<T>> {
-    bodies.iter().map(|body| Ok(serde_json::from_str(body)?)).collect()
 }

@@ -1,9 +1,12 @@
 //! reeve's database. Every query goes through a [`Tx`], which is bound to one workspace.
 
 mod audit;
+mod bell;
+mod learned;
 mod ledger;
 mod memory;
 mod migrate;
+mod queue;
 mod record;
 mod workspace;
 
@@ -13,12 +16,16 @@ use std::time::Duration;
 
 use reeve_core::id::WorkspaceId;
 use reeve_core::problem::{Code, Problem};
+use serde::de::DeserializeOwned;
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{Sqlite, SqlitePool, Transaction};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
+use self::bell::Bell;
+pub use self::bell::Changes;
 pub use self::ledger::Spending;
 pub use self::memory::Memory;
+pub use self::queue::Ready;
 pub use self::record::{Filter, Record};
 
 /// How long a write waits for another process's.
@@ -49,6 +56,7 @@ pub struct Store {
     pool: SqlitePool,
     /// This process's writers queue here. SQLite would have them sleep and try again.
     turns: Arc<Mutex<()>>,
+    bell: Arc<Bell>,
 }
 
 /// A transaction on one workspace. Dropped without [`Tx::commit`], it changes nothing.
@@ -56,6 +64,9 @@ pub struct Tx {
     sql: Transaction<'static, Sqlite>,
     workspace: WorkspaceId,
     _turn: Option<OwnedMutexGuard<()>>,
+    bell: Arc<Bell>,
+    /// Whether it has stored a record, which is what others wait for.
+    is_news: bool,
 }
 
 impl Store {
@@ -67,25 +78,58 @@ impl Store {
             .synchronous(SqliteSynchronous::Full)
             .busy_timeout(PATIENCE);
         let pool = SqlitePoolOptions::new().max_connections(4).test_before_acquire(false).acquire_timeout(4 * PATIENCE);
-        let store = Self { pool: pool.connect_with(options).await?, turns: Arc::default() };
+        let bell = Arc::new(Bell::new(path.with_extension("bell")));
+        let store = Self { pool: pool.connect_with(options).await?, turns: Arc::default(), bell };
         migrate::run(&store.pool, path).await?;
         Ok(store)
     }
 
     /// A consistent view, which waits for no writer.
     pub async fn read(&self, workspace: &WorkspaceId) -> Result<Tx> {
-        Ok(Tx { sql: self.pool.begin().await?, workspace: workspace.clone(), _turn: None })
+        Ok(self.bind(self.pool.begin().await?, workspace, None))
     }
 
     /// Takes the write lock first, so that what the transaction reads is still so when it commits.
     pub async fn write(&self, workspace: &WorkspaceId) -> Result<Tx> {
         let turn = self.turns.clone().lock_owned().await;
-        Ok(Tx { sql: self.pool.begin_with("BEGIN IMMEDIATE").await?, workspace: workspace.clone(), _turn: Some(turn) })
+        Ok(self.bind(self.pool.begin_with("BEGIN IMMEDIATE").await?, workspace, Some(turn)))
+    }
+
+    fn bind(
+        &self,
+        sql: Transaction<'static, Sqlite>,
+        workspace: &WorkspaceId,
+        turn: Option<OwnedMutexGuard<()>>,
+    ) -> Tx {
+        Tx { sql, workspace: workspace.clone(), _turn: turn, bell: self.bell.clone(), is_news: false }
+    }
+
+    /// Hears of each change to a record from now on. Listen first, and then read.
+    pub fn changes(&self) -> Changes {
+        self.bell.listen()
+    }
+
+    /// Wakes the listeners for a change that is not in the database.
+    pub fn ring(&self) {
+        self.bell.ring();
     }
 }
 
 impl Tx {
     pub async fn commit(self) -> Result<()> {
-        Ok(self.sql.commit().await?)
+        self.sql.commit().await?;
+        if self.is_news {
+            self.bell.ring();
+        }
+        Ok(())
     }
+}
+
+fn parse_all<T: DeserializeOwned>(bodies: Vec<String>) -> Result<Vec<T>> {
+    bodies.iter().map(|body| Ok(serde_json::from_str(body)?)).collect()
+}
+
+/// An id or a named value, from its column.
+fn from_name<T: DeserializeOwned>(name: String) -> Result<T> {
+    Ok(serde_json::from_value(name.into())?)
 }

@@ -7,7 +7,8 @@ use sqlx::{SqliteConnection, SqlitePool};
 
 use crate::{Error, Result};
 
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_initial.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/0001_initial.sql"), include_str!("../migrations/0002_team.sql")];
 
 pub async fn run(pool: &SqlitePool, path: &Path) -> Result<()> {
     if pending(&mut *pool.acquire().await?).await?.is_empty() {

@@ -11,14 +11,19 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::{AssertSqlSafe, QueryBuilder};
 
-use crate::{Result, Tx};
+use crate::{Result, Tx, parse_all};
 
-pub trait Record: Serialize + DeserializeOwned {
+pub trait Record: Serialize + DeserializeOwned + Send + Sync {
     /// What one is called. Its table is the plural.
     const NOUN: &str;
 
     /// Its id, the task that it belongs to, and its status.
     fn keys(&self) -> (&str, Option<&TaskId>, &'static str);
+
+    /// A task also has a place in the queue.
+    fn as_task(&self) -> Option<&Task> {
+        None
+    }
 }
 
 impl Record for Task {
@@ -26,6 +31,10 @@ impl Record for Task {
 
     fn keys(&self) -> (&str, Option<&TaskId>, &'static str) {
         (self.id.as_str(), self.parent_id.as_ref(), self.status.as_str())
+    }
+
+    fn as_task(&self) -> Option<&Task> {
+        Some(self)
     }
 }
 
@@ -68,6 +77,16 @@ pub struct Filter<'a> {
     pub status: Option<&'static str>,
 }
 
+impl<'a> Filter<'a> {
+    pub fn of(task: &'a TaskId) -> Self {
+        Self { task: Some(task), status: None }
+    }
+
+    pub fn status(status: &'static str) -> Self {
+        Self { task: None, status: Some(status) }
+    }
+}
+
 impl Tx {
     /// Stores a record. Record the event that makes a new one first: it gives the place in lists.
     pub async fn save<R: Record>(&mut self, record: &R) -> Result<()> {
@@ -86,6 +105,10 @@ impl Tx {
             .bind(serde_json::to_string(record)?)
             .execute(&mut *self.sql)
             .await?;
+        self.is_news = true;
+        if let Some(task) = record.as_task() {
+            self.requeue(task).await?;
+        }
         Ok(())
     }
 
@@ -101,8 +124,7 @@ impl Tx {
     pub async fn starting_with<R: Record>(&mut self, prefix: &str) -> Result<Vec<R>> {
         let sql = format!("SELECT body FROM {}s WHERE workspace_id = $1 AND id >= $2 AND id <= $3 LIMIT 6", R::NOUN);
         let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(self.workspace.as_str());
-        let bodies: Vec<String> = query.bind(prefix).bind(format!("{prefix:z<12}")).fetch_all(&mut *self.sql).await?;
-        bodies.iter().map(|body| Ok(serde_json::from_str(body)?)).collect()
+        parse_all(query.bind(prefix).bind(format!("{prefix:z<12}")).fetch_all(&mut *self.sql).await?)
     }
 
     /// Records, newest first.

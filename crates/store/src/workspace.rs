@@ -4,7 +4,7 @@ use reeve_core::audit::GENESIS;
 use reeve_core::id::WorkspaceId;
 use reeve_core::workspace::{Workspace, WorkspaceFiles};
 
-use crate::{Result, Store, Tx};
+use crate::{Result, Store, Tx, from_name};
 
 impl Store {
     /// The workspace at `root`, registered as `id` if it is new.
@@ -31,7 +31,7 @@ impl Store {
 }
 
 fn workspace((id, root): (String, String)) -> Result<Workspace> {
-    Ok(Workspace { id: serde_json::from_value(id.into())?, root })
+    Ok(Workspace { id: from_name(id)?, root })
 }
 
 impl Tx {

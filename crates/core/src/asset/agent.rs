@@ -51,6 +51,22 @@ pub struct Capability {
 }
 
 impl Capability {
+    /// One with no contract, which no task is routed to.
+    pub fn bare(name: String, produces: ArtifactKind, activity: Activity) -> Self {
+        Self {
+            name,
+            produces,
+            sections: Vec::new(),
+            rules: Vec::new(),
+            keywords: Vec::new(),
+            examples: Vec::new(),
+            reads_record: false,
+            proposes_plan: false,
+            estimate: Tokens::default(),
+            activity,
+        }
+    }
+
     fn validate_rules(&self) -> Result<(), String> {
         if !self.rules.is_empty() && (self.produces != ArtifactKind::Document || self.sections.is_empty()) {
             return Err("`rules` need `produces: document` and `sections`".to_owned());

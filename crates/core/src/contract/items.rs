@@ -107,7 +107,7 @@ fn rows(lines: &[Line]) -> Vec<Item> {
     let mut rows = Vec::new();
     let mut columns = Vec::new();
     for (at, line) in lines.iter().enumerate() {
-        if line.shape == Shape::Code || !line.text.contains('|') {
+        if matches!(line.shape, Shape::Code { .. }) || !line.text.contains('|') {
             columns.clear();
         } else if lines.get(at + 1).is_some_and(is_divider) {
             columns = cells(line);

@@ -23,8 +23,10 @@ pub enum Shape<'a> {
         title: &'a str,
         rest: &'a str,
     },
-    /// Inside a fence.
-    Code,
+    /// Inside a fence, which is the document's `block`th.
+    Code {
+        block: usize,
+    },
     Text,
 }
 
@@ -52,7 +54,7 @@ pub fn sections<'a>(markdown: &'a str, names: &[String]) -> Vec<Option<Section<'
             Shape::Heading { level, title } => (level, title, ""),
             // A label has no level, so it is taken for the `##` that the prompt asks for.
             Shape::Label { title, rest } => (2, title, rest),
-            Shape::Code | Shape::Text => return None,
+            Shape::Code { .. } | Shape::Text => return None,
         };
         // A heading such as `User research` may have the other sections beneath it.
         let may_enclose = matches!(lines[start].shape, Shape::Heading { .. }) && distance(title, name) != Some(0);
@@ -87,7 +89,7 @@ fn find(lines: &[Line], name: &str) -> Option<usize> {
         Shape::Label { title, rest } => {
             Some((false, true, distance(title, name)?, usize::from(rest.contains(char::is_alphanumeric)), at))
         }
-        Shape::Code | Shape::Text => None,
+        Shape::Code { .. } | Shape::Text => None,
     };
     lines.iter().enumerate().filter_map(rank).min().map(|(.., at)| at)
 }
@@ -99,10 +101,17 @@ fn distance(title: &str, name: &str) -> Option<usize> {
     [unnumbered == name, unnumbered.starts_with(&name), words(title).contains(&name)].iter().position(|holds| *holds)
 }
 
+/// The text of each fenced block.
+pub fn code_blocks(markdown: &str) -> Vec<String> {
+    let lines = lines(markdown);
+    let blocks = lines.chunk_by(|a, b| a.shape == b.shape).filter(|run| matches!(run[0].shape, Shape::Code { .. }));
+    blocks.map(|block| block.iter().flat_map(|line| [line.text, "\n"]).collect()).collect()
+}
+
 fn lines(markdown: &str) -> Vec<Line<'_>> {
     let mut texts = markdown.lines().peekable();
     let mut lines = Vec::new();
-    let mut fence: Option<&str> = None;
+    let (mut fence, mut block) = (None::<&str>, 0);
     while let Some(text) = texts.next() {
         let line = text.trim();
         let shape = match (fence, fence_of(line)) {
@@ -110,14 +119,14 @@ fn lines(markdown: &str) -> Vec<Line<'_>> {
                 fence = None;
                 continue;
             }
-            (Some(_), _) => Shape::Code,
+            (Some(_), _) => Shape::Code { block },
             (None, Some(open)) => {
-                fence = Some(open);
+                (fence, block) = (Some(open), block + 1);
                 continue;
             }
             (None, None) => shape(line, texts.peek().map_or("", |next| next.trim())),
         };
-        if shape == Shape::Code || !is_rule(line) {
+        if fence.is_some() || !is_rule(line) {
             lines.push(Line { text, shape });
         }
     }

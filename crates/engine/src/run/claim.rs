@@ -8,42 +8,50 @@ use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::{Auth, Backend};
 use reeve_core::receipt::{Enforcement, Receipt, SandboxLevel};
 use reeve_core::session::Session;
-use reeve_core::task::{Task, TaskStatus};
+use reeve_core::task::{Move, Task, TaskStatus};
 use reeve_runtime::{Runner, tool_enforcement};
+use reeve_store::Tx;
 use serde_json::json;
 
-use crate::decide::supersede;
-use crate::dispatch::Dispatch;
-use crate::{Engine, OPERATOR, REEVE, Result, ledger, tree};
+use crate::decide::docket;
+use crate::dispatch::{Dispatch, Starter};
+use crate::{Engine, REEVE, Result, ledger, tree};
 
 impl Engine {
-    /// Marks the task as running. If the run may not spend, its receipt's `error` says why; in a
-    /// session that is the error of this call instead, and the task is left as it was.
+    /// Marks the task as running. If the run may not spend, its receipt's `error` says why; for a
+    /// scheduler that can pass the task over, that is the error of this call, and the task is left as it was.
     pub(super) async fn claim(
         &self,
         wanted: Task,
         run: &RunId,
         dispatch: &Dispatch,
-        session: Option<&SessionId>,
+        starter: Starter<'_>,
     ) -> Result<(Task, Receipt)> {
         let quoted = dispatch.access.quote(&dispatch.capability);
         let estimate = self.estimate_for(&wanted, &dispatch.access.model, quoted.clone().unwrap_or_default()).await?;
 
         let mut tx = self.write().await?;
-        let stored: Task = tx.get(wanted.id.as_str()).await?;
-        stored.ensure_startable()?;
-        tree::ensure_ready(&mut tx, &stored).await?;
+        let mut task: Task = tx.get(wanted.id.as_str()).await?;
+        task.ensure_startable()?;
+        tree::ensure_ready(&mut tx, &task).await?;
+        let is_scheduled = !matches!(starter, Starter::Operator);
+        let has_moved = (&task.agent, &task.capability, task.next) != (&wanted.agent, &wanted.capability, wanted.next);
+        if has_moved || (is_scheduled && task.status != TaskStatus::Queued) {
+            return Err(Problem::new(Code::WrongState, format!("task {} was changed just now", task.id)));
+        }
+        let session = if let Starter::Session(session) = starter { Some(&session.id) } else { None };
         let account = Account {
-            agent: wanted.agent.clone(),
-            capability: wanted.capability.clone(),
+            agent: dispatch.agent.clone(),
+            capability: dispatch.capability.name.clone(),
             session_id: session.cloned(),
         };
+        let max_cost = wanted.options.max_cost_usd.unwrap_or(tx.budget().await?.per_run(&account));
         let mut hold = Hold {
             run_id: run.clone(),
             task_id: wanted.id.clone(),
             model: dispatch.access.model.clone(),
             kind: dispatch.cap,
-            max_cost: wanted.options.max_cost_usd.unwrap_or(tx.budget().await?.per_run(&account)),
+            max_cost: dispatch.ceiling.map_or(max_cost, |ceiling| ceiling.min(max_cost)),
             max_tokens: wanted.options.max_tokens,
             session_cap: None,
             account,
@@ -52,41 +60,39 @@ impl Engine {
             tokens: 0,
             flights: Vec::new(),
         };
-        let mut options = wanted.options;
         if let Some(id) = session {
-            let mut session: Session = tx.get(id.as_str()).await?;
-            if session.closed_because().is_some() || session.ended_at.is_some() || stored.status != TaskStatus::Queued {
-                return Err(Problem::new(
-                    Code::WrongState,
-                    format!("session {id} may no longer start task {}", stored.id),
-                ));
-            }
-            hold.session_cap = Some(session.terms.max_cost_usd);
-            session.receipts.push(run.clone());
-            tx.save(&session).await?;
-            // The session's terms are for this run alone.
-            options = stored.options.clone();
+            hold.session_cap = Some(enrol(&mut tx, id, run).await?);
         }
         let refusal = match quoted {
             Ok(quoted) => ledger::place(&mut tx, &hold, quoted == Usd::ZERO, Timestamp::now()).await?,
             Err(unpriced) => Some(unpriced),
         };
-        if let (Some(refusal), Some(_)) = (&refusal, session) {
+        if let (Some(refusal), Starter::Session(_) | Starter::Worker { can_wait: true }) = (&refusal, starter) {
             return Err(refusal.clone());
         }
 
-        let receipt = Receipt { error: refusal, ..opening_receipt(&stored, hold, estimate, dispatch) };
-        let task = Task { status: TaskStatus::Running, run_id: Some(run.clone()), options, ..stored };
-        supersede(&mut tx, &task.id).await?;
+        let receipt = Receipt { error: refusal, ..opening_receipt(&task, hold, estimate, dispatch) };
+        let had_failed = task.status == TaskStatus::Failed;
+        task.apply(Move::Claim)?;
+        task.run_id = Some(run.clone());
+        // A session's terms are for this run alone.
+        if !is_scheduled {
+            task.options = wanted.options;
+        }
+        docket::supersede(&mut tx, &mut task).await?;
         let started = json!({
-            "task_id": task.id, "session_id": session, "agent": task.agent, "capability": task.capability,
+            "task_id": task.id, "session_id": session, "agent": receipt.agent, "capability": receipt.capability,
             "provider": receipt.provider, "backend": receipt.backend, "model": receipt.model, "auth": receipt.auth,
             "profile": receipt.profile, "estimate_usd": receipt.estimate_usd, "max_cost_usd": receipt.max_cost_usd,
             "max_tokens": receipt.max_tokens, "cap": dispatch.cap, "executor": receipt.executor,
+            "purpose": receipt.purpose, "autonomy": receipt.autonomy,
         });
-        tx.record("run.started", if session.is_some() { REEVE } else { OPERATOR }, Some(run), started).await?;
+        tx.record("run.started", if is_scheduled { REEVE } else { &self.actor }, Some(run), started).await?;
         tx.save(&receipt).await?;
         tx.save(&task).await?;
+        if had_failed {
+            tree::settle(&mut tx, std::slice::from_ref(&task)).await?;
+        }
         if receipt.error.is_none() && dispatch.backend == Backend::Cli {
             let delegated = json!({ "provider": receipt.provider, "tools": dispatch.capability.activity.tools });
             tx.record("tool_allowlist.harness_delegated", REEVE, Some(run), delegated).await?;
@@ -96,11 +102,28 @@ impl Engine {
     }
 }
 
+/// Counts `run` among the session's, if that is still open, and returns the session's cap.
+async fn enrol(tx: &mut Tx, id: &SessionId, run: &RunId) -> Result<Usd> {
+    let mut session: Session = tx.get(id.as_str()).await?;
+    if session.closed_because().is_some() || session.ended_at.is_some() {
+        return Err(Problem::new(Code::WrongState, format!("session {id} may start nothing more")));
+    }
+    session.receipts.push(run.clone());
+    tx.save(&session).await?;
+    Ok(session.terms.max_cost_usd)
+}
+
 fn opening_receipt(task: &Task, hold: Hold, estimate: Estimate, dispatch: &Dispatch) -> Receipt {
     let (access, provider) = (&dispatch.access, dispatch.access.prices.provider);
     let tools = tool_enforcement(&access.runner, provider, &dispatch.capability.activity.tools);
     Receipt {
+        agent: hold.account.agent,
+        capability: hold.account.capability,
         session_id: hold.account.session_id,
+        autonomy: dispatch.grant.level,
+        autonomy_basis: dispatch.grant.basis,
+        suggests: dispatch.grant.suggests,
+        explanation: dispatch.grant.explanation.clone(),
         provider: Some(provider),
         executor: if let Runner::Declared(_, executor) = &access.runner { Some(executor.name.clone()) } else { None },
         backend: dispatch.backend,

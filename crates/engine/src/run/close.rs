@@ -3,28 +3,39 @@
 use jiff::Timestamp;
 use reeve_core::artifact::{Artifact, ArtifactKind};
 use reeve_core::audit::sha256;
-use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
+use reeve_core::decision::DecisionKind;
 use reeve_core::gate::runs_unasked;
+use reeve_core::plan::Proposal;
 use reeve_core::problem::Problem;
 use reeve_core::profile::Profile;
-use reeve_core::receipt::{CostBasis, Receipt, RunStatus};
+use reeve_core::receipt::{Receipt, RunStatus};
 use reeve_core::session::Session;
 use reeve_core::task::{Task, TaskStatus};
 use reeve_core::text::some_of;
 use reeve_repo::{Checkout, Collected, remove_folder};
 use reeve_sandbox::Host;
-use reeve_store::{Filter, Tx};
+use reeve_store::Tx;
 use serde_json::json;
 
+use super::outcome::{decision_after, learn};
 use crate::audit::digest_of;
-use crate::decide::raise;
-use crate::{Engine, REEVE, Result, ledger, new_id, session};
+use crate::decide::docket;
+use crate::tools::waiting_calls;
+use crate::{Engine, REEVE, Result, ledger, new_id, tree};
 
 /// What a run made.
 #[derive(Debug, Clone)]
 pub enum Product {
     Document(String),
-    Diff { collected: Collected, reason: String },
+    Diff {
+        collected: Collected,
+        reason: String,
+    },
+    /// A planning run's document, and the tasks that it comes to.
+    Plan {
+        text: String,
+        proposal: Proposal,
+    },
 }
 
 impl Engine {
@@ -59,12 +70,12 @@ impl Engine {
 
     /// Closes the run of `receipt`, whose `error` says how it ended. The caller holds the task's lock.
     pub(crate) async fn close(&self, mut receipt: Receipt, product: Option<Product>) -> Result<Receipt> {
+        let proposal = if let Some(Product::Plan { proposal, .. }) = &product { Some(proposal.clone()) } else { None };
         let made = match product {
             Some(product) => Some(self.artifact_of(&mut receipt, product).await?),
             None => None,
         };
-        let cause = receipt.error.as_ref().map(|error| error.code);
-
+        let (gate, route) = (self.gate_for(&receipt).await?, self.route_if_unanswered(&receipt).await);
         receipt.ended_at = Some(Timestamp::now());
         receipt.transcript_sha256 = digest_of(&self.transcript_file(&receipt.run_id)).ok();
 
@@ -73,60 +84,46 @@ impl Engine {
         let mut task: Task = tx.get(receipt.task_id.as_str()).await?;
         let overages = ledger::release(&mut tx, &run).await?;
         receipt.total(&tx.charges(&run).await?);
+        let cause = receipt.error.as_ref().map(|error| error.code);
         receipt.status = cause.map_or(RunStatus::Succeeded, |cause| RunStatus::ended_by(cause, receipt.requests));
-        task.conclude(receipt.status, cause);
-        // What a shell activity does is done at once, so there is nothing to review, retry or resume.
-        if receipt.provider.is_none() {
-            task.status = if cause.is_none() { TaskStatus::Done } else { TaskStatus::Failed };
-        }
-        // Its estimate fitted and its first request did not. To a session that is one more item skipped.
-        if let (Some(session), Some(error), RunStatus::CapReached, 0) =
-            (&receipt.session_id, &receipt.error, receipt.status, receipt.requests)
-        {
-            task.status = TaskStatus::Queued;
-            session::skip(&mut tx, session, &task, error.message.clone()).await?;
-        }
+        self.move_on(&mut tx, &mut task, &receipt).await?;
         receipt.task_status = task.status;
-        // This comes before the run's other decision, which the task's id must go on standing for.
         if !overages.is_empty() {
             raise_breach(&mut tx, &mut receipt, overages.join("; ")).await?;
         }
+        let mut patch = Vec::new();
         if let Some((artifact, content)) = made {
             let artifact = Artifact { title: task.title.clone(), ..artifact };
-            let data = json!({ "artifact_id": artifact.id, "kind": artifact.kind, "sha256": artifact.sha256 });
-            tx.record("artifact.created", &receipt.agent, Some(&run), data).await?;
-            tx.save(&artifact).await?;
-            tx.save_content(&artifact, &content).await?;
-            receipt.artifact_id = Some(artifact.id.clone());
-            task.artifact_id = Some(artifact.id);
+            keep(&mut tx, &mut task, &mut receipt, &artifact, &content).await?;
+            patch.extend(content.into_iter().filter(|_| artifact.kind == ArtifactKind::Diff));
         }
-        let waiting: Vec<Decision> =
-            tx.all(Filter { task: Some(&task.id), status: Some(DecisionStatus::Pending.as_str()) }).await?;
-        let calls: Vec<String> =
-            waiting.iter().filter_map(|one| Some(format!("{} ({})", one.call.as_ref()?.tool, one.id))).collect();
-        if !calls.is_empty() {
-            receipt.warnings.push(format!("these calls wait for your approval: {}", some_of(&calls)));
+        if let Some(gate) = gate.as_ref().filter(|_| task.status == TaskStatus::Review) {
+            receipt.held_back = gate.objections(&mut tx, &receipt, &patch).await?;
         }
-        let question = match (&receipt.error, task.status) {
-            (None, TaskStatus::Review) => Some((DecisionKind::Approval, task.title.clone())),
-            (Some(error), TaskStatus::Blocked) => Some((DecisionKind::Blocker, error.message.clone())),
-            _ => None,
-        };
-        if let Some((kind, summary)) = question {
-            receipt.decision_id = Some(raise(&mut tx, kind, &receipt, summary).await?.id);
+        let will_apply = gate.is_some() && task.status == TaskStatus::Review && receipt.held_back.is_empty();
+        if let Some(decision) = decision_after(&task, &receipt, proposal, route)? {
+            match will_apply {
+                true => docket::raise_for_reeve(&mut tx, &decision).await?,
+                false => docket::raise(&mut tx, &decision).await?,
+            }
+            receipt.decision_id = Some(decision.id);
+        }
+        if !will_apply {
+            receipt.warnings.extend(waiting_calls(&mut tx, &task.id).await?);
         }
         let finished = json!({
             "task_id": task.id, "status": receipt.status, "task_status": task.status, "cost_usd": receipt.cost_usd,
             "cost_basis": receipt.cost_basis, "enforcement": receipt.enforcement, "error": receipt.error,
             "check_passed": receipt.check.as_ref().map(|check| check.passed),
-            "transcript_sha256": receipt.transcript_sha256,
+            "transcript_sha256": receipt.transcript_sha256, "purpose": receipt.purpose,
         });
         tx.record("run.finished", REEVE, Some(&run), finished).await?;
-        if receipt.status == RunStatus::Succeeded && receipt.cost_basis == CostBasis::Metered && receipt.requests > 0 {
-            tx.save_sample(&receipt).await?;
-        }
+        learn(&mut tx, &receipt).await?;
         tx.save(&receipt).await?;
         tx.save(&task).await?;
+        if task.status == TaskStatus::Failed {
+            tree::settle(&mut tx, std::slice::from_ref(&task)).await?;
+        }
         tx.commit().await?;
         // The work is in the repository now. A folder that stays is removed by the next run.
         let _ = remove_folder(&self.task_folder(&task.id));
@@ -135,7 +132,7 @@ impl Engine {
 
     async fn artifact_of(&self, receipt: &mut Receipt, product: Product) -> Result<(Artifact, Vec<u8>)> {
         let (kind, content, reason, commits) = match product {
-            Product::Document(text) => {
+            Product::Document(text) | Product::Plan { text, .. } => {
                 (ArtifactKind::Document, format!("{}\n", text.trim_end()).into_bytes(), None, None)
             }
             Product::Diff { collected: Collected { commits, paths, mixed, .. }, reason } => {
@@ -171,9 +168,28 @@ impl Engine {
     }
 }
 
+async fn keep(tx: &mut Tx, task: &mut Task, run: &mut Receipt, artifact: &Artifact, content: &[u8]) -> Result<()> {
+    let data = json!({ "artifact_id": artifact.id, "kind": artifact.kind, "sha256": artifact.sha256 });
+    tx.record("artifact.created", &run.agent, Some(&run.run_id), data).await?;
+    tx.save(artifact).await?;
+    tx.save_content(artifact, content).await?;
+    run.artifact_id = Some(artifact.id.clone());
+    // A suggestion does not take the place of changes that a later run can go on from.
+    let keeps_changes = match task.artifact_id.as_ref().filter(|_| run.suggests == Some(ArtifactKind::Diff)) {
+        Some(earlier) => tx.get::<Artifact>(earlier.as_str()).await?.kind == ArtifactKind::Diff,
+        None => false,
+    };
+    if !keeps_changes {
+        task.artifact_id = Some(artifact.id.clone());
+    }
+    Ok(())
+}
+
 /// An overage is never silent: it gets a decision, and ends the run's session.
 async fn raise_breach(tx: &mut Tx, receipt: &mut Receipt, overage: String) -> Result<()> {
-    let breach = raise(tx, DecisionKind::BudgetBreach, receipt, overage.clone()).await?.id;
+    let decision = docket::after(receipt, DecisionKind::BudgetBreach, overage.clone())?;
+    docket::raise(tx, &decision).await?;
+    let breach = decision.id;
     if let Some(id) = &receipt.session_id {
         let mut session: Session = tx.get(id.as_str()).await?;
         session.breaches.push(breach.clone());

@@ -53,11 +53,14 @@ impl Work<'_> {
             result.clone_from(&collected.commits.result);
             earlier = Earlier { answer: reason.clone(), has_changes: !collected.paths.is_empty(), misses, ..earlier };
             let gated = self.gate(&collected).await;
-            if answer.is_ok() || earlier.has_changes {
+            if (answer.is_ok() && !self.has_escalated()) || earlier.has_changes {
                 self.product =
                     Some(if only_answers { Product::Document(reason) } else { Product::Diff { collected, reason } });
             }
             answer.and(gated)?;
+            if self.has_escalated() {
+                return Ok(());
+            }
             self.receipt.contract_misses.clone_from(&earlier.misses);
             if earlier.misses.is_empty() || !self.may_repair().await? {
                 break;
@@ -76,13 +79,14 @@ impl Work<'_> {
 
     /// The commit to check out: `base`, with what earlier runs of the task did.
     async fn earlier_work(&self, repository: &Repository, base: &Base) -> Result<(String, Earlier)> {
-        let artifact = match &self.task.artifact_id {
-            Some(id) => Some(self.engine.artifact(id.as_str()).await?.0),
-            None => None,
-        };
-        let Some((commits, artifact)) = artifact.and_then(|artifact| Some((artifact.commits.clone()?, artifact)))
-        else {
-            return Ok((base.commit.clone(), Earlier::default()));
+        let Some(id) = &self.task.artifact_id else { return Ok((base.commit.clone(), Earlier::default())) };
+        let (artifact, content) = self.engine.artifact(id.as_str()).await?;
+        let Some(commits) = artifact.commits.clone() else {
+            let said = format!(
+                "# What you wrote earlier\n\nNone of it is in the files.\n\n{}",
+                String::from_utf8_lossy(&content)
+            );
+            return Ok((base.commit.clone(), Earlier { setbacks: vec![said], ..Earlier::default() }));
         };
         let replay = repository.replay(&commits, &base.commit).await?;
         let has_changes = replay.tree != repository.tree_of(&base.commit).await?;
@@ -91,9 +95,10 @@ impl Work<'_> {
         let mut tx = self.engine.read().await?;
         let check = tx.get::<Receipt>(artifact.run_id.as_str()).await?.check.filter(|check| !check.passed);
         let check = check.map(|check| format!("It failed `{}`:\n\n{}", check.command, check.output));
-        let decisions: Vec<Decision> = tx.all(Filter { task: Some(&self.task.id), status: None }).await?;
-        let unlanded =
-            decisions.iter().find(|one| one.kind == DecisionKind::MergeConflict && one.run_id == artifact.run_id);
+        let decisions: Vec<Decision> = tx.all(Filter::of(&self.task.id)).await?;
+        let unlanded = decisions
+            .iter()
+            .find(|one| one.kind == DecisionKind::MergeConflict && one.run_id.as_ref() == Some(&artifact.run_id));
         let unlanded = unlanded.map(|conflict| format!("It could not land: {}.", conflict.summary));
         let earlier = Earlier {
             answer: artifact.reason.unwrap_or_default(),

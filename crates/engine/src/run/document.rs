@@ -1,13 +1,15 @@
 //! A run that writes a document. The agent may read the workspace, and its answer is the artifact.
 
+use reeve_core::artifact::Artifact;
 use reeve_core::contract::document_misses;
-use reeve_core::problem::Code;
-
+use reeve_core::plan::{Proposal, in_document};
+use reeve_core::problem::{Code, Problem};
+use reeve_core::task::Purpose;
 use reeve_sandbox::{HOME, Host, Plan, Tree, TreeKind, WORK};
 
-use super::Product;
 use super::prompt::Earlier;
 use super::work::Work;
+use super::{Product, readable};
 use crate::Result;
 
 impl Work<'_> {
@@ -16,29 +18,37 @@ impl Work<'_> {
         let capability = &self.dispatch.capability;
         let mut earlier = Earlier::default();
         if let Some(id) = &self.task.artifact_id {
-            earlier.answer = String::from_utf8_lossy(&self.engine.artifact(id.as_str()).await?.1).into_owned();
+            let mut tx = self.engine.read().await?;
+            let artifact: Artifact = tx.get(id.as_str()).await?;
+            earlier.answer = readable(&mut tx, &artifact, &self.dispatch.profile).await?;
         }
         for _attempt_then_repair in 0..2 {
             let mut draft = String::new();
             let answer = match self.turn(plan.clone(), &earlier, &mut draft).await {
                 // A repair that the cap has no room for leaves the first answer standing.
                 Err(problem) if problem.code == Code::CapReached && self.product.is_some() => break,
-                Err(problem) => {
+                Ok(answer) if !self.has_escalated() => answer,
+                cut_short => {
                     // What was paid for is kept for the next run, unless there is more already.
+                    let draft = cut_short.clone().unwrap_or(draft);
                     if draft.trim().len() > earlier.answer.len() {
                         self.product = Some(Product::Document(draft));
                     }
-                    return Err(problem);
+                    return cut_short.map(drop);
                 }
-                Ok(answer) => answer,
             };
-            let misses = self
+            let mut misses = self
                 .output(&answer)
                 .map_or_else(|| document_misses(capability, &answer), |output| output.err().unwrap_or_default());
+            let proposal = if capability.proposes_plan { Some(self.proposal_in(&answer).await) } else { None };
+            misses.extend(proposal.clone().and_then(std::result::Result::err));
             // A repair that makes things worse is dropped.
             let worse = answer.trim().is_empty() || misses.len() > self.receipt.contract_misses.len();
             if self.product.is_none() || !worse {
-                self.product = Some(Product::Document(answer.clone()));
+                self.product = Some(match proposal.filter(|_| self.task.next == Purpose::Planning) {
+                    Some(Ok(proposal)) => Product::Plan { text: answer.clone(), proposal },
+                    _ => Product::Document(answer.clone()),
+                });
                 self.receipt.contract_misses.clone_from(&misses);
             }
             if misses.is_empty() || !self.may_repair().await? {
@@ -46,13 +56,28 @@ impl Work<'_> {
             }
             earlier = Earlier { answer, misses, ..earlier };
         }
+        if self.task.next == Purpose::Planning && !matches!(self.product, Some(Product::Plan { .. })) {
+            let message =
+                format!("the orchestrator made no plan that can run: {}", self.receipt.contract_misses.join("; "));
+            return Err(Problem::new(Code::InvalidOutput, message));
+        }
         Ok(())
+    }
+
+    /// The tasks that the plan in `answer` comes to, or what is wrong with it.
+    async fn proposal_in(&self, answer: &str) -> std::result::Result<Proposal, String> {
+        let proposal = self.engine.propose(self.task, &in_document(answer)?, "the orchestrator").await;
+        proposal.map_err(|problem| {
+            let hint = problem.hint.filter(|hint| hint.starts_with("did you mean")).map(|hint| format!("; {hint}"));
+            format!("the plan: {}{}", problem.message, hint.unwrap_or_default())
+        })
     }
 
     /// A sandbox with the workspace's files in it, if the agent has a tool to read them with.
     async fn reading_room(&mut self, host: &Host) -> Result<Plan> {
         let (engine, dispatch, supervision) = (self.engine, self.dispatch, self.supervision.clone());
-        let has_tools = dispatch.can_call_tools() && !dispatch.capability.activity.tools.is_empty();
+        let tools = &dispatch.capability.activity.tools;
+        let has_tools = dispatch.can_call_tools() && (tools.tools().next().is_some() || tools.reads_graph());
         match engine.repository.as_ref().filter(|_| self.task.origin.is_some()) {
             _ if !has_tools => Ok(host.plan().scratch(HOME).scratch(WORK).cwd(WORK)),
             Some(repository) => {

@@ -4,10 +4,12 @@ use std::io::Read;
 use std::path::Path;
 
 use reeve_core::artifact::ArtifactKind;
+use reeve_core::contract::demands;
 use reeve_core::profile::Profile;
-use reeve_core::task::Task;
+use reeve_core::task::{Answer, Task};
 use reeve_core::text::head;
 
+use super::briefing::Briefing;
 use crate::dispatch::Dispatch;
 
 const GUIDES: &[&str] = &["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
@@ -27,13 +29,14 @@ pub struct Earlier {
     pub misses: Vec<String>,
 }
 
-pub fn compose(task: &Task, dispatch: &Dispatch, guides: &[String], earlier: &Earlier) -> String {
+pub fn compose(task: &Task, dispatch: &Dispatch, guides: &[String], briefing: &Briefing, earlier: &Earlier) -> String {
     let capability = &dispatch.capability;
     // It opens with a heading, because a CLI takes a leading `/` for a command of its own.
     let role =
         capability.activity.role.map_or(dispatch.role.clone(), |role| format!("You are the {role}. {}", dispatch.role));
     let mut parts = vec![format!("# Role\n\n{} {}", role.trim(), capability.activity.instruction)];
     parts.extend_from_slice(guides);
+    parts.extend_from_slice(&briefing.sections);
     parts.push(format!("# Task\n\n{}", task.description));
     parts.extend(task.folder.iter().map(|folder| format!("This was asked in the folder `{folder}`.")));
     if earlier.has_changes {
@@ -48,6 +51,10 @@ pub fn compose(task: &Task, dispatch: &Dispatch, guides: &[String], earlier: &Ea
     if !earlier.answer.trim().is_empty() {
         parts.push(format!("# Your earlier answer\n\n{}", earlier.answer));
     }
+    for Answer { question, answer } in &task.answers {
+        let answer = answer.as_deref().unwrap_or("Nobody answered. Use your judgement, and say what you assumed.");
+        parts.push(format!("# You asked\n\n{question}\n\n## The answer\n\n{answer}"));
+    }
     if !task.notes.is_empty() {
         parts.push(format!("# What the reviewer asks for\n\n- {}", task.notes.join("\n- ")));
     }
@@ -61,27 +68,38 @@ pub fn compose(task: &Task, dispatch: &Dispatch, guides: &[String], earlier: &Ea
         ));
     } else if task.activity.is_none() {
         parts.push(format!("# Result\n\n{}", expectation(dispatch)));
+        parts.extend(briefing.plan_format.clone());
     }
     parts.join("\n\n") + "\n"
 }
 
 fn expectation(dispatch: &Dispatch) -> String {
-    let sections: Vec<String> = dispatch.capability.sections.iter().map(|name| format!("\"## {name}\"")).collect();
-    match dispatch.capability.produces {
-        ArtifactKind::Document if sections.is_empty() => "Answer with the whole document, in Markdown.".to_owned(),
-        ArtifactKind::Document => {
-            format!("Answer with the whole document, in Markdown, under the headings {}.", sections.join(", "))
-        }
-        ArtifactKind::Diff => {
-            let check = dispatch.check.as_ref().map(|check| format!(" It will be checked with `{check}`."));
-            format!(
-                "Change the files in the current folder; you need not commit. Nobody can answer questions, and the \
-                 network reaches only listed hosts. A person will review the change.{} End with a few plain sentences \
-                 on what the whole change does and why: they become the commit message.",
-                check.unwrap_or_default()
-            )
-        }
+    let Dispatch { capability, grant, check, .. } = dispatch;
+    let headings: Vec<String> = capability.sections.iter().map(|name| format!("\"## {name}\"")).collect();
+    let headings =
+        if headings.is_empty() { String::new() } else { format!(", under the headings {}", headings.join(", ")) };
+    let mut text = match capability.produces {
+        ArtifactKind::Document if grant.suggests == Some(ArtifactKind::Diff) => format!(
+            "In this run you can change nothing. Answer with the change that you would make, as a unified diff in a \
+             fenced block, and why, in Markdown{headings}."
+        ),
+        ArtifactKind::Document => format!("Answer with the whole document, in Markdown{headings}."),
+        ArtifactKind::Diff => format!(
+            "Change the files in the current folder; you need not commit. The network reaches only listed hosts.{} End \
+             with a few plain sentences on what the whole change does and why: they become the commit message.",
+            check.as_ref().map(|check| format!(" The change will be checked with `{check}`.")).unwrap_or_default()
+        ),
+    };
+    if grant.explanation.is_some() {
+        text += " Under \"Reasoning\", teach the reader how you got there, and what you ruled out.";
     }
+    text += if dispatch.can_call_tools() && capability.activity.tools.names("reeve.task.escalate") {
+        " Nobody is watching. If only a person can settle something that the result depends on, ask with the tool \
+         `reeve_task_escalate`; otherwise state your assumption and go on."
+    } else {
+        " Nobody can answer questions."
+    };
+    text + &demands(capability).iter().map(|demand| format!("\n- {demand}")).collect::<String>()
 }
 
 /// The sections of a prompt that hold the guides in `root`.

@@ -6,15 +6,15 @@ use reeve_core::asset::Activity;
 use reeve_core::id::RunId;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
-use reeve_core::task::{Task, TaskStatus};
-use reeve_core::text::headline;
+use reeve_core::task::{Move, Task};
+use reeve_core::text::last_line;
 use reeve_core::transcript::Step;
 use reeve_runtime::{Supervision, run_unconfined};
 use serde_json::{Value, json};
 
 use super::Product;
 use super::journal::Journal;
-use crate::{Engine, OPERATOR, Result, Watcher, new_id, schema};
+use crate::{Engine, Result, Watcher, new_id, schema};
 
 impl Engine {
     pub(crate) async fn run_shell(
@@ -27,21 +27,22 @@ impl Engine {
         let run: RunId = new_id()?;
         let _lock = self.lock(task.id.as_str(), || async { Ok(()) }).await?;
         let journal = Journal::open(self, &run)?;
-        let task = Task { status: TaskStatus::Running, run_id: Some(run.clone()), ..task };
+        let mut task = Task { run_id: Some(run.clone()), ..task };
+        task.apply(Move::Claim)?;
         let mut receipt = Receipt {
             executor: Some("local-shell".to_owned()),
             ..Receipt::open(run.clone(), &task, jiff::Timestamp::now())
         };
         let mut tx = self.write().await?;
         let started = json!({ "task_id": task.id, "title": task.title, "executor": receipt.executor, "program": activity.program, "args": activity.args });
-        tx.record("run.started", OPERATOR, Some(&run), started).await?;
+        tx.record("run.started", &self.actor, Some(&run), started).await?;
         tx.save(&task).await?;
         tx.save(&receipt).await?;
         tx.commit().await?;
 
         let timeout = self.timeout_for(&task, activity.timeout_seconds.map(|seconds| seconds.get().into()));
         let (supervision, steps) = self.supervision(timeout, watcher);
-        let recording = journal.keep(self, &task.agent, steps, supervision.cancel.clone(), watcher);
+        let recording = journal.keep(self, receipt.clone(), steps, supervision.cancel.clone(), watcher);
         let (ran, recorded) = tokio::join!(self.execute(activity, input, timeout, supervision), recording);
         match recorded.and(ran) {
             Ok((stdout, output)) => {
@@ -78,7 +79,7 @@ impl Engine {
         let expected: &[i32] =
             if activity.expected_exit_codes.is_empty() { &[0] } else { &activity.expected_exit_codes };
         if !expected.contains(&code) {
-            let last_line = headline(stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no message"), 200);
+            let last_line = last_line(&stderr);
             return Err(Problem::new(Code::ToolFailed, format!("`{program}` ended with status {code}: {last_line}")));
         }
         let output = match activity.output_schema_json.clone() {

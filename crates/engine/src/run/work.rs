@@ -1,20 +1,18 @@
 //! What every run does: its files are laid out, and its agent takes turns.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use reeve_core::artifact::ArtifactKind;
-
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{Receipt, SandboxLevel};
-use reeve_core::task::Task;
-use reeve_core::text::some_of;
-use reeve_repo::{Base, Graph, Repository};
+use reeve_core::task::{Purpose, Task};
+use reeve_repo::{Graph, Repository};
 use reeve_runtime::{Supervision, Toolbox, Turn, Upstream, run_turn};
 use reeve_sandbox::{Host, Plan};
 use serde_json::Value;
 
 use super::Product;
+use super::briefing::Briefing;
 use super::meter::RunMeter;
 use super::prompt::{self, Earlier};
 use crate::bench::Bench;
@@ -31,24 +29,55 @@ pub struct Work<'a> {
     /// What there is to keep, however the run ends.
     pub product: Option<Product>,
     /// What the project tells every agent.
-    pub guides: Vec<String>,
+    guides: Vec<String>,
+    briefing: Briefing,
     /// Opened for the first turn, when there is a checkout for the code graph to read.
-    pub toolbox: Option<Arc<dyn Toolbox>>,
+    toolbox: Option<Arc<dyn Toolbox>>,
+    /// Set by the tool `reeve.task.escalate`.
+    question: Arc<OnceLock<String>>,
 }
 
 impl<'a> Work<'a> {
+    pub fn new(
+        engine: &'a Engine,
+        task: &'a Task,
+        dispatch: &'a Dispatch,
+        watcher: &'a Watcher,
+        supervision: Supervision,
+        receipt: Receipt,
+    ) -> Self {
+        let guides = prompt::guides(engine.root(), &dispatch.profile);
+        let (product, briefing, toolbox, question) = Default::default();
+        Self { engine, task, dispatch, watcher, supervision, receipt, product, guides, briefing, toolbox, question }
+    }
+
     /// Does the run. If it ends badly, the receipt's `error` says why.
     pub async fn carry_out(mut self) -> (Receipt, Option<Product>) {
         self.warn(self.dispatch.warnings.clone());
+        self.receipt.error = self.attempt().await.err();
+        self.receipt.question = self.question.get().cloned();
+        (self.receipt, self.product)
+    }
+
+    async fn attempt(&mut self) -> Result<()> {
         let mut host = self.engine.host();
         self.dispatch.access.runner.program().inspect(|program| host.show_program(program));
-        let ended = match (self.ensure_sandbox(&host).await, self.dispatch.capability.produces) {
-            (Err(refusal), _) => Err(refusal),
-            (Ok(()), ArtifactKind::Diff) => self.make_diff(&host).await,
-            (Ok(()), ArtifactKind::Document) => self.write_document(&host).await,
-        };
-        self.receipt.error = ended.and_then(|()| self.take_output()).err();
-        (self.receipt, self.product)
+        self.ensure_sandbox(&host).await?;
+        if matches!(self.task.next, Purpose::Routing | Purpose::RouteQuery) {
+            return self.pick_agents(&host).await;
+        }
+        self.briefing = self.engine.brief_agent(self.task, self.dispatch).await?;
+        self.receipt.handed_over.clone_from(&self.briefing.handed_over);
+        match self.dispatch.capability.produces {
+            ArtifactKind::Diff => self.make_diff(&host).await?,
+            ArtifactKind::Document => self.write_document(&host).await?,
+        }
+        if self.has_escalated() { Ok(()) } else { self.take_output() }
+    }
+
+    /// Whether the agent has asked a question. It then owes no result.
+    pub(super) fn has_escalated(&self) -> bool {
+        self.question.get().is_some()
     }
 
     /// The JSON of `answer`, or what is wrong with it; `None` if the activity has no output schema.
@@ -75,8 +104,8 @@ impl<'a> Work<'a> {
             cache: engine.data_folder().join("graph"),
             manifest: engine.task_folder(&self.task.id).join("manifest"),
         };
-        let (registry, warnings) =
-            engine.run_tools(&self.receipt, &self.dispatch.capability.activity.tools, graph).await?;
+        let tools = &self.dispatch.capability.activity.tools;
+        let (registry, warnings) = engine.run_tools(&self.receipt, self.question.clone(), tools, graph).await?;
         self.warn(warnings);
         Ok(self.toolbox.insert(Arc::new(registry)).clone())
     }
@@ -106,44 +135,6 @@ impl<'a> Work<'a> {
         Bench { folder, repository, host, profile, settings, supervision, watcher: self.watcher }
     }
 
-    /// The commit to work from: the target's tip, or the user's own files if they asked for that.
-    pub(super) async fn base(&mut self, repository: &Repository) -> Result<Base> {
-        self.watcher.tell(Progress::Phase("making a private checkout".to_owned()));
-        let profile = &self.dispatch.profile;
-        let tip = self.engine.tip_for(self.task).await?;
-        if let Some(branch) = &self.task.target_branch
-            && repository.branch_tip(branch).await?.is_none()
-        {
-            self.warn(vec![format!(
-                "the branch {branch} is gone, so the agent starts from where it was when the task was made"
-            )]);
-        }
-        if repository.resolve("HEAD").await?.as_ref() != Some(&tip) {
-            if self.task.options.include_dirty {
-                self.warn(vec!["uncommitted changes are left out: the task's branch is not checked out".to_owned()]);
-            }
-        } else if self.task.options.include_dirty {
-            return repository.with_uncommitted(&tip, profile).await;
-        } else {
-            let mut unseen = repository.uncommitted().await?;
-            let copied = |path: &str| {
-                self.dispatch
-                    .settings
-                    .copy
-                    .iter()
-                    .any(|copy| Path::new(path).starts_with(copy.trim_start_matches("./")))
-            };
-            unseen.retain(|path| profile.can_read(path) && !path.starts_with(".reeve/") && !copied(path));
-            if !unseen.is_empty() {
-                let paths = some_of(&unseen);
-                self.warn(vec![format!(
-                    "the agent does not see your uncommitted changes ({paths}); `--include-dirty` shows them"
-                )]);
-            }
-        }
-        Ok(Base { commit: tip, dirty: false })
-    }
-
     pub(super) async fn lay_out(&mut self, bench: &Bench<'_>, commit: &str) -> Result<()> {
         self.warn(bench.lay_out(commit).await?);
         // The user's own files are better, as they may keep a guide out of git; but not another branch's.
@@ -154,9 +145,14 @@ impl<'a> Work<'a> {
     }
 
     pub(super) async fn turn(&mut self, plan: Plan, earlier: &Earlier, draft: &mut String) -> Result<String> {
-        let Dispatch { access, capability, .. } = self.dispatch;
         let phase = if earlier.misses.is_empty() { "thinking" } else { "repairing its answer" };
         self.watcher.tell(Progress::Phase(phase.to_owned()));
+        self.ask(plan, &prompt::compose(self.task, self.dispatch, &self.guides, &self.briefing, earlier), draft).await
+    }
+
+    /// The agent's final answer to `prompt`. `draft` keeps what it had written, if it is cut short.
+    pub(super) async fn ask(&mut self, plan: Plan, prompt: &str, draft: &mut String) -> Result<String> {
+        let Dispatch { access, capability, .. } = self.dispatch;
         let meter = RunMeter {
             engine: self.engine.clone().into(),
             run: self.receipt.run_id.clone(),
@@ -169,7 +165,7 @@ impl<'a> Work<'a> {
             provider: access.prices.provider,
             model: &access.model,
             context_tokens: access.context_tokens,
-            prompt: &prompt::compose(self.task, self.dispatch, &self.guides, earlier),
+            prompt,
             activity: &capability.activity,
             toolbox: self.toolbox().await?,
             stall: self.dispatch.stall,
@@ -177,7 +173,7 @@ impl<'a> Work<'a> {
         run_turn(turn, access.base_url.clone().map(upstream).transpose()?, &self.supervision, draft).await
     }
 
-    fn warn(&mut self, warnings: Vec<String>) {
+    pub(super) fn warn(&mut self, warnings: Vec<String>) {
         warnings.iter().for_each(|warning| self.watcher.tell(Progress::Warning(warning.clone())));
         self.receipt.warnings.extend(warnings);
     }

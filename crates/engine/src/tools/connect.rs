@@ -8,7 +8,7 @@ use reeve_runtime::{Connection, Server, ToolSpec};
 use serde_json::json;
 
 use crate::config::{Config, parse, read_text};
-use crate::{Engine, OPERATOR, Result};
+use crate::{Engine, Result};
 
 /// The first words of reeve's own tools.
 const RESERVED: &[&str] = &[
@@ -60,7 +60,8 @@ impl Engine {
             .and_then(|mut file| write!(file, "\n{section}"));
         appended.map_err(|error| Problem::io("write", &file, error))?;
         let mut tx = self.write().await?;
-        tx.record("tool.connected", OPERATOR, None, json!({ "server": name, "read_only": server.read_only })).await?;
+        tx.record("tool.connected", &self.actor, None, json!({ "server": name, "read_only": server.read_only }))
+            .await?;
         tx.commit().await?;
         Ok(specs)
     }

@@ -1,83 +1,113 @@
-//! An agent's write waits for a person. It is kept with its exact arguments, and made at most once.
+//! An agent's write is a decision. It is kept with its exact arguments, and made at most once: when a
+//! person approves it, or when the run's level does.
 
+use reeve_core::autonomy::Autonomy;
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus, GatedCall};
+use reeve_core::id::TaskId;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
+use reeve_core::text::some_of;
 use reeve_runtime::Toolbox;
-use reeve_store::Filter;
+use reeve_store::{Filter, Tx};
 use serde_json::{Value, json};
 
-use crate::decide::{raise, settle};
-use crate::{Engine, OPERATOR, REEVE, Result};
+use super::steer::ADD;
+use super::{Caller, Registry};
+use crate::autonomy::level_now;
+use crate::decide::docket;
+use crate::{Engine, REEVE, Result};
 
 /// More than a person would read.
 const MAX_PENDING: usize = 50;
 const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 
+/// A warning of the calls of `task` that wait for a person, if there are any.
+pub async fn waiting_calls(tx: &mut Tx, task: &TaskId) -> Result<Option<String>> {
+    let pending = docket::pending(tx, Some(task)).await?;
+    let calls: Vec<String> =
+        pending.iter().filter_map(|one| Some(format!("{} ({})", one.call.as_ref()?.tool, one.id))).collect();
+    Ok((!calls.is_empty()).then(|| format!("these calls wait for your approval: {}", some_of(&calls))))
+}
+
 impl Engine {
-    pub(super) async fn queue_call(&self, run: &Receipt, tool: &str, mut arguments: Value) -> Result<Value> {
-        if tool == "reeve.task.update" && arguments["id"].is_null() {
-            arguments["id"] = json!(run.task_id);
-        }
+    pub(super) async fn gate_call(&self, run: &Receipt, tool: &str, mut arguments: Value) -> Result<Value> {
+        let summary = self.vet(run, tool, &mut arguments).await?;
+        let needs_person = self.needs_person(run, tool, &arguments).await?;
         let call = Some(GatedCall { tool: tool.to_owned(), arguments, result: None, error: None });
         let mut tx = self.write().await?;
-        let pending: Vec<Decision> =
-            tx.all(Filter { task: Some(&run.task_id), status: Some(DecisionStatus::Pending.as_str()) }).await?;
+        let earlier: Vec<Decision> = tx.all(Filter::of(&run.task_id)).await?;
+        let pending = || earlier.iter().filter(|one| one.status == DecisionStatus::Pending);
         // An agent that is told "pending" often tries again.
-        let id = match pending.iter().find(|earlier| earlier.call == call) {
-            Some(same) => same.id.clone(),
-            None if pending.len() >= MAX_PENDING || json!(call).to_string().len() > MAX_ARGUMENT_BYTES => {
-                return Err(Problem::new(
-                    Code::TooLarge,
-                    format!("a task may queue {MAX_PENDING} calls, of 1 MiB each"),
-                ));
-            }
-            None => {
-                let raised = raise(&mut tx, DecisionKind::ToolApproval, run, format!("call {tool}")).await?;
-                tx.record(
-                    "tool.queued",
-                    &run.agent,
-                    Some(&run.run_id),
-                    json!({ "decision_id": raised.id, "call": call }),
-                )
-                .await?;
-                tx.save(&Decision { call, ..raised.clone() }).await?;
-                raised.id
-            }
+        if let Some(same) = pending().find(|one| one.call == call) {
+            return Ok(still_pending(same));
+        }
+        if pending().count() >= MAX_PENDING || json!(call).to_string().len() > MAX_ARGUMENT_BYTES {
+            return Err(Problem::new(Code::TooLarge, format!("a task may queue {MAX_PENDING} calls, of 1 MiB each")));
+        }
+        let is_own_add = |one: &&Decision| {
+            one.run_id.as_ref() == Some(&run.run_id) && one.call.as_ref().is_some_and(|call| call.tool == ADD)
         };
+        let limit = self.config.limits.tasks_per_run;
+        if tool == ADD && earlier.iter().filter(is_own_add).count() >= limit {
+            return Err(Problem::new(Code::LimitReached, format!("one run may add {limit} tasks")));
+        }
+        let decision = Decision { call, ..docket::after(run, DecisionKind::ToolApproval, summary)? };
+        let at_once = !needs_person && level_now(&mut tx, run).await? == Autonomy::FullAuto;
+        match at_once {
+            true => docket::raise_for_reeve(&mut tx, &decision).await?,
+            false => docket::raise(&mut tx, &decision).await?,
+        }
+        let data = json!({ "decision_id": decision.id, "call": decision.call });
+        tx.record("tool.queued", &run.agent, Some(&run.run_id), data).await?;
         tx.commit().await?;
-        Ok(
-            json!({ "status": "pending", "decision_id": id, "message": "The call waits for a person's approval. Do not repeat it; go on." }),
-        )
+        if !at_once {
+            return Ok(still_pending(&decision));
+        }
+        let made = self.acting_as(REEVE).approve_call(decision, Some("made at full_auto".to_owned())).await?;
+        Ok(made.call.and_then(|call| call.result).unwrap_or_default())
+    }
+
+    /// Makes the calls of a run whose result has passed its gate, oldest first. Returns why any failed.
+    pub(crate) async fn make_queued_calls(&self, run: &Receipt) -> Result<Vec<String>> {
+        let (pending, mut failures) = (docket::pending(&mut self.read().await?, Some(&run.task_id)).await?, Vec::new());
+        for decision in pending.into_iter().rev().filter(|one| one.run_id.as_ref() == Some(&run.run_id)) {
+            let Some(GatedCall { tool, arguments, .. }) = decision.call.clone() else { continue };
+            if !self.needs_person(run, &tool, &arguments).await? {
+                let made = self.approve_call(decision, Some(format!("made at {}", run.autonomy))).await;
+                failures.extend(made.err().map(|problem| format!("the call of {tool} failed: {problem}")));
+            }
+        }
+        Ok(failures)
     }
 
     /// Approves a queued call, and makes it. The approval commits first, so a crash cannot repeat the call.
-    pub(crate) async fn approve_call(
-        &self,
-        queued: Decision,
-        mut call: GatedCall,
-        note: Option<String>,
-    ) -> Result<Decision> {
+    pub(crate) async fn approve_call(&self, queued: Decision, note: Option<String>) -> Result<Decision> {
+        let (Some(mut call), Some(run)) = (queued.call.clone(), &queued.run_id) else { return Ok(queued) };
         queued.ensure_pending()?;
         // A server that cannot be reached leaves the decision pending.
-        let registry = self.registry_for(&call.tool).await?;
+        let caller = Caller::Approved(self.receipt(run.as_str()).await?);
+        let registry = Registry { caller, ..self.registry_for(&call.tool).await? };
         if !registry.specs.iter().any(|spec| spec.name == call.tool) {
             return Err(Problem::new(Code::NotFound, format!("the tool `{}` is no longer connected", call.tool)));
         }
         let mut tx = self.write().await?;
         let mut decision: Decision = tx.get(queued.id.as_str()).await?;
-        settle(&mut tx, &mut decision, DecisionStatus::Approved, note, OPERATOR).await?;
+        docket::settle(&mut tx, &mut decision, DecisionStatus::Approved, note, &self.actor).await?;
         tx.commit().await?;
 
         let made = registry.call(&call.tool, call.arguments.clone()).await;
         (call.result, call.error) = (made.clone().ok(), made.clone().err());
         let mut tx = self.write().await?;
         let data = json!({ "decision_id": decision.id, "tool": call.tool, "error": call.error });
-        tx.record("tool.executed", REEVE, Some(&decision.run_id), data).await?;
+        tx.record("tool.executed", REEVE, Some(run), data).await?;
         decision.call = Some(call);
         tx.save(&decision).await?;
         tx.commit().await?;
         made.map(|_| decision)
             .map_err(|problem| problem.hint("the approval is used up, and the call is not made again"))
     }
+}
+
+fn still_pending(decision: &Decision) -> Value {
+    json!({ "status": "pending", "decision_id": decision.id, "message": "The call waits for approval. Do not repeat it; go on." })
 }

@@ -1,104 +1,24 @@
-//! reeve's own tools: tasks, the code graph and memory for agents, and more for the operator.
+//! What reeve's own tools do.
 
 use std::sync::Arc;
 
+use reeve_core::budget::Period;
 use reeve_core::decision::DecisionStatus;
 use reeve_core::money::Usd;
 use reeve_core::page::PageRequest;
 use reeve_core::problem::{Code, Problem};
+use reeve_core::receipt::Receipt;
 use reeve_core::session::Terms;
-use reeve_core::task::{Task, TaskStatus, validate_text};
-use reeve_runtime::ToolSpec;
+use reeve_core::task::{RunOptions, Task, TaskStatus, validate_text};
 use reeve_store::Filter;
 use serde_json::{Value, json};
 
-use super::Registry;
-use crate::{Engine, NewTask, OPERATOR, Result, Verdict, Watcher};
+use super::steer::action_of;
+use super::{Caller, Registry};
+use crate::run::readable;
+use crate::{Engine, NewTask, Pulse, Result, Verdict, Watcher};
 
-const LIMIT: (&str, &str, &str) = ("limit", "integer?", "The most results; 30 unless set");
 const MAX_LIMIT: u64 = 500;
-
-pub fn for_agents() -> Vec<ToolSpec> {
-    let (name, agent) = (
-        ("name", "string", "A symbol's exact name"),
-        ("agent", "string?", "The specialist; chosen from the text unless set"),
-    );
-    let task = ("id", "string?", "A task's id; in a run, its own unless set");
-    vec![
-        ToolSpec::new("reeve.task.show", true, "Show a task.", &[task]),
-        ToolSpec::new(
-            "reeve.task.list",
-            true,
-            "List tasks, newest first.",
-            &[("status", "string?", "Only those with this status"), LIMIT],
-        ),
-        ToolSpec::new("reeve.task.add", false, "Queue a new task.", &[("text", "string", "What is to be done"), agent]),
-        ToolSpec::new(
-            "reeve.task.update",
-            false,
-            "Add a note to a task, for its next run.",
-            &[task, ("note", "string", "The note")],
-        ),
-        ToolSpec::new(
-            "reeve.graph.search",
-            true,
-            "Find definitions by part of their name.",
-            &[("query", "string", "Part of a name"), LIMIT],
-        ),
-        ToolSpec::new("reeve.graph.show", true, "Show the source of a definition.", &[name, LIMIT]),
-        ToolSpec::new("reeve.graph.refs", true, "Find where a name is called or used.", &[name, LIMIT]),
-        memory("reeve.memory.search"),
-    ]
-}
-
-fn memory(name: &str) -> ToolSpec {
-    ToolSpec::new(
-        name,
-        true,
-        "Search earlier tasks, accepted artifacts and decisions.",
-        &[("query", "string", "Words to look for"), LIMIT],
-    )
-}
-
-pub fn for_operator(allow_decisions: bool) -> Vec<ToolSpec> {
-    let session = [
-        ("max_cost_usd", "number", "The cap for all its runs"),
-        ("max_receipts", "integer?", "The most runs"),
-        ("scope", "array?", "Ids in the work tree; the whole workspace unless set"),
-    ];
-    let task = [
-        ("task", "string", "What is to be done"),
-        ("agent", "string?", "The specialist; chosen from the text unless set"),
-    ];
-    let decision = ("decision_id", "string", "The decision's id");
-    let mut specs = vec![
-        ToolSpec::new(
-            "start_autonomous_session",
-            false,
-            "Work through the ready tasks in the background, under a cap.",
-            &session,
-        ),
-        ToolSpec::new("spawn_agent_task", false, "Queue a task for a specialist. A session then runs it.", &task),
-        ToolSpec::new("get_pending_decisions", true, "List what waits for a person.", &[LIMIT]),
-        ToolSpec::new("get_agent_status", true, "Show each agent's open tasks.", &[]),
-        memory("query_org_memory"),
-    ];
-    if allow_decisions {
-        specs.push(ToolSpec::new(
-            "approve_decision",
-            false,
-            "Approve a decision. A diff lands.",
-            &[decision, ("note", "string?", "For the record")],
-        ));
-        specs.push(ToolSpec::new(
-            "reject_decision",
-            false,
-            "Reject a decision.",
-            &[decision, ("reason", "string?", "For the record")],
-        ));
-    }
-    specs
-}
 
 impl Registry {
     /// `arguments` have been checked against the tool's schema.
@@ -107,10 +27,21 @@ impl Registry {
         let given = |key: &str| arguments[key].as_str().map(str::to_owned);
         let text = |key: &str| given(key).unwrap_or_default();
         let limit = arguments["limit"].as_u64().unwrap_or(30).clamp(1, MAX_LIMIT) as u32;
-        let task_id = given("id").or(self.run.as_ref().map(|run| run.task_id.to_string())).unwrap_or_default();
-        if self.run.is_none() && !name.contains(".graph.") {
+        let run = match &self.caller {
+            Caller::Operator => None,
+            Caller::Run(run, _) | Caller::Approved(run) => Some(run),
+        };
+        let task_id = given("id").or(given("task_id")).or(run.map(|run| run.task_id.to_string())).unwrap_or_default();
+        let unwatched = Watcher { on_progress: Arc::new(|_| ()), cancel: Default::default() };
+        if run.is_none() && !name.contains(".graph.") {
             // The operator's server lives long, and a run may have died meanwhile.
             engine.recover().await?;
+        }
+        if let Some(action) = action_of(name) {
+            let moved = engine.steer(run, action, &task_id, arguments).await?;
+            let mut shown = brief(&moved.task);
+            shown["changed"] = json!(moved.changed);
+            return Ok(shown);
         }
         Ok(match name {
             "reeve.task.show" => {
@@ -125,7 +56,46 @@ impl Registry {
             }
             "reeve.task.add" | "spawn_agent_task" => {
                 let text = text(if name == "spawn_agent_task" { "task" } else { "text" });
-                brief(&engine.add_task(NewTask { text, agent: given("agent"), ..NewTask::default() }).await?)
+                let new =
+                    NewTask { text, agent: given("agent"), capability: given("capability"), ..NewTask::default() };
+                brief(&match run {
+                    Some(run) => engine.save_new(&engine.proposed(run, new).await?, false).await?,
+                    None => engine.add_task(new).await?,
+                })
+            }
+            "reeve.task.escalate" => self.escalate(text("question"))?,
+            "reeve.artifact.show" => {
+                let artifact = engine.artifact(&text("id")).await?.0;
+                let content = readable(&mut engine.read().await?, &artifact, &self.graph.profile).await?;
+                let accepted = engine.task(artifact.task_id.as_str()).await?.accepted() == Some(&artifact.id);
+                json!({ "id": artifact.id, "task_id": artifact.task_id, "kind": artifact.kind, "accepted": accepted, "content": content })
+            }
+            "reeve.receipt.list" => {
+                let task = engine.task_filter(given("task_id").as_deref()).await?;
+                let runs = engine.receipts(task.as_ref(), PageRequest::first(limit)).await?.items;
+                json!({ "items": runs.iter().map(brief_run).collect::<Vec<_>>() })
+            }
+            "reeve.budget.show" => json!(engine.budget(Period::Month).await?),
+            "reeve.decision.list" => {
+                let pending = engine.decisions(Some(DecisionStatus::Pending), PageRequest::first(limit)).await?.items;
+                let shown = pending.iter().map(|one| json!({ "id": one.id, "kind": one.kind, "task_id": one.task_id, "summary": one.summary, "created_at": one.created_at }));
+                json!({ "items": shown.collect::<Vec<_>>() })
+            }
+            "get_my_trust_context" => {
+                if let Some(other) =
+                    given("workspace_id").filter(|id| !id.is_empty() && id != engine.workspace.id.as_str())
+                {
+                    return Err(Problem::new(Code::NotFound, format!("there is no workspace `{other}`")));
+                }
+                let agent = given("agent_type").or(run.map(|run| run.agent.clone()));
+                let trust = engine.trust(agent.as_deref()).await?;
+                if agent.is_some() { json!(trust[0]) } else { json!({ "items": trust }) }
+            }
+            "scaffold_initiative" => json!(engine.scaffold(arguments, &unwatched).await?),
+            "get_initiative_pulse" => json!(engine.pulse(&text("initiative_id")).await?),
+            "get_morning_brief" => {
+                let hours: Option<u32> = serde_json::from_value(arguments["hours"].clone()).map_err(invalid)?;
+                json!(engine.brief(hours.unwrap_or(24)).await?)
             }
             "reeve.task.update" => brief(&engine.add_note(&task_id, text("note")).await?),
             "reeve.graph.search" | "reeve.graph.show" | "reeve.graph.refs" => {
@@ -147,9 +117,7 @@ impl Registry {
             "get_agent_status" => engine.agent_status().await?,
             "start_autonomous_session" => engine.start_session_with(arguments).await?,
             "approve_decision" | "reject_decision" => {
-                let verdict =
-                    if name == "reject_decision" { Verdict::Reject } else { Verdict::Approve { skip_check: false } };
-                let unwatched = Watcher { on_progress: Arc::new(|_| ()), cancel: Default::default() };
+                let verdict = if name == "reject_decision" { Verdict::Reject } else { Verdict::APPROVE };
                 json!(
                     engine.decide(&text("decision_id"), verdict, given("note").or(given("reason")), &unwatched).await?
                 )
@@ -157,14 +125,39 @@ impl Registry {
             _ => return Err(Problem::new(Code::NotFound, format!("there is no tool `{name}`"))),
         })
     }
+
+    fn escalate(&self, question: String) -> Result<Value> {
+        validate_text("question", &question)?;
+        let Caller::Run(_, asked) = &self.caller else { return Err(invalid("only an agent in a run can escalate")) };
+        asked
+            .set(question)
+            .map_err(|_| Problem::new(Code::LimitReached, "you have asked your one question; stop now"))?;
+        Ok(
+            json!({ "status": "escalated", "message": "A person will be asked. Stop now: answer with what you have so far." }),
+        )
+    }
 }
 
 impl Engine {
+    async fn scaffold(&self, arguments: &Value, watcher: &Watcher) -> Result<Pulse> {
+        let (given, options) = (|key: &str| arguments[key].as_str().map(str::to_owned), RunOptions::default());
+        let root = match (given("plan"), given("goal"), given("pattern")) {
+            (Some(plan), ..) => self.offer_written(&plan).await?.task_id,
+            (None, Some(goal), Some(pattern)) => self.offer_pattern(goal, &pattern, options).await?.task_id,
+            (None, Some(goal), None) => {
+                let run = self.create_plan(goal, options, watcher).await?;
+                run.error.map_or(Ok(run.task_id), Err)?
+            }
+            (None, None, _) => return Err(invalid("give a `goal` or a `plan`")),
+        };
+        self.pulse(root.as_str()).await
+    }
+
     async fn add_note(&self, prefix: &str, note: String) -> Result<Task> {
         validate_text("note", &note)?;
         let (id, mut tx) = (self.task(prefix).await?.id, self.write().await?);
         let mut task: Task = tx.get(id.as_str()).await?;
-        tx.record("task.updated", OPERATOR, None, json!({ "task_id": id, "note": note })).await?;
+        tx.record("task.updated", &self.actor, None, json!({ "task_id": id, "note": note })).await?;
         task.notes.push(note);
         tx.save(&task).await?;
         tx.commit().await?;
@@ -174,7 +167,7 @@ impl Engine {
     async fn agent_status(&self) -> Result<Value> {
         let (catalog, mut open) = (self.catalog().await?, Vec::<Task>::new());
         for status in TaskStatus::ALL.iter().filter(|status| !status.is_over()) {
-            open.extend(self.read().await?.all(Filter { task: None, status: Some(status.as_str()) }).await?);
+            open.extend(self.read().await?.all(Filter::status(status.as_str())).await?);
         }
         let tasks_of = |agent: &str| open.iter().filter(|task| task.agent == agent).map(brief).collect::<Vec<_>>();
         let agents = catalog.agents.iter().map(|agent| json!({ "agent": agent.name, "tasks": tasks_of(&agent.name) }));
@@ -200,6 +193,16 @@ fn brief(task: &Task) -> Value {
     json!({
         "id": task.id, "kind": task.kind, "title": task.title, "status": task.status, "agent": task.agent,
         "capability": task.capability, "parent_id": task.parent_id, "depends_on": task.depends_on,
+    })
+}
+
+/// A check's output is left out: it may quote files that the reader's profile hides.
+fn brief_run(run: &Receipt) -> Value {
+    json!({
+        "run_id": run.run_id, "task_id": run.task_id, "status": run.status, "agent": run.agent,
+        "capability": run.capability, "model": run.model, "cost_usd": run.cost_usd, "started_at": run.started_at,
+        "ended_at": run.ended_at, "check_passed": run.check.as_ref().map(|check| check.passed),
+        "denials": run.denials.len(), "error": run.error.as_ref().map(|error| &error.message),
     })
 }
 

@@ -1,5 +1,6 @@
 use console::style;
 use reeve_core::asset::{Agent, Asset, Capability};
+use reeve_core::contract::demands;
 use reeve_core::page::Page;
 use reeve_engine::Engine;
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use super::{Exit, Result, Ui};
 pub enum Command {
     /// List the agents
     List(Paging),
-    /// Show an agent's capabilities, with their tools and profiles
+    /// Show an agent's capabilities, with their contracts, tools and profiles
     Show { name: String },
 }
 
@@ -46,6 +47,7 @@ fn describe(agent: &Asset<Agent>) -> Value {
         json!({
             "name": one.name, "produces": one.produces, "description": one.activity.description,
             "sections": one.sections, "tools": one.activity.tools, "profile": one.activity.profile(),
+            "rules": demands(one), "examples": one.examples, "estimate": one.estimate,
         })
     };
     let capabilities: Vec<Value> = agent.spec.capabilities.iter().map(capability).collect();
@@ -53,11 +55,12 @@ fn describe(agent: &Asset<Agent>) -> Value {
 }
 
 fn capability(one: &Capability) -> String {
-    let tools: Vec<String> = one.activity.tools.tools().map(|tool| tool.to_string()).collect();
+    let tools = one.activity.tools.entries();
     let mut fields = Fields::default();
     fields.add("produces", one.produces);
     fields.add("sections", clean(&one.sections.join(", ")));
-    fields.add("tools", if tools.is_empty() { "none".to_owned() } else { tools.join(", ") });
+    fields.add("rules", clean(&demands(one).join("\n")));
+    fields.add("tools", if tools.is_empty() { "none".to_owned() } else { clean(&tools.join(", ")) });
     fields.add("profile", clean(one.activity.profile()));
     format!("\n{}: {}\n{fields}", style(&one.name).cyan(), clean(&one.activity.description))
 }

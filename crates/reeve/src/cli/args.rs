@@ -3,12 +3,13 @@
 use std::io::Read;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use reeve_core::autonomy::Autonomy;
 use reeve_core::money::Usd;
 use reeve_core::page::PageRequest;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::{BackendChoice, Provider};
 use reeve_core::receipt::CapKind;
-use reeve_core::task::{MAX_TEXT_BYTES, RunOptions};
+use reeve_core::task::{MAX_TEXT_BYTES, Priority, RunOptions};
 use reeve_engine::NewTask;
 
 use super::Result;
@@ -62,6 +63,9 @@ pub struct TaskArgs {
     /// The capability to use, as `reeve agent list` shows them
     #[arg(long)]
     capability: Option<String>,
+    /// Which of the ready tasks goes first [default: its parent's, or normal]
+    #[arg(long, value_parser = OneOf(Priority::ALL, Priority::as_str))]
+    priority: Option<Priority>,
     #[command(flatten)]
     run: RunArgs,
 }
@@ -73,6 +77,7 @@ impl TaskArgs {
             text,
             agent: self.agent,
             capability: self.capability,
+            priority: self.priority,
             options: self.run.into(),
             ..NewTask::default()
         })
@@ -93,6 +98,9 @@ pub struct RunArgs {
     /// A program that you have declared in $REEVE_HOME/executors/, in place of the provider's CLI
     #[arg(long, value_name = "NAME")]
     executor: Option<String>,
+    /// How far the result may go without you [default: as `reeve autonomy show` says]
+    #[arg(long, value_name = "LEVEL", value_parser = OneOf(Autonomy::ALL, Autonomy::as_str))]
+    autonomy: Option<Autonomy>,
     /// The run's cap, in dollars [default: 5, or as `reeve budget set --per-run` says]
     #[arg(long, value_name = "USD")]
     max_cost_usd: Option<Usd>,
@@ -134,8 +142,16 @@ impl From<RunArgs> for RunOptions {
             cap: args.cap,
             estimate_usd: args.estimate_usd,
             timeout_seconds: args.timeout,
+            autonomy: args.autonomy,
         }
     }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Jobs {
+    /// How many runs at a time
+    #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=64))]
+    pub jobs: u32,
 }
 
 /// Text may start with a dash, as a list does. One word that does is a mistyped flag.

@@ -9,7 +9,7 @@ use super::{Exit, Result, Ui};
 
 /// Review what waits for you
 ///
-/// Where a command takes a decision's id, a task's id stands for its latest decision.
+/// Where a command takes a decision's id, a task's id stands for the one that it waits for.
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// List the pending decisions, newest first
@@ -22,10 +22,10 @@ pub enum Command {
     },
     /// Show a card: the result, its reason, its check and its cost
     Show { id: String },
-    /// Land a diff, accept a document, or queue a blocked task again
+    /// Land a diff, accept a document or a plan, make a call, promote, or queue a blocked task again
     Approve {
         id: String,
-        /// A remark for the record
+        /// A remark for the record; for a question, your answer
         #[arg(long, allow_hyphen_values = true)]
         note: Option<String>,
         /// Do not run the check again, even if the branch has moved
@@ -39,7 +39,8 @@ pub enum Command {
         #[arg(long, visible_alias = "reason", allow_hyphen_values = true)]
         note: Option<String>,
     },
-    /// Queue the task again, with a note for the agent
+    /// Queue the task again, with a note or an answer for the agent
+    #[command(visible_alias = "answer")]
     Revise {
         id: String,
         /// What should change; `-` reads it from stdin

@@ -3,11 +3,11 @@
 use std::io::Write;
 
 use console::style;
-use reeve_core::decision::{DecisionKind, DecisionStatus};
+use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
-use reeve_core::task::RunOptions;
-use reeve_engine::{Card, Decided, Engine, Verdict, Watcher};
+use reeve_core::task::{Kind, Purpose, RunOptions};
+use reeve_engine::{Card, Decided, Engine, NewTask, Verdict, Watcher};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -38,22 +38,62 @@ impl<'a> Sitting<'a> {
     /// Shows how a run ended. A revision that is asked for on the spot runs at once.
     pub async fn present(&self, mut receipt: Receipt) -> Result<Exit> {
         loop {
+            let has_card = receipt.error.is_none() || receipt.purpose == Purpose::Routing;
             let exit = Exit::after(receipt.error.as_ref());
-            let Some(id) = receipt.decision_id.as_ref().filter(|_| receipt.error.is_none() && !self.ui.json) else {
+            let Some(id) = receipt.decision_id.as_ref().filter(|_| has_card && !self.ui.json) else {
+                if let Some(artifact) = receipt.artifact_id.as_ref().filter(|_| receipt.applied && !self.ui.json) {
+                    let (artifact, content) = self.engine.artifact(artifact.as_str()).await?;
+                    self.ui.write(card::excerpt(&artifact, &content, Length::Brief).as_bytes())?;
+                }
                 self.ui.show(&receipt, view::receipt::ending)?;
                 return Ok(exit);
             };
-            let card = self.engine.card(id.as_str()).await?;
-            self.ui.write(card::render(&card, Length::Brief).as_bytes())?;
-            let Some((verdict, note)) = self.ask(&card).await? else {
-                return self.ui.write(card::ways_on(&card).as_bytes());
-            };
-            let Decided { task, .. } = self.decide(id.as_str(), verdict, note).await?;
-            if verdict != Verdict::Revise {
-                return Ok(exit);
-            }
-            receipt =
-                self.watching(async |watcher| self.engine.start(task, RunOptions::default(), watcher).await).await?;
+            let Some(next) = self.review(id.as_str()).await? else { return Ok(exit) };
+            receipt = next;
+        }
+    }
+
+    /// Shows a card. If the person sends its task back on the spot, returns the run that follows.
+    pub async fn review(&self, decision: &str) -> Result<Option<Receipt>> {
+        let card = self.engine.card(decision).await?;
+        self.ui.write(card::render(&card, Length::Brief).as_bytes())?;
+        let Some((verdict, note)) = self.ask(&card).await? else {
+            return self.ui.write(card::ways_on(&card).as_bytes()).map(|_| None);
+        };
+        let Decided { task, .. } = self.decide(card.decision.id.as_str(), verdict, note).await?;
+        if verdict != Verdict::Revise {
+            return Ok(None);
+        }
+        self.watching(async |watcher| self.engine.start(task, RunOptions::default(), watcher).await).await.map(Some)
+    }
+
+    /// Asks the person at the terminal who should take a task, if the router is unsure.
+    pub async fn choose_agent(&self, new: NewTask) -> Result<NewTask> {
+        if new.agent.is_some() || new.capability.is_some() || new.kind != Kind::Task || !self.ui.is_attended() {
+            return Ok(new);
+        }
+        let route = self.engine.suggest(&new.text).await?;
+        if route.confident {
+            return Ok(new);
+        }
+        let others = route.alternatives.into_iter().map(|other| (other.agent, other.capability));
+        let choices: Vec<(String, String)> = [(route.agent, route.capability)].into_iter().chain(others).collect();
+        self.ui.remark("reeve is not sure who should take this.");
+        for ((agent, capability), number) in choices.iter().zip(1..) {
+            self.ui.remark(&format!("  {number}  {agent} {capability}"));
+        }
+        let catalog = self.engine.catalog().await?;
+        loop {
+            let answer = self.read_line("A number, or an agent's name [1]:").await;
+            let answer = answer.ok_or_else(|| Problem::new(Code::Cancelled, "no task was made"))?;
+            let number = if answer.is_empty() { Some(1) } else { answer.parse::<usize>().ok() };
+            let (agent, capability) =
+                match (number.and_then(|number| choices.get(number.checked_sub(1)?)), catalog.agent(&answer)) {
+                    (Some((agent, capability)), _) => (agent.clone(), Some(capability.clone())),
+                    (None, Ok(agent)) => (agent.name.clone(), None),
+                    (None, Err(_)) => continue,
+                };
+            return Ok(NewTask { agent: Some(agent), capability, teaches: true, ..new });
         }
     }
 
@@ -66,17 +106,23 @@ impl<'a> Sitting<'a> {
 
     /// The verdict of the person at the terminal, if there is one and they give it now.
     async fn ask(&self, card: &Card) -> Result<Option<(Verdict, Option<String>)>> {
-        let open = card.decision.status == DecisionStatus::Pending && card.decision.kind == DecisionKind::Approval;
-        if !open || !self.ui.is_attended() {
+        let Decision { status, kind, .. } = card.decision;
+        let is_open =
+            status == DecisionStatus::Pending && matches!(kind, DecisionKind::Approval | DecisionKind::Escalation);
+        if !is_open || !self.ui.is_attended() {
             return Ok(None);
         }
         // What was typed during the run was not an answer to this.
         let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+        if kind == DecisionKind::Escalation {
+            let answer = self.read_line("\nYour answer, or nothing to answer later:").await;
+            return Ok(answer.filter(|answer| !answer.is_empty()).map(|answer| (Verdict::Revise, Some(answer))));
+        }
         loop {
             let question = "\n[a]pprove, [r]evise, re[j]ect, [s]how all, or decide [l]ater?";
             let Some(answer) = self.read_line(question).await else { return Ok(None) };
             match answer.to_lowercase().as_str() {
-                "a" | "approve" => return Ok(Some((Verdict::Approve { skip_check: false }, None))),
+                "a" | "approve" => return Ok(Some((Verdict::APPROVE, None))),
                 "j" | "reject" => return Ok(Some((Verdict::Reject, None))),
                 "l" | "later" | "q" | "" => return Ok(None),
                 "s" | "show" => drop(self.ui.write(card::render(card, Length::Whole).as_bytes())?),

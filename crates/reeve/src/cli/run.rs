@@ -6,8 +6,8 @@ use super::{Exit, Result, Ui};
 
 /// Give a task to an agent, and review the result
 ///
-/// The agent works on a private checkout, in a sandbox. Nothing changes in your repository until
-/// you approve. Ctrl-C pauses the task, and keeps its work.
+/// The agent works on a private checkout, in a sandbox. Unless you raise its autonomy, nothing
+/// changes in your repository until you approve. Ctrl-C pauses the task, and keeps its work.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -18,6 +18,7 @@ pub async fn execute(args: Args, ui: Ui) -> Result<Exit> {
     let new = args.task.read()?;
     let engine = Engine::open().await?;
     let sitting = Sitting::new(&engine, ui)?;
+    let new = sitting.choose_agent(new).await?;
     let receipt = sitting.watching(async |watcher| engine.run(new, watcher).await).await?;
     sitting.present(receipt).await
 }

@@ -5,7 +5,7 @@ use reeve_core::receipt::CapKind;
 use reeve_core::session::{Session, SessionStatus, Terms};
 use reeve_engine::Engine;
 
-use super::args::{OneOf, Paging};
+use super::args::{Jobs, OneOf, Paging};
 use super::review::cancel_on_signal;
 use super::view::board::Board;
 use super::{Exit, Result, Ui, view};
@@ -15,8 +15,8 @@ use super::{Exit, Result, Ui, view};
 pub enum Command {
     /// Run ready tasks until the cap or the limit is reached, or nothing is ready
     ///
-    /// A task whose estimate would cross a cap is skipped, and the next is tried. Every result
-    /// still waits for your review. Ctrl-C pauses the running tasks, and ends the session.
+    /// A task whose estimate would cross a cap is skipped, and the next is tried. A session
+    /// raises nobody's autonomy. Ctrl-C pauses the running tasks, and ends the session.
     Start(Start),
     /// List sessions, newest first
     List(Paging),
@@ -43,9 +43,8 @@ pub struct Start {
     /// Whether caps are ceilings, or only signals to start nothing more [default: hard]
     #[arg(long, value_parser = OneOf(CapKind::ALL, CapKind::as_str))]
     cap: Option<CapKind>,
-    /// How many runs at a time
-    #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=64))]
-    jobs: u32,
+    #[command(flatten)]
+    jobs: Jobs,
     /// The provider for tasks that name none
     #[arg(long, value_parser = OneOf(Provider::ALL, Provider::as_str))]
     provider: Option<Provider>,
@@ -61,7 +60,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
     let engine = Engine::open().await?;
     match command {
         Command::Start(start) => {
-            let Start { max_cost_usd, max_receipts, cap, jobs, provider, model, .. } = start;
+            let Start { max_cost_usd, max_receipts, cap, jobs: Jobs { jobs }, provider, model, .. } = start;
             let mut scope = Vec::new();
             for prefix in &start.scope {
                 scope.push(engine.task(prefix).await?.id);
@@ -90,7 +89,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
 }
 
 async fn work(engine: &Engine, session: &Session, ui: Ui) -> Result<Exit> {
-    let board = Board::start(session, ui);
+    let board = Board::start(format!("Session {}", session.id), Some(session.terms.max_cost_usd), ui);
     let ended = engine.work_session(&session.id, &board.watcher(cancel_on_signal()?)).await;
     board.finish();
     let ended = ended?;

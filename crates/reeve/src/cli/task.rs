@@ -1,18 +1,20 @@
 use std::path::PathBuf;
 
+use clap::ArgGroup;
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::problem::{Code, Problem};
-use reeve_core::task::{Kind, Task, TaskStatus};
-use reeve_engine::{Engine, NewTask};
+use reeve_core::task::{Action, Kind, Task, TaskStatus};
+use reeve_engine::{Control, Engine, NewTask, Shift};
 use serde_json::json;
 
-use super::args::{OneOf, Paging, RunArgs, TaskArgs};
+use super::args::{Jobs, OneOf, Paging, TaskArgs};
+use super::control::{self, Go, Target};
 use super::review::Sitting;
 use super::view::task::Outlook;
 use super::{Exit, Result, Ui, artifact, view};
 
-/// Add, start and inspect tasks
+/// Add, start, steer and inspect tasks
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Queue a task without running it
@@ -39,15 +41,37 @@ pub enum Command {
     },
     /// Show a task, and what to do with it next
     Show { id: String },
-    /// Run a task, going on from its earlier work
-    #[command(visible_alias = "resume")]
-    Start {
+    /// Run a task, going on from its earlier work; or run the tasks below a node, in their order
+    Start(Go),
+    /// The same, and below a node also the tasks that are blocked or have failed
+    Resume(Go),
+    /// Run a task again, without its earlier work
+    Restart(Go),
+    /// Stop a task, or keep it from starting; its work is kept
+    Pause(Target),
+    /// Call a task done yourself, so that what comes after it can go on; nothing lands
+    Resolve(Target),
+    /// Give up a task; its results stay on record
+    Cancel(Target),
+    /// Give a task to another specialist, with the work so far; the router learns from it
+    #[command(group(ArgGroup::new("whom").required(true).multiple(true)))]
+    Handoff {
+        #[command(flatten)]
+        target: Target,
+        /// The specialist that takes it
+        #[arg(long, visible_alias = "to", group = "whom")]
+        agent: Option<String>,
+        /// The capability to use [default: chosen from the text]
+        #[arg(long, group = "whom")]
+        capability: Option<String>,
+    },
+    /// The background half of `start --detach`
+    #[command(hide = true)]
+    Work {
         id: String,
         #[command(flatten)]
-        run: RunArgs,
+        jobs: Jobs,
     },
-    /// Give up a task; its results stay on record
-    Cancel { id: String },
     /// Print a task's latest patch
     Diff { id: String },
     /// Print what the agent did in a task's latest run, or in the run with this id
@@ -69,7 +93,11 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
     let engine = Engine::open().await?;
     match command {
         Command::Add { task, kind, parent, after } => {
-            let task = engine.add_task(NewTask { kind, parent, after, ..task.read()? }).await?;
+            let mut new = NewTask { kind, parent, after, ..task.read()? };
+            if ui.is_attended() {
+                new = Sitting::new(&engine, ui)?.choose_agent(new).await?;
+            }
+            let task = engine.add_task(new).await?;
             ui.show(&outlook(&engine, task).await?, view::task::added)
         }
         Command::List { status, paging } => ui.show(&engine.tasks(status, paging.request()).await?, view::task::list),
@@ -78,14 +106,17 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             let runs = engine.receipts(Some(&task.id), PageRequest::first(10)).await?;
             ui.show(&outlook(&engine, task).await?, |outlook| view::task::details(outlook, &runs))
         }
-        Command::Start { id, run } => {
-            let (task, sitting) = (engine.task(&id).await?, Sitting::new(&engine, ui)?);
-            let receipt = sitting.watching(async |watcher| engine.start(task, run.into(), watcher).await).await?;
-            sitting.present(receipt).await
+        Command::Start(go) => control::go(&engine, Action::Start, go, ui).await,
+        Command::Resume(go) => control::go(&engine, Action::Resume, go, ui).await,
+        Command::Restart(go) => control::go(&engine, Action::Restart, go, ui).await,
+        Command::Pause(target) => control::apply(&engine, target, Action::Pause.into(), ui).await,
+        Command::Resolve(target) => control::apply(&engine, target, Action::Resolve.into(), ui).await,
+        Command::Cancel(target) => control::apply(&engine, target, Action::Cancel.into(), ui).await,
+        Command::Handoff { target, agent, capability } => {
+            control::apply(&engine, target, Control { agent, capability, ..Action::Handoff.into() }, ui).await
         }
-        Command::Cancel { id } => {
-            let task = engine.cancel(&engine.task(&id).await?.id).await?;
-            ui.show(&task, |task| format!("Task {} is cancelled.", task.id))
+        Command::Work { id, jobs: Jobs { jobs } } => {
+            control::work(&engine, &Shift { node: engine.task(&id).await?.id, jobs, stays: true }, ui).await
         }
         Command::Diff { id } => {
             let task = engine.task(&id).await?;

@@ -4,6 +4,7 @@ pub mod board;
 pub mod card;
 pub mod content;
 pub mod live;
+pub mod plan;
 pub mod receipt;
 pub mod session;
 pub mod task;

@@ -39,7 +39,7 @@ pub const CODE_MODE_TOOLS: usize = 2;
 /// In code mode a model calls its tools from JavaScript, where the gateway cannot tell which. The
 /// models are tuned for it, so it stays where none of Codex's tools is forbidden, and it needs no others.
 pub fn keeps_code_mode(tools: &Allowlist) -> bool {
-    FACTS.tools.iter().all(|tool| tools.allows(*tool)) && tools.unknown().next().is_none()
+    BUILT_INS.iter().all(|(_, tool)| tools.allows(*tool)) && tools.unknown().next().is_none()
 }
 
 const CATALOG: &str = "/sandbox/codex-models.json";

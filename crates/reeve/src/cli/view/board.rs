@@ -1,4 +1,4 @@
-//! A session's live table: a row for each run, above a row of totals. In a pipe there is none.
+//! A scheduler's live table: a row for each run, above a row of totals. In a pipe there is none.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -8,7 +8,7 @@ use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget};
 use reeve_core::id::TaskId;
 use reeve_core::money::Usd;
-use reeve_core::session::Session;
+
 use reeve_core::text::headline;
 use reeve_engine::{Progress, Watcher};
 use tokio_util::sync::CancellationToken;
@@ -25,7 +25,7 @@ struct Rows {
     table: MultiProgress,
     totals: ProgressBar,
     running: HashMap<TaskId, Row>,
-    cap: Usd,
+    cap: Option<Usd>,
     /// The cost of the runs that have ended, and their number.
     spent: Usd,
     ended: usize,
@@ -39,12 +39,11 @@ struct Row {
 }
 
 impl Board {
-    pub fn start(session: &Session, ui: Ui) -> Self {
+    pub fn start(title: String, cap: Option<Usd>, ui: Ui) -> Self {
         let target = if ui.is_watched() { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
         let table = MultiProgress::with_draw_target(target);
         let totals = add_row(&table, 0, "  {time:>7.dim} {prefix:.bold} {wide_msg}");
-        totals.set_prefix(format!("Session {}", session.id));
-        let cap = session.terms.max_cost_usd;
+        totals.set_prefix(title);
         let rows = Rows { table, totals, running: HashMap::new(), cap, spent: Usd::ZERO, ended: 0, skipped: 0 };
         Self(Arc::new(Mutex::new(rows)))
     }
@@ -80,8 +79,9 @@ impl Rows {
             _ => {}
         }
         let spent = self.spent + self.running.values().map(|row| row.spent).sum();
-        let (cap, running, ended, skipped) = (self.cap, self.running.len(), self.ended, self.skipped);
-        self.totals.set_message(format!("{spent} of {cap}; {running} running, {ended} ended, {skipped} skipped"));
+        let cap = self.cap.map(|cap| format!(" of {cap}")).unwrap_or_default();
+        let (running, ended, skipped) = (self.running.len(), self.ended, self.skipped);
+        self.totals.set_message(format!("{spent}{cap}; {running} running, {ended} ended, {skipped} skipped"));
     }
 
     fn draw_run(&mut self, id: TaskId, progress: Progress) {
@@ -103,12 +103,16 @@ impl Rows {
             row.bar.finish_and_clear();
             self.table.remove(&row.bar);
             (self.spent, self.ended) = (self.spent + receipt.cost_usd, self.ended + 1);
-            self.say(receipt.status.as_str(), &format!("{id} {}, for {}", row.title, receipt.cost_usd));
+            self.say(super::receipt::outcome(&receipt), &format!("{id} {}, for {}", row.title, receipt.cost_usd));
         }
     }
 
     fn say(&self, verb: &str, text: &str) {
-        let verb = if ["started", "succeeded"].contains(&verb) { style(verb).green() } else { style(verb).yellow() };
+        let verb = if ["started", "succeeded", "applied", "routed"].contains(&verb) {
+            style(verb).green()
+        } else {
+            style(verb).yellow()
+        };
         let _ = self.table.println(format!("{:>11} {}", verb.for_stderr().bold(), clean(text)));
     }
 }

@@ -18,6 +18,10 @@ pub fn render(kind: ArtifactKind, content: &[u8]) -> Vec<String> {
     }
 }
 
+pub fn document(markdown: &str) -> String {
+    render(ArtifactKind::Document, markdown.as_bytes()).join("\n")
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Part {
     Header,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use console::style;
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use reeve_core::task::Purpose;
 use reeve_core::text::headline;
 use reeve_core::transcript::Step;
 use reeve_engine::{Progress, Watcher};
@@ -61,7 +62,12 @@ fn draw(bar: &ProgressBar, progress: Progress) {
     }
     match progress {
         Progress::Started { task, receipt } => {
-            say("Task", &format!("{} goes to {} {}: {}", task.id, task.agent, task.capability, task.routing));
+            let who = match receipt.purpose {
+                Purpose::Work => format!("goes to {} {}: {}", task.agent, task.capability, task.routing),
+                Purpose::Planning => "is being planned by the orchestrator".to_owned(),
+                Purpose::Routing | Purpose::RouteQuery => "has no clear agent, so the orchestrator is asked".to_owned(),
+            };
+            say("Task", &format!("{} {who}", task.id));
             let estimate = super::receipt::estimate(receipt.estimate_usd, receipt.estimate_basis);
             let (cap, kind) = (receipt.max_cost_usd, receipt.enforcement.cap);
             let model = super::receipt::runner(&receipt);

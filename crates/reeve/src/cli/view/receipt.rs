@@ -1,11 +1,13 @@
 //! Receipts.
 
 use console::style;
+use reeve_core::autonomy::{Autonomy, Explanation};
 use reeve_core::budget::EstimateBasis;
 use reeve_core::money::Usd;
 use reeve_core::page::Page;
 use reeve_core::provider::Backend;
-use reeve_core::receipt::{Check, CostBasis, Receipt};
+use reeve_core::receipt::{Check, CostBasis, Receipt, RunStatus};
+use reeve_core::task::Purpose;
 use reeve_core::text::{count, some_of};
 
 use super::{Fields, ago, clean, duration, status, task, time};
@@ -40,11 +42,37 @@ pub fn estimate(cost: Usd, basis: EstimateBasis) -> String {
     }
 }
 
+/// Its status, or what is more telling about a run that succeeded.
+pub fn outcome(run: &Receipt) -> &'static str {
+    match run.status {
+        RunStatus::Succeeded if run.applied => "applied",
+        RunStatus::Succeeded if run.question.is_some() => "escalated",
+        RunStatus::Succeeded if run.purpose == Purpose::Routing => "routed",
+        status => status.as_str(),
+    }
+}
+
 /// What reeve saw for itself.
 pub fn observations(run: &Receipt, fields: &mut Fields) {
+    match run.autonomy {
+        Autonomy::Supervised => {}
+        level if run.applied => fields.add("autonomy", format!("{level}: applied with no review")),
+        level if level.only_suggests() => fields.add("autonomy", format!("{level}: this is only a suggestion")),
+        level => fields.add("autonomy", level),
+    }
+    run.held_back.iter().for_each(|why| fields.add("held back", style(clean(why)).yellow()));
+    if let Some(Explanation { agent, rules, caps }) = &run.explanation {
+        fields.add("why this agent", clean(agent));
+        fields.add("its rules", clean(&rules.join("\n")));
+        fields.add("its caps", clean(&caps.join("\n")));
+    }
+    fields.add("built on", some_of(&run.handed_over.iter().map(|id| format!("artifact {id}")).collect::<Vec<_>>()));
     fields.add("files", clean(&some_of(&run.changed_files)));
     fields.add("check", run.check.as_ref().map(check).unwrap_or_default());
-    run.output.iter().for_each(|output| fields.add("output", clean(&format!("{output:#}"))));
+    run.output
+        .iter()
+        .filter(|_| run.purpose == Purpose::Work)
+        .for_each(|output| fields.add("output", clean(&format!("{output:#}"))));
     run.provider.iter().for_each(|_| fields.add("cost", cost(run)));
     for miss in &run.contract_misses {
         fields.add("lacks", style(clean(miss)).yellow());

@@ -38,7 +38,13 @@ pub fn summary(session: &Session, runs: &[(Receipt, Task)]) -> String {
     if !runs.is_empty() {
         let row = |(run, task): &(Receipt, Task)| {
             let check = run.check.as_ref().map_or("-", |check| if check.passed { "passed" } else { "failed" });
-            [task.id.to_string(), run.status.to_string(), check.to_owned(), receipt::amount(run), clean(&task.title)]
+            [
+                task.id.to_string(),
+                receipt::outcome(run).to_owned(),
+                check.to_owned(),
+                receipt::amount(run),
+                clean(&task.title),
+            ]
         };
         text += &format!("\n{}", table(["TASK", "RUN", "CHECK", "COST", "TITLE"], runs.iter().map(row)));
     }
@@ -66,6 +72,9 @@ fn ways_on(session: &Session) -> String {
         ways.extend([(format!("session show {id}"), "see how it is going"), (format!("session stop {id}"), "end it")]);
     } else if session.waiting.iter().any(|task| matches!(task.status, TaskStatus::Review | TaskStatus::Blocked)) {
         ways.push(("decision list".to_owned(), "review what waits for you"));
+    }
+    if session.status != SessionStatus::Running && !session.receipts.is_empty() {
+        ways.push(("brief".to_owned(), "read where things stand"));
     }
     next(&ways)
 }

@@ -5,12 +5,12 @@ use reeve_core::budget::Estimate;
 use reeve_core::id::TaskId;
 use reeve_core::page::Page;
 use reeve_core::receipt::Receipt;
-use reeve_core::task::{Kind, Task, TaskStatus};
-use reeve_core::text::head;
-use reeve_engine::Surroundings;
+use reeve_core::task::{Answer, Kind, Priority, Purpose, Task, TaskStatus};
+use reeve_core::text::{count, head};
+use reeve_engine::{Controlled, Surroundings};
 use serde::Serialize;
 
-use super::{Fields, ago, clean, next, receipt, status, time};
+use super::{Fields, ago, clean, next, plan, receipt, status, time};
 
 /// A task, with what lies ahead of it.
 #[derive(Debug, Serialize)]
@@ -25,23 +25,43 @@ pub struct Outlook {
 
 impl Outlook {
     fn ways_on(&self) -> String {
-        let Task { id, kind, status, .. } = &self.task;
+        let Task { id, status, .. } = &self.task;
         match &self.surroundings.waits_for {
             _ if status.is_over() => String::new(),
-            _ if *kind != Kind::Task => next(&[
-                (format!("task add \"TEXT\" --parent {id}"), "add to it"),
-                (format!("session start --scope {id} --max-cost-usd USD"), "run its tasks"),
-            ]),
+            _ if !self.task.is_runnable() => next(
+                &[&[(format!("task add \"TEXT\" --parent {id}"), "add to it")], &plan::ways_to_run(id)[..]].concat(),
+            ),
             Some(waits) => format!("\nIt {waits}.\n"),
             None => ways_on(id, *status),
         }
     }
 }
 
+fn who(task: &Task) -> String {
+    let reason = match task.next {
+        Purpose::Routing => "that is only a guess, so the orchestrator is asked before it runs".to_owned(),
+        _ => clean(&task.routing),
+    };
+    format!("{} {}: {reason}", task.agent, task.capability)
+}
+
+/// What a move did.
+pub fn moved(Controlled { task, changed }: &Controlled) -> String {
+    let Task { id, kind, status, .. } = task;
+    let show = next(&[(format!("plan show {id}"), "see where it stands")]);
+    match status {
+        _ if !task.is_runnable() => format!("Moved {} of {kind} {id}.\n{show}", count(changed.len(), "task")),
+        _ if task.started => format!("Task {id} runs as soon as it is ready.\n{show}"),
+        TaskStatus::Queued => {
+            format!("Task {id} is queued for {} {}.\n{}", task.agent, task.capability, ways_on(id, *status))
+        }
+        _ => format!("Task {id} is {status}.\n{}", ways_on(id, *status)),
+    }
+}
+
 pub fn added(outlook: &Outlook) -> String {
     let task = &outlook.task;
-    let who = format!(" for {} {}: {}", task.agent, task.capability, clean(&task.routing));
-    let who = if task.kind == Kind::Task { who } else { String::new() };
+    let who = if task.kind == Kind::Task { format!(" for {}", who(task)) } else { String::new() };
     let cost = outlook
         .estimate
         .map(|one| format!("A run is estimated at {}.\n", receipt::estimate(one.estimate_usd, one.estimate_basis)));
@@ -53,7 +73,12 @@ pub fn details(outlook: &Outlook, runs: &Page<Receipt>) -> String {
     let mut fields = Fields::default();
     fields.add(task.kind.as_str(), &task.id);
     fields.add("status", status(task.status.as_str()));
-    fields.add("agent", format!("{} {}: {}", task.agent, task.capability, clean(&task.routing)));
+    fields.add("agent", who(task));
+    if task.priority != Priority::Normal {
+        fields.add("priority", task.priority);
+    }
+    task.options.autonomy.iter().for_each(|level| fields.add("autonomy", level));
+    task.proposed_by.iter().for_each(|run| fields.add("proposed by", format!("run {run}")));
     task.parent_id.iter().for_each(|parent| fields.add("part of", parent));
     task.depends_on.iter().for_each(|other| fields.add("after", other));
     outlook
@@ -69,6 +94,11 @@ pub fn details(outlook: &Outlook, runs: &Page<Receipt>) -> String {
         fields.add("text", clean(&head(task.description.trim(), 4 << 10)));
     }
     task.notes.iter().for_each(|note| fields.add("note", clean(note)));
+    for Answer { question, answer } in &task.answers {
+        fields.add("asked", clean(question));
+        fields.add("answer", clean(answer.as_deref().unwrap_or("none")));
+    }
+    task.resolution.iter().for_each(|note| fields.add("resolved", format!("by hand. {}", clean(note))));
     if let Some(problem) = runs.items.first().and_then(|run| run.error.as_ref()) {
         fields.add("last error", style(clean(&problem.message)).red());
     }

@@ -1,0 +1,172 @@
+//! Sets levels of autonomy, keeps the evidence for trust, proposes promotions, and demotes.
+
+use reeve_core::autonomy::{Autonomy, AutonomyBasis, Evidence, Levels, Outcome, Promotion, Tally};
+use reeve_core::budget::Scope;
+use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
+use reeve_core::id::{DecisionId, WorkspaceId};
+use reeve_core::receipt::{Denial, Receipt};
+use reeve_core::task::Purpose;
+use reeve_store::Tx;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::decide::docket;
+use crate::{Engine, REEVE, Result};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct AgentTrust {
+    pub workspace_id: WorkspaceId,
+    pub agent: String,
+    pub capabilities: Vec<CapabilityTrust>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct CapabilityTrust {
+    pub capability: String,
+    pub autonomy: Autonomy,
+    /// How the level came about.
+    pub reason: String,
+    /// The sum of `evidence`.
+    #[serde(flatten)]
+    pub tally: Tally,
+    /// The latest outcomes, newest first.
+    pub evidence: Vec<Evidence>,
+    pub promotion: Option<Promotion>,
+    /// The promotion that waits for a person.
+    pub decision_id: Option<DecisionId>,
+}
+
+impl Engine {
+    pub async fn levels(&self) -> Result<Levels> {
+        Ok(self.read().await?.levels().await?)
+    }
+
+    /// Sets a level, or with `None` removes the setting. A live run never gains by it, but may lose.
+    pub async fn set_autonomy(
+        &self,
+        agent: Option<&str>,
+        capability: Option<&str>,
+        level: Option<Autonomy>,
+    ) -> Result<Scope> {
+        let scope = self.catalog().await?.scope(agent, capability)?;
+        let mut tx = self.write().await?;
+        change(&mut tx, &scope, level, &self.actor, &format!("set by {}", self.actor)).await?;
+        tx.commit().await?;
+        Ok(scope)
+    }
+
+    /// The trust of the agent called `name`, or of all.
+    pub async fn trust(&self, name: Option<&str>) -> Result<Vec<AgentTrust>> {
+        let catalog = self.catalog().await?;
+        let agents = name.map_or(Ok(&catalog.agents[..]), |name| catalog.agent(name).map(std::slice::from_ref))?;
+        let mut tx = self.read().await?;
+        let (levels, proposed) = (tx.levels().await?, promotions(&mut tx).await?);
+        let mut all = Vec::new();
+        for agent in agents {
+            let mut capabilities = Vec::new();
+            for capability in &agent.spec.capabilities {
+                let (agent, name) = (&agent.name, &capability.name);
+                let (scope, autonomy) = (Scope::of(agent, name), levels.level(agent, name));
+                let evidence = tx.evidence(agent, name).await?;
+                capabilities.push(CapabilityTrust {
+                    capability: name.clone(),
+                    autonomy,
+                    reason: levels.setting(agent, name).map_or("the default".to_owned(), |set| set.reason.clone()),
+                    tally: Tally::of(&evidence),
+                    decision_id: proposed.iter().find(|(_, one)| one.scope == scope).map(|(card, _)| card.id.clone()),
+                    promotion: Promotion::assess(scope, autonomy, &evidence),
+                    evidence,
+                });
+            }
+            all.push(AgentTrust { workspace_id: self.workspace.id.clone(), agent: agent.name.clone(), capabilities });
+        }
+        Ok(all)
+    }
+
+    /// Counts a verdict on the result of `run`, and proposes the next level if that is now earned.
+    pub(crate) async fn credit(&self, tx: &mut Tx, run: &Receipt, verdict: DecisionStatus) -> Result<()> {
+        if run.purpose != Purpose::Work || run.denials.iter().any(Denial::is_violation) {
+            return Ok(());
+        }
+        let outcome = match verdict {
+            DecisionStatus::Approved if self.actor == REEVE => Outcome::Applied,
+            DecisionStatus::Approved => Outcome::Accepted,
+            DecisionStatus::Revised => Outcome::Revised,
+            _ => Outcome::Rejected,
+        };
+        tx.save_evidence(run, outcome).await?;
+        let (scope, level) =
+            (Scope::of(&run.agent, &run.capability), tx.levels().await?.level(&run.agent, &run.capability));
+        let evidence = tx.evidence(&run.agent, &run.capability).await?;
+        let earned = Promotion::assess(scope, level, &evidence).filter(|promotion| promotion.needs.is_empty());
+        let Some(promotion) = earned.filter(|_| verdict == DecisionStatus::Approved) else { return Ok(()) };
+        if promotions(tx).await?.iter().any(|(_, pending)| pending.scope == promotion.scope) {
+            return Ok(());
+        }
+        let Promotion { to, counted, .. } = promotion;
+        let summary = format!(
+            "raise {} {} from {level} to {to}: {} of its last {} results were accepted",
+            run.agent,
+            run.capability,
+            counted.good(),
+            counted.judged()
+        );
+        let decision = docket::after(run, DecisionKind::TrustPromotion, summary)?;
+        docket::raise(tx, &Decision { promotion: Some(promotion), artifact_id: None, ..decision }).await
+    }
+
+    /// Does what the verdict on `decision` says, if it is a promotion.
+    pub(crate) async fn conclude_promotion(&self, tx: &mut Tx, decision: &Decision) -> Result<()> {
+        let (Some(promotion), Some(run)) = (&decision.promotion, &decision.run_id) else { return Ok(()) };
+        if decision.status == DecisionStatus::Approved {
+            let reason = format!("promoted by decision {}", decision.id);
+            return change(tx, &promotion.scope, Some(promotion.to), &self.actor, &reason).await;
+        }
+        let run: Receipt = tx.get(run.as_str()).await?;
+        Ok(tx.save_evidence(&run, Outcome::Declined).await?)
+    }
+}
+
+/// The level that a live run has now: its own, unless the setting behind it has been lowered since.
+pub async fn level_now(tx: &mut Tx, run: &Receipt) -> Result<Autonomy> {
+    Ok(match run.autonomy_basis {
+        AutonomyBasis::Operator => run.autonomy,
+        AutonomyBasis::Setting => run.autonomy.min(tx.levels().await?.level(&run.agent, &run.capability)),
+    })
+}
+
+/// A violation takes the capability back to `supervised`, and its count towards promotion to nothing.
+pub async fn punish(tx: &mut Tx, run: &Receipt, denial: &Denial) -> Result<()> {
+    tx.save_evidence(run, Outcome::Violation).await?;
+    let scope = Scope::of(&run.agent, &run.capability);
+    withdraw_promotions(tx, |promotion| promotion.scope == scope).await?;
+    if tx.levels().await?.level(&run.agent, &run.capability) > Autonomy::Supervised {
+        let reason = format!("demoted: run {} tried the forbidden {} {}", run.run_id, denial.kind, denial.subject);
+        change(tx, &scope, Some(Autonomy::Supervised), REEVE, &reason).await?;
+    }
+    Ok(())
+}
+
+async fn change(tx: &mut Tx, scope: &Scope, level: Option<Autonomy>, by: &str, reason: &str) -> Result<()> {
+    let mut levels = tx.levels().await?;
+    levels.set(scope, level, reason);
+    let data = json!({ "agent": scope.agent, "capability": scope.capability, "level": level, "reason": reason });
+    tx.record(if by == REEVE { "autonomy.demoted" } else { "autonomy.set" }, by, None, data).await?;
+    tx.save_levels(&levels).await?;
+    let level_of = |scope: &Scope| Some(levels.level(scope.agent.as_ref()?, scope.capability.as_ref()?));
+    withdraw_promotions(tx, |promotion| level_of(&promotion.scope) != Some(promotion.from)).await
+}
+
+async fn promotions(tx: &mut Tx) -> Result<Vec<(Decision, Promotion)>> {
+    let with_promotion = |decision: Decision| decision.promotion.clone().map(|promotion| (decision, promotion));
+    Ok(docket::pending(tx, None).await?.into_iter().filter_map(with_promotion).collect())
+}
+
+async fn withdraw_promotions(tx: &mut Tx, is_stale: impl Fn(&Promotion) -> bool) -> Result<()> {
+    for (mut decision, promotion) in promotions(tx).await? {
+        if is_stale(&promotion) {
+            docket::settle(tx, &mut decision, DecisionStatus::Superseded, None, REEVE).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! The capability that a task's next run has: its own, its activity's, or the orchestrator's for an errand.
+
+use reeve_core::allowlist::Allowlist;
+use reeve_core::artifact::ArtifactKind;
+use reeve_core::asset::{Activity, ActivityType, Asset, Capability, Tokens};
+use reeve_core::problem::{Code, Problem};
+use reeve_core::task::{Purpose, Task};
+
+use crate::{Catalog, Result};
+
+const PLANNING: &str = "Turn the goal into a plan for the specialists. Look at the workspace first, so that the plan \
+    fits what is there. Use the fewest tasks that reach the goal, each small enough for one run. Make a task come \
+    after another only if it needs that one's artifact, and name every artifact that it needs; the rest runs side by \
+    side. Where more than one agent works, end with one `cross_domain_synthesis` task that comes after all the \
+    others. Invent no dates, figures or customers. Open with a few sentences on the approach and its assumptions.";
+const PLANNING_TOOLS: &[&str] = &["fs.read", "fs.search", "reeve.memory.search", "reeve.task.escalate"];
+
+/// The agent, its own instruction, and the capability.
+pub fn for_next_run(task: &Task, catalog: &Catalog) -> Result<(String, String, Capability)> {
+    if let Some(source) = &task.activity {
+        return Ok((task.agent.clone(), String::new(), lone(task, source)?));
+    }
+    let (agent, own) = match task.next {
+        Purpose::Work => catalog.capability(Some(&task.agent), &task.capability)?,
+        Purpose::Planning | Purpose::Routing | Purpose::RouteQuery => catalog.dispatcher()?,
+    };
+    // An errand keeps the orchestrator's provider and model, and nothing else.
+    let errand = |instruction: &str, tools: &[&'static str]| {
+        let mut activity = own.activity.clone();
+        activity.tools = Allowlist::of(tools);
+        (activity.instruction, activity.output_schema_json) = (instruction.to_owned(), None);
+        Capability::bare(own.name.clone(), ArtifactKind::Document, activity)
+    };
+    let capability = match task.next {
+        Purpose::Work => own.clone(),
+        Purpose::Planning => Capability { proposes_plan: true, reads_record: true, ..errand(PLANNING, PLANNING_TOOLS) },
+        Purpose::Routing | Purpose::RouteQuery => {
+            Capability { estimate: Tokens { input_tokens: 8000, output_tokens: 500 }, ..errand("", &[]) }
+        }
+    };
+    Ok((agent.name.clone(), agent.spec.instruction.clone(), capability))
+}
+
+/// The capability of a task that carries its own activity. It makes a diff if it could change a file.
+fn lone(task: &Task, source: &str) -> Result<Capability> {
+    let Asset { name, spec: activity } = Asset::<Activity>::parse(&task.capability, source)?;
+    if activity.kind == ActivityType::Shell {
+        return Err(Problem::new(
+            Code::WrongState,
+            "a shell activity has no sandbox, so it is never run again by itself",
+        )
+        .hint("start it anew with `reeve activity run`"));
+    }
+    let writes = activity.tools.tools().any(|tool| tool.writes());
+    let produces = if writes && task.origin.is_some() { ArtifactKind::Diff } else { ArtifactKind::Document };
+    Ok(Capability::bare(name, produces, activity))
+}

@@ -1,0 +1,87 @@
+//! How one node of the work tree stands: its progress, its cost, and what waits for a person.
+
+use std::collections::HashMap;
+
+use reeve_core::decision::Decision;
+use reeve_core::id::TaskId;
+use reeve_core::task::{Task, TaskStatus};
+use reeve_core::text::count;
+use reeve_core::tree::WorkTree;
+use serde::Serialize;
+
+use super::{Line, STUCK, section, told, with_status};
+use crate::decide::docket;
+use crate::{Engine, Result, tree};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Pulse {
+    #[serde(flatten)]
+    pub root: Line,
+    /// All that is below it, in the order of an outline.
+    pub items: Vec<Line>,
+    /// Whether those are only offered, and wait for the plan's approval.
+    pub proposed: bool,
+    pub decisions: Vec<Decision>,
+    /// The same as an account, in Markdown.
+    pub narrative: String,
+}
+
+impl Engine {
+    pub async fn pulse(&self, prefix: &str) -> Result<Pulse> {
+        let root = self.task(prefix).await?;
+        let mut tx = self.read().await?;
+        let mut decisions = docket::pending(&mut tx, None).await?;
+        let offer = decisions.iter_mut().filter(|one| one.task_id == root.id).find_map(|one| one.plan.take());
+        let mut nodes: Vec<Task> = tree::subtree(&mut tx, root).await?.into_iter().map(|(_, node)| node).collect();
+        nodes.extend(offer.iter().flat_map(|offer| offer.tasks.clone()));
+        let places: HashMap<&TaskId, usize> = nodes.iter().enumerate().map(|(place, node)| (&node.id, place)).collect();
+        decisions.retain(|decision| places.contains_key(&decision.task_id));
+        decisions.iter_mut().for_each(|decision| decision.plan = None);
+
+        let mut known = tree::around(&mut tx, &nodes[0]).await?.tasks().to_vec();
+        for outside in nodes.iter().flat_map(|node| &node.depends_on).filter(|id| !places.contains_key(id)) {
+            known.push(tx.get(outside.as_str()).await?);
+        }
+        let (tree, mut lines): (WorkTree, _) = (known.into_iter().chain(nodes.clone()).collect(), Vec::new());
+        for node in &nodes {
+            lines.push(Line::of(&mut tx, &tree, node).await?);
+        }
+        drop(tx);
+
+        let estimates = self.estimate_each(&nodes).await?.0;
+        for place in (0..lines.len()).rev() {
+            let line = &mut lines[place];
+            line.estimate_usd = estimates.get(&line.id).copied().unwrap_or(line.estimate_usd);
+            let Line { cost_usd, estimate_usd, tasks, done, .. } = *line;
+            if let Some(above) = line.parent_id.as_ref().and_then(|id| places.get(id)).map(|above| &mut lines[*above]) {
+                (above.cost_usd, above.estimate_usd) = (above.cost_usd + cost_usd, above.estimate_usd + estimate_usd);
+                (above.tasks, above.done) = (above.tasks + tasks, above.done + done);
+            }
+        }
+        let narrative = narrate(&lines, &decisions, offer.is_some());
+        let items = lines.split_off(1);
+        Ok(Pulse { root: lines.remove(0), items, proposed: offer.is_some(), decisions, narrative })
+    }
+}
+
+impl Line {
+    /// Its progress and cost, in a sentence.
+    pub fn summary(&self) -> String {
+        let Self { done, cost_usd, estimate_usd, .. } = self;
+        let rest = (estimate_usd.micros() > 0).then(|| format!(" What has yet to run is estimated at {estimate_usd}."));
+        format!("{done} of {} done, for {cost_usd}.{}", count(self.tasks, "task"), rest.unwrap_or_default())
+    }
+}
+
+fn narrate(lines: &[Line], decisions: &[Decision], is_proposed: bool) -> String {
+    let queued = if is_proposed { "Proposed" } else { "Still to do" };
+    [
+        format!("# {}\n\n{}\n", lines[0].title, lines[0].summary()),
+        section("Waiting for you", decisions.iter().map(told)),
+        section("Stuck", with_status(lines, STUCK)),
+        section("Done", with_status(lines, &[TaskStatus::Done])),
+        section("Under way", with_status(lines, &[TaskStatus::Running])),
+        section(queued, with_status(lines, &[TaskStatus::Queued])),
+    ]
+    .concat()
+}

@@ -1,0 +1,79 @@
+//! Applies a result with no review, where the run's level of autonomy allows.
+
+use reeve_core::autonomy::{Autonomy, Guardrails};
+use reeve_core::receipt::Receipt;
+use reeve_core::task::TaskStatus;
+use reeve_store::Tx;
+use serde_json::json;
+
+use crate::autonomy::level_now;
+use crate::tools::waiting_calls;
+use crate::{Engine, Progress, REEVE, Result, Verdict, Watcher};
+
+/// All that is needed to judge a result, read before the transaction that closes its run.
+pub struct Gate {
+    guardrails: Guardrails,
+    hooks: Option<String>,
+    /// Whether some of `.reeve/` is not in force. That may be the check, or a protected path.
+    is_incomplete: bool,
+}
+
+impl Gate {
+    /// Why the result of `run` must wait for a person after all.
+    pub async fn objections(&self, tx: &mut Tx, run: &Receipt, patch: &[u8]) -> Result<Vec<String>> {
+        Ok(match level_now(tx, run).await? {
+            Autonomy::FullAuto => Vec::new(),
+            Autonomy::Autonomous => {
+                let mut broken = self.guardrails.broken(run, patch, self.hooks.as_deref());
+                broken.extend(self.is_incomplete.then(|| "some of .reeve/ is not in force".to_owned()));
+                broken
+            }
+            lower => vec![format!("{} went down to {lower} during the run", run.capability)],
+        })
+    }
+}
+
+impl Engine {
+    /// `None` for a run whose result a person judges in any case.
+    pub(super) async fn gate_for(&self, run: &Receipt) -> Result<Option<Gate>> {
+        if run.autonomy < Autonomy::Autonomous || run.error.is_some() {
+            return Ok(None);
+        }
+        let (catalog, mut guardrails) = (self.catalog().await, self.config.guardrails.clone());
+        // The operator's rules come last, so that the workspace's cannot make an exception to them.
+        guardrails.protected.splice(..0, catalog.iter().flat_map(|catalog| catalog.settings.protected.clone()));
+        let hooks = match self.repository.as_ref().filter(|_| !run.changed_files.is_empty()) {
+            Some(repository) => repository.hooks_folder().await?,
+            None => None,
+        };
+        Ok(Some(Gate { guardrails, hooks, is_incomplete: !catalog.is_ok_and(|catalog| catalog.is_complete()) }))
+    }
+
+    /// Approves the result and the calls of a closed run that has passed its gate. The caller holds the task's lock.
+    pub(super) async fn apply(&self, mut run: Receipt, watcher: &Watcher) -> Result<Receipt> {
+        let passed =
+            run.autonomy >= Autonomy::Autonomous && run.task_status == TaskStatus::Review && run.held_back.is_empty();
+        let Some(id) = run.decision_id.clone().filter(|_| passed) else { return Ok(run) };
+        watcher.tell(Progress::Phase("applying the result".to_owned()));
+        let (reeve, note) = (self.acting_as(REEVE), Some(format!("applied at {}", run.autonomy)));
+        match reeve.carry_out(self.card(id.as_str()).await?, Verdict::APPROVE, note, watcher).await {
+            Ok(_) => {
+                (run.applied, run.decision_id) = (true, None);
+                let failures = reeve.make_queued_calls(&run).await?;
+                run.warnings.extend(failures);
+            }
+            Err(problem) => {
+                run.held_back.push(problem.message);
+                run.decision_id = Some(self.decision(run.task_id.as_str()).await?.id);
+            }
+        }
+        run.task_status = self.task(run.task_id.as_str()).await?.status;
+        let mut tx = self.write().await?;
+        run.warnings.extend(waiting_calls(&mut tx, &run.task_id).await?);
+        let data = json!({ "task_id": run.task_id, "decision_id": run.decision_id, "held_back": run.held_back });
+        tx.record(if run.applied { "run.applied" } else { "run.held_back" }, REEVE, Some(&run.run_id), data).await?;
+        tx.save(&run).await?;
+        tx.commit().await?;
+        Ok(run)
+    }
+}

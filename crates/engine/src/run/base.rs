@@ -1,0 +1,75 @@
+//! The commit that a run starts from.
+
+use std::path::Path;
+
+use reeve_core::artifact::Commits;
+use reeve_core::text::some_of;
+use reeve_repo::{Base, Repository};
+
+use super::briefing::prerequisites;
+use super::work::Work;
+use crate::{Progress, Result};
+
+impl Work<'_> {
+    /// The commit to work from: the target's tip, or the user's own files if they asked for that.
+    pub(super) async fn base(&mut self, repository: &Repository) -> Result<Base> {
+        self.watcher.tell(Progress::Phase("making a private checkout".to_owned()));
+        let profile = &self.dispatch.profile;
+        let tip = self.engine.tip_for(self.task).await?;
+        if let Some(branch) = &self.task.target_branch
+            && repository.branch_tip(branch).await?.is_none()
+        {
+            self.warn(vec![format!(
+                "the branch {branch} is gone, so the agent starts from where it was when the task was made"
+            )]);
+        }
+        if repository.resolve("HEAD").await?.as_ref() != Some(&tip) {
+            if self.task.options.include_dirty {
+                self.warn(vec!["uncommitted changes are left out: the task's branch is not checked out".to_owned()]);
+            }
+        } else if self.task.options.include_dirty {
+            return repository.with_uncommitted(&tip, profile).await;
+        } else {
+            let mut unseen = repository.uncommitted().await?;
+            let copied = |path: &str| {
+                self.dispatch
+                    .settings
+                    .copy
+                    .iter()
+                    .any(|copy| Path::new(path).starts_with(copy.trim_start_matches("./")))
+            };
+            unseen.retain(|path| profile.can_read(path) && !path.starts_with(".reeve/") && !copied(path));
+            if !unseen.is_empty() {
+                let paths = some_of(&unseen);
+                self.warn(vec![format!(
+                    "the agent does not see your uncommitted changes ({paths}); `--include-dirty` shows them"
+                )]);
+            }
+        }
+        Ok(Base { commit: self.stack(repository, tip).await?, dirty: false })
+    }
+
+    /// `base`, with the work that the task comes after, where that has landed on a branch that is not merged yet.
+    async fn stack(&mut self, repository: &Repository, mut base: String) -> Result<String> {
+        let firsts = prerequisites(&mut self.engine.read().await?, self.task).await?;
+        let landed = firsts.iter().filter_map(|first| Some((first, first.landed.as_ref()?)));
+        for (first, landed) in landed.filter(|(_, landed)| Some(&landed.branch) != self.task.target_branch.as_ref()) {
+            let Some(result) = repository.branch_tip(&landed.branch).await? else { continue };
+            let Some(fork) = repository.fork_point(&base, &result).await?.filter(|fork| *fork != result) else {
+                continue;
+            };
+            if fork == base {
+                base = result;
+                continue;
+            }
+            let replay = repository.replay(&Commits { base: fork, result, dirty_base: false }, &base).await?;
+            if !replay.conflicts.is_empty() {
+                let (branch, files) = (&landed.branch, some_of(&replay.conflicts));
+                self.warn(vec![format!("the agent starts without {branch}, which conflicts in {files}")]);
+            } else if replay.tree != repository.tree_of(&base).await? {
+                base = repository.commit(&replay.tree, &base, &first.title).await?;
+            }
+        }
+        Ok(base)
+    }
+}

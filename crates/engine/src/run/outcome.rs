@@ -1,0 +1,95 @@
+//! What the end of a run means: for its task, for the person who must be asked, and for later runs.
+
+use reeve_core::autonomy::{Autonomy, Outcome};
+use reeve_core::decision::{Decision, DecisionKind};
+use reeve_core::plan::Proposal;
+use reeve_core::problem::Code;
+use reeve_core::receipt::{CostBasis, Receipt, RunStatus};
+use reeve_core::router::Route;
+use reeve_core::task::{Move, Purpose, Task, TaskStatus};
+use reeve_store::Tx;
+
+use crate::decide::docket;
+use crate::route::{ORCHESTRATORS_WORD, Pick, picks_of};
+use crate::{Engine, Result, plan, session};
+
+impl Engine {
+    /// The router's own guess, if `run` was to pick its task's agent and did not.
+    pub(super) async fn route_if_unanswered(&self, run: &Receipt) -> Option<Route> {
+        (run.purpose == Purpose::Routing && run.error.is_some()).then_some(())?;
+        self.route_of(&self.task(run.task_id.as_str()).await.ok()?).await.ok()
+    }
+
+    pub(super) async fn move_on(&self, tx: &mut Tx, task: &mut Task, run: &Receipt) -> Result<()> {
+        self.follow_table(tx, task, run).await?;
+        // `--autonomy` is for one run and its retries. Only a level below the setting outlasts them.
+        if run.purpose == Purpose::Work && task.status != TaskStatus::Queued {
+            let setting = tx.levels().await?.level(&run.agent, &run.capability).max(Autonomy::Supervised);
+            task.options.autonomy.take_if(|level| *level >= setting);
+        }
+        Ok(())
+    }
+
+    async fn follow_table(&self, tx: &mut Tx, task: &mut Task, run: &Receipt) -> Result<()> {
+        let (cause, retries) = (run.error.as_ref().map(|error| error.code), self.config.limits.retries);
+        // Its estimate fitted and its first request did not. To a session that is one more item skipped.
+        if let (Some(session), Some(error), RunStatus::CapReached, 0) =
+            (&run.session_id, &run.error, run.status, run.requests)
+        {
+            task.apply(Move::Requeue)?;
+            return session::skip(tx, session, task, error.message.clone()).await;
+        }
+        match (run.purpose, cause) {
+            // What a shell activity does is done at once, so there is nothing to review, retry or resume.
+            _ if run.provider.is_none() => task.apply(if cause.is_none() { Move::Finish } else { Move::Fail }),
+            (Purpose::RouteQuery, None) => task.apply(Move::Finish),
+            // Whoever asked has the offline answer, so nothing is left to do.
+            (Purpose::RouteQuery, Some(_)) => task.apply(Move::Fail).and_then(|()| task.apply(Move::Cancel)),
+            (Purpose::Routing, None) => {
+                if let Some(Pick { agent, capability }) = picks_of(run).pop().flatten() {
+                    (task.agent, task.capability, task.routing) = (agent, capability, ORCHESTRATORS_WORD.to_owned());
+                }
+                task.next = Purpose::Work;
+                task.apply(Move::Requeue)
+            }
+            (Purpose::Routing, Some(cause)) if cause != Code::Cancelled => task.apply(Move::Block),
+            (_, None) if run.question.is_some() => task.apply(Move::Block),
+            _ => task.conclude(run.status, cause, retries),
+        }
+    }
+}
+
+/// What a person is asked, now that `run` has moved `task` on.
+pub fn decision_after(
+    task: &Task,
+    run: &Receipt,
+    plan: Option<Proposal>,
+    route: Option<Route>,
+) -> Result<Option<Decision>> {
+    let (kind, summary) = match (task.status, &run.error, &plan) {
+        (TaskStatus::Review, _, Some(plan)) => (DecisionKind::Approval, plan::summary(task, plan)),
+        (TaskStatus::Review, _, None) => (DecisionKind::Approval, task.title.clone()),
+        (TaskStatus::Blocked, None, _) => (DecisionKind::Escalation, run.question.clone().unwrap_or_default()),
+        (TaskStatus::Blocked, Some(_), _) if run.purpose == Purpose::Routing => {
+            (DecisionKind::Routing, format!("which agent? The best guess is {} {}", task.agent, task.capability))
+        }
+        (TaskStatus::Blocked, Some(error), _) => (DecisionKind::Blocker, error.message.clone()),
+        _ => return Ok(None),
+    };
+    let plan = plan.filter(|_| kind == DecisionKind::Approval);
+    Ok(Some(Decision { plan, route, ..docket::after(run, kind, summary)? }))
+}
+
+/// Keeps what estimates and trust learn from a run.
+pub async fn learn(tx: &mut Tx, run: &Receipt) -> Result<()> {
+    let is_typical = run.cost_basis == CostBasis::Metered && run.requests > 0 && run.question.is_none();
+    match run.error.as_ref().map(|error| error.code) {
+        _ if run.purpose != Purpose::Work || run.provider.is_none() => {}
+        None if is_typical => tx.save_sample(run).await?,
+        Some(Code::AgentFailed | Code::MaxIterations | Code::InvalidOutput | Code::TimedOut) => {
+            tx.save_evidence(run, Outcome::Failed).await?;
+        }
+        _ => {}
+    }
+    Ok(())
+}

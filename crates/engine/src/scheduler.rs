@@ -1,0 +1,229 @@
+//! Works through ready tasks, so many at a time: those of a session, or those that were started.
+//!
+//! It wakes when a run ends or a record changes, in any process. While nothing is ready it does nothing.
+
+use std::collections::HashSet;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reeve_core::decision::DecisionKind;
+use reeve_core::id::{SessionId, TaskId};
+use reeve_core::problem::{Class, Code, Problem};
+use reeve_core::receipt::Receipt;
+use reeve_core::session::Session;
+use reeve_core::task::{Move, Task, TaskStatus};
+use reeve_store::Ready;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::decide::docket;
+use crate::dispatch::Starter;
+use crate::session::{passed, skip};
+use crate::{Engine, Progress, Result, Watcher, tree};
+
+/// So many failed tasks in a row point to a cause such as a bad key, which would fail the whole queue.
+const FAILURES_IN_A_ROW: usize = 3;
+/// While runs last, how often to look for a process that has died: that changes no record.
+const WAKE_FOR_THE_DEAD: Duration = Duration::from_secs(2);
+
+/// The started tasks at or below a node, as the work of one scheduler.
+#[derive(Debug, Clone)]
+pub struct Shift {
+    pub node: TaskId,
+    pub jobs: u32,
+    /// Whether to stay while they wait for a person, and go on when they are free.
+    pub stays: bool,
+}
+
+/// Which tasks a scheduler may run.
+#[derive(Debug, Clone, Copy)]
+enum Mandate<'a> {
+    Session(&'a SessionId),
+    Started(&'a Shift),
+}
+
+struct Scheduler<'a> {
+    engine: &'a Engine,
+    mandate: Mandate<'a>,
+    watcher: &'a Watcher,
+    /// Pauses the runs.
+    halt: CancellationToken,
+    running: JoinSet<Result<Receipt>>,
+    /// Ready tasks that could not start. Each is tried again when a run ends.
+    put_off: HashSet<TaskId>,
+    /// Why the latest tasks failed, if nothing has succeeded since.
+    failures: Vec<String>,
+}
+
+impl Engine {
+    /// Works until the session ends. The caller holds its lock.
+    pub async fn work_session(&self, id: &SessionId, watcher: &Watcher) -> Result<Session> {
+        let worked = self.schedule(Mandate::Session(id), watcher).await;
+        let ended = self.end_session(id, worked.clone().unwrap_or_else(|problem| Some(problem.message))).await;
+        worked.and(ended)
+    }
+
+    /// Hands the shift to a process that outlives this one and its terminal.
+    pub fn detach_shift(&self, shift: &Shift) -> Result<()> {
+        detach(&["task", "work", shift.node.as_str(), "--jobs", &shift.jobs.to_string()], Stdio::null())
+    }
+
+    pub async fn work_shift(&self, shift: &Shift, watcher: &Watcher) -> Result<()> {
+        let gave_up = self.schedule(Mandate::Started(shift), watcher).await?;
+        gave_up.map_or(Ok(()), |why| Err(Problem::new(Code::AgentFailed, why)))
+    }
+
+    /// Returns why it gave up, if it did.
+    async fn schedule(&self, mandate: Mandate<'_>, watcher: &Watcher) -> Result<Option<String>> {
+        let (halt, running, put_off) = (watcher.cancel.child_token(), JoinSet::new(), HashSet::new());
+        let mut scheduler = Scheduler { engine: self, mandate, watcher, halt, running, put_off, failures: Vec::new() };
+        let worked = scheduler.work().await;
+        scheduler.halt.cancel();
+        scheduler.running.join_all().await;
+        let last = scheduler.failures.get(FAILURES_IN_A_ROW - 1);
+        worked.map(|()| last.map(|why| format!("{FAILURES_IN_A_ROW} tasks in a row failed: {why}")))
+    }
+}
+
+/// Starts reeve again with these arguments, in a session of its own.
+pub fn detach(args: &[&str], stdin: Stdio) -> Result<()> {
+    let mut worker = tokio::process::Command::new("/proc/self/exe");
+    worker.arg0("reeve").args(args).stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
+    // SAFETY: setsid is async-signal-safe, and the closure touches nothing else.
+    unsafe { worker.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    worker
+        .spawn()
+        .map(drop)
+        .map_err(|error| Problem::new(Code::Io, format!("cannot start a background process: {error}")))
+}
+
+impl Scheduler<'_> {
+    async fn work(&mut self) -> Result<()> {
+        let mut changes = self.engine.store.changes();
+        loop {
+            if let (Mandate::Session(id), true) = (self.mandate, self.watcher.cancel.is_cancelled()) {
+                self.engine.ask_to_stop(id).await?;
+            }
+            while self.start_next().await? {}
+            if self.running.is_empty() && !self.has_more_to_come().await? {
+                return Ok(());
+            }
+            tokio::select! {
+                Some(ended) = self.running.join_next() => {
+                    self.note(ended.map_err(|error| Problem::new(Code::Interrupted, format!("a run broke off: {error}")))??);
+                }
+                () = changes.next() => {}
+                () = self.halt.cancelled(), if !self.halt.is_cancelled() => {}
+                () = tokio::time::sleep(WAKE_FOR_THE_DEAD), if !self.running.is_empty() => self.engine.recover().await?,
+            }
+        }
+    }
+
+    async fn has_more_to_come(&self) -> Result<bool> {
+        let Mandate::Started(Shift { node, stays: true, .. }) = self.mandate else { return Ok(false) };
+        let mut tx = self.engine.read().await?;
+        let node = tx.get(node.as_str()).await?;
+        let is_open = |(_, task): &(usize, Task)| task.started && task.status != TaskStatus::Failed;
+        let is_willing = !self.halt.is_cancelled() && self.failures.len() < FAILURES_IN_A_ROW;
+        Ok(is_willing && tree::subtree(&mut tx, node).await?.iter().any(is_open))
+    }
+
+    fn note(&mut self, run: Receipt) {
+        self.put_off.clear();
+        match run.error {
+            None if self.failures.len() < FAILURES_IN_A_ROW => self.failures.clear(),
+            Some(error) if run.task_status == TaskStatus::Failed || error.code == Code::ProviderError => {
+                self.failures.push(error.message);
+            }
+            _ => {}
+        }
+    }
+
+    /// Tries the first ready task, if there is room for one. Returns whether there was one to try.
+    async fn start_next(&mut self) -> Result<bool> {
+        // Both in one view: a run that ends now may queue its task again and mark it as skipped.
+        let mut tx = self.engine.read().await?;
+        let session: Option<Session> = match self.mandate {
+            Mandate::Session(id) => Some(tx.get(id.as_str()).await?),
+            Mandate::Started(_) => None,
+        };
+        let (scope, jobs) = match (&session, self.mandate) {
+            (Some(session), _) if session.stop_requested => {
+                self.halt.cancel();
+                return Ok(false);
+            }
+            (Some(session), _) if session.closed_because().is_none() && session.ended_at.is_none() => {
+                (&session.terms.scope[..], session.terms.jobs)
+            }
+            (_, Mandate::Started(shift)) => (std::slice::from_ref(&shift.node), shift.jobs),
+            _ => return Ok(false),
+        };
+        if self.running.len() >= jobs as usize || self.failures.len() >= FAILURES_IN_A_ROW || self.halt.is_cancelled() {
+            return Ok(false);
+        }
+        let skipped = session.iter().flat_map(|session| &session.skipped).map(|skipped| &skipped.task_id);
+        let except: Vec<&TaskId> = skipped.chain(&self.put_off).collect();
+        let Some(task) = tx.first_ready(Ready { scope, only_started: session.is_none(), except: &except }).await?
+        else {
+            return Ok(false);
+        };
+        drop(tx);
+        self.start(task, session.as_ref()).await.map(|()| true)
+    }
+
+    async fn start(&mut self, mut task: Task, session: Option<&Session>) -> Result<()> {
+        let engine = self.engine;
+        let starter = session.map_or(Starter::Worker { can_wait: !self.running.is_empty() }, Starter::Session);
+        if let Some(session) = session {
+            task.options = session.terms.apply(task.options);
+        }
+        let begun = async {
+            engine.begin(task.clone(), engine.dispatch(&task, &engine.catalog().await?, starter).await?, starter).await
+        };
+        let problem = match begun.await {
+            Ok(claimed) => {
+                let (engine, outer) = (engine.clone(), self.watcher.clone());
+                let on_progress =
+                    Arc::new(move |progress| outer.tell(Progress::Of(task.id.clone(), Box::new(progress))));
+                let watcher = Watcher { on_progress, cancel: self.halt.child_token() };
+                self.running.spawn(async move { engine.finish(claimed, &watcher).await });
+                return Ok(());
+            }
+            Err(problem) => problem,
+        };
+        // Someone else has moved the task on, and it is tried again as it is now, if it is still ready.
+        let stored = engine.task(task.id.as_str()).await?;
+        let has_moved = (stored.status, &stored.run_id, &stored.routing) != (task.status, &task.run_id, &task.routing);
+        match problem.code {
+            Code::WrongState if has_moved => {}
+            // The session has closed; or a run that ends gives back what it did not spend.
+            Code::WrongState if session.is_some() => _ = self.put_off.insert(task.id),
+            Code::OverBudget if !self.running.is_empty() => _ = self.put_off.insert(task.id),
+            code if code.class() == Class::Failed => return Err(problem),
+            _ => self.pass_over(&task, problem).await?,
+        }
+        Ok(())
+    }
+
+    /// A session skips a task that cannot start. Outside one nobody would be told, so it is blocked.
+    async fn pass_over(&self, task: &Task, problem: Problem) -> Result<()> {
+        // The hints about a cap say to resume the task, which here was never started.
+        let hint = problem.hint.filter(|_| problem.code != Code::OverBudget);
+        let reason = problem.message + &hint.map(|hint| format!("; {hint}")).unwrap_or_default();
+        let mut tx = self.engine.write().await?;
+        let mut task: Task = tx.get(task.id.as_str()).await?;
+        match self.mandate {
+            Mandate::Session(id) => skip(&mut tx, id, &task, reason.clone()).await?,
+            Mandate::Started(_) if task.status == TaskStatus::Queued => {
+                task.apply(Move::Block)?;
+                docket::raise(&mut tx, &docket::about(&task.id, DecisionKind::Blocker, reason.clone())?).await?;
+                tx.save(&task).await?;
+            }
+            Mandate::Started(_) => {}
+        }
+        tx.commit().await?;
+        self.watcher.tell(Progress::Skipped(passed(&task, reason)));
+        Ok(())
+    }
+}

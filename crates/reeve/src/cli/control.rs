@@ -1,0 +1,81 @@
+//! The commands of `reeve task` that move a task, or all the tasks below a node.
+
+use reeve_core::task::{Action, RunOptions, Task, TaskStatus};
+use reeve_engine::{Control, Engine, Shift};
+
+use super::args::{Jobs, RunArgs};
+use super::review::{Sitting, cancel_on_signal};
+use super::view::board::Board;
+use super::{Exit, Result, Ui, view};
+
+#[derive(Debug, clap::Args)]
+pub struct Target {
+    /// A task, or a node for all the tasks below it
+    id: String,
+    /// Why; whoever works on it next is told
+    #[arg(long, visible_alias = "reason", allow_hyphen_values = true)]
+    note: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Go {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    jobs: Jobs,
+    /// Only queue it, for a session to run
+    #[arg(long, conflicts_with_all = ["wait", "detach"])]
+    queue: bool,
+    /// Stay while tasks wait for a review or for other work, and go on when they are free
+    #[arg(long)]
+    wait: bool,
+    /// The same, in the background
+    #[arg(long)]
+    detach: bool,
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+/// Makes a move that runs nothing.
+pub async fn apply(engine: &Engine, Target { id, note }: Target, control: Control, ui: Ui) -> Result<Exit> {
+    let moved = engine.control(&engine.task(&id).await?.id, &Control { note, ..control }).await?;
+    ui.show(&moved, view::task::moved)
+}
+
+/// Starts, resumes or restarts. A lone task is run and reviewed as by `reeve run`.
+pub async fn go(engine: &Engine, action: Action, go: Go, ui: Ui) -> Result<Exit> {
+    let Go { target, jobs: Jobs { jobs }, queue, wait, detach, run } = go;
+    let (node, options) = (engine.task(&target.id).await?, RunOptions::from(run));
+    if queue {
+        return apply(engine, target, Control { options, ..action.into() }, ui).await;
+    }
+    let control = Control { note: target.note, ..action.into() };
+    if node.is_runnable() && !wait && !detach {
+        let is_moved_first = action == Action::Restart || control.note.is_some();
+        let task: Task = if is_moved_first { engine.control(&node.id, &control).await?.task } else { node };
+        let sitting = Sitting::new(engine, ui)?;
+        let receipt = sitting.watching(async |watcher| engine.start(task, options, watcher).await).await?;
+        return sitting.present(receipt).await;
+    }
+    let moved = engine.control(&node.id, &Control { options, starts: true, ..control }).await?;
+    let shift = Shift { node: node.id, jobs, stays: wait || detach };
+    if detach {
+        engine.detach_shift(&shift)?;
+        return ui.show(&moved, view::task::moved);
+    }
+    work(engine, &shift, ui).await
+}
+
+pub async fn work(engine: &Engine, shift: &Shift, ui: Ui) -> Result<Exit> {
+    let (board, cancel) = (Board::start(format!("Working on {}", shift.node), None, ui), cancel_on_signal()?);
+    let worked = engine.work_shift(shift, &board.watcher(cancel.clone())).await;
+    board.finish();
+    if cancel.is_cancelled() {
+        engine.stand_down(&shift.node).await?;
+    }
+    worked?;
+    let pulse = engine.pulse(shift.node.as_str()).await?;
+    ui.show(&pulse, view::plan::pulse)?;
+    let has_failed = pulse.items.iter().chain([&pulse.root]).any(|line| line.status == TaskStatus::Failed);
+    Ok(if has_failed { Exit::FAILED } else { Exit::DONE })
+}

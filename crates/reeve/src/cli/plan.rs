@@ -1,0 +1,77 @@
+use reeve_engine::Engine;
+use serde_json::json;
+
+use super::args::{RunArgs, prose, text_or_stdin};
+use super::review::Sitting;
+use super::{Exit, Result, Ui, view};
+
+/// Turn a goal into a tree of tasks, and follow it
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Have the orchestrator plan a goal, and offer the plan for your approval
+    ///
+    /// None of it runs until you approve it and start it. The provider, model, check and autonomy
+    /// that you give here go to its tasks; the caps are the planning run's own.
+    Create {
+        /// What you want to reach, in quotes; `-` reads it from stdin
+        #[arg(allow_hyphen_values = true, value_parser = prose)]
+        goal: String,
+        /// Use plan-then-build, spec-then-build, go-to-market, unblock or one in `.reeve/plans/`, and call no model
+        #[arg(long, value_name = "NAME")]
+        pattern: Option<String>,
+        #[command(flatten)]
+        run: RunArgs,
+    },
+    /// Queue the tasks of a YAML plan, or of the accepted document of a `plan_decomposition` task
+    Import {
+        #[arg(value_name = "FILE|NAME|TASK")]
+        plan: String,
+        #[command(flatten)]
+        run: RunArgs,
+    },
+    /// Show a plan as a tree, with its progress and cost
+    Show {
+        id: String,
+        /// Tell it as an account, in Markdown
+        #[arg(long)]
+        narrative: bool,
+    },
+}
+
+pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
+    let engine = Engine::open().await?;
+    match command {
+        Command::Create { goal, pattern, run } => {
+            let (goal, sitting) = (text_or_stdin(goal)?, Sitting::new(&engine, ui)?);
+            let (id, receipt) = match pattern {
+                Some(pattern) => (engine.offer_pattern(goal, &pattern, run.into()).await?.task_id, None),
+                None => {
+                    let receipt =
+                        sitting.watching(async |watcher| engine.create_plan(goal, run.into(), watcher).await).await?;
+                    (receipt.task_id.clone(), Some(receipt))
+                }
+            };
+            match receipt {
+                Some(receipt) if !ui.json || receipt.error.is_some() => sitting.present(receipt).await,
+                None if !ui.json => match sitting.review(id.as_str()).await? {
+                    Some(receipt) => sitting.present(receipt).await,
+                    None => Ok(Exit::DONE),
+                },
+                receipt => {
+                    let mut shown = json!(engine.pulse(id.as_str()).await?);
+                    shown["decision_id"] = json!(engine.decision(id.as_str()).await?.id);
+                    (shown["task_id"], shown["receipt"]) = (shown["id"].clone(), json!(receipt));
+                    ui.show(&shown, |_| String::new())
+                }
+            }
+        }
+        Command::Import { plan, run } => {
+            let root = engine.import_plan(&plan, run.into()).await?;
+            ui.show(&engine.pulse(root.id.as_str()).await?, view::plan::pulse)
+        }
+        Command::Show { id, narrative: false } => ui.show(&engine.pulse(&id).await?, view::plan::pulse),
+        Command::Show { id, narrative: true } => {
+            ui.show(&engine.pulse(&id).await?, |pulse| view::content::document(&pulse.narrative))
+        }
+    }
+}

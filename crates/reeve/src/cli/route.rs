@@ -1,0 +1,107 @@
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use console::style;
+use reeve_core::page::Page;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::task::validate_text;
+use reeve_core::text::headline;
+use reeve_engine::{Engine, Progress, Routed, Watcher};
+use serde_json::Value;
+
+use super::args::{RunArgs, prose, text_or_stdin};
+use super::review::cancel_on_signal;
+use super::view::{self, Fields, clean};
+use super::{Exit, Result, Ui};
+
+const MAX_BATCH_BYTES: u64 = 64 << 20;
+
+/// Say which specialist would take a task, and why
+///
+/// Where the offline router is unsure, the orchestrator is asked in a small run with its own receipt.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The task, in quotes; `-` reads it from stdin
+    #[arg(required_unless_present = "batch", allow_hyphen_values = true, value_parser = prose)]
+    text: Option<String>,
+    /// Route each task of a file of JSON lines with a "text"; `-` is stdin
+    #[arg(long, value_name = "FILE", conflicts_with = "text")]
+    batch: Option<PathBuf>,
+    /// Never call a model
+    #[arg(long)]
+    offline: bool,
+    #[command(flatten, next_help_heading = "For the orchestrator's run")]
+    run: RunArgs,
+}
+
+pub async fn execute(Args { text, batch, offline, run }: Args, ui: Ui) -> Result<Exit> {
+    let texts = match &batch {
+        Some(file) => read_batch(file)?,
+        None => vec![text_or_stdin(text.unwrap_or_default())?],
+    };
+    let engine = Engine::open().await?;
+    let (mut routes, warning) = engine.route(&texts).await?;
+    warning.inspect(|warning| ui.warn(warning));
+    if !offline {
+        let warn = move |progress| {
+            if let Progress::Warning(warning) = progress {
+                ui.warn(&warning);
+            }
+        };
+        let watcher = Watcher { on_progress: Arc::new(warn), cancel: cancel_on_signal()? };
+        engine.refine(&texts, &mut routes, &run.into(), &watcher).await;
+    }
+    if batch.is_none() {
+        return ui.show(&routes[0], details);
+    }
+    ui.show(&Page { items: routes, next: None }, |page| {
+        let row = |(Routed { route, .. }, text): (&Routed, &String)| {
+            [
+                route.agent.clone(),
+                route.capability.clone(),
+                sureness(route.confidence, route.confident),
+                clean(&headline(text, 60)),
+            ]
+        };
+        view::table(["AGENT", "CAPABILITY", "CONFIDENCE", "TASK"], page.items.iter().zip(&texts).map(row))
+    })
+}
+
+fn read_batch(file: &Path) -> Result<Vec<String>> {
+    let invalid = |why: String| Problem::new(Code::InvalidFile, format!("{}: {why}", file.display()));
+    let mut content = String::new();
+    let opened = std::fs::File::open(if file == Path::new("-") { Path::new("/dev/stdin") } else { file });
+    let read = opened.and_then(|opened| opened.take(MAX_BATCH_BYTES + 1).read_to_string(&mut content));
+    if read.map_err(|error| invalid(error.to_string()))? as u64 > MAX_BATCH_BYTES {
+        return Err(invalid("it is larger than 64 MiB".to_owned()));
+    }
+    let text_of = |line: &str| {
+        let object: serde_json::Map<String, Value> =
+            serde_json::from_str(line).map_err(|error| format!("it is no JSON object ({error})"))?;
+        let text =
+            object.iter().find(|(key, _)| key.trim().eq_ignore_ascii_case("text")).and_then(|(_, text)| text.as_str());
+        let text = text.ok_or("it has no \"text\"")?;
+        validate_text("text", text).map(|()| text.to_owned()).map_err(|problem| problem.message)
+    };
+    let lines = content.trim_start_matches('\u{feff}').lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+    let hint = "each line must be like {\"text\": \"fix the login test\"}";
+    lines
+        .map(|(line, number)| text_of(line).map_err(|why| invalid(format!("line {number}: {why}")).hint(hint)))
+        .collect()
+}
+
+fn sureness(confidence: f64, confident: bool) -> String {
+    format!("{:.0}%{}", 100.0 * confidence, if confident { "" } else { " (unsure)" })
+}
+
+fn details(Routed { route, run_id }: &Routed) -> String {
+    let mut fields = Fields::default();
+    fields.add("reason", clean(&route.reason));
+    match run_id {
+        Some(run) => fields.add("receipt", run),
+        None => fields.add("confidence", sureness(route.confidence, route.confident)),
+    }
+    fields.add("or else", view::card::alternatives(route));
+    format!("{} {}\n{fields}", style(&route.agent).bold(), route.capability)
+}

@@ -1,0 +1,78 @@
+-- The levels of autonomy that are set.
+ALTER TABLE workspaces ADD COLUMN autonomy TEXT NOT NULL DEFAULT '[]';
+
+CREATE INDEX tasks_by_parent_and_status ON tasks (workspace_id, task_id, status);
+
+-- One row a queued task that can run, so that the scheduler reads nothing else.
+CREATE TABLE queue (
+    workspace_id TEXT NOT NULL,
+    task_id      TEXT NOT NULL,
+    -- 0 is the most urgent.
+    urgency      BIGINT NOT NULL,
+    seq          BIGINT NOT NULL,
+    -- 1 if it runs with no session.
+    started      BIGINT NOT NULL,
+    PRIMARY KEY (workspace_id, task_id),
+    FOREIGN KEY (workspace_id, task_id) REFERENCES tasks (workspace_id, id)
+);
+CREATE INDEX queue_in_order ON queue (workspace_id, urgency, seq);
+CREATE INDEX queue_of_started ON queue (workspace_id, started, urgency, seq);
+
+-- What a task waits for: all that it, or anything above it, comes after. That never changes.
+CREATE TABLE waits (
+    workspace_id TEXT NOT NULL REFERENCES workspaces (id),
+    task_id      TEXT NOT NULL,
+    first_id     TEXT NOT NULL,
+    PRIMARY KEY (workspace_id, task_id, first_id)
+);
+CREATE INDEX waits_by_first ON waits (workspace_id, first_id);
+
+-- What became of each run, which trust is earned from.
+CREATE TABLE evidence (
+    workspace_id TEXT NOT NULL REFERENCES workspaces (id),
+    run_id       TEXT NOT NULL,
+    outcome      TEXT NOT NULL,
+    agent        TEXT NOT NULL,
+    capability   TEXT NOT NULL,
+    level        TEXT NOT NULL,
+    seq          BIGINT NOT NULL,
+    PRIMARY KEY (workspace_id, run_id, outcome)
+);
+CREATE INDEX evidence_in_order ON evidence (workspace_id, agent, capability, seq);
+
+-- The operator's corrections, which the router learns from.
+CREATE TABLE lessons (
+    workspace_id TEXT NOT NULL REFERENCES workspaces (id),
+    task_id      TEXT NOT NULL,
+    seq          BIGINT NOT NULL,
+    body         TEXT NOT NULL,
+    PRIMARY KEY (workspace_id, task_id)
+);
+
+INSERT INTO queue (workspace_id, task_id, urgency, seq, started)
+SELECT workspace_id, id, 2, seq, 0 FROM tasks WHERE status = 'queued' AND body ->> 'kind' = 'task';
+
+WITH RECURSIVE lineage (workspace_id, task_id, node_id) AS (
+    SELECT workspace_id, id, id FROM tasks WHERE body ->> 'kind' = 'task'
+    UNION ALL
+    SELECT lineage.workspace_id, lineage.task_id, node.task_id FROM lineage
+    JOIN tasks node ON node.workspace_id = lineage.workspace_id AND node.id = lineage.node_id
+    WHERE node.task_id IS NOT NULL
+)
+INSERT INTO waits (workspace_id, task_id, first_id)
+SELECT DISTINCT lineage.workspace_id, lineage.task_id, first.value FROM lineage
+JOIN tasks node ON node.workspace_id = lineage.workspace_id AND node.id = lineage.node_id,
+json_each(node.body, '$.depends_on') first;
+
+INSERT INTO evidence (workspace_id, run_id, outcome, agent, capability, level, seq)
+SELECT run.workspace_id, run.id, 'violation', run.body ->> 'agent', run.body ->> 'capability', 'supervised', run.seq
+FROM receipts run
+WHERE EXISTS (SELECT 1 FROM json_each(run.body, '$.denials') WHERE value ->> 'kind' IN ('tool', 'path'));
+
+INSERT INTO evidence (workspace_id, run_id, outcome, agent, capability, level, seq)
+SELECT run.workspace_id, run.id, REPLACE(verdict.status, 'approved', 'accepted'),
+       run.body ->> 'agent', run.body ->> 'capability', 'supervised', verdict.seq
+FROM decisions verdict
+JOIN receipts run ON run.workspace_id = verdict.workspace_id AND run.id = verdict.body ->> 'run_id'
+WHERE verdict.body ->> 'kind' = 'approval' AND verdict.status IN ('approved', 'revised', 'rejected')
+  AND NOT EXISTS (SELECT 1 FROM evidence WHERE workspace_id = run.workspace_id AND run_id = run.id);

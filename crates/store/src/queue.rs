@@ -1,0 +1,97 @@
+//! Which tasks are ready, and what waits for what.
+
+use std::collections::BTreeMap;
+
+use reeve_core::id::TaskId;
+use reeve_core::task::{Priority, Task, TaskStatus};
+use sqlx::QueryBuilder;
+
+use crate::{Result, Tx, from_name, parse_all};
+
+/// Which of the ready tasks may be taken.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Ready<'a> {
+    /// Only those at or below these nodes, unless there are none.
+    pub scope: &'a [TaskId],
+    pub only_started: bool,
+    pub except: &'a [&'a TaskId],
+}
+
+impl Tx {
+    /// Keeps the queue in step with a task that has just been stored.
+    pub(crate) async fn requeue(&mut self, task: &Task) -> Result<()> {
+        let sql = if task.status == TaskStatus::Queued && task.is_runnable() {
+            "INSERT INTO queue (workspace_id, task_id, urgency, seq, started)
+             SELECT workspace_id, id, $3, seq, $4 FROM tasks WHERE workspace_id = $1 AND id = $2
+             ON CONFLICT (workspace_id, task_id) DO UPDATE SET urgency = $3, started = $4"
+        } else {
+            "DELETE FROM queue WHERE workspace_id = $1 AND task_id = $2"
+        };
+        let query = sqlx::query(sql).bind(self.workspace.as_str()).bind(task.id.as_str());
+        let urgency = Priority::Urgent as i64 - task.priority as i64;
+        query.bind(urgency).bind(i64::from(task.started)).execute(&mut *self.sql).await?;
+        Ok(())
+    }
+
+    pub async fn save_wait(&mut self, task: &TaskId, first: &TaskId) -> Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO waits (workspace_id, task_id, first_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        );
+        query.bind(self.workspace.as_str()).bind(task.as_str()).bind(first.as_str()).execute(&mut *self.sql).await?;
+        Ok(())
+    }
+
+    /// Whether any task waits for `node`, or waited for it.
+    pub async fn is_awaited(&mut self, node: &TaskId) -> Result<bool> {
+        let query = sqlx::query("SELECT 1 FROM waits WHERE workspace_id = $1 AND first_id = $2 LIMIT 1");
+        Ok(query.bind(self.workspace.as_str()).bind(node.as_str()).fetch_optional(&mut *self.sql).await?.is_some())
+    }
+
+    /// Of the queued tasks that wait for nothing, the most urgent, and of those the oldest.
+    pub async fn first_ready(&mut self, which: Ready<'_>) -> Result<Option<Task>> {
+        let mut query = QueryBuilder::new(
+            "SELECT task.body FROM queue
+             CROSS JOIN tasks task ON task.workspace_id = queue.workspace_id AND task.id = queue.task_id",
+        );
+        if !which.scope.is_empty() {
+            // The tree has four levels.
+            query.push(
+                " LEFT JOIN tasks parent ON parent.workspace_id = task.workspace_id AND parent.id = task.task_id
+                  LEFT JOIN tasks above ON above.workspace_id = task.workspace_id AND above.id = parent.task_id",
+            );
+        }
+        query.push(" WHERE task.status = 'queued' AND queue.workspace_id = ").push_bind(self.workspace.as_str());
+        if which.only_started {
+            query.push(" AND queue.started = 1");
+        }
+        if !which.except.is_empty() {
+            query.push(" AND queue.task_id NOT IN (SELECT value FROM json_each(");
+            query.push_bind(serde_json::to_string(which.except)?).push("))");
+        }
+        for (place, node) in which.scope.iter().enumerate() {
+            query.push(if place == 0 { " AND (" } else { " OR " }).push_bind(node.as_str());
+            query.push(" IN (task.id, task.task_id, parent.task_id, above.task_id)");
+            query.push(if place + 1 == which.scope.len() { ")" } else { "" });
+        }
+        query.push(
+            " AND NOT EXISTS (
+                SELECT 1 FROM waits
+                CROSS JOIN tasks first ON first.workspace_id = waits.workspace_id AND first.id = waits.first_id
+                WHERE waits.workspace_id = queue.workspace_id AND waits.task_id = queue.task_id AND first.status <> 'done'
+              ) ORDER BY queue.urgency, queue.seq LIMIT 1",
+        );
+        Ok(parse_all(query.build_query_scalar().fetch_all(&mut *self.sql).await?)?.pop())
+    }
+
+    /// How many tasks have each status: those directly below `parent`, or all.
+    pub async fn statuses(&mut self, parent: Option<&TaskId>) -> Result<BTreeMap<TaskStatus, usize>> {
+        let mut query = QueryBuilder::new("SELECT status, COUNT(*) FROM tasks WHERE workspace_id = ");
+        query.push_bind(self.workspace.as_str());
+        if let Some(parent) = parent {
+            query.push(" AND task_id = ").push_bind(parent.as_str());
+        }
+        let rows: Vec<(String, i64)> =
+            query.push(" GROUP BY status").build_query_as().fetch_all(&mut *self.sql).await?;
+        rows.into_iter().map(|(status, count)| Ok((from_name(status)?, count as usize))).collect()
+    }
+}
