@@ -9,4 +9,4 @@ mod world;
 pub use self::model::{Call, Model};
 pub use self::reply::{Reply, Tokens};
 pub use self::terminal::Terminal;
-pub use self::world::{KEY, Ran, Running, World, eventually, processes_with, project_root};
+pub use self::world::{KEY, Ran, Running, World, document, eventually, processes_with, project_root};

@@ -37,6 +37,17 @@ impl Call {
         let escaped = json!(text).to_string();
         self.body.to_string().contains(&escaped[1..escaped.len() - 1])
     }
+
+    /// The first line of the task in reeve's prompt.
+    pub fn task(&self) -> String {
+        let body = self.body.to_string();
+        body.split_once("# Task\\n\\n").and_then(|(_, rest)| rest.split("\\n").next()).unwrap_or_default().to_owned()
+    }
+
+    /// How many of its own answers an Anthropic model is sent back.
+    pub fn turn(&self) -> usize {
+        self.body["messages"].as_array().into_iter().flatten().filter(|message| message["role"] == "assistant").count()
+    }
 }
 
 pub struct Model {

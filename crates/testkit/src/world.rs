@@ -36,6 +36,11 @@ pub fn project_root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
 }
 
+/// A model-written document that meets the contract of a built-in capability.
+pub fn document(capability: &str) -> String {
+    fs::read_to_string(project_root().join(format!("crates/testkit/documents/{capability}.md"))).unwrap()
+}
+
 impl World {
     pub fn new(binary: &str) -> Self {
         let devices = fs::read_to_string("/proc/net/dev").unwrap();
@@ -89,6 +94,11 @@ impl World {
     pub fn configure(&mut self, settings: &str) {
         settings.clone_into(&mut self.settings);
         self.write_config();
+    }
+
+    /// Adds to what [`World::configure`] has set.
+    pub fn configure_more(&mut self, settings: &str) {
+        self.configure(&format!("{}\n{settings}", self.settings));
     }
 
     /// Puts a shell script in the place of a provider's CLI.

@@ -128,7 +128,7 @@ fn validate_reports_every_file() {
 #[test]
 fn the_published_schemas_are_current() {
     let world = world();
-    for kind in ["activity", "agent", "executor", "policy"] {
+    for kind in ["activity", "agent", "executor", "plan", "policy"] {
         let published = std::fs::read_to_string(project_root().join(format!("schemas/{kind}.json"))).unwrap();
         assert_eq!(world.reeve(&["schema", kind]).stdout, published, "run `reeve schema {kind} > schemas/{kind}.json`");
     }

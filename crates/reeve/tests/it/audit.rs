@@ -8,7 +8,7 @@ use crate::{has, run, text, world_with};
 
 /// Changes the database behind reeve's back.
 pub fn execute(world: &World, sql: &str) {
-    let url = format!("sqlite://{}/reeve.db", world.reeve_home.display());
+    let url = format!("sqlite://{}/reeve.db?mode=rwc", world.reeve_home.display());
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let mut connection = SqliteConnection::connect(&url).await.unwrap();
         sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).execute(&mut connection).await.unwrap();

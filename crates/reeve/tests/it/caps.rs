@@ -346,6 +346,7 @@ fn running_totals_are_not_added_up() {
     let request = post("/v1/responses", &json!({ "model": "m" }), "-o /dev/null");
     let answer = json!({ "type": "item.completed", "item": { "type": "agent_message", "text": "Done." } });
     let reports = [100, 100, 250, 100, 100, 250].map(|total| format!("echo '{answer}'; echo '{}'", usage(total)));
-    world.stub("codex", &format!("touch made\n{request}\n{request}\n{}", reports.join("\n")));
+    let catalog = r#"[ "$1" = debug ] && exec echo '{"models": [{}]}'"#;
+    world.stub("codex", &format!("{catalog}\ntouch made\n{request}\n{request}\n{}", reports.join("\n")));
     assert_eq!(capped(&world, 0, "5", &["--provider", "codex"])["usage"]["output_tokens"], 250);
 }

@@ -2,21 +2,29 @@
 
 mod activities;
 mod audit;
+mod autonomy;
 mod caps;
 mod checkouts;
 mod commands;
+mod control;
 mod gateway;
 mod http;
 mod landing;
 mod ledger;
+mod plans;
 mod real_clis;
 mod registry;
+mod routing;
 mod sandbox;
 mod sessions;
 mod settings;
+mod steering;
 mod supervision;
+mod team;
 mod terminal;
 mod tools;
+mod trust;
+mod upgrades;
 
 use reeve_testkit::World;
 use serde_json::Value;
@@ -45,6 +53,27 @@ fn micros(dollars: &Value) -> u64 {
 #[track_caller]
 fn run(world: &World, flags: &[&str]) -> String {
     text(&world.json(&[&["run", "fix the readme"], flags].concat())["task_id"]).to_owned()
+}
+
+#[track_caller]
+fn add(world: &World, title: &str, flags: &[&str]) -> String {
+    text(&world.json(&[&["task", "add", title], flags].concat())["id"]).to_owned()
+}
+
+#[track_caller]
+fn session(world: &World, status: i32, cap: &str, flags: &[&str]) -> Value {
+    world.exits(status, &[&["session", "start", "--max-cost-usd", cap], flags].concat())
+}
+
+/// The tasks that a session ran, in order.
+fn ran(world: &World, session: &Value) -> Vec<String> {
+    let task = |run| text(&world.json(&["receipt", "show", text(run)])["task_id"]).to_owned();
+    session["receipts"].as_array().unwrap().iter().map(task).collect()
+}
+
+/// The pending decisions of one kind, oldest first.
+fn pending(world: &World, kind: &str) -> Vec<Value> {
+    world.items(&["decision", "list"]).into_iter().rev().filter(|decision| decision["kind"] == kind).collect()
 }
 
 /// All that a task's latest run printed and said.

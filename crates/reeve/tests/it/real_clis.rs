@@ -1,6 +1,6 @@
 //! Claude Code, Codex and Gemini CLI themselves, against the scripted provider.
 
-use reeve_testkit::{KEY, Model, Reply, Tokens, World, project_root};
+use reeve_testkit::{KEY, Model, Reply, Tokens, World, document, project_root};
 use serde_json::json;
 
 use crate::sandbox::Canaries;
@@ -125,7 +125,7 @@ fn fails_with_the_providers_own_words(cli: &str) {
 
 #[test]
 fn a_document_is_written_in_a_folder_that_is_no_repository() {
-    let document = "## User\nA baker.\n## Job to be done\nSell bread.\n## Evidence\nThe notes.";
+    let document = &document("problem_framing");
     let read = Reply::call("Read", json!({ "file_path": "/sandbox/work/notes.txt" }));
     let model = Model::replying([read, Reply::say("No headings yet."), Reply::say(document)]);
     let mut world = served(&model);
@@ -140,7 +140,7 @@ fn a_document_is_written_in_a_folder_that_is_no_repository() {
     let task = text(&receipt["task_id"]);
     world.json(&["decision", "approve", task]);
     world.json(&["artifact", "save", task, "out.md"]);
-    assert_eq!(world.read("out.md").trim_end(), document);
+    assert_eq!(world.read("out.md").trim_end(), document.trim_end());
     assert_eq!(world.exits(2, &["artifact", "save", task, "out.md"])["error"]["code"], "invalid_input");
 }
 

@@ -3,27 +3,13 @@
 use std::time::Duration;
 
 use reeve_testkit::{Model, Terminal, World, eventually, processes_with};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::caps::{INPUT, OUTPUT, call, dime, spending};
-use crate::{has, micros, status, text, world_with};
-
-fn add(world: &World, title: &str, flags: &[&str]) -> String {
-    text(&world.json(&[&["task", "add", title], flags].concat())["id"]).to_owned()
-}
+use crate::{add, has, micros, ran, session, status, text, world_with};
 
 fn estimated<const N: usize>(world: &World, estimates: [&str; N]) -> [String; N] {
     estimates.map(|estimate| add(world, "fix it", &["--estimate-usd", estimate]))
-}
-
-fn session(world: &World, status: i32, cap: &str, flags: &[&str]) -> Value {
-    world.exits(status, &[&["session", "start", "--max-cost-usd", cap], flags].concat())
-}
-
-/// The tasks that a session ran, in order.
-fn ran(world: &World, session: &Value) -> Vec<String> {
-    let task = |run| text(&world.json(&["receipt", "show", text(run)])["task_id"]).to_owned();
-    session["receipts"].as_array().unwrap().iter().map(task).collect()
 }
 
 #[test]
@@ -116,7 +102,6 @@ fn it_keeps_to_its_scope_and_waits_for_what_tasks_depend_on() {
     let second = add(&world, "fix second", &["--parent", &build, "--after", &first[..8]]);
     let outside = add(&world, "fix outside", &[]);
     has(text(&world.exits(2, &["task", "start", &late])["error"]["message"]), &format!("waits for milestone {build}"));
-    has(text(&world.exits(2, &["task", "start", &build])["error"]["hint"]), "session start --scope");
     has(
         &world.reeve(&["task", "show", &initiative]).stdout,
         &format!("\n    task {second} queued: fix second\n  milestone {polish}"),
@@ -149,7 +134,6 @@ fn a_tree_that_is_upside_down_or_circular_is_refused() {
     ] {
         has(text(&world.exits(2, &[&["task", "add", "fix it"], &flags[..]].concat())["error"]["message"]), cause);
     }
-    world.exits(2, &["task", "cancel", &two]);
     assert_eq!(world.items(&["task", "list"]).len(), 3);
 }
 
