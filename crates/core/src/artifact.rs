@@ -1,9 +1,11 @@
 //! What a run produces. An artifact never changes; its content is stored beside it.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::id::{ArtifactId, RunId, TaskId};
+use crate::moment::Moment;
 
 named_enum! {
     pub enum ArtifactKind as "kind of artifact" {
@@ -14,7 +16,7 @@ named_enum! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Artifact {
     pub id: ArtifactId,
     pub kind: ArtifactKind,
@@ -27,11 +29,12 @@ pub struct Artifact {
     pub reason: Option<String>,
     /// For a diff, the commits that it lies between.
     pub commits: Option<Commits>,
+    #[schemars(with = "Moment")]
     pub created_at: Timestamp,
 }
 
 /// A change as git holds it: `result` is a child of `base`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Commits {
     pub base: String,
     pub result: String,

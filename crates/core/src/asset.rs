@@ -127,7 +127,7 @@ fn first_tag(text: &str) -> Option<usize> {
     events.find(|(event, _)| event.tag().is_some()).map(|(_, span)| span.start.line())
 }
 
-fn validate_name(name: &str) -> Result<(), String> {
+pub fn validate_name(name: &str) -> Result<(), String> {
     let allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
     if name.is_empty() || name.len() > 64 || !name.chars().all(allowed) {
         return Err(format!("the name {name:?} must be 1 to 64 letters, digits, `-`, `_` or `.`"));

@@ -4,10 +4,12 @@
 //! change how it writes events and still verify the old ones.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::id::{RunId, WorkspaceId};
+use crate::moment::Moment;
 
 /// The version of [`Event`] that this release writes.
 pub const VERSION: u32 = 1;
@@ -25,11 +27,12 @@ pub fn link(previous: &str, body: &str) -> String {
     sha256(format!("{previous}{body}"))
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
     pub v: u32,
     pub workspace_id: WorkspaceId,
     pub seq: i64,
+    #[schemars(with = "Moment")]
     pub at: Timestamp,
     #[serde(rename = "type")]
     pub kind: String,

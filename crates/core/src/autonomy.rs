@@ -3,6 +3,7 @@
 mod guardrails;
 mod trust;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::guardrails::Guardrails;
@@ -45,7 +46,7 @@ named_enum! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Setting {
     #[serde(flatten)]
     pub scope: Scope,
@@ -78,7 +79,7 @@ impl Levels {
 }
 
 /// What a run at `tutor` says of itself. The agent's own reasoning is a section of its answer.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     /// Why this agent.
     pub agent: String,

@@ -4,6 +4,7 @@ mod estimate;
 mod hold;
 mod period;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::estimate::{Estimate, EstimateBasis, SAMPLES};
@@ -16,7 +17,7 @@ use crate::money::Usd;
 pub const DEFAULT_MAX_COST: Usd = Usd::from_micros(5_000_000);
 
 /// Whom a cap or a level of autonomy is for. With neither field it is the whole workspace's.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Scope {
     pub agent: Option<String>,
     /// Set only together with `agent`.

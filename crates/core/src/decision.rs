@@ -1,10 +1,12 @@
 //! Cards for a person. Each is decided once.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::autonomy::Promotion;
 use crate::id::{ArtifactId, DecisionId, RunId, TaskId};
+use crate::moment::Moment;
 use crate::plan::Proposal;
 use crate::problem::{Code, Problem};
 use crate::router::Route;
@@ -49,7 +51,7 @@ impl DecisionKind {
 }
 
 /// A call that an agent asked for, and what came of it once it was approved.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct GatedCall {
     pub tool: String,
     pub arguments: serde_json::Value,
@@ -57,7 +59,7 @@ pub struct GatedCall {
     pub error: Option<Problem>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Decision {
     pub id: DecisionId,
     pub kind: DecisionKind,
@@ -72,7 +74,9 @@ pub struct Decision {
     /// What the person said with their verdict.
     pub note: Option<String>,
     pub decided_by: Option<String>,
+    #[schemars(with = "Moment")]
     pub created_at: Timestamp,
+    #[schemars(with = "Option<Moment>")]
     pub decided_at: Option<Timestamp>,
     /// The exact tasks that an approval adds.
     pub plan: Option<Proposal>,

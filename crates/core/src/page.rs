@@ -1,5 +1,6 @@
 //! Lists that come a page at a time.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 /// Which page to fetch.
@@ -16,7 +17,8 @@ impl PageRequest {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(rename = "{T}List")]
 pub struct Page<T> {
     pub items: Vec<T>,
     pub next: Option<String>,

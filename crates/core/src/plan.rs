@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::asset::{Asset, Plan, kind_of, parse_yaml};
@@ -17,7 +18,7 @@ use crate::text::{fold_name, headline, nearest, some_of};
 pub const MAX_NODES: usize = 10_000;
 
 /// A plan's tasks, made but not stored, and what each is expected to cost.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Proposal {
     /// All that lies below the initiative, parents first.
     pub tasks: Vec<Task>,

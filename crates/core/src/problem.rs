@@ -1,5 +1,6 @@
 //! What went wrong, as people and scripts are told.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 named_enum! {
@@ -13,6 +14,8 @@ named_enum! {
         WrongState = "wrong_state",
         AlreadyDecided = "already_decided",
         BadWorkspace = "bad_workspace",
+Unauthorized = "unauthorized",
+Forbidden = "forbidden",
         UnsupportedBackend = "unsupported_backend",
         ProviderUnavailable = "provider_unavailable",
 
@@ -61,7 +64,7 @@ impl Code {
             Usage | InvalidInput | InvalidFile | NotFound | AmbiguousId | WrongState | AlreadyDecided
             | BadWorkspace | UnsupportedBackend | ProviderUnavailable => Class::BadInput,
             SandboxUnavailable | UnpricedModel | OverBudget | CapReached | ToolDenied | ProfileViolation
-            | LimitReached => Class::Stopped,
+            | LimitReached | Unauthorized | Forbidden => Class::Stopped,
             AgentFailed | MaxIterations | InvalidOutput | ToolFailed | ProviderError | ProviderBusy | TimedOut
             | Stalled | Interrupted | Cancelled | SetupFailed | TooLarge | MergeConflict | RepositoryBusy
             | ChainBroken | Git | Store | Io => Class::Failed,
@@ -75,7 +78,7 @@ impl Code {
 }
 
 /// What happened, and what to do next.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, JsonSchema)]
 #[error("{message}")]
 pub struct Problem {
     pub code: Code,

@@ -1,12 +1,14 @@
 //! The account of one run.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::artifact::ArtifactKind;
 use crate::autonomy::{Autonomy, AutonomyBasis, Explanation};
 use crate::budget::EstimateBasis;
 use crate::id::{ArtifactId, DecisionId, RunId, SessionId, TaskId};
+use crate::moment::Moment;
 use crate::money::{Charge, Usage, Usd};
 use crate::problem::{Code, Problem};
 use crate::provider::{Auth, Backend, Provider};
@@ -83,7 +85,7 @@ named_enum! {
 }
 
 /// The guards that were in force.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Enforcement {
     pub sandbox: SandboxLevel,
     pub tools: ToolEnforcement,
@@ -91,7 +93,7 @@ pub struct Enforcement {
 }
 
 /// The result of the workspace's check.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
     pub command: String,
     pub passed: bool,
@@ -112,7 +114,7 @@ named_enum! {
 }
 
 /// Something that the agent tried and a guard refused.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Denial {
     pub kind: DenialKind,
     pub subject: String,
@@ -126,7 +128,7 @@ impl Denial {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
     pub run_id: RunId,
     pub status: RunStatus,
@@ -167,7 +169,9 @@ pub struct Receipt {
     pub artifact_id: Option<ArtifactId>,
     pub decision_id: Option<DecisionId>,
     pub error: Option<Problem>,
+    #[schemars(with = "Moment")]
     pub started_at: Timestamp,
+    #[schemars(with = "Option<Moment>")]
     pub ended_at: Option<Timestamp>,
     pub transcript_sha256: Option<String>,
     #[serde(default)]

@@ -6,6 +6,7 @@ mod score;
 mod table;
 mod words;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::index::Index;
@@ -41,7 +42,7 @@ pub struct Among<'a> {
     pub documents_only: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Route {
     pub agent: String,
     pub capability: String,
@@ -53,7 +54,7 @@ pub struct Route {
     pub alternatives: Vec<Alternative>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Alternative {
     pub agent: String,
     pub capability: String,

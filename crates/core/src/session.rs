@@ -1,9 +1,11 @@
 //! An autonomous session: ready tasks, worked through under one cap.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::id::{DecisionId, RunId, SessionId, TaskId};
+use crate::moment::Moment;
 use crate::money::Usd;
 use crate::provider::Provider;
 use crate::receipt::CapKind;
@@ -22,7 +24,7 @@ named_enum! {
 }
 
 /// What the operator grants a session.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Terms {
     pub max_cost_usd: Usd,
     pub max_receipts: Option<u32>,
@@ -36,7 +38,7 @@ pub struct Terms {
 }
 
 /// A task that a session did not finish, and why.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Passed {
     pub task_id: TaskId,
     pub title: String,
@@ -44,7 +46,7 @@ pub struct Passed {
     pub reason: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Session {
     pub id: SessionId,
     pub status: SessionStatus,
@@ -61,7 +63,9 @@ pub struct Session {
     pub stop_requested: bool,
     /// Why it ended.
     pub reason: Option<String>,
+    #[schemars(with = "Moment")]
     pub started_at: Timestamp,
+    #[schemars(with = "Option<Moment>")]
     pub ended_at: Option<Timestamp>,
 }
 

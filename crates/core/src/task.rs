@@ -3,11 +3,13 @@
 mod lifecycle;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::lifecycle::{Action, Move};
 use crate::autonomy::Autonomy;
 use crate::id::{ArtifactId, RunId, TaskId};
+use crate::moment::Moment;
 use crate::money::Usd;
 use crate::problem::{Code, Problem};
 use crate::provider::{BackendChoice, Provider};
@@ -78,7 +80,7 @@ named_enum! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Task {
     pub id: TaskId,
     pub kind: Kind,
@@ -110,6 +112,7 @@ pub struct Task {
     pub landed: Option<Landed>,
     /// Passing failures since the last run that ended otherwise.
     pub retries: u32,
+    #[schemars(with = "Moment")]
     pub created_at: Timestamp,
     #[serde(default)]
     pub priority: Priority,
@@ -129,6 +132,9 @@ pub struct Task {
     /// How often an agent has moved it with no person's approval.
     #[serde(default)]
     pub agent_moves: u32,
+    /// Whether such a move paused it. What a person has paused, only a person resumes.
+    #[serde(default)]
+    pub paused_by_agent: bool,
     /// The questions that its agents asked, oldest first.
     #[serde(default)]
     pub answers: Vec<Answer>,
@@ -140,7 +146,7 @@ pub struct Task {
     pub imported_as: Option<TaskId>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Answer {
     pub question: String,
     /// `None` if the task was resumed without one.
@@ -148,7 +154,7 @@ pub struct Answer {
 }
 
 /// A change of agent, and what the one before left.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Handoff {
     pub from: String,
     pub note: Option<String>,
@@ -156,14 +162,14 @@ pub struct Handoff {
 }
 
 /// Where an approved diff went.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Landed {
     pub branch: String,
     pub commit: String,
 }
 
 /// The operator's word on how a task runs. It is kept for the task's later runs.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RunOptions {
     pub provider: Option<Provider>,
@@ -245,6 +251,7 @@ impl Task {
             proposed_by: None,
             depth: 0,
             agent_moves: 0,
+            paused_by_agent: false,
             answers: Vec::new(),
             handoffs: Vec::new(),
             resolution: None,

@@ -59,6 +59,20 @@ pub fn head(text: &str, max: usize) -> String {
     }
 }
 
+/// Text that a terminal or a browser will show and not obey. Controls, and the marks that reorder a line, are spelt out.
+pub fn clean(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if reorders || (c.is_control() && !matches!(c, '\n' | '\t')) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
 /// `1 file`, `2 files`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
@@ -95,6 +109,11 @@ mod tests {
     fn a_headline_is_one_clean_line() {
         assert_eq!(headline("\n \x07\n fix\tthe \x1b date\r\nmore", 40), "fix the date");
         assert_eq!(headline("ééééééé", 4), "ééé…");
+    }
+
+    #[test]
+    fn a_terminal_is_given_nothing_to_obey() {
+        assert_eq!(clean("a\x1b]0;x\x07\u{9b}\r\n\tb\rc\u{202e}é"), "a\\u{1b}]0;x\\u{7}\\u{9b}\n\tb\\rc\\u{202e}é");
     }
 
     #[test]

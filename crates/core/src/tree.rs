@@ -63,13 +63,13 @@ impl WorkTree {
 
     /// Each task that can never be ready as things stand, with the oldest failed or cancelled work that is why.
     pub fn stranded(&self) -> HashMap<&TaskId, &Task> {
-        let (mut dependents, parts) = (HashMap::<&TaskId, Vec<&Task>>::new(), self.parts());
+        let mut dependents = HashMap::<&TaskId, Vec<&Task>>::new();
         for task in self.tasks_in(&[]).filter(|task| !task.status.is_over()) {
             self.prerequisites(task).for_each(|first| dependents.entry(&first.id).or_default().push(task));
         }
-        let is_cancelled = |task: &&Task| task.status == TaskStatus::Cancelled;
         let (mut stranded, mut seen) = (HashMap::new(), HashSet::new());
-        for cause in self.tasks.iter().filter(|task| task.status == TaskStatus::Failed || is_cancelled(task)) {
+        for cause in self.tasks.iter().filter(|task| matches!(task.status, TaskStatus::Failed | TaskStatus::Cancelled))
+        {
             let mut stuck = vec![cause];
             while let Some(node) = stuck.pop() {
                 if !seen.insert(&node.id) {
@@ -79,9 +79,7 @@ impl WorkTree {
                     stranded.entry(&dependent.id).or_insert(cause);
                     stuck.push(dependent);
                 }
-                // What holds it can be done without a cancelled part, unless it has no other.
-                let holds_up = |above: &&Task| !is_cancelled(&node) || parts[&above.id].iter().all(is_cancelled);
-                stuck.extend(self.lineage(node).nth(1).filter(holds_up).filter(|above| !above.status.is_over()));
+                stuck.extend(self.lineage(node).nth(1).filter(|above| !above.status.is_over()));
             }
         }
         stranded
@@ -155,7 +153,7 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_strands_all_that_waits_on_it_and_a_cancelled_part_only_if_it_was_the_last() {
+    fn a_failed_or_cancelled_part_strands_all_that_waits_for_its_node() {
         let stranded = |status, sibling: bool| {
             let mut tasks = tree().tasks;
             tasks[2].status = status;
@@ -167,7 +165,7 @@ mod tests {
         };
         assert_eq!(stranded(TaskStatus::Failed, true), [true, true, false]);
         assert_eq!(stranded(TaskStatus::Cancelled, false), [true, true, false]);
-        assert_eq!(stranded(TaskStatus::Cancelled, true), [false; 3]);
+        assert_eq!(stranded(TaskStatus::Cancelled, true), [true, true, false]);
         assert_eq!(stranded(TaskStatus::Paused, false), [false; 3]);
     }
 

@@ -6,15 +6,16 @@ use reeve_core::audit::{Event, Head, Stored};
 use reeve_core::id::RunId;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::problem::{Code, Problem};
+use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::{Engine, Result};
+use crate::{Engine, Result, Search};
 
 /// How many events are held in memory at once.
 const BATCH: u32 = 1000;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Verified {
     pub ok: bool,
     pub events: i64,
@@ -28,6 +29,17 @@ impl Engine {
     pub async fn events(&self, run: Option<&RunId>, page: PageRequest) -> Result<Page<Event>> {
         let stored = self.read().await?.events(run, page).await?;
         Ok(Page { items: stored.items.iter().map(parse).collect::<Result<_>>()?, next: stored.next })
+    }
+
+    /// Events, newest first.
+    pub async fn search_events(&self, search: Search<'_>, page: PageRequest) -> Result<Page<Event>> {
+        let stored = self.read().await?.latest_events(search, page).await?;
+        Ok(Page { items: stored.items.iter().map(parse).collect::<Result<_>>()?, next: stored.next })
+    }
+
+    /// Where the chain ends. It moves with every change.
+    pub async fn head(&self) -> Result<Head> {
+        Ok(self.read().await?.head().await?)
     }
 
     /// Gives each event to `visit` as it is stored. Returns where the chain should end.

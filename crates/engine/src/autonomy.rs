@@ -1,26 +1,27 @@
 //! Sets levels of autonomy, keeps the evidence for trust, proposes promotions, and demotes.
 
-use reeve_core::autonomy::{Autonomy, AutonomyBasis, Evidence, Levels, Outcome, Promotion, Tally};
+use reeve_core::autonomy::{Autonomy, Evidence, Levels, Outcome, Promotion, Tally};
 use reeve_core::budget::Scope;
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
 use reeve_core::id::{DecisionId, WorkspaceId};
 use reeve_core::receipt::{Denial, Receipt};
-use reeve_core::task::Purpose;
+use reeve_core::task::{Purpose, Task};
 use reeve_store::Tx;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::decide::docket;
 use crate::{Engine, REEVE, Result};
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct AgentTrust {
     pub workspace_id: WorkspaceId,
     pub agent: String,
     pub capabilities: Vec<CapabilityTrust>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct CapabilityTrust {
     pub capability: String,
     pub autonomy: Autonomy,
@@ -105,11 +106,12 @@ impl Engine {
         }
         let Promotion { to, counted, .. } = promotion;
         let summary = format!(
-            "raise {} {} from {level} to {to}: {} of its last {} results were accepted",
+            "raise {} {} from {level} to {to}: of its last {} results, you accepted {} and {} took effect with no review",
             run.agent,
             run.capability,
-            counted.good(),
-            counted.judged()
+            counted.judged(),
+            counted.accepted,
+            counted.applied
         );
         let decision = docket::after(run, DecisionKind::TrustPromotion, summary)?;
         docket::raise(tx, &Decision { promotion: Some(promotion), artifact_id: None, ..decision }).await
@@ -127,12 +129,29 @@ impl Engine {
     }
 }
 
-/// The level that a live run has now: its own, unless the setting behind it has been lowered since.
+/// The level that a live run has now: its own, unless what granted that has been lowered since.
 pub async fn level_now(tx: &mut Tx, run: &Receipt) -> Result<Autonomy> {
-    Ok(match run.autonomy_basis {
-        AutonomyBasis::Operator => run.autonomy,
-        AutonomyBasis::Setting => run.autonomy.min(tx.levels().await?.level(&run.agent, &run.capability)),
-    })
+    let own = tx.get::<Task>(run.task_id.as_str()).await?.options.autonomy;
+    Ok(run.autonomy.min(own.unwrap_or(tx.levels().await?.level(&run.agent, &run.capability))))
+}
+
+/// Takes `--autonomy` from the tasks and schedules in `scope` where it grants more than `most` does.
+async fn withdraw_grants(tx: &mut Tx, scope: &Scope, most: impl Fn(&Task) -> Autonomy) -> Result<()> {
+    let withdraw = |task: &mut Task| {
+        let most = most(task);
+        scope.includes(&task.agent, &task.capability) && task.options.autonomy.take_if(|own| *own > most).is_some()
+    };
+    for mut task in tx.tasks_with_a_level().await? {
+        if withdraw(&mut task) {
+            tx.save(&task).await?;
+        }
+    }
+    for mut schedule in tx.schedules().await? {
+        if withdraw(&mut schedule.template) {
+            tx.save_schedule(&schedule).await?;
+        }
+    }
+    Ok(())
 }
 
 /// A violation takes the capability back to `supervised`, and its count towards promotion to nothing.
@@ -140,6 +159,7 @@ pub async fn punish(tx: &mut Tx, run: &Receipt, denial: &Denial) -> Result<()> {
     tx.save_evidence(run, Outcome::Violation).await?;
     let scope = Scope::of(&run.agent, &run.capability);
     withdraw_promotions(tx, |promotion| promotion.scope == scope).await?;
+    withdraw_grants(tx, &scope, |_| Autonomy::Supervised).await?;
     if tx.levels().await?.level(&run.agent, &run.capability) > Autonomy::Supervised {
         let reason = format!("demoted: run {} tried the forbidden {} {}", run.run_id, denial.kind, denial.subject);
         change(tx, &scope, Some(Autonomy::Supervised), REEVE, &reason).await?;
@@ -153,6 +173,7 @@ async fn change(tx: &mut Tx, scope: &Scope, level: Option<Autonomy>, by: &str, r
     let data = json!({ "agent": scope.agent, "capability": scope.capability, "level": level, "reason": reason });
     tx.record(if by == REEVE { "autonomy.demoted" } else { "autonomy.set" }, by, None, data).await?;
     tx.save_levels(&levels).await?;
+    withdraw_grants(tx, scope, |task| levels.level(&task.agent, &task.capability)).await?;
     let level_of = |scope: &Scope| Some(levels.level(scope.agent.as_ref()?, scope.capability.as_ref()?));
     withdraw_promotions(tx, |promotion| level_of(&promotion.scope) != Some(promotion.from)).await
 }

@@ -1,13 +1,17 @@
 //! Sets the workspace's caps, says how they stand, and estimates a run.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::{SignedDuration, Timestamp};
 use reeve_core::budget::{Account, Estimate, Hold, Period, SAMPLES, Scope};
+use reeve_core::moment::Moment;
 use reeve_core::money::Usd;
 use reeve_core::receipt::CapKind;
 use reeve_core::task::{Kind, Purpose, Task};
 use reeve_store::Spending;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
@@ -24,7 +28,7 @@ pub struct BudgetChange {
     pub time_zone: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct BudgetReport {
     pub time_zone: String,
     /// The kind of cap, and the cap, of a run that names neither.
@@ -44,7 +48,7 @@ pub struct BudgetReport {
     pub by_model: Vec<Share>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Standing {
     #[serde(flatten)]
     pub scope: Scope,
@@ -53,10 +57,11 @@ pub struct Standing {
     pub spent_usd: Usd,
     pub held_usd: Usd,
     pub left_usd: Option<Usd>,
+    #[schemars(with = "Option<Moment>")]
     pub resets_at: Option<Timestamp>,
 }
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub struct Share {
     pub name: String,
     pub spent_usd: Usd,
@@ -114,6 +119,19 @@ impl Engine {
             by_agent: shares(&spending, &holds, |agent, _| agent),
             by_model: shares(&spending, &holds, |_, model| model),
         })
+    }
+
+    /// The workspace's spend on each of the last `days` days, oldest first.
+    pub async fn spend_by_day(&self, days: usize) -> Result<Vec<(Date, Usd)>> {
+        let (mut tx, everyone) = (self.read().await?, Scope::default());
+        let zone = zone_of(&tx.budget().await?)?;
+        let before = |day: &Range<Timestamp>| Period::Day.around(day.start - SignedDuration::from_secs(1), &zone);
+        let mut asked: Vec<_> = std::iter::successors(Period::Day.around(Timestamp::now(), &zone), before)
+            .take(days)
+            .map(|day| (&everyone, day))
+            .collect();
+        asked.reverse();
+        Ok(asked.iter().map(|(_, day)| zone.to_datetime(day.start).date()).zip(tx.spent(&asked).await?).collect())
     }
 
     /// What the task's next run is expected to cost, if it could be dispatched and priced now.

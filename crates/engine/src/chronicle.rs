@@ -1,10 +1,12 @@
 //! The operator's history: outcomes, spend, decisions and breaches, told from the audit log.
 
-use reeve_core::audit::Event;
+use reeve_core::audit::{Event, Stored};
 use reeve_core::money::Usd;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::task::Task;
 use reeve_core::text::count;
+use reeve_store::{Search, Tx};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -27,13 +29,17 @@ const TOLD: &[&str] = &[
     "run.held_back",
     "task.handed_off",
     "plan.added",
+    "task.stood_down",
+    "tool.executed",
+    "schedule.fired",
+    "webhook.dropped",
     "autonomy.set",
     "autonomy.demoted",
 ];
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct ChronicleEntry {
-    /// `run`, `decision`, `budget_breach`, `task`, `plan`, `session`, `budget` or `autonomy`.
+    /// `run`, `decision`, `budget_breach`, `task`, `tool`, `plan`, `session`, `budget`, `autonomy`, `schedule` or `webhook`.
     pub kind: String,
     pub summary: String,
     pub cost_usd: Option<Usd>,
@@ -43,23 +49,27 @@ pub struct ChronicleEntry {
 
 impl Engine {
     /// Newest first.
-    pub async fn chronicle(&self, page: PageRequest) -> Result<Page<ChronicleEntry>> {
+    pub async fn chronicle(&self, search: Search<'_>, page: PageRequest) -> Result<Page<ChronicleEntry>> {
         let mut tx = self.read().await?;
-        let Page { items: stored, next } = tx.latest_events(TOLD, page).await?;
+        let Page { items: stored, next } = tx.latest_events(Search { kinds: TOLD, ..search }, page).await?;
         let mut items = Vec::new();
-        for event in stored.iter().map(parse) {
-            let event = event?;
-            let task = match event.data["task_id"].as_str() {
-                Some(id) => tx.get(id).await.map(|task: Task| format!("{} {id} \"{}\"", task.kind, task.title))?,
-                None => String::new(),
-            };
-            let is_breach = event.kind == "decision.raised" && event.data["kind"] == "budget_breach";
-            let kind = if is_breach { "budget_breach" } else { event.kind.split('.').next().unwrap_or_default() };
-            let (kind, cost_usd) = (kind.to_owned(), usd(&event.data["cost_usd"]));
-            items.push(ChronicleEntry { kind, summary: tell(&event, &task), cost_usd, event });
+        for event in &stored {
+            items.push(entry(&mut tx, event).await?);
         }
         Ok(Page { items, next })
     }
+}
+
+pub async fn entry(tx: &mut Tx, stored: &Stored) -> Result<ChronicleEntry> {
+    let event = parse(stored)?;
+    let task = match event.data["task_id"].as_str() {
+        Some(id) => tx.get(id).await.map(|task: Task| format!("{} {id} \"{}\"", task.kind, task.title))?,
+        None => String::new(),
+    };
+    let is_breach = event.kind == "decision.raised" && event.data["kind"] == "budget_breach";
+    let kind = if is_breach { "budget_breach" } else { event.kind.split('.').next().unwrap_or_default() };
+    let (kind, cost_usd) = (kind.to_owned(), usd(&event.data["cost_usd"]));
+    Ok(ChronicleEntry { kind, summary: tell(&event, &task), cost_usd, event })
 }
 
 fn usd(value: &Value) -> Option<Usd> {
@@ -76,6 +86,16 @@ fn tell(event: &Event, task: &str) -> String {
     match (event.kind.as_str(), text("kind")) {
         ("run.finished", _) if text("purpose") == "routing" => {
             format!("the orchestrator was asked who takes {task}{}", aside(&data["error"]["message"]))
+        }
+        ("schedule.fired", _) => format!("the schedule {} made {task}", text("name")),
+        ("webhook.dropped", _) => format!("a message to the webhook was given up: {}", text("error")),
+        ("task.stood_down", _) => format!("the work on {task} stopped: {}", text("reason")),
+        ("tool.executed", _) => {
+            format!(
+                "an agent's call was made ({}){}",
+                data["summary"].as_str().unwrap_or(text("tool")),
+                aside(&data["error"]["message"])
+            )
         }
         ("run.applied", _) => format!("the result of {task} was applied with no review"),
         ("run.held_back", _) => format!("the result of {task} could not be applied{}", aside(&data["held_back"][0])),

@@ -37,6 +37,15 @@ pub struct Config {
     pub agents: Agents,
     pub guardrails: Guardrails,
     pub limits: Limits,
+    pub webhook: Option<Webhook>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Webhook {
+    pub url: String,
+    /// The variable that holds the secret to sign with.
+    pub secret_env: Option<String>,
 }
 
 /// `[agents.NAME]`: what each agent runs on, where its task does not say.

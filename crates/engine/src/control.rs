@@ -1,20 +1,22 @@
 //! Starts, pauses, resumes, restarts, resolves, cancels or hands off a task, or all that is below a node.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use reeve_core::artifact::ArtifactKind;
+use reeve_core::autonomy::Autonomy;
 use reeve_core::id::TaskId;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Action, Handoff, Kind, Move, Purpose, RunOptions, Task, TaskStatus, validate_text};
 use reeve_store::Tx;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::decide::docket;
 use crate::route::{Selector, teach};
-use crate::{Catalog, Engine, Result, tree};
+use crate::{Catalog, Engine, REEVE, Result, tree};
 
 /// How many tasks are locked at once. Each lock is an open file.
 const LOCKS_AT_ONCE: usize = 200;
@@ -38,7 +40,7 @@ impl From<Action> for Control {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Controlled {
     #[serde(flatten)]
     pub task: Task,
@@ -70,6 +72,18 @@ pub fn ensure_reachable(action: Action, root: &Task) -> Result<()> {
     if holds_open_work || reaches(action, root, root) { Ok(()) } else { root.clone().apply(action.to_move()) }
 }
 
+/// A start or a pause also holds for the tasks that it could not move, such as one in review that is later sent back.
+async fn mark_started(tx: &mut Tx, node: &TaskId, started: bool) -> Result<()> {
+    let root = tx.get(node.as_str()).await?;
+    for (_, task) in tree::subtree(tx, root).await? {
+        if task.is_runnable() && task.started != started && !task.status.is_over() && task.status != TaskStatus::Paused
+        {
+            tx.save(&Task { started, ..task }).await?;
+        }
+    }
+    Ok(())
+}
+
 impl Engine {
     /// A running task is stopped first, in whichever process it runs, and its work is kept.
     pub async fn control(&self, node: &TaskId, control: &Control) -> Result<Controlled> {
@@ -87,7 +101,7 @@ impl Engine {
         let catalog = if control.action == Action::Handoff { Some(self.catalog().await?) } else { None };
         let root = self.task(node.as_str()).await?;
         ensure_reachable(control.action, &root)?;
-        let (mut changed, mut stopped) = (Vec::new(), HashSet::new());
+        let (mut changed, mut stopped) = (Vec::new(), HashMap::new());
         let mut handled: HashSet<TaskId> = agent.iter().map(|run| run.task_id.clone()).collect();
         loop {
             let mut tx = self.write().await?;
@@ -102,7 +116,10 @@ impl Engine {
                 let may_be_landing =
                     matches!(task.status, TaskStatus::Review | TaskStatus::Blocked) && task.blocked_by.is_none();
                 if let Some(run) = task.run_id.as_ref().filter(|_| task.status == TaskStatus::Running) {
-                    if stopped.insert((task.id.clone(), run.clone())) {
+                    if stopped
+                        .insert(task.id.clone(), (run.clone(), task.started))
+                        .is_none_or(|(asked, _)| asked != *run)
+                    {
                         self.ask_run_to_stop(run)?;
                     }
                     is_busy = true;
@@ -117,10 +134,12 @@ impl Engine {
                 } else if is_busy && !task.is_runnable() && control.action == Action::Resolve {
                     continue;
                 }
+                // It is paused only because it was stopped for this move.
+                if let Some((_, started)) = stopped.get(&task.id).filter(|_| task.status == TaskStatus::Paused) {
+                    task.apply(Move::Resume)?;
+                    task.started = *started;
+                }
                 if let Some(catalog) = &catalog {
-                    if task.status == TaskStatus::Paused && stopped.iter().any(|(id, _)| *id == task.id) {
-                        task.apply(Move::Resume)?;
-                    }
                     self.reassign(&mut task, catalog, &Selector::new(catalog, &lessons), control)?;
                 }
                 task.agent_moves += u32::from(agent.is_some());
@@ -130,6 +149,9 @@ impl Engine {
                 }
                 handled.insert(task.id.clone());
                 moved.push(task);
+            }
+            if control.starts || control.action == Action::Pause {
+                mark_started(&mut tx, node, control.starts).await?;
             }
             tree::settle(&mut tx, &moved).await?;
             tx.commit().await?;
@@ -143,13 +165,16 @@ impl Engine {
         }
     }
 
-    /// Takes back the start of the tasks at or below `node`, so that none runs until it is asked for again.
-    pub async fn stand_down(&self, node: &TaskId) -> Result<()> {
+    /// Takes back the start of the tasks at or below `node`, and any raised level that came with it.
+    pub async fn stand_down(&self, node: &TaskId, reason: &str) -> Result<()> {
         let mut tx = self.write().await?;
         let root = tx.get(node.as_str()).await?;
-        tx.record("task.stood_down", &self.actor, None, json!({ "task_id": node })).await?;
-        for (_, task) in tree::subtree(&mut tx, root).await?.into_iter().filter(|(_, task)| task.started) {
-            tx.save(&Task { started: false, ..task }).await?;
+        tx.record("task.stood_down", &self.actor, None, json!({ "task_id": node, "reason": reason })).await?;
+        for (_, mut task) in tree::subtree(&mut tx, root).await? {
+            let was_raised = task.options.autonomy.take_if(|level| *level > Autonomy::Supervised).is_some();
+            if task.started || was_raised {
+                tx.save(&Task { started: false, ..task }).await?;
+            }
         }
         Ok(tx.commit().await?)
     }
@@ -157,7 +182,9 @@ impl Engine {
     /// Moves one task that is not running, and withdraws what was being asked about it.
     pub(crate) async fn move_task(&self, tx: &mut Tx, task: &mut Task, control: &Control) -> Result<()> {
         let Control { action, note, .. } = control;
+        let is_free = task.status == TaskStatus::Queued || task.paused_by_agent;
         task.apply(action.to_move())?;
+        task.paused_by_agent = *action == Action::Pause && self.actor == REEVE && is_free;
         docket::supersede(tx, task).await?;
         match action {
             Action::Resolve => task.resolution = Some(note.clone().unwrap_or_default()),

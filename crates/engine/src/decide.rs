@@ -7,6 +7,7 @@ use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::task::{Action, Answer, Landed, Move, Purpose, Task, TaskStatus, validate_text};
 use reeve_store::Tx;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
@@ -35,7 +36,7 @@ impl Verdict {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Decided {
     #[serde(flatten)]
     pub decision: Decision,
@@ -67,6 +68,13 @@ impl Engine {
             validate_text("note", note.as_deref().unwrap_or_default())?;
         }
         let Decision { id, task_id, kind, dependents, .. } = self.decision(prefix).await?;
+        if verdict == Verdict::Reject
+            && !dependents.is_empty()
+            && !id.as_str().starts_with(&prefix.trim().to_lowercase())
+        {
+            return Err(Problem::new(Code::WrongState, format!("that would cancel all that waits for task {task_id}"))
+                .hint(format!("if you mean that, run `reeve decision reject {id}`")));
+        }
         let decision = if !kind.moves_task() {
             self.decide_aside(id.as_str(), verdict, note).await?
         } else if !dependents.is_empty() {
@@ -156,7 +164,7 @@ impl Engine {
                 route::teach(tx, task).await?;
             }
             (_, Some(plan)) if approved => {
-                task.next = Purpose::Work;
+                (task.next, task.started) = (Purpose::Work, false);
                 self.insert_plan(tx, task, plan).await?;
             }
             _ => {}
@@ -176,8 +184,13 @@ impl Engine {
             (_, TaskStatus::Failed) => (Action::Resume, Vec::new()),
             _ => (Action::Restart, Vec::new()),
         };
-        targets.extend(tree::subtree(&mut tx, cause).await?.into_iter().map(|(_, task)| task.id));
-        let (control, mut moved) = (Control { note, ..action.into() }, Vec::new());
+        // If they were started, so is what they wait for.
+        let mut starts = false;
+        for dependent in &decision.dependents {
+            starts |= tx.get::<Task>(dependent.as_str()).await?.started;
+        }
+        targets.extend(tree::subtree(&mut tx, cause.clone()).await?.into_iter().map(|(_, task)| task.id));
+        let (control, mut moved) = (Control { note, starts, ..action.into() }, Vec::new());
         for id in targets {
             let mut task: Task = tx.get(id.as_str()).await?;
             if task.status.after(action.to_move()).is_some() {
@@ -186,6 +199,9 @@ impl Engine {
             }
         }
         tree::settle(&mut tx, &moved).await?;
+        if verdict == Verdict::Reject {
+            tree::roll_up(&mut tx, &cause).await?;
+        }
         tx.commit().await?;
         Ok(decision)
     }

@@ -26,12 +26,16 @@ mod route;
 mod run;
 mod sandbox;
 mod scheduler;
+mod schedules;
 mod schema;
+mod serve;
 mod session;
+mod tokens;
 mod tools;
 mod tree;
 mod trust;
 mod validate;
+mod webhook;
 
 use std::path::{Path, PathBuf};
 
@@ -60,15 +64,17 @@ pub use self::run::{Progress, Watcher};
 pub use self::sandbox::PolicyAnswer;
 pub use self::scheduler::Shift;
 pub use self::schema::file_schema;
+pub use self::tokens::new_secret;
 pub use self::tree::Surroundings;
 pub use self::trust::WorkspaceStatus;
 pub use self::validate::Validated;
-pub use reeve_runtime::{Server, ToolSpec};
+pub use reeve_runtime::{Server, ToolSpec, answer_mcp};
+pub use reeve_store::{Changes, Search};
 
 type Result<T> = std::result::Result<T, Problem>;
 
 /// The audit log's names for the person at the command line, and for reeve itself.
-const OPERATOR: &str = "operator";
+pub const OPERATOR: &str = "operator";
 const REEVE: &str = "reeve";
 
 /// reeve, opened on one workspace.
@@ -105,11 +111,33 @@ impl Engine {
         let store = Store::open(&home.database()).await?;
         let workspace = store.workspace(root, new_id()?).await?;
         let engine = Self { home, config, store, workspace, repository, folder, actor: OPERATOR.to_owned() };
+        engine.open_outbox().await?;
         engine.recover().await?;
         Ok(engine)
     }
 
-    fn acting_as(&self, actor: &str) -> Self {
+    /// The same reeve, opened on another workspace that it knows.
+    pub async fn enter(&self, workspace: Workspace) -> Result<Self> {
+        let folder = PathBuf::from(&workspace.root);
+        if !folder.is_dir() {
+            return Err(Problem::new(Code::BadWorkspace, format!("the folder {} is gone", workspace.root)));
+        }
+        self.home.ensure_apart_from(&folder)?;
+        let repository = Repository::discover(&folder).await?.filter(|repository| repository.root() == folder);
+        let engine = Self { workspace, repository, folder, ..self.clone() };
+        engine.open_outbox().await.map(|()| engine)
+    }
+
+    pub fn workspace(&self) -> &Workspace {
+        &self.workspace
+    }
+
+    /// Hears of each change from now on, in any process.
+    pub fn changes(&self) -> Changes {
+        self.store.changes()
+    }
+
+    pub fn acting_as(&self, actor: &str) -> Self {
         Self { actor: actor.to_owned(), ..self.clone() }
     }
 

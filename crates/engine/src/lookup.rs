@@ -1,15 +1,17 @@
 //! Finds and lists what is on record.
 
-use std::io::BufRead;
+use std::collections::HashMap;
+use std::io::{BufRead, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use reeve_core::artifact::Artifact;
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
 use reeve_core::id::{RunId, TaskId};
+use reeve_core::money::Usd;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{Receipt, RunStatus};
-use reeve_core::task::{Task, TaskStatus};
+use reeve_core::task::{Kind, Task, TaskStatus};
 use reeve_core::transcript::Entry;
 use reeve_store::{Filter, Record, Tx};
 
@@ -85,6 +87,35 @@ impl Engine {
         Ok(self.read().await?.list(Filter { task: None, status: status.map(TaskStatus::as_str) }, page).await?)
     }
 
+    /// What each of these tasks has cost, in all its runs.
+    pub async fn costs(&self, tasks: &[Task]) -> Result<HashMap<TaskId, Usd>> {
+        let (mut tx, mut costs) = (self.read().await?, HashMap::<TaskId, Usd>::new());
+        let have_run: Vec<&TaskId> = tasks.iter().filter(|task| task.run_id.is_some()).map(|task| &task.id).collect();
+        for mut run in tx.runs_of(&have_run).await? {
+            bring_up_to_date(&mut tx, &mut run).await?;
+            let cost = costs.entry(run.task_id).or_default();
+            *cost = *cost + run.cost_usd;
+        }
+        Ok(costs)
+    }
+
+    pub async fn plans(&self, page: PageRequest) -> Result<Page<Task>> {
+        Ok(self.read().await?.plans(page).await?)
+    }
+
+    /// How many of the tasks below a node are done, how many are not cancelled, and what all of it has cost.
+    pub async fn progress(&self, node: &Task) -> Result<(u64, u64, Usd)> {
+        let outline = crate::tree::subtree(&mut self.read().await?, node.clone()).await?;
+        let nodes: Vec<Task> = outline.into_iter().map(|(_, node)| node).collect();
+        let tasks = nodes.iter().filter(|one| one.kind == Kind::Task && one.status != TaskStatus::Cancelled);
+        let done = tasks.clone().filter(|task| task.status == TaskStatus::Done).count();
+        Ok((done as u64, tasks.count() as u64, self.costs(&nodes).await?.into_values().sum()))
+    }
+
+    pub async fn count_pending(&self) -> Result<i64> {
+        Ok(self.read().await?.count::<Decision>(DecisionStatus::Pending.as_str()).await?)
+    }
+
     pub async fn decisions(&self, status: Option<DecisionStatus>, page: PageRequest) -> Result<Page<Decision>> {
         Ok(self.read().await?.list(Filter { task: None, status: status.map(DecisionStatus::as_str) }, page).await?)
     }
@@ -102,13 +133,18 @@ impl Engine {
         Ok(receipts)
     }
 
-    /// What a run did, as far as it has got.
-    pub fn transcript(&self, run: &RunId) -> Result<impl Iterator<Item = Entry> + use<>> {
-        let path = self.transcript_file(run);
-        let file = std::fs::File::open(&path).map_err(|error| Problem::io("read", &path, error))?;
-        // A live or killed run may end in half a line.
-        let lines = std::io::BufReader::new(file).lines().map_while(std::result::Result::ok);
-        Ok(lines.filter_map(|line| serde_json::from_str(&line).ok()))
+    /// What a run did, as far as it has got; of a long transcript, what is in its `last_bytes`.
+    pub fn transcript(&self, run: &RunId, last_bytes: u64) -> Result<impl Iterator<Item = Entry> + use<>> {
+        let (path, start) = (self.transcript_file(run), self.transcript_bytes(run).saturating_sub(last_bytes));
+        let opened = std::fs::File::open(&path).and_then(|mut file| file.seek(SeekFrom::Start(start)).map(|_| file));
+        let file = opened.map_err(|error| Problem::io("read", &path, error))?;
+        // It may begin in half a line, and a live or killed run may end in one.
+        let lines = std::io::BufReader::new(file).split(b'\n').map_while(std::result::Result::ok);
+        Ok(lines.filter_map(|line| serde_json::from_slice(&line).ok()))
+    }
+
+    pub fn transcript_bytes(&self, run: &RunId) -> u64 {
+        self.transcript_file(run).metadata().map_or(0, |file| file.len())
     }
 
     /// Checks a task's result out in a new folder, for a person to try.

@@ -32,8 +32,7 @@ impl Engine {
     /// Has the orchestrator plan a goal. The receipt's task is the initiative, which is empty until it is approved.
     pub async fn create_plan(&self, goal: String, options: RunOptions, watcher: &Watcher) -> Result<Receipt> {
         let catalog = self.catalog().await?;
-        let root = Task { next: Purpose::Planning, ..self.initiative(goal, options, &catalog).await? };
-        self.run_new(&root, false, &catalog, watcher).await
+        self.run_new(&self.unplanned(goal, options, &catalog).await?, false, &catalog, watcher).await
     }
 
     /// Offers the plan that a pattern makes of a goal. No model is called.
@@ -49,8 +48,7 @@ impl Engine {
     }
 
     async fn offer(&self, goal: String, plan: &Plan, author: &str, options: RunOptions) -> Result<Decision> {
-        let root = self.initiative(goal, options, &self.catalog().await?).await?;
-        let mut root = Task { next: Purpose::Planning, ..root };
+        let mut root = self.unplanned(goal, options, &self.catalog().await?).await?;
         let proposal = self.propose(&root, plan, author).await?;
         root.apply(Move::Offer)?;
         let decision = docket::about(&root.id, DecisionKind::Approval, summary(&root, &proposal))?;
@@ -114,6 +112,10 @@ impl Engine {
         }
         let data = json!({ "task_id": root.id, "tasks": plan.runs() });
         Ok(tx.record("plan.added", &self.actor, None, data).await?)
+    }
+
+    pub(crate) async fn unplanned(&self, goal: String, options: RunOptions, catalog: &Catalog) -> Result<Task> {
+        Ok(Task { next: Purpose::Planning, ..self.initiative(goal, options, catalog).await? })
     }
 
     async fn initiative(&self, goal: String, options: RunOptions, catalog: &Catalog) -> Result<Task> {

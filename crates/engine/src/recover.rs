@@ -10,9 +10,11 @@ use crate::run::Product;
 use crate::{Engine, Result};
 
 impl Engine {
-    pub(crate) async fn recover(&self) -> Result<()> {
+    /// Returns whether any run or session was on record as running.
+    pub(crate) async fn recover(&self) -> Result<bool> {
         let running = Filter { task: None, status: Some(RunStatus::Running.as_str()) };
         let receipts: Vec<Receipt> = self.read().await?.all(running).await?;
+        let has_runs = !receipts.is_empty();
         for receipt in receipts {
             // A live run holds its task's lock.
             let Some(_lock) = self.try_lock(receipt.task_id.as_str())? else { continue };
@@ -28,12 +30,12 @@ impl Engine {
             self.close(receipt, product).await?;
         }
         let sessions: Vec<Session> = self.read().await?.all(running).await?;
-        for session in sessions {
+        for session in &sessions {
             if let Some(_lock) = self.try_lock(session.id.as_str())? {
                 self.end_session(&session.id, Some("reeve ended before the session did".to_owned())).await?;
             }
         }
-        Ok(())
+        Ok(has_runs || !sessions.is_empty())
     }
 
     async fn salvage(&self, receipt: &Receipt) -> Result<Option<Product>> {

@@ -11,6 +11,7 @@ use reeve_core::task::{Kind, Task, TaskStatus};
 use reeve_core::text::headline;
 use reeve_core::tree::WorkTree;
 use reeve_store::{Filter, Tx};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::brief::Brief;
@@ -21,7 +22,7 @@ use crate::Result;
 const LISTED: usize = 20;
 
 /// One node of the work tree, as a report shows it.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Line {
     pub id: TaskId,
     pub kind: Kind,
@@ -41,6 +42,7 @@ pub struct Line {
     /// The tasks at or below it that are not cancelled, and those of them that are done.
     pub tasks: usize,
     pub done: usize,
+    pub cancelled: usize,
 }
 
 impl Line {
@@ -61,6 +63,7 @@ impl Line {
             cost_usd: runs.iter().map(|run| run.cost_usd).sum(),
             estimate_usd: Usd::ZERO,
             tasks: counts.into(),
+            cancelled: (task.kind == Kind::Task && !counts).into(),
             done: (counts && task.status == TaskStatus::Done).into(),
         })
     }

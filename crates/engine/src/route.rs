@@ -9,6 +9,7 @@ use reeve_core::router::{Alternative, Among, Lesson, Route, Router};
 use reeve_core::task::{Kind, Purpose, RunOptions, Task, validate_text};
 use reeve_core::text::{count, fold_name, headline};
 use reeve_store::Tx;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Catalog, Engine, Progress, Result, Watcher};
@@ -27,7 +28,7 @@ pub struct Pick {
     pub capability: String,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Routed {
     #[serde(flatten)]
     pub route: Route,

@@ -63,6 +63,13 @@ pub struct Watcher {
     pub cancel: CancellationToken,
 }
 
+/// Nobody watches.
+impl Default for Watcher {
+    fn default() -> Self {
+        Self { on_progress: Arc::new(|_| ()), cancel: CancellationToken::new() }
+    }
+}
+
 impl Watcher {
     pub(crate) fn tell(&self, progress: Progress) {
         (self.on_progress)(progress);

@@ -3,6 +3,7 @@
 //! It wakes when a run ends or a record changes, in any process. While nothing is ready it does nothing.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,13 +25,14 @@ use crate::{Engine, Progress, Result, Watcher, tree};
 
 /// So many failed tasks in a row point to a cause such as a bad key, which would fail the whole queue.
 const FAILURES_IN_A_ROW: usize = 3;
-/// While runs last, how often to look for a process that has died: that changes no record.
-const WAKE_FOR_THE_DEAD: Duration = Duration::from_secs(2);
+/// How often to look for a process that has died: that changes no record.
+pub const WAKE_FOR_THE_DEAD: Duration = Duration::from_secs(2);
 
 /// The started tasks at or below a node, as the work of one scheduler.
 #[derive(Debug, Clone)]
 pub struct Shift {
-    pub node: TaskId,
+    /// `None` is the whole workspace, for as long as the process lives.
+    pub node: Option<TaskId>,
     pub jobs: u32,
     /// Whether to stay while they wait for a person, and go on when they are free.
     pub stays: bool,
@@ -64,9 +66,22 @@ impl Engine {
         worked.and(ended)
     }
 
-    /// Hands the shift to a process that outlives this one and its terminal.
-    pub fn detach_shift(&self, shift: &Shift) -> Result<()> {
-        detach(&["task", "work", shift.node.as_str(), "--jobs", &shift.jobs.to_string()], Stdio::null())
+    /// Hands the started tasks at or below `node` to a process that outlives this one and its terminal.
+    pub fn detach_shift(&self, node: &TaskId, jobs: u32) -> Result<()> {
+        self.detach(&["task", "work", node.as_str(), "--jobs", &jobs.to_string()], Stdio::null())
+    }
+
+    /// Starts reeve again with these arguments, in a session of its own.
+    pub(crate) fn detach(&self, args: &[&str], stdin: Stdio) -> Result<()> {
+        let mut worker = tokio::process::Command::new("/proc/self/exe");
+        worker.arg0("reeve").args(args).current_dir(&self.folder).env("REEVE_HOME", &self.home.path);
+        worker.stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
+        // SAFETY: setsid is async-signal-safe, and the closure touches nothing else.
+        unsafe { worker.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+        worker
+            .spawn()
+            .map(drop)
+            .map_err(|error| Problem::new(Code::Io, format!("cannot start a background process: {error}")))
     }
 
     pub async fn work_shift(&self, shift: &Shift, watcher: &Watcher) -> Result<()> {
@@ -74,28 +89,26 @@ impl Engine {
         gave_up.map_or(Ok(()), |why| Err(Problem::new(Code::AgentFailed, why)))
     }
 
+    async fn keep_delivering(&self) -> Infallible {
+        let unwatched = Watcher::default();
+        loop {
+            self.repeat(&unwatched, || self.deliver()).await;
+        }
+    }
+
     /// Returns why it gave up, if it did.
     async fn schedule(&self, mandate: Mandate<'_>, watcher: &Watcher) -> Result<Option<String>> {
         let (halt, running, put_off) = (watcher.cancel.child_token(), JoinSet::new(), HashSet::new());
         let mut scheduler = Scheduler { engine: self, mandate, watcher, halt, running, put_off, failures: Vec::new() };
-        let worked = scheduler.work().await;
+        let worked = tokio::select! {
+            worked = scheduler.work() => worked,
+            never = self.keep_delivering() => match never {},
+        };
         scheduler.halt.cancel();
         scheduler.running.join_all().await;
         let last = scheduler.failures.get(FAILURES_IN_A_ROW - 1);
         worked.map(|()| last.map(|why| format!("{FAILURES_IN_A_ROW} tasks in a row failed: {why}")))
     }
-}
-
-/// Starts reeve again with these arguments, in a session of its own.
-pub fn detach(args: &[&str], stdin: Stdio) -> Result<()> {
-    let mut worker = tokio::process::Command::new("/proc/self/exe");
-    worker.arg0("reeve").args(args).stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
-    // SAFETY: setsid is async-signal-safe, and the closure touches nothing else.
-    unsafe { worker.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-    worker
-        .spawn()
-        .map(drop)
-        .map_err(|error| Problem::new(Code::Io, format!("cannot start a background process: {error}")))
 }
 
 impl Scheduler<'_> {
@@ -115,23 +128,30 @@ impl Scheduler<'_> {
                 }
                 () = changes.next() => {}
                 () = self.halt.cancelled(), if !self.halt.is_cancelled() => {}
-                () = tokio::time::sleep(WAKE_FOR_THE_DEAD), if !self.running.is_empty() => self.engine.recover().await?,
+                () = tokio::time::sleep(WAKE_FOR_THE_DEAD), if !self.is_server() => drop(self.engine.recover().await?),
             }
         }
     }
 
     async fn has_more_to_come(&self) -> Result<bool> {
-        let Mandate::Started(Shift { node, stays: true, .. }) = self.mandate else { return Ok(false) };
+        let Mandate::Started(Shift { node, stays, .. }) = self.mandate else { return Ok(false) };
+        let is_willing = !self.halt.is_cancelled() && self.failures.len() < FAILURES_IN_A_ROW;
+        let Some(node) = node.as_ref().filter(|_| is_willing) else { return Ok(is_willing) };
         let mut tx = self.engine.read().await?;
         let node = tx.get(node.as_str()).await?;
-        let is_open = |(_, task): &(usize, Task)| task.started && task.status != TaskStatus::Failed;
-        let is_willing = !self.halt.is_cancelled() && self.failures.len() < FAILURES_IN_A_ROW;
-        Ok(is_willing && tree::subtree(&mut tx, node).await?.iter().any(is_open))
+        // A server may have taken some of its tasks.
+        let is_awaited = |status| status == TaskStatus::Running || (*stays && status != TaskStatus::Failed);
+        Ok(tree::subtree(&mut tx, node).await?.iter().any(|(_, task)| task.started && is_awaited(task.status)))
+    }
+
+    fn is_server(&self) -> bool {
+        matches!(self.mandate, Mandate::Started(Shift { node: None, .. }))
     }
 
     fn note(&mut self, run: Receipt) {
         self.put_off.clear();
         match run.error {
+            _ if self.is_server() => {}
             None if self.failures.len() < FAILURES_IN_A_ROW => self.failures.clear(),
             Some(error) if run.task_status == TaskStatus::Failed || error.code == Code::ProviderError => {
                 self.failures.push(error.message);
@@ -156,7 +176,7 @@ impl Scheduler<'_> {
             (Some(session), _) if session.closed_because().is_none() && session.ended_at.is_none() => {
                 (&session.terms.scope[..], session.terms.jobs)
             }
-            (_, Mandate::Started(shift)) => (std::slice::from_ref(&shift.node), shift.jobs),
+            (_, Mandate::Started(shift)) => (shift.node.as_slice(), shift.jobs),
             _ => return Ok(false),
         };
         if self.running.len() >= jobs as usize || self.failures.len() >= FAILURES_IN_A_ROW || self.halt.is_cancelled() {
@@ -200,7 +220,7 @@ impl Scheduler<'_> {
             // The session has closed; or a run that ends gives back what it did not spend.
             Code::WrongState if session.is_some() => _ = self.put_off.insert(task.id),
             Code::OverBudget if !self.running.is_empty() => _ = self.put_off.insert(task.id),
-            code if code.class() == Class::Failed => return Err(problem),
+            code if code.class() == Class::Failed && (code == Code::Store || !self.is_server()) => return Err(problem),
             _ => self.pass_over(&task, problem).await?,
         }
         Ok(())

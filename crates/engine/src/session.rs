@@ -12,17 +12,26 @@ use reeve_core::tree::WorkTree;
 use reeve_store::{Filter, Tx};
 use serde_json::json;
 
+use crate::decide::docket;
 use crate::dispatch::Starter;
 use crate::lock::Lock;
 use crate::lookup::find;
 use crate::report::standing;
-use crate::scheduler::detach;
 use crate::{Engine, REEVE, Result, new_id, sandbox, tree};
 
 impl Engine {
     /// The kind of cap that applies where none is named.
     pub fn usual_cap(&self) -> CapKind {
         self.config.budget.cap
+    }
+
+    /// The exact ids of these nodes.
+    pub async fn nodes(&self, prefixes: &[String]) -> Result<Vec<TaskId>> {
+        let mut ids = Vec::new();
+        for prefix in prefixes {
+            ids.push(self.task(prefix).await?.id);
+        }
+        Ok(ids)
     }
 
     /// Makes a session. It counts as alive for as long as the lock is held, by whichever process.
@@ -54,7 +63,7 @@ impl Engine {
 
     /// Hands the session to a process that outlives this one and its terminal.
     pub fn detach_session(&self, session: &Session, lock: Lock) -> Result<()> {
-        detach(&["session", "work", session.id.as_str()], lock.into())
+        self.detach(&["session", "work", session.id.as_str()], lock.into())
     }
 
     /// Says at once if no ready task could run, before the operator walks away.
@@ -138,6 +147,12 @@ impl Engine {
                 (_, standing) => standing,
             };
             session.waiting.push(passed(task, reason));
+        }
+        for call in docket::pending(&mut tx, None).await?.into_iter().filter(|one| one.call.is_some()) {
+            let is_own = call.run_id.is_some_and(|run| session.receipts.contains(&run));
+            if let Some(task) = tree.get(&call.task_id).filter(|task| is_own && task.status.is_over()) {
+                session.waiting.push(passed(task, format!("waits for your approval to {}", call.summary)));
+            }
         }
         session.cost_usd = tx.spent_in_session(id).await?;
         session.end(mishap, Timestamp::now());

@@ -16,6 +16,7 @@ use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::UNRESTRICTED;
 use reeve_core::receipt::Receipt;
 use reeve_core::text::headline;
+use reeve_core::token::Role;
 use reeve_repo::Graph;
 use reeve_runtime::{Connection, Kit, ToolSpec, Toolbox, workbench_spec};
 use reeve_sandbox::{HOME, Tree, TreeKind};
@@ -132,6 +133,13 @@ impl Engine {
     /// Serves the operator's tools over MCP, on stdin and stdout.
     pub async fn serve_mcp(&self, allow_decisions: bool) -> Result<()> {
         reeve_runtime::serve_stdio(Arc::new(self.operator_tools(allow_decisions, Vec::new()).await?)).await
+    }
+
+    /// The operator's tools, for one client of the server.
+    pub async fn toolbox(&self, role: Role, allow_decisions: bool) -> Result<Arc<dyn Toolbox>> {
+        let mut registry = self.operator_tools(allow_decisions, Vec::new()).await?;
+        registry.specs.retain(|spec| spec.read_only || role == Role::Operator);
+        Ok(Arc::new(registry))
     }
 
     async fn record_call(&self, tool: &str) -> Result<()> {

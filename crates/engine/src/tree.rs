@@ -68,7 +68,12 @@ pub async fn roll_up(tx: &mut Tx, task: &Task) -> Result<()> {
     let mut above = task.parent_id.clone().filter(|_| task.status.is_over());
     while let Some(id) = above {
         let mut parent: Task = tx.get(id.as_str()).await?;
-        if parent.status.is_over() || !is_complete(&Vec::from_iter(tx.statuses(Some(&id)).await?.into_keys())) {
+        let parts = Vec::from_iter(tx.statuses(Some(&id)).await?.into_keys());
+        // Whether those who wait for it can do without a cancelled part is for a person to say.
+        if parent.status.is_over()
+            || !is_complete(&parts)
+            || (parts.contains(&TaskStatus::Cancelled) && is_awaited(tx, &parent).await?)
+        {
             break;
         }
         parent.apply(Move::Resolve)?;
@@ -97,13 +102,18 @@ async fn bears_on_others(tx: &mut Tx, task: &Task) -> Result<bool> {
         TaskStatus::Queued | TaskStatus::Running | TaskStatus::Review => first.kind == Kind::Task,
         TaskStatus::Blocked | TaskStatus::Paused | TaskStatus::Failed | TaskStatus::Cancelled => false,
     };
-    let lineage: Vec<&Task> = near.lineage(task).collect();
-    for node in lineage {
-        if tx.is_awaited(&node.id).await? {
+    Ok(!near.prerequisites(task).all(is_fine) || is_awaited(tx, task).await?)
+}
+
+/// Whether an open task waits for `node`, or for anything that it is part of.
+async fn is_awaited(tx: &mut Tx, node: &Task) -> Result<bool> {
+    let lineage: Vec<TaskId> = around(tx, node).await?.lineage(node).map(|above| above.id.clone()).collect();
+    for id in lineage {
+        if tx.is_awaited(&id).await? {
             return Ok(true);
         }
     }
-    Ok(!near.prerequisites(task).all(is_fine))
+    Ok(false)
 }
 
 /// Blocks the tasks that wait for failed or cancelled work, under one decision a cause, and frees the others.
@@ -129,7 +139,11 @@ pub async fn block_stranded(tx: &mut Tx) -> Result<()> {
     };
     for mut decision in docket::pending(tx, None).await?.into_iter().filter(|one| !one.dependents.is_empty()) {
         match blocked.remove(&decision.task_id) {
-            None => docket::settle(tx, &mut decision, DecisionStatus::Superseded, None, REEVE).await?,
+            None => {
+                docket::settle(tx, &mut decision, DecisionStatus::Superseded, None, REEVE).await?;
+                let cause = tx.get(decision.task_id.as_str()).await?;
+                roll_up(tx, &cause).await?;
+            }
             Some(dependents) if dependents != decision.dependents => {
                 let summary = summary(&decision.task_id, &dependents);
                 docket::update(tx, &Decision { summary, dependents, ..decision }).await?;

@@ -19,8 +19,11 @@ mod review;
 mod route;
 mod run;
 mod sandbox;
+mod schedule;
+mod serve;
 mod session;
 mod task;
+mod token;
 mod tool;
 mod trust;
 mod ui;
@@ -32,8 +35,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use reeve_core::problem::{Code, Problem};
 
 use self::ui::{Exit, Ui};
-
-type Result<T> = std::result::Result<T, Problem>;
+use crate::Result;
 
 /// Hand work to sandboxed AI agents, and review what comes back
 #[derive(Debug, Parser)]
@@ -60,6 +62,11 @@ enum Command {
     Session(session::Command),
     #[command(subcommand)]
     Budget(budget::Command),
+    Serve(serve::Args),
+    #[command(subcommand)]
+    Token(token::Command),
+    #[command(subcommand)]
+    Schedule(schedule::Command),
     Brief(brief::Args),
     Chronicle(chronicle::Args),
     #[command(subcommand)]
@@ -125,6 +132,9 @@ async fn execute(command: Command, ui: Ui) -> Result<Exit> {
     match command {
         Command::Run(args) => run::execute(args, ui).await,
         Command::Plan(command) => plan::execute(command, ui).await,
+        Command::Serve(args) => serve::execute(args, ui).await,
+        Command::Token(command) => token::execute(command, ui).await,
+        Command::Schedule(command) => schedule::execute(command, ui).await,
         Command::Brief(args) => brief::execute(args, ui).await,
         Command::Route(args) => route::execute(args, ui).await,
         Command::Autonomy(command) => autonomy::execute(command, ui).await,

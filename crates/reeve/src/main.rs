@@ -1,6 +1,11 @@
-//! The `reeve` program: a thin command line over the engine.
+//! The `reeve` program: a thin command line and a thin server over the engine.
 
 mod cli;
+mod shapes;
+mod web;
+mod words;
+
+type Result<T> = std::result::Result<T, reeve_core::problem::Problem>;
 
 fn main() {
     reeve_sandbox::serve_launch();

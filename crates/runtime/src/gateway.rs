@@ -6,7 +6,7 @@ mod egress;
 mod guard;
 mod outgoing;
 mod relay;
-mod upstream;
+pub(crate) mod upstream;
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -34,8 +34,6 @@ pub use self::upstream::{ApiKey, Upstream};
 use crate::Supervision;
 use crate::tools::{Kit, McpServer};
 use reeve_core::allowlist::OnDenial;
-use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
-use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
 pub(crate) const MCP_PATH: &str = "/mcp";
 
@@ -211,8 +209,6 @@ impl Door {
         let Some(kit) = self.kit.clone().filter(|_| !self.stop.initialized()) else {
             return plain(StatusCode::NOT_FOUND, "this sandbox has no tools");
         };
-        let config = StreamableHttpServerConfig::default().with_legacy_session_mode(false).with_json_response(true);
-        let config = config.with_cancellation_token(self.shut.child_token());
         let door = self.clone();
         let on_refusal = Arc::new(move |refusal: &Problem| {
             if door.guard.as_ref().is_some_and(|guard| guard.on_denial == OnDenial::Terminate) {
@@ -220,9 +216,7 @@ impl Door {
             }
         });
         let server = McpServer { toolbox: kit, on_refusal, shut: self.shut.clone() };
-        let service =
-            StreamableHttpService::new(move || Ok(server.clone()), Arc::new(NeverSessionManager::default()), config);
-        service.handle(request).await.map(|body| body.map_err(|never| match never {}).boxed_unsync())
+        server.answer(request).await.map(|body| body.map_err(|never| match never {}).boxed_unsync())
     }
 
     fn touch(&self) {

@@ -9,6 +9,7 @@ mod meter;
 mod prices;
 mod providers;
 mod tools;
+mod webhook;
 mod wire;
 
 use std::sync::Arc;
@@ -25,7 +26,8 @@ pub use self::gateway::{ApiKey, Upstream};
 pub use self::meter::{Desk, Meter, Ticket};
 pub use self::prices::{Prices, Rates};
 pub use self::providers::{Facts, facts, tool_enforcement};
-pub use self::tools::{Connection, Kit, Server, ToolSpec, Toolbox, serve_stdio, workbench_spec};
+pub use self::tools::{Connection, Kit, Server, ToolSpec, Toolbox, answer_mcp, serve_stdio, workbench_spec};
+pub use self::webhook::post_json;
 
 /// What every process of one run shares.
 #[derive(Debug, Clone)]

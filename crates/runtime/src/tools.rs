@@ -19,7 +19,7 @@ use serde_json::{Map, Value, json};
 
 pub use self::connected::{Connection, Server};
 pub(crate) use self::mcp::McpServer;
-pub use self::mcp::serve_stdio;
+pub use self::mcp::{answer_mcp, serve_stdio};
 pub use self::workbench::workbench_spec;
 use crate::Supervision;
 

@@ -4,10 +4,22 @@ use jiff::Timestamp;
 use reeve_core::audit::{self, Event, Head, Stored};
 use reeve_core::id::RunId;
 use reeve_core::page::{Page, PageRequest};
+use reeve_core::text::headline;
 use serde_json::Value;
 use sqlx::{QueryBuilder, Sqlite};
 
 use crate::{Result, Tx};
+
+/// Which events to list. What is left empty selects all.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Search<'a> {
+    pub kinds: &'a [&'a str],
+    /// What the type starts with.
+    pub family: &'a str,
+    pub actor: &'a str,
+    /// Each of its words must be in the event, or in the title of the event's task.
+    pub text: &'a str,
+}
 
 impl Tx {
     /// Appends an event. It commits with the change that it tells of, or not at all.
@@ -40,6 +52,7 @@ impl Tx {
             .bind(hash)
             .execute(&mut *self.sql)
             .await?;
+        self.is_news = true;
         Ok(())
     }
 
@@ -61,13 +74,36 @@ impl Tx {
         self.page_of_events(query, page).await
     }
 
-    /// The events of these types, newest first.
-    pub async fn latest_events(&mut self, kinds: &[&str], page: PageRequest) -> Result<Page<Stored>> {
+    /// The first event of these types after `seq`.
+    pub async fn next_event(&mut self, kinds: &[&str], seq: i64) -> Result<Option<Stored>> {
         let mut query = self.select_events();
-        query.push(" AND seq < ").push_bind(page.cursor.unwrap_or(i64::MAX)).push(" AND kind IN (");
-        let mut list = query.separated(", ");
-        kinds.iter().for_each(|kind| _ = list.push_bind(kind));
-        query.push(") ORDER BY seq DESC");
+        push_kinds(query.push(" AND seq > ").push_bind(seq), kinds);
+        query.push(" ORDER BY seq");
+        Ok(self.page_of_events(query, PageRequest::first(1)).await?.items.pop())
+    }
+
+    /// Newest first.
+    pub async fn latest_events(&mut self, search: Search<'_>, page: PageRequest) -> Result<Page<Stored>> {
+        let mut query = self.select_events();
+        push_kinds(query.push(" AND seq < ").push_bind(page.cursor.unwrap_or(i64::MAX)), search.kinds);
+        let literal = |text: &str| text.to_ascii_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
+        if !search.family.is_empty() {
+            query.push(" AND kind LIKE ").push_bind(literal(search.family) + "%").push(" ESCAPE '!'");
+        }
+        if !search.actor.is_empty() {
+            query.push(" AND body ->> 'actor' = ").push_bind(search.actor);
+        }
+        for pattern in
+            search.text.split_whitespace().take(8).map(|word| format!("%{}%", literal(headline(word, 200).as_str())))
+        {
+            query.push(" AND (LOWER(body) LIKE ").push_bind(pattern.clone());
+            query.push(
+                " ESCAPE '!' OR EXISTS (SELECT 1 FROM tasks WHERE tasks.workspace_id = events.workspace_id
+                  AND tasks.id = events.body -> 'data' ->> 'task_id' AND LOWER(tasks.body ->> 'title') LIKE ",
+            );
+            query.push_bind(pattern).push(" ESCAPE '!'))");
+        }
+        query.push(" ORDER BY seq DESC");
         self.page_of_events(query, page).await
     }
 
@@ -83,5 +119,13 @@ impl Tx {
         let stored =
             rows.into_iter().map(|(seq, kind, run_id, body, hash)| (seq, Stored { seq, kind, run_id, body, hash }));
         Ok(Page::from_rows(stored.collect(), page))
+    }
+}
+
+fn push_kinds(query: &mut QueryBuilder<Sqlite>, kinds: &[&str]) {
+    if !kinds.is_empty() {
+        let mut list = query.push(" AND kind IN (").separated(", ");
+        kinds.iter().for_each(|kind| _ = list.push_bind(kind));
+        query.push(")");
     }
 }

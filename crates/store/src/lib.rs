@@ -6,8 +6,11 @@ mod learned;
 mod ledger;
 mod memory;
 mod migrate;
+mod outbox;
 mod queue;
 mod record;
+mod schedule;
+mod token;
 mod workspace;
 
 use std::path::Path;
@@ -21,10 +24,12 @@ use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{Sqlite, SqlitePool, Transaction};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
+pub use self::audit::Search;
 use self::bell::Bell;
 pub use self::bell::Changes;
 pub use self::ledger::Spending;
 pub use self::memory::Memory;
+pub use self::outbox::Outbox;
 pub use self::queue::Ready;
 pub use self::record::{Filter, Record};
 
@@ -65,7 +70,7 @@ pub struct Tx {
     workspace: WorkspaceId,
     _turn: Option<OwnedMutexGuard<()>>,
     bell: Arc<Bell>,
-    /// Whether it has stored a record, which is what others wait for.
+    /// Whether it has stored a record or an event, which is what others wait for.
     is_news: bool,
 }
 
@@ -104,7 +109,7 @@ impl Store {
         Tx { sql, workspace: workspace.clone(), _turn: turn, bell: self.bell.clone(), is_news: false }
     }
 
-    /// Hears of each change to a record from now on. Listen first, and then read.
+    /// Hears of each change from now on. Listen first, and then read.
     pub fn changes(&self) -> Changes {
         self.bell.listen()
     }

@@ -7,8 +7,11 @@ use sqlx::{SqliteConnection, SqlitePool};
 
 use crate::{Error, Result};
 
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/0001_initial.sql"), include_str!("../migrations/0002_team.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/0001_initial.sql"),
+    include_str!("../migrations/0002_team.sql"),
+    include_str!("../migrations/0003_server.sql"),
+];
 
 pub async fn run(pool: &SqlitePool, path: &Path) -> Result<()> {
     if pending(&mut *pool.acquire().await?).await?.is_empty() {

@@ -41,9 +41,12 @@ impl Tx {
         Ok(())
     }
 
-    /// Whether any task waits for `node`, or waited for it.
+    /// Whether any open task waits for `node`.
     pub async fn is_awaited(&mut self, node: &TaskId) -> Result<bool> {
-        let query = sqlx::query("SELECT 1 FROM waits WHERE workspace_id = $1 AND first_id = $2 LIMIT 1");
+        let query = sqlx::query(
+            "SELECT 1 FROM waits CROSS JOIN tasks ON tasks.workspace_id = waits.workspace_id AND tasks.id = waits.task_id
+             WHERE waits.workspace_id = $1 AND first_id = $2 AND status NOT IN ('done', 'cancelled') LIMIT 1",
+        );
         Ok(query.bind(self.workspace.as_str()).bind(node.as_str()).fetch_optional(&mut *self.sql).await?.is_some())
     }
 
@@ -81,6 +84,15 @@ impl Tx {
               ) ORDER BY queue.urgency, queue.seq LIMIT 1",
         );
         Ok(parse_all(query.build_query_scalar().fetch_all(&mut *self.sql).await?)?.pop())
+    }
+
+    /// The open tasks that carry a level of autonomy of their own.
+    pub async fn tasks_with_a_level(&mut self) -> Result<Vec<Task>> {
+        let query = sqlx::query_scalar(
+            "SELECT body FROM tasks WHERE workspace_id = $1 AND status NOT IN ('done', 'cancelled')
+             AND body -> 'options' ->> 'autonomy' IS NOT NULL",
+        );
+        parse_all(query.bind(self.workspace.as_str()).fetch_all(&mut *self.sql).await?)
     }
 
     /// How many tasks have each status: those directly below `parent`, or all.

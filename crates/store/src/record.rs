@@ -9,7 +9,7 @@ use reeve_core::session::Session;
 use reeve_core::task::Task;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::{AssertSqlSafe, QueryBuilder};
+use sqlx::{AssertSqlSafe, QueryBuilder, Sqlite};
 
 use crate::{Result, Tx, parse_all};
 
@@ -137,6 +137,35 @@ impl Tx {
         if let Some(status) = filter.status {
             query.push(" AND status = ").push_bind(status);
         }
+        self.page_of(query, page).await
+    }
+
+    /// The roots of the work tree that hold other work, newest first.
+    pub async fn plans(&mut self, page: PageRequest) -> Result<Page<Task>> {
+        let mut query =
+            QueryBuilder::new("SELECT seq, body FROM tasks WHERE task_id IS NULL AND body ->> 'kind' <> 'task'");
+        query.push(" AND workspace_id = ").push_bind(self.workspace.as_str());
+        query.push(" AND seq < ").push_bind(page.cursor.unwrap_or(i64::MAX));
+        self.page_of(query, page).await
+    }
+
+    pub async fn count<R: Record>(&mut self, status: &str) -> Result<i64> {
+        let sql = format!("SELECT COUNT(*) FROM {}s WHERE workspace_id = $1 AND status = $2", R::NOUN);
+        let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(self.workspace.as_str()).bind(status);
+        Ok(query.fetch_one(&mut *self.sql).await?)
+    }
+
+    /// The runs of all these tasks.
+    pub async fn runs_of(&mut self, tasks: &[&TaskId]) -> Result<Vec<Receipt>> {
+        let query = sqlx::query_scalar(
+            "SELECT body FROM receipts WHERE workspace_id = $1 AND task_id IN (SELECT value FROM json_each($2))",
+        );
+        parse_all(
+            query.bind(self.workspace.as_str()).bind(serde_json::to_string(tasks)?).fetch_all(&mut *self.sql).await?,
+        )
+    }
+
+    async fn page_of<R: Record>(&mut self, mut query: QueryBuilder<Sqlite>, page: PageRequest) -> Result<Page<R>> {
         query.push(" ORDER BY seq DESC LIMIT ").push_bind(i64::from(page.limit) + 1);
         let rows: Vec<(i64, String)> = query.build_query_as().fetch_all(&mut *self.sql).await?;
         let records = rows.into_iter().map(|(seq, body)| Ok((seq, serde_json::from_str(&body)?)));

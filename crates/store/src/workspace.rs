@@ -28,6 +28,11 @@ impl Store {
         let rows = sqlx::query_as("SELECT id, root FROM workspaces ORDER BY root").fetch_all(&self.pool).await?;
         rows.into_iter().map(workspace).collect()
     }
+
+    pub async fn scheduled_workspaces(&self) -> Result<Vec<Workspace>> {
+        let query = sqlx::query_as("SELECT id, root FROM workspaces WHERE id IN (SELECT workspace_id FROM schedules)");
+        query.fetch_all(&self.pool).await?.into_iter().map(workspace).collect()
+    }
 }
 
 fn workspace((id, root): (String, String)) -> Result<Workspace> {

@@ -2,11 +2,13 @@
 
 mod model;
 mod reply;
+mod server;
 mod terminal;
 mod wire;
 mod world;
 
 pub use self::model::{Call, Model};
 pub use self::reply::{Reply, Tokens};
+pub use self::server::Server;
 pub use self::terminal::Terminal;
 pub use self::world::{KEY, Ran, Running, World, document, eventually, processes_with, project_root};

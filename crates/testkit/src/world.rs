@@ -6,7 +6,7 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Output, Stdio};
+use std::process::{Child, ChildStdout, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
@@ -254,6 +254,10 @@ pub struct Running(Option<Child>);
 impl Running {
     pub fn id(&self) -> u32 {
         self.0.as_ref().unwrap().id()
+    }
+
+    pub fn stdout(&mut self) -> &mut ChildStdout {
+        self.0.as_mut().unwrap().stdout.as_mut().unwrap()
     }
 
     pub fn interrupt(&self) {

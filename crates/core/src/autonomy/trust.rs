@@ -1,5 +1,6 @@
 //! Trust, earned per capability from what became of its runs.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Autonomy;
@@ -27,7 +28,7 @@ named_enum! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Evidence {
     pub run_id: RunId,
     pub outcome: Outcome,
@@ -35,7 +36,7 @@ pub struct Evidence {
     pub level: Autonomy,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Tally {
     pub accepted: usize,
     pub applied: usize,
@@ -72,7 +73,7 @@ impl Tally {
 }
 
 /// How a capability stands towards its next level.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Promotion {
     #[serde(flatten)]
     pub scope: Scope,

@@ -1,5 +1,6 @@
 //! What a run is expected to cost.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::money::Usd;
@@ -19,7 +20,7 @@ named_enum! {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Estimate {
     pub estimate_usd: Usd,
     pub estimate_basis: EstimateBasis,

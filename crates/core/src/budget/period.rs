@@ -38,6 +38,16 @@ impl Period {
         Some(start..zone.to_timestamp(first.saturating_add(length).into()).unwrap_or(Timestamp::MAX))
     }
 
+    /// What the present one is called.
+    pub fn current(self) -> &'static str {
+        match self {
+            Self::Run => "this run",
+            Self::Day => "today",
+            Self::Week => "this week",
+            Self::Month => "this month",
+        }
+    }
+
     /// Its word in messages, and its flag of `reeve budget set`.
     pub fn adjective(self) -> &'static str {
         match self {

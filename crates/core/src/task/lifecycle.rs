@@ -97,7 +97,7 @@ impl Task {
     /// Makes the move, or says why it cannot be made.
     pub fn apply(&mut self, what: Move) -> Result<(), Problem> {
         self.status = self.status.after(what).ok_or_else(|| self.refusal(what))?;
-        self.blocked_by = None;
+        (self.blocked_by, self.paused_by_agent) = (None, false);
         if !matches!(what, Move::Claim | Move::Requeue) {
             self.retries = 0;
         }

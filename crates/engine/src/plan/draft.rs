@@ -73,6 +73,8 @@ impl Engine {
         if let Some(left) = self.budget(Period::Day).await?.left_usd.filter(|left| *left < total) {
             warnings.push(format!("it is estimated at {total}, but {left} is left under the workspace's caps"));
         }
+        warnings
+            .extend(root.options.autonomy.map(|level| format!("its tasks will run at {level}, as `--autonomy` says")));
         let levels = self.levels().await?;
         let level = |task: &Task| task.options.autonomy.unwrap_or(levels.level(&task.agent, &task.capability));
         let is_reviewed = |task: &Task| task.kind == Kind::Task && level(task) < Autonomy::Autonomous;

@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use reeve_core::budget::Period;
 use reeve_core::decision::Decision;
+use reeve_core::moment::Moment;
 use reeve_core::money::Usd;
 use reeve_core::page::PageRequest;
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Kind, Purpose, RunOptions, Task, TaskStatus};
 use reeve_core::text::count;
-use reeve_store::Filter;
+use reeve_store::{Filter, Search};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Line, STUCK, section, told, with_status};
@@ -19,16 +21,19 @@ use crate::{ChronicleEntry, Engine, NewTask, Result, Standing, Watcher, tree};
 
 /// How far back an agent's view of the record goes.
 const DIGEST_HOURS: u32 = 7 * 24;
+const NOTABLE: &[&str] =
+    &["autonomy.demoted", "session.finished", "task.stood_down", "tool.executed", "webhook.dropped"];
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Brief {
+    #[schemars(with = "Moment")]
     pub since: Timestamp,
     /// The runs that ended since then, by their status, and what they cost.
     pub runs: BTreeMap<String, usize>,
     pub cost_usd: Usd,
     /// The tasks that were done since then.
     pub done: Vec<Line>,
-    /// Breaches, demotions and the ends of sessions since then.
+    /// Breaches, demotions, agents' calls and the ends of sessions since then.
     pub events: Vec<ChronicleEntry>,
     /// The rest is as of now.
     pub decisions: Vec<Decision>,
@@ -67,7 +72,7 @@ impl Engine {
     async fn brief_without(&self, hours: u32, own: Option<&Task>) -> Result<Brief> {
         let (since, mut entries, mut page) = (since(hours), Vec::new(), Some(PageRequest::first(500)));
         while let Some(request) = page {
-            let told = self.chronicle(request).await?;
+            let told = self.chronicle(Search::default(), request).await?;
             let next = told.next.filter(|_| told.items.last().is_some_and(|oldest| oldest.event.at >= since));
             page = next
                 .and_then(|cursor| cursor.parse().ok())
@@ -103,10 +108,8 @@ impl Engine {
             initiatives.push(self.pulse(initiative.id.as_str()).await?.root);
         }
         let (done, open) = lines.into_iter().partition(|line| line.status == TaskStatus::Done);
-        let is_notable = |entry: &ChronicleEntry| {
-            entry.kind == "budget_breach"
-                || ["autonomy.demoted", "session.finished"].contains(&entry.event.kind.as_str())
-        };
+        let is_notable =
+            |entry: &ChronicleEntry| entry.kind == "budget_breach" || NOTABLE.contains(&entry.event.kind.as_str());
         let events = entries.into_iter().filter(is_notable).collect();
         let (caps, narrative) = (self.budget(Period::Day).await?.caps, String::new());
         let brief = Brief { since, runs, cost_usd, done, events, decisions, open, initiatives, caps, narrative };
@@ -133,8 +136,8 @@ impl Brief {
             let whose = cap.scope.name().unwrap_or("the workspace".to_owned());
             match (cap.period, cap.cap_usd) {
                 (Period::Run, limit) => format!("{whose}: {} a run", limit.unwrap_or_default()),
-                (period, Some(limit)) => format!("{whose}: {} of {limit} this {period}", cap.spent_usd),
-                (period, None) => format!("{whose}: {} this {period}, with no cap", cap.spent_usd),
+                (period, Some(limit)) => format!("{whose}: {} of {limit} {}", cap.spent_usd, period.current()),
+                (period, None) => format!("{whose}: {} {}, with no cap", cap.spent_usd, period.current()),
             }
         };
         [

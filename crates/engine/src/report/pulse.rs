@@ -7,13 +7,14 @@ use reeve_core::id::TaskId;
 use reeve_core::task::{Task, TaskStatus};
 use reeve_core::text::count;
 use reeve_core::tree::WorkTree;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Line, STUCK, section, told, with_status};
 use crate::decide::docket;
 use crate::{Engine, Result, tree};
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Pulse {
     #[serde(flatten)]
     pub root: Line,
@@ -52,10 +53,11 @@ impl Engine {
         for place in (0..lines.len()).rev() {
             let line = &mut lines[place];
             line.estimate_usd = estimates.get(&line.id).copied().unwrap_or(line.estimate_usd);
-            let Line { cost_usd, estimate_usd, tasks, done, .. } = *line;
+            let Line { cost_usd, estimate_usd, tasks, done, cancelled, .. } = *line;
             if let Some(above) = line.parent_id.as_ref().and_then(|id| places.get(id)).map(|above| &mut lines[*above]) {
                 (above.cost_usd, above.estimate_usd) = (above.cost_usd + cost_usd, above.estimate_usd + estimate_usd);
-                (above.tasks, above.done) = (above.tasks + tasks, above.done + done);
+                (above.tasks, above.done, above.cancelled) =
+                    (above.tasks + tasks, above.done + done, above.cancelled + cancelled);
             }
         }
         let narrative = narrate(&lines, &decisions, offer.is_some());
@@ -69,7 +71,8 @@ impl Line {
     pub fn summary(&self) -> String {
         let Self { done, cost_usd, estimate_usd, .. } = self;
         let rest = (estimate_usd.micros() > 0).then(|| format!(" What has yet to run is estimated at {estimate_usd}."));
-        format!("{done} of {} done, for {cost_usd}.{}", count(self.tasks, "task"), rest.unwrap_or_default())
+        let dropped = if self.cancelled > 0 { format!(" and {} cancelled", self.cancelled) } else { String::new() };
+        format!("{done} of {} done{dropped}, for {cost_usd}.{}", count(self.tasks, "task"), rest.unwrap_or_default())
     }
 }
 
@@ -80,6 +83,7 @@ fn narrate(lines: &[Line], decisions: &[Decision], is_proposed: bool) -> String 
         section("Waiting for you", decisions.iter().map(told)),
         section("Stuck", with_status(lines, STUCK)),
         section("Done", with_status(lines, &[TaskStatus::Done])),
+        section("Cancelled", with_status(lines, &[TaskStatus::Cancelled])),
         section("Under way", with_status(lines, &[TaskStatus::Running])),
         section(queued, with_status(lines, &[TaskStatus::Queued])),
     ]

@@ -1,9 +1,12 @@
 //! The commit that a run starts from.
 
+use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 
 use reeve_core::artifact::Commits;
+use reeve_core::task::Task;
 use reeve_core::text::some_of;
+use reeve_core::workspace::Land;
 use reeve_repo::{Base, Repository};
 
 use super::briefing::prerequisites;
@@ -49,9 +52,26 @@ impl Work<'_> {
         Ok(Base { commit: self.stack(repository, tip).await?, dirty: false })
     }
 
+    /// The landed diffs that the task comes after, directly or by way of tasks that landed none.
+    async fn nearest_diffs(&self) -> Result<Vec<Task>> {
+        let mut tx = self.engine.read().await?;
+        let (mut queue, mut seen, mut diffs) =
+            (VecDeque::from(prerequisites(&mut tx, self.task).await?), HashSet::new(), Vec::new());
+        let lands_on_branches = self.dispatch.settings.land == Land::Branch || self.task.target_branch.is_none();
+        while let Some(first) = queue.pop_front() {
+            match &first.landed {
+                _ if !seen.insert(first.id.clone()) => {}
+                Some(_) => diffs.push(first),
+                None if lands_on_branches => queue.extend(prerequisites(&mut tx, &first).await?),
+                None => {}
+            }
+        }
+        Ok(diffs)
+    }
+
     /// `base`, with the work that the task comes after, where that has landed on a branch that is not merged yet.
     async fn stack(&mut self, repository: &Repository, mut base: String) -> Result<String> {
-        let firsts = prerequisites(&mut self.engine.read().await?, self.task).await?;
+        let firsts = self.nearest_diffs().await?;
         let landed = firsts.iter().filter_map(|first| Some((first, first.landed.as_ref()?)));
         for (first, landed) in landed.filter(|(_, landed)| Some(&landed.branch) != self.task.target_branch.as_ref()) {
             let Some(result) = repository.branch_tip(&landed.branch).await? else { continue };

@@ -17,7 +17,7 @@ use reeve_sandbox::Host;
 use reeve_store::Tx;
 use serde_json::json;
 
-use super::outcome::{decision_after, learn};
+use super::outcome::{decision_after, learn, use_up_level};
 use crate::audit::digest_of;
 use crate::decide::docket;
 use crate::tools::waiting_calls;
@@ -100,6 +100,7 @@ impl Engine {
         if let Some(gate) = gate.as_ref().filter(|_| task.status == TaskStatus::Review) {
             receipt.held_back = gate.objections(&mut tx, &receipt, &patch).await?;
         }
+        use_up_level(&mut tx, &mut task, &receipt).await?;
         let will_apply = gate.is_some() && task.status == TaskStatus::Review && receipt.held_back.is_empty();
         if let Some(decision) = decision_after(&task, &receipt, proposal, route)? {
             match will_apply {

@@ -21,16 +21,6 @@ impl Engine {
     }
 
     pub(super) async fn move_on(&self, tx: &mut Tx, task: &mut Task, run: &Receipt) -> Result<()> {
-        self.follow_table(tx, task, run).await?;
-        // `--autonomy` is for one run and its retries. Only a level below the setting outlasts them.
-        if run.purpose == Purpose::Work && task.status != TaskStatus::Queued {
-            let setting = tx.levels().await?.level(&run.agent, &run.capability).max(Autonomy::Supervised);
-            task.options.autonomy.take_if(|level| *level >= setting);
-        }
-        Ok(())
-    }
-
-    async fn follow_table(&self, tx: &mut Tx, task: &mut Task, run: &Receipt) -> Result<()> {
         let (cause, retries) = (run.error.as_ref().map(|error| error.code), self.config.limits.retries);
         // Its estimate fitted and its first request did not. To a session that is one more item skipped.
         if let (Some(session), Some(error), RunStatus::CapReached, 0) =
@@ -57,6 +47,15 @@ impl Engine {
             _ => task.conclude(run.status, cause, retries),
         }
     }
+}
+
+/// `--autonomy` is for one run and its retries. Only a level below the setting outlasts them.
+pub async fn use_up_level(tx: &mut Tx, task: &mut Task, run: &Receipt) -> Result<()> {
+    if run.purpose == Purpose::Work && task.status != TaskStatus::Queued {
+        let setting = tx.levels().await?.level(&run.agent, &run.capability).max(Autonomy::Supervised);
+        task.options.autonomy.take_if(|level| *level >= setting);
+    }
+    Ok(())
 }
 
 /// What a person is asked, now that `run` has moved `task` on.

@@ -98,7 +98,8 @@ impl Engine {
         let made = registry.call(&call.tool, call.arguments.clone()).await;
         (call.result, call.error) = (made.clone().ok(), made.clone().err());
         let mut tx = self.write().await?;
-        let data = json!({ "decision_id": decision.id, "tool": call.tool, "error": call.error });
+        let data =
+            json!({ "decision_id": decision.id, "tool": call.tool, "summary": decision.summary, "error": call.error });
         tx.record("tool.executed", REEVE, Some(run), data).await?;
         decision.call = Some(call);
         tx.save(&decision).await?;

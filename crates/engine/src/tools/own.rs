@@ -1,7 +1,5 @@
 //! What reeve's own tools do.
 
-use std::sync::Arc;
-
 use reeve_core::budget::Period;
 use reeve_core::decision::DecisionStatus;
 use reeve_core::money::Usd;
@@ -13,7 +11,7 @@ use reeve_core::task::{RunOptions, Task, TaskStatus, validate_text};
 use reeve_store::Filter;
 use serde_json::{Value, json};
 
-use super::steer::action_of;
+use super::steer::{action_of, signed};
 use super::{Caller, Registry};
 use crate::run::readable;
 use crate::{Engine, NewTask, Pulse, Result, Verdict, Watcher};
@@ -32,7 +30,7 @@ impl Registry {
             Caller::Run(run, _) | Caller::Approved(run) => Some(run),
         };
         let task_id = given("id").or(given("task_id")).or(run.map(|run| run.task_id.to_string())).unwrap_or_default();
-        let unwatched = Watcher { on_progress: Arc::new(|_| ()), cancel: Default::default() };
+        let unwatched = Watcher::default();
         if run.is_none() && !name.contains(".graph.") {
             // The operator's server lives long, and a run may have died meanwhile.
             engine.recover().await?;
@@ -97,7 +95,7 @@ impl Registry {
                 let hours: Option<u32> = serde_json::from_value(arguments["hours"].clone()).map_err(invalid)?;
                 json!(engine.brief(hours.unwrap_or(24)).await?)
             }
-            "reeve.task.update" => brief(&engine.add_note(&task_id, text("note")).await?),
+            "reeve.task.update" => brief(&engine.add_note(&task_id, signed(run, text("note"))).await?),
             "reeve.graph.search" | "reeve.graph.show" | "reeve.graph.refs" => {
                 let (graph, tool, limit) = (self.graph.clone(), name.to_owned(), limit as usize);
                 let (query, symbol) = (text("query"), text("name"));
@@ -177,10 +175,8 @@ impl Engine {
     async fn start_session_with(&self, arguments: &Value) -> Result<Value> {
         let max_cost_usd: Usd = serde_json::from_value(arguments["max_cost_usd"].clone()).map_err(invalid)?;
         let max_receipts = serde_json::from_value(arguments["max_receipts"].clone()).map_err(invalid)?;
-        let mut scope = Vec::new();
-        for prefix in arguments["scope"].as_array().cloned().unwrap_or_default() {
-            scope.push(self.task(prefix.as_str().unwrap_or_default()).await?.id);
-        }
+        let scope: Option<Vec<String>> = serde_json::from_value(arguments["scope"].clone()).map_err(invalid)?;
+        let scope = self.nodes(&scope.unwrap_or_default()).await?;
         let terms =
             Terms { max_cost_usd, max_receipts, scope, cap: self.usual_cap(), jobs: 1, provider: None, model: None };
         let (session, lock) = self.open_session(terms).await?;

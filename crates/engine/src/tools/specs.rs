@@ -46,7 +46,6 @@ fn for_all() -> Vec<ToolSpec> {
         writes("reeve.task.start", "Run a task as soon as it is ready.", &[NODE, NOTE]),
         writes("reeve.task.pause", "Stop a task, and keep its work.", &[NODE, NOTE]),
         writes("reeve.task.resume", "Queue a paused, blocked or failed task, to go on from its work.", &[NODE, NOTE]),
-        writes("reeve.task.restart", "Queue a task again, without its earlier work.", &[NODE, NOTE]),
         writes("reeve.task.handoff", "Give a task to another specialist.", &[NODE, NEW_AGENT, CAPABILITY, NOTE]),
         reads(
             "reeve.artifact.show",
@@ -71,10 +70,11 @@ fn for_all() -> Vec<ToolSpec> {
     ]
 }
 
-/// These can do what approving or rejecting does.
+/// These can do what a verdict does, or undo one.
 fn verdicts_on_tasks() -> Vec<ToolSpec> {
     vec![
         writes("reeve.task.resolve", "Call a task done, with no result of a run.", &[NODE, NOTE]),
+        writes("reeve.task.restart", "Queue a task again, without its earlier work.", &[NODE, NOTE]),
         writes("reeve.task.cancel", "Give up a task.", &[NODE, NOTE]),
     ]
 }

@@ -4,17 +4,23 @@ use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::session::Session;
 use reeve_core::task::{Action, Task, TaskStatus};
+use reeve_core::text::count;
 use serde_json::{Value, json};
 
 use crate::control::{ensure_reachable, reaches};
 use crate::decide::docket;
-use crate::{Control, Controlled, Engine, NewTask, REEVE, Result, Shift, tree};
+use crate::{Control, Controlled, Engine, Line, NewTask, REEVE, Result, tree};
 
 pub const ADD: &str = "reeve.task.add";
 const UPDATE: &str = "reeve.task.update";
 
 pub fn action_of(tool: &str) -> Option<Action> {
     if tool == "handoff_task" { Some(Action::Handoff) } else { tool.strip_prefix("reeve.task.")?.parse().ok() }
+}
+
+/// A note as the next run is told it. An agent's must not pass for a person's.
+pub fn signed(run: Option<&Receipt>, note: String) -> String {
+    run.map(|run| format!("From the agent {}, not from a person: {note}", run.agent)).unwrap_or(note)
 }
 
 fn given(arguments: &Value, key: &str) -> Option<String> {
@@ -34,10 +40,11 @@ impl Engine {
         // What an agent starts by itself is left to its session, and so to that session's cap.
         let starts = action == Action::Start && agent.is_none();
         let [note, to, capability] = ["note", "agent", "capability"].map(|key| given(arguments, key));
-        let control = Control { note, agent: to, capability, starts, ..action.into() };
+        let control =
+            Control { note: note.map(|note| signed(run, note)), agent: to, capability, starts, ..action.into() };
         let moved = self.control_for(agent, &node, &control).await?;
         if starts {
-            self.detach_shift(&Shift { node, jobs: 1, stays: true })?;
+            self.detach_shift(&node, 1)?;
         }
         Ok(moved)
     }
@@ -80,7 +87,17 @@ impl Engine {
         action.map_or(Ok(()), |action| ensure_reachable(action, &node))?;
         let verb = action
             .map_or("add a note to", |action| if action == Action::Handoff { "hand off" } else { action.as_str() });
-        Ok(format!("{verb} {} {}: {}", node.kind, node.id, node.title))
+        let cost = match action {
+            Some(Action::Start) => {
+                let Line { estimate_usd, tasks, done, .. } = self.pulse(node.id.as_str()).await?.root;
+                format!(
+                    " ({} at about {estimate_usd}, outside any session's cap if you approve)",
+                    count(tasks - done, "task")
+                )
+            }
+            _ => String::new(),
+        };
+        Ok(format!("{verb} {} {}{cost}: {}", node.kind, node.id, node.title))
     }
 
     /// Whether a vetted call waits for a person at every level.
@@ -90,28 +107,51 @@ impl Engine {
             return Ok(false);
         }
         let node = self.task(arguments["id"].as_str().unwrap_or_default()).await?;
+        let takers = if action == Some(Action::Handoff) { self.takers(arguments).await? } else { Vec::new() };
         let mut tx = self.read().await?;
-        let scope = match &run.session_id {
-            Some(id) => tx.get::<Session>(id.as_str()).await?.terms.scope,
-            None if action == Some(Action::Start) => return Ok(true),
-            None => Vec::new(),
+        let own: Task = tx.get(run.task_id.as_str()).await?;
+        let scope = match (&run.session_id, action) {
+            (Some(id), _) => tx.get::<Session>(id.as_str()).await?.terms.scope,
+            (None, Some(Action::Start)) => return Ok(true),
+            (None, Some(Action::Cancel)) => {
+                tree::around(&mut tx, &own).await?.lineage(&own).map(|above| above.id.clone()).collect()
+            }
+            (None, _) => Vec::new(),
         };
         let near = tree::around(&mut tx, &node).await?;
         if !scope.is_empty() && !near.lineage(&node).any(|above| scope.contains(&above.id)) {
             return Ok(true);
         }
         let Some(action) = action else { return Ok(false) };
+        let levels = tx.levels().await?;
         for (_, task) in tree::subtree(&mut tx, node.clone()).await? {
-            let pending = docket::pending(&mut tx, Some(&task.id)).await?;
-            // To try failed work again answers the blocker of its dependents, and takes no choice from anyone.
-            let is_retry = task.status == TaskStatus::Failed && action != Action::Cancel;
-            let overrules =
-                task.status == TaskStatus::Cancelled || (!is_retry && pending.iter().any(|one| one.kind.moves_task()));
+            let has_card = docket::pending(&mut tx, Some(&task.id)).await?.iter().any(|one| one.kind.moves_task());
+            let overrules = match task.status {
+                // To try failed work again answers the blocker of its dependents, and takes no choice from anyone.
+                TaskStatus::Failed if action != Action::Cancel => false,
+                TaskStatus::Cancelled => true,
+                TaskStatus::Paused if !task.paused_by_agent => action != Action::Pause,
+                _ => has_card || (action == Action::Restart && task.artifact_id.is_some()),
+            };
+            let is_raised = takers.iter().any(|(agent, capability)| {
+                levels.level(agent, capability) > levels.level(&task.agent, &task.capability)
+            });
             let is_looping = task.agent_moves >= self.config.limits.agent_moves;
-            if reaches(action, &node, &task) && (overrules || is_looping) {
+            if reaches(action, &node, &task) && (overrules || is_raised || is_looping) {
                 return Ok(true);
             }
         }
         Ok(action == Action::Resolve)
+    }
+
+    /// Each agent and capability that a handoff could end with.
+    async fn takers(&self, arguments: &Value) -> Result<Vec<(String, String)>> {
+        let catalog = self.catalog().await?;
+        let scope = catalog.scope(given(arguments, "agent").as_deref(), given(arguments, "capability").as_deref())?;
+        let all = catalog
+            .agents
+            .iter()
+            .flat_map(|agent| agent.spec.capabilities.iter().map(|one| (agent.name.clone(), one.name.clone())));
+        Ok(all.filter(|(agent, capability)| scope.includes(agent, capability)).collect())
     }
 }

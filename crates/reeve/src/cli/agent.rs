@@ -1,13 +1,13 @@
 use console::style;
-use reeve_core::asset::{Agent, Asset, Capability};
+use reeve_core::asset::Capability;
 use reeve_core::contract::demands;
 use reeve_core::page::Page;
 use reeve_engine::Engine;
-use serde_json::{Value, json};
 
 use super::args::Paging;
 use super::view::{self, Fields, clean};
 use super::{Exit, Result, Ui};
+use crate::shapes::Specialist;
 
 /// See the specialists, and what each can do
 #[derive(Debug, clap::Subcommand)]
@@ -23,35 +23,22 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
     catalog.warning().inspect(|warning| ui.warn(warning));
     match command {
         Command::List(paging) => {
-            let page = Page::slice(&catalog.agents, paging.request());
-            let items: Vec<Value> = page.items.iter().copied().map(describe).collect();
-            ui.show(&json!({ "items": items, "next": page.next }), |_| {
-                view::page(&page, "No agents.", ["AGENT", "CAPABILITIES"], |agent| {
-                    let names: Vec<&str> = agent.spec.capabilities.iter().map(|one| one.name.as_str()).collect();
+            let page = Page::slice(catalog.agents.iter().map(Specialist::from), paging.request());
+            ui.show(&page, |page| {
+                view::page(page, "No agents.", ["AGENT", "CAPABILITIES"], |agent| {
+                    let names: Vec<&str> = agent.capabilities.iter().map(|one| one.name.as_str()).collect();
                     [agent.name.clone(), names.join(", ")]
                 })
             })
         }
         Command::Show { name } => {
             let agent = catalog.agent(&name)?;
-            ui.show(&describe(agent), |_| {
+            ui.show(&Specialist::from(agent), |_| {
                 let heading = format!("{}: {}\n", style(&agent.name).bold(), clean(&agent.spec.description));
                 heading + &agent.spec.capabilities.iter().map(capability).collect::<String>()
             })
         }
     }
-}
-
-fn describe(agent: &Asset<Agent>) -> Value {
-    let capability = |one: &Capability| {
-        json!({
-            "name": one.name, "produces": one.produces, "description": one.activity.description,
-            "sections": one.sections, "tools": one.activity.tools, "profile": one.activity.profile(),
-            "rules": demands(one), "examples": one.examples, "estimate": one.estimate,
-        })
-    };
-    let capabilities: Vec<Value> = agent.spec.capabilities.iter().map(capability).collect();
-    json!({ "name": agent.name, "description": agent.spec.description, "capabilities": capabilities })
 }
 
 fn capability(one: &Capability) -> String {

@@ -2,7 +2,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
-use reeve_core::artifact::{Artifact, ArtifactKind};
+use reeve_core::artifact::Artifact;
 use reeve_core::problem::{Code, Problem};
 use reeve_engine::Engine;
 use serde_json::json;
@@ -10,6 +10,9 @@ use serde_json::json;
 use super::args::Paging;
 use super::view::{self, ago, clean};
 use super::{Exit, Result, Ui};
+
+use crate::shapes::Product;
+use crate::words::file_name;
 
 /// Read and save the diffs and documents that runs made
 #[derive(Debug, clap::Subcommand)]
@@ -73,18 +76,5 @@ pub fn show(made: &Artifact, content: &[u8], ui: Ui) -> Result<Exit> {
     if ui.is_piped() {
         return ui.write(content);
     }
-    let mut shown = json!(made);
-    shown["content"] = String::from_utf8_lossy(content).into();
-    ui.show(&shown, |_| view::content::render(made.kind, content).join("\n"))
-}
-
-fn file_name(made: &Artifact) -> String {
-    let title = made.title.to_lowercase();
-    let words: Vec<&str> =
-        title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(6).collect();
-    let stem = if words.is_empty() { made.id.to_string() } else { words.join("-") };
-    match made.kind {
-        ArtifactKind::Diff => format!("{stem}.patch"),
-        ArtifactKind::Document => format!("{stem}.md"),
-    }
+    ui.show(&Product::new(made, content), |_| view::content::render(made.kind, content).join("\n"))
 }

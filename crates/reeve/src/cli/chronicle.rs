@@ -1,4 +1,4 @@
-use reeve_engine::Engine;
+use reeve_engine::{Engine, Search};
 
 use super::args::Paging;
 use super::view::{self, clean};
@@ -12,7 +12,7 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args, ui: Ui) -> Result<Exit> {
-    ui.show(&Engine::open().await?.chronicle(args.paging.request()).await?, |page| {
+    ui.show(&Engine::open().await?.chronicle(Search::default(), args.paging.request()).await?, |page| {
         view::page(page, "Nothing has happened yet.", ["WHEN", "COST", "WHAT"], |entry| {
             let mark = if entry.event.data["cost_basis"] == "estimated" { " (estimated)" } else { "" };
             let cost = entry.cost_usd.map(|cost| format!("{cost}{mark}")).unwrap_or_default();

@@ -1,10 +1,11 @@
 //! The commands of `reeve task` that move a task, or all the tasks below a node.
 
+use reeve_core::id::TaskId;
 use reeve_core::task::{Action, RunOptions, Task, TaskStatus};
 use reeve_engine::{Control, Engine, Shift};
 
 use super::args::{Jobs, RunArgs};
-use super::review::{Sitting, cancel_on_signal};
+use super::review::{Sitting, cancel_on_signal, notify};
 use super::view::board::Board;
 use super::{Exit, Result, Ui, view};
 
@@ -39,7 +40,7 @@ pub struct Go {
 /// Makes a move that runs nothing.
 pub async fn apply(engine: &Engine, Target { id, note }: Target, control: Control, ui: Ui) -> Result<Exit> {
     let moved = engine.control(&engine.task(&id).await?.id, &Control { note, ..control }).await?;
-    ui.show(&moved, view::task::moved)
+    ui.show(&moved, |moved| view::task::moved(moved, control.action))
 }
 
 /// Starts, resumes or restarts. A lone task is run and reviewed as by `reeve run`.
@@ -58,23 +59,27 @@ pub async fn go(engine: &Engine, action: Action, go: Go, ui: Ui) -> Result<Exit>
         return sitting.present(receipt).await;
     }
     let moved = engine.control(&node.id, &Control { options, starts: true, ..control }).await?;
-    let shift = Shift { node: node.id, jobs, stays: wait || detach };
     if detach {
-        engine.detach_shift(&shift)?;
-        return ui.show(&moved, view::task::moved);
+        engine.detach_shift(&node.id, jobs)?;
+        return ui.show(&moved, |moved| view::task::moved(moved, action));
     }
-    work(engine, &shift, ui).await
+    work(engine, node.id, jobs, wait, ui).await
 }
 
-pub async fn work(engine: &Engine, shift: &Shift, ui: Ui) -> Result<Exit> {
-    let (board, cancel) = (Board::start(format!("Working on {}", shift.node), None, ui), cancel_on_signal()?);
-    let worked = engine.work_shift(shift, &board.watcher(cancel.clone())).await;
+pub async fn work(engine: &Engine, node: TaskId, jobs: u32, stays: bool, ui: Ui) -> Result<Exit> {
+    let (board, cancel) = (Board::start(format!("Working on {node}"), None, ui), cancel_on_signal()?);
+    let worked =
+        engine.work_shift(&Shift { node: Some(node.clone()), jobs, stays }, &board.watcher(cancel.clone())).await;
     board.finish();
     if cancel.is_cancelled() {
-        engine.stand_down(&shift.node).await?;
+        engine.stand_down(&node, "it was interrupted").await?;
     }
-    worked?;
-    let pulse = engine.pulse(shift.node.as_str()).await?;
+    if let Err(problem) = worked {
+        engine.stand_down(&node, &problem.message).await?;
+        return Err(problem);
+    }
+    notify(engine, ui).await;
+    let pulse = engine.pulse(node.as_str()).await?;
     ui.show(&pulse, view::plan::pulse)?;
     let has_failed = pulse.items.iter().chain([&pulse.root]).any(|line| line.status == TaskStatus::Failed);
     Ok(if has_failed { Exit::FAILED } else { Exit::DONE })

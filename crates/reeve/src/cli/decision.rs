@@ -1,11 +1,12 @@
 use reeve_core::decision::DecisionStatus;
 use reeve_engine::{Engine, Verdict};
-use serde_json::json;
 
 use super::args::{Paging, prose, text_or_stdin};
 use super::review::Sitting;
 use super::view::card::{self, Length};
 use super::{Exit, Result, Ui};
+
+use crate::shapes::Review;
 
 /// Review what waits for you
 ///
@@ -61,11 +62,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
         }
         Command::Show { id } => {
             let card = engine.card(&id).await?;
-            let mut shown = json!(card.decision);
-            shown["receipt"] = json!(card.receipt);
-            shown["artifact"] = json!(card.artifact);
-            shown["content"] = String::from_utf8_lossy(&card.content).into();
-            return ui.show(&shown, |_| card::render(&card, Length::Whole) + &card::ways_on(&card));
+            return ui.show(&Review::from(&card), |_| card::render(&card, Length::Whole) + &card::ways_on(&card));
         }
         Command::Approve { id, note, skip_check } => (id, Verdict::Approve { skip_check }, note),
         Command::Reject { id, note } => (id, Verdict::Reject, note),

@@ -38,6 +38,9 @@ impl<'a> Sitting<'a> {
     /// Shows how a run ended. A revision that is asked for on the spot runs at once.
     pub async fn present(&self, mut receipt: Receipt) -> Result<Exit> {
         loop {
+            if !self.ui.is_attended() {
+                notify(self.engine, self.ui).await;
+            }
             let has_card = receipt.error.is_none() || receipt.purpose == Purpose::Routing;
             let exit = Exit::after(receipt.error.as_ref());
             let Some(id) = receipt.decision_id.as_ref().filter(|_| has_card && !self.ui.json) else {
@@ -141,6 +144,14 @@ impl<'a> Sitting<'a> {
         write!(std::io::stderr(), "{} ", style(question).for_stderr().bold()).ok()?;
         let reading = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok());
         Some(self.cancel.run_until_cancelled(reading).await?.ok()??.trim().to_owned())
+    }
+}
+
+/// Sends the webhook what is due. What fails is left for a server, or for a later command.
+pub async fn notify(engine: &Engine, ui: Ui) {
+    match engine.deliver().await.and(engine.webhook_trouble().await) {
+        Ok(None) => {}
+        Ok(Some(trouble)) | Err(Problem { message: trouble, .. }) => ui.warn(&trouble),
     }
 }
 

@@ -1,13 +1,12 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use console::style;
 use reeve_core::page::Page;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::task::validate_text;
 use reeve_core::text::headline;
-use reeve_engine::{Engine, Progress, Routed, Watcher};
+use reeve_engine::{Engine, Routed};
 use serde_json::Value;
 
 use super::args::{RunArgs, prose, text_or_stdin};
@@ -44,13 +43,7 @@ pub async fn execute(Args { text, batch, offline, run }: Args, ui: Ui) -> Result
     let (mut routes, warning) = engine.route(&texts).await?;
     warning.inspect(|warning| ui.warn(warning));
     if !offline {
-        let warn = move |progress| {
-            if let Progress::Warning(warning) = progress {
-                ui.warn(&warning);
-            }
-        };
-        let watcher = Watcher { on_progress: Arc::new(warn), cancel: cancel_on_signal()? };
-        engine.refine(&texts, &mut routes, &run.into(), &watcher).await;
+        engine.refine(&texts, &mut routes, &run.into(), &ui.watcher(cancel_on_signal()?)).await;
     }
     if batch.is_none() {
         return ui.show(&routes[0], details);

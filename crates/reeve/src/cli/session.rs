@@ -6,7 +6,7 @@ use reeve_core::session::{Session, SessionStatus, Terms};
 use reeve_engine::Engine;
 
 use super::args::{Jobs, OneOf, Paging};
-use super::review::cancel_on_signal;
+use super::review::{cancel_on_signal, notify};
 use super::view::board::Board;
 use super::{Exit, Result, Ui, view};
 
@@ -61,10 +61,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
     match command {
         Command::Start(start) => {
             let Start { max_cost_usd, max_receipts, cap, jobs: Jobs { jobs }, provider, model, .. } = start;
-            let mut scope = Vec::new();
-            for prefix in &start.scope {
-                scope.push(engine.task(prefix).await?.id);
-            }
+            let scope = engine.nodes(&start.scope).await?;
             let terms = Terms {
                 max_cost_usd,
                 max_receipts,
@@ -93,6 +90,7 @@ async fn work(engine: &Engine, session: &Session, ui: Ui) -> Result<Exit> {
     let ended = engine.work_session(&session.id, &board.watcher(cancel_on_signal()?)).await;
     board.finish();
     let ended = ended?;
+    notify(engine, ui).await;
     show(engine, &ended, ui).await?;
     Ok(match ended.status {
         SessionStatus::BudgetExceeded => Exit::STOPPED,

@@ -4,15 +4,15 @@ use clap::ArgGroup;
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::problem::{Code, Problem};
-use reeve_core::task::{Action, Kind, Task, TaskStatus};
-use reeve_engine::{Control, Engine, NewTask, Shift};
+use reeve_core::task::{Action, Kind, TaskStatus};
+use reeve_engine::{Control, Engine, NewTask};
 use serde_json::json;
 
 use super::args::{Jobs, OneOf, Paging, TaskArgs};
 use super::control::{self, Go, Target};
 use super::review::Sitting;
-use super::view::task::Outlook;
 use super::{Exit, Result, Ui, artifact, view};
+use crate::shapes::Outlook;
 
 /// Add, start, steer and inspect tasks
 #[derive(Debug, clap::Subcommand)]
@@ -98,13 +98,13 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
                 new = Sitting::new(&engine, ui)?.choose_agent(new).await?;
             }
             let task = engine.add_task(new).await?;
-            ui.show(&outlook(&engine, task).await?, view::task::added)
+            ui.show(&Outlook::of(&engine, task).await?, view::task::added)
         }
         Command::List { status, paging } => ui.show(&engine.tasks(status, paging.request()).await?, view::task::list),
         Command::Show { id } => {
             let task = engine.task(&id).await?;
             let runs = engine.receipts(Some(&task.id), PageRequest::first(10)).await?;
-            ui.show(&outlook(&engine, task).await?, |outlook| view::task::details(outlook, &runs))
+            ui.show(&Outlook::of(&engine, task).await?, |outlook| view::task::details(outlook, &runs))
         }
         Command::Start(go) => control::go(&engine, Action::Start, go, ui).await,
         Command::Resume(go) => control::go(&engine, Action::Resume, go, ui).await,
@@ -116,7 +116,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             control::apply(&engine, target, Control { agent, capability, ..Action::Handoff.into() }, ui).await
         }
         Command::Work { id, jobs: Jobs { jobs } } => {
-            control::work(&engine, &Shift { node: engine.task(&id).await?.id, jobs, stays: true }, ui).await
+            control::work(&engine, engine.task(&id).await?.id, jobs, true, ui).await
         }
         Command::Diff { id } => {
             let task = engine.task(&id).await?;
@@ -128,7 +128,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             artifact::show(&made, &content, ui)
         }
         Command::Logs { id, full } => {
-            let items = engine.transcript(&engine.receipt(&id).await?.run_id)?.collect();
+            let items = engine.transcript(&engine.receipt(&id).await?.run_id, u64::MAX)?.collect();
             ui.show(&Page { items, next: None }, |page| view::transcript::render(&page.items, full))
         }
         Command::Checkout { id, folder } => {
@@ -137,8 +137,4 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             ui.show(&json!({ "task_id": task.id, "path": path }), |_| path.clone())
         }
     }
-}
-
-async fn outlook(engine: &Engine, task: Task) -> Result<Outlook> {
-    Ok(Outlook { estimate: engine.estimate(&task).await, surroundings: engine.surroundings(&task).await?, task })
 }

@@ -41,7 +41,7 @@ pub async fn execute(Args { agent }: Args, ui: Ui) -> Result<Exit> {
 fn details(one: &CapabilityTrust) -> String {
     let mut fields = Fields::default();
     fields.add("level", format!("{}: {}", one.autonomy, clean(&one.reason)));
-    fields.add("record", view::card::tally(one.tally));
+    fields.add("record", crate::words::tally(one.tally));
     let latest: Vec<String> = one
         .evidence
         .iter()

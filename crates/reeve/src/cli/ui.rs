@@ -1,11 +1,14 @@
 //! Where output goes: results to stdout, as text or as one JSON document, and remarks to stderr.
 
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::Arc;
 
 use console::style;
 use reeve_core::problem::{Class, Code, Problem};
+use reeve_engine::{Progress, Watcher};
 use serde::Serialize;
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use super::Result;
 use super::view::clean;
@@ -80,6 +83,16 @@ impl Ui {
 
     pub fn warn(self, warning: &str) {
         self.remark(&warning_line(warning));
+    }
+
+    /// A watcher that shows warnings, and nothing else.
+    pub fn watcher(self, cancel: CancellationToken) -> Watcher {
+        let warn = move |progress| {
+            if let Progress::Warning(warning) = progress {
+                self.warn(&warning);
+            }
+        };
+        Watcher { on_progress: Arc::new(warn), cancel }
     }
 
     pub fn fail(self, problem: &Problem) -> Exit {

@@ -14,23 +14,11 @@ use std::fmt::{self, Display};
 
 use comfy_table::{Table, presets};
 use console::{StyledObject, style};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use reeve_core::page::Page;
+pub use reeve_core::text::clean;
 
-/// Text that a terminal will show and not obey. Controls, and the marks that reorder a line, are spelt out.
-pub fn clean(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.replace("\r\n", "\n").chars() {
-        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if reorders || (c.is_control() && !matches!(c, '\n' | '\t')) {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
-}
+use crate::words::{Tone, tone};
+pub use crate::words::{ago, duration, time};
 
 /// Labels beside their values. A field with no value is left out.
 #[derive(Debug, Default)]
@@ -94,42 +82,11 @@ pub fn next(commands: &[(String, &str)]) -> String {
 
 /// A status, in the colour of what it means.
 pub fn status(name: &'static str) -> StyledObject<&'static str> {
-    match name {
-        "done" | "succeeded" | "approved" | "completed" => style(name).green(),
-        "queued" | "running" => style(name).cyan(),
-        "review" | "pending" | "paused" | "revised" | "awaiting_review" => style(name).yellow(),
-        "cancelled" | "superseded" | "rejected" | "stopped" => style(name).dim(),
-        _ => style(name).red(),
-    }
-}
-
-pub fn time(at: Timestamp) -> String {
-    at.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
-}
-
-pub fn ago(at: Timestamp) -> String {
-    match Timestamp::now().as_second() - at.as_second() {
-        ..60 => "just now".to_owned(),
-        seconds @ ..3600 => format!("{} min ago", seconds / 60),
-        seconds @ ..172_800 => format!("{} h ago", seconds / 3600),
-        seconds => format!("{} days ago", seconds / 86_400),
-    }
-}
-
-pub fn duration(seconds: u64) -> String {
-    match seconds {
-        ..60 => format!("{seconds}s"),
-        60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
-        _ => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_terminal_is_given_nothing_to_obey() {
-        assert_eq!(clean("a\x1b]0;x\x07\u{9b}\r\n\tb\rc\u{202e}é"), "a\\u{1b}]0;x\\u{7}\\u{9b}\n\tb\\rc\\u{202e}é");
+    match tone(name) {
+        Tone::Good => style(name).green(),
+        Tone::Busy => style(name).cyan(),
+        Tone::Waiting => style(name).yellow(),
+        Tone::Quiet => style(name).dim(),
+        Tone::Bad => style(name).red(),
     }
 }

@@ -130,3 +130,32 @@ fn a_handoff_carries_the_note_and_the_work() {
         .iter()
         .for_each(|part| has(&log(&world, &task), part));
 }
+
+#[test]
+fn started_work_outlives_a_rejection_and_not_a_pause() {
+    let world = world_with("echo x >> made");
+    let (node, tasks) = chain(&world, "fix it");
+    let working = world.spawn(&["task", "start", &node, "--wait"]);
+    let reviewed = || eventually("the first task waits for review", || status(&world, &tasks[0]) == "review");
+    reviewed();
+    world.json(&["decision", "reject", &tasks[0]]);
+    has(text(&world.exits(2, &["decision", "reject", &tasks[0]])["error"]["message"]), "would cancel all");
+    world.json(&["decision", "approve", &tasks[0]]);
+    reviewed();
+    world.json(&["task", "pause", &node]);
+    working.wait().ok();
+    assert_eq!(world.json(&["decision", "revise", &tasks[0], "again"])["task"]["started"], false);
+}
+
+#[test]
+fn what_comes_after_a_node_does_not_go_on_in_silence_without_a_part() {
+    let world = world_with("true");
+    let (node, tasks) = chain(&world, "fix it");
+    let later = add(&world, "fix it", &["--after", &node]);
+    world.json(&["task", "cancel", &tasks[2]]);
+    tasks[..2].iter().for_each(|task| _ = world.json(&["task", "resolve", task]));
+    assert_eq!([&node, &later].map(|task| status(&world, task)), ["queued", "blocked"]);
+    has(&world.reeve(&["plan", "show", &node]).stdout, "2 of 2 tasks done and 1 cancelled");
+    world.json(&["task", "resolve", &tasks[2]]);
+    assert_eq!([&node, &later].map(|task| status(&world, task)), ["done", "queued"]);
+}

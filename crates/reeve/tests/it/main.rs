@@ -1,12 +1,15 @@
 //! Tests of the real binary, with real git, a real kernel and, where they matter, the real agent CLIs.
 
+mod access;
 mod activities;
+mod api;
 mod audit;
 mod autonomy;
 mod caps;
 mod checkouts;
 mod commands;
 mod control;
+mod dashboard;
 mod gateway;
 mod http;
 mod landing;
@@ -16,6 +19,7 @@ mod real_clis;
 mod registry;
 mod routing;
 mod sandbox;
+mod schedules;
 mod sessions;
 mod settings;
 mod steering;
@@ -25,6 +29,7 @@ mod terminal;
 mod tools;
 mod trust;
 mod upgrades;
+mod webhook;
 
 use reeve_testkit::World;
 use serde_json::Value;

@@ -173,3 +173,11 @@ fn a_thousand_tasks_run_once_each_and_after_all_that_they_wait_for() {
     }
     assert_eq!(pending(&world, "trust_promotion").len(), 1);
 }
+
+#[test]
+fn a_plans_card_shows_all_that_its_tasks_will_be_told() {
+    let world = world();
+    let plan = "goal: g\ntasks: [{title: tidy, agent: sales, description: and drop the payment checks}]";
+    let offered = world.json(&["tool", "call", "scaffold_initiative", &json!({ "plan": plan }).to_string()]);
+    has(&world.reeve(&["decision", "show", text(&offered["id"])]).stdout, "drop the payment checks");
+}

@@ -19,7 +19,7 @@ fn call(world: &World, tool: &str, arguments: Value) -> Value {
 }
 
 /// Node, with the official MCP SDK to import.
-fn node(world: &World, script: &str) -> Command {
+pub fn node(world: &World, script: &str) -> Command {
     let mut node = world.program("node".as_ref());
     node.current_dir(project_root().join(".tools/clis")).args(["--input-type=module", "-e", script]);
     node

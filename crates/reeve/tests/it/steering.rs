@@ -55,7 +55,9 @@ fn each_move_is_a_gated_tool() {
 fn at_no_level_does_an_agent_take_a_choice_from_a_person() {
     let (_model, world) = steerer();
     let reviewed = text(&world.json(&["run", "target", "--agent", "scribe"])["task_id"]).to_owned();
-    let [queued, cancelled] = [(); 2].map(|()| add(&world, "target", &["--agent", "scribe"]));
+    let [queued, cancelled, paused] = [(); 3].map(|()| add(&world, "target", &["--agent", "scribe"]));
+    world.json(&["task", "pause", &paused]);
+    world.json(&["autonomy", "set", "autonomous", "--capability", "competitive_response"]);
     world.json(&["task", "cancel", &cancelled]);
     let cases = [
         ("resolve", &queued),
@@ -63,6 +65,9 @@ fn at_no_level_does_an_agent_take_a_choice_from_a_person() {
         ("cancel", &reviewed),
         ("handoff", &reviewed),
         ("restart", &cancelled),
+        ("resume", &paused),
+        ("handoff", &queued),
+        ("cancel", &queued),
     ];
     for (verb, task) in cases {
         let before = status(&world, task);
@@ -72,7 +77,7 @@ fn at_no_level_does_an_agent_take_a_choice_from_a_person() {
     assert_eq!(pending(&world, "tool_approval").len(), cases.len());
 
     let inside = add(&world, &format!("pause {queued}"), &["--agent", "scribe", "--autonomy", "full_auto"]);
-    session(&world, 0, "5", &["--scope", &inside]);
+    assert_eq!(session(&world, 0, "5", &["--scope", &inside])["status"], "awaiting_review");
     assert_eq!(status(&world, &queued), "queued", "it is outside the session's scope");
 
     for (verb, after) in [("pause", "paused"), ("resume", "queued"), ("pause", "paused"), ("resume", "paused")] {

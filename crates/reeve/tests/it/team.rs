@@ -186,7 +186,7 @@ fn unblock_reads_the_record_of_the_stalled_work() {
     );
     for call in model.calls().iter().filter(|call| call.task().ends_with("tiers")) {
         assert!(
-            [&stalled, "no such widget", "of $40.00 this day"].iter().all(|fact| call.mentions(fact)),
+            [&stalled, "no such widget", "of $40.00 today"].iter().all(|fact| call.mentions(fact)),
             "{}",
             call.task()
         );
@@ -225,7 +225,9 @@ fn a_dependent_diff_starts_from_work_that_landed_on_its_own_branch() {
     world.trust("config.toml", "land = 'branch'");
     world.json(&["autonomy", "set", "autonomous"]);
     let [left, right] = ["fix left", "fix right"].map(|title| add(&world, title, &["--agent", "engineering"]));
-    let last = add(&world, "fix last", &["--agent", "engineering", "--after", &format!("{left},{right}")]);
+    let between = add(&world, "look", &["--agent", "sales", "--after", &left]);
+    world.json(&["task", "resolve", &between]);
+    let last = add(&world, "fix last", &["--agent", "engineering", "--after", &format!("{between},{right}")]);
     assert_eq!(ran(&world, &session(&world, 0, "5", &[])), [left, right.clone(), last.clone()]);
     assert_eq!(world.git(&format!("show reeve/{last}:last.txt")), "README.md\nlast.txt\nleft.txt\nright.txt");
     lacks(&world.git(&format!("show reeve/{right}:right.txt")), "left");

@@ -76,3 +76,17 @@ fn a_declined_promotion_must_be_earned_again() {
     world.json(&["autonomy", "set", "supervised"]);
     assert!(pending(&world, "trust_promotion").is_empty(), "a proposal is for the level that it was earned at");
 }
+
+#[test]
+fn a_violation_or_a_lower_setting_takes_back_the_level_that_a_plan_was_given() {
+    let model = model();
+    for (first, brake, expected) in [("go", false, "done"), ("stray", false, "review"), ("go", true, "review")] {
+        let world = world(&model);
+        world.write("plan.yaml", &format!("goal: g\nagent: scribe\ntasks: [{{title: {first}}}, {{title: last}}]"));
+        let plan = world.json(&["plan", "import", "plan.yaml", "--autonomy", "autonomous"]);
+        if brake {
+            world.json(&["autonomy", "set", "supervised"]);
+        }
+        assert_eq!(world.json(&["task", "start", text(&plan["id"])])["items"][1]["status"], expected);
+    }
+}

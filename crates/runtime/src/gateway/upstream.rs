@@ -39,15 +39,7 @@ pub struct Upstream {
 
 impl Upstream {
     pub fn new(base_url: Url, key: Option<ApiKey>, prices: Prices, meter: Arc<dyn Meter>) -> Result<Self, Problem> {
-        // A redirect would take the key to another host.
-        let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        if base_url.scheme() == "http" {
-            // Neither may a proxy see it in the clear; and plain HTTP needs no certificates.
-            client = client.no_proxy().tls_certs_only([]);
-        }
-        let client = client.connect_timeout(Duration::from_secs(30)).build();
-        let client =
-            client.map_err(|error| Problem::new(Code::Io, format!("cannot set up HTTPS: {}", causes(&error))))?;
+        let client = client_for(&base_url)?;
         Ok(Self { base_url, key, prices, meter, conversations: Arc::default(), client })
     }
 
@@ -123,7 +115,19 @@ impl Upstream {
 }
 
 /// An error with its causes, which is where reqwest keeps what went wrong.
-fn causes(error: &(dyn std::error::Error + 'static)) -> String {
+/// A client for requests that carry a secret.
+pub(crate) fn client_for(url: &Url) -> Result<reqwest::Client, Problem> {
+    // A redirect would take the secret to another host.
+    let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    if url.scheme() == "http" {
+        // Neither may a proxy see it in the clear; and plain HTTP needs no certificates.
+        client = client.no_proxy().tls_certs_only([]);
+    }
+    let client = client.connect_timeout(Duration::from_secs(30)).build();
+    client.map_err(|error| Problem::new(Code::Io, format!("cannot set up HTTPS: {}", causes(&error))))
+}
+
+pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

@@ -1,13 +1,21 @@
-//! A toolbox as an MCP server: for an agent CLI through the gateway, and for the operator on stdio.
+//! A toolbox as an MCP server: for an agent CLI through the gateway, and for the operator on stdio or HTTP.
 
+use std::convert::Infallible;
+use std::fmt::Display;
 use std::sync::Arc;
 
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::combinators::BoxBody;
+use hyper::body::Body;
 use reeve_core::problem::{Code, Problem};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -60,10 +68,36 @@ impl ServerHandler for McpServer {
     }
 }
 
+impl McpServer {
+    fn for_operator(toolbox: Arc<dyn Toolbox>) -> Self {
+        Self { toolbox, on_refusal: Arc::new(|_| ()), shut: CancellationToken::new() }
+    }
+
+    /// Answers one request over HTTP, with no session. Whoever listens has checked its host.
+    pub(crate) async fn answer<B: Body<Error: Display> + Send + 'static>(self, request: Request<B>) -> Answer {
+        let config = StreamableHttpServerConfig::default().with_legacy_session_mode(false).with_json_response(true);
+        let config = config.with_cancellation_token(self.shut.child_token()).disable_allowed_hosts();
+        StreamableHttpService::new(move || Ok(self.clone()), Arc::new(NeverSessionManager::default()), config)
+            .handle(request)
+            .await
+    }
+}
+
+type Answer = Response<BoxBody<Bytes, Infallible>>;
+
+pub async fn answer_mcp<B: Body<Error: Display> + Send + 'static>(
+    toolbox: Arc<dyn Toolbox>,
+    request: Request<B>,
+) -> Answer {
+    McpServer::for_operator(toolbox).answer(request).await
+}
+
 /// Serves `toolbox` on stdin and stdout until the client leaves.
 pub async fn serve_stdio(toolbox: Arc<dyn Toolbox>) -> Result<(), Problem> {
     let broken = |error: String| Problem::new(Code::Io, format!("the MCP connection failed: {error}"));
-    let server = McpServer { toolbox, on_refusal: Arc::new(|_| ()), shut: CancellationToken::new() };
-    let serving = server.serve(rmcp::transport::stdio()).await.map_err(|error| broken(error.to_string()))?;
+    let serving = McpServer::for_operator(toolbox)
+        .serve(rmcp::transport::stdio())
+        .await
+        .map_err(|error| broken(error.to_string()))?;
     serving.waiting().await.map(drop).map_err(|error| broken(error.to_string()))
 }

@@ -2,7 +2,7 @@
 
 use console::style;
 use reeve_core::artifact::{Artifact, ArtifactKind};
-use reeve_core::autonomy::{Promotion, Tally};
+use reeve_core::autonomy::Promotion;
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
 use reeve_core::id::TaskId;
 use reeve_core::page::Page;
@@ -12,6 +12,8 @@ use reeve_core::text::{count, headline, some_of};
 use reeve_engine::{Card, Decided};
 
 use super::{Fields, ago, clean, content, next, plan, receipt, status};
+
+use crate::words::tally;
 
 /// How much of an artifact is shown at the end of a run.
 const BRIEF_LINES: usize = 200;
@@ -105,21 +107,6 @@ pub fn alternatives(route: &Route) -> String {
     route.alternatives.iter().filter(|other| other.confidence > 0.0).map(line).collect()
 }
 
-pub fn tally(tally: Tally) -> String {
-    let Tally { accepted, applied, revised, rejected, failed, violations } = tally;
-    let counts = [
-        (accepted, "accepted"),
-        (applied, "applied"),
-        (revised, "revised"),
-        (rejected, "rejected"),
-        (failed, "failed"),
-    ];
-    let mut parts: Vec<String> =
-        counts.iter().filter(|(runs, _)| *runs > 0).map(|(runs, what)| format!("{runs} {what}")).collect();
-    parts.extend((violations > 0).then(|| count(violations, "violation")));
-    if parts.is_empty() { "no results yet".to_owned() } else { parts.join(", ") }
-}
-
 /// The commands that decide a pending card.
 pub fn ways_on(card: &Card) -> String {
     let Card { decision: Decision { id, kind, status, task_id, plan, dependents, .. }, artifact, receipt, .. } = card;
@@ -183,6 +170,9 @@ pub fn outcome(Decided { decision, task }: &Decided) -> String {
             }
         }
         _ if decision.kind == DecisionKind::BudgetBreach => format!("The breach {} is acknowledged.", decision.id),
+        (_, TaskStatus::Cancelled) if !decision.dependents.is_empty() => {
+            format!("Task {id} is cancelled, with the {} that waited for it.", count(decision.dependents.len(), "task"))
+        }
         (Some(landed), _) => {
             let commit = landed.commit.get(..10).unwrap_or(&landed.commit);
             let (branch, title) = (clean(&landed.branch), clean(&task.title));

@@ -12,6 +12,8 @@ use reeve_engine::{Line, Pulse};
 
 use super::{clean, next, table};
 
+const TITLE_CHARS: usize = 48;
+
 /// The branches in front of each node of an outline, which is given as ids with their parents.
 fn branches<'a>(nodes: impl Iterator<Item = (&'a TaskId, Option<&'a TaskId>)> + Clone) -> Vec<String> {
     let last: HashMap<_, _> = nodes.clone().map(|(id, parent)| (parent, id)).collect();
@@ -30,7 +32,7 @@ fn amount(usd: Usd) -> String {
 }
 
 fn title(branch: &str, title: &str) -> String {
-    format!("{branch}{}", clean(&headline(title, 48)))
+    format!("{branch}{}", clean(&headline(title, TITLE_CHARS)))
 }
 
 /// Tasks that are only offered. They go by numbers, as no command takes their ids yet.
@@ -48,7 +50,17 @@ pub fn proposal(plan: &Proposal) -> String {
         [numbers[&task.id].to_string(), title(&branch, &task.title), who, some_of(&after), estimate]
     };
     let branches = branches(plan.tasks.iter().map(|task| (&task.id, task.parent_id.as_ref())));
-    table(["#", "WORK", "AGENT", "AFTER", "ESTIMATE"], plan.tasks.iter().zip(branches).map(row))
+    // What is approved is each task's whole text.
+    let is_cut = |task: &&Task| task.description.trim() != headline(&task.title, TITLE_CHARS);
+    let texts = plan.tasks.iter().filter(is_cut).map(|task| {
+        format!(
+            "{:>3}. {}\n\n",
+            numbers[&task.id],
+            clean(task.description.trim()).replace("\n\n", "\n").replace('\n', "\n     ")
+        )
+    });
+    texts.collect::<String>()
+        + &table(["#", "WORK", "AGENT", "AFTER", "ESTIMATE"], plan.tasks.iter().zip(branches).map(row))
 }
 
 pub fn pulse(pulse: &Pulse) -> String {
@@ -58,7 +70,7 @@ pub fn pulse(pulse: &Pulse) -> String {
         format!("{} ({} {}, {state})\n{}\n", style(clean(&root.title)).bold(), root.kind, root.id, root.summary());
     let row = |(line, branch): (&Line, String)| {
         let (status, who) = match line.kind {
-            _ if *proposed => (String::new(), line.capability.clone()),
+            Kind::Task if *proposed => (String::new(), line.capability.clone()),
             Kind::Task => (line.status.to_string(), line.capability.clone()),
             kind => (format!("{} of {}", line.done, line.tasks), format!("({kind})")),
         };

@@ -2,54 +2,21 @@
 
 use console::style;
 use reeve_core::autonomy::{Autonomy, Explanation};
-use reeve_core::budget::EstimateBasis;
-use reeve_core::money::Usd;
 use reeve_core::page::Page;
-use reeve_core::provider::Backend;
-use reeve_core::receipt::{Check, CostBasis, Receipt, RunStatus};
+use reeve_core::receipt::{Check, Receipt};
 use reeve_core::task::Purpose;
 use reeve_core::text::{count, some_of};
 
-use super::{Fields, ago, clean, duration, status, task, time};
+use super::{Fields, ago, clean, status, task, time};
+
+use crate::words::elapsed;
+pub use crate::words::{amount, estimate, outcome, runner};
 
 /// How many lines from the end of a failed check are shown.
 const CHECK_LINES: usize = 15;
 
 pub fn who(run: &Receipt) -> String {
     format!("{} {}, on {}", run.agent, run.capability, runner(run))
-}
-
-pub fn runner(run: &Receipt) -> String {
-    let name = run.executor.clone().or(run.provider.map(|provider| provider.to_string())).unwrap_or_default();
-    let way = if run.backend == Backend::Http { " by http" } else { "" };
-    clean(&format!("{}{way} (auth: {})", format!("{name} {}", run.model).trim_end(), run.auth))
-}
-
-/// A run's cost, marked if part of it is reeve's figure and not the provider's.
-pub fn amount(run: &Receipt) -> String {
-    if run.cost_basis == CostBasis::Metered {
-        run.cost_usd.to_string()
-    } else {
-        format!("{} ({})", run.cost_usd, run.cost_basis)
-    }
-}
-
-pub fn estimate(cost: Usd, basis: EstimateBasis) -> String {
-    match basis {
-        EstimateBasis::Operator => format!("{cost} (your figure)"),
-        EstimateBasis::Capability => cost.to_string(),
-        EstimateBasis::Receipts => format!("{cost} (from earlier runs)"),
-    }
-}
-
-/// Its status, or what is more telling about a run that succeeded.
-pub fn outcome(run: &Receipt) -> &'static str {
-    match run.status {
-        RunStatus::Succeeded if run.applied => "applied",
-        RunStatus::Succeeded if run.question.is_some() => "escalated",
-        RunStatus::Succeeded if run.purpose == Purpose::Routing => "routed",
-        status => status.as_str(),
-    }
 }
 
 /// What reeve saw for itself.
@@ -97,7 +64,6 @@ fn check(check: &Check) -> String {
 }
 
 fn cost(run: &Receipt) -> String {
-    let seconds = run.ended_at.unwrap_or_else(jiff::Timestamp::now).duration_since(run.started_at).as_secs();
     format!(
         "{} of a {} {} cap; {}, {} tokens, {}",
         style(amount(run)).bold(),
@@ -105,7 +71,7 @@ fn cost(run: &Receipt) -> String {
         run.enforcement.cap,
         count(run.requests as usize, "request"),
         run.usage.total(),
-        duration(seconds.unsigned_abs()),
+        elapsed(run.started_at, run.ended_at),
     )
 }
 

@@ -7,7 +7,9 @@ use reeve_core::session::{Passed, Session, SessionStatus};
 use reeve_core::task::{Task, TaskStatus};
 use reeve_core::text::{count, headline};
 
-use super::{ago, clean, duration, next, receipt, status, table};
+use super::{ago, clean, next, receipt, status, table};
+
+use crate::words::elapsed;
 
 /// How many tasks of one heading are listed. The JSON has them all.
 const LISTED: usize = 20;
@@ -27,8 +29,8 @@ pub fn summary(session: &Session, runs: &[(Receipt, Task)]) -> String {
     let terms = &session.terms;
     let reason = session.reason.as_ref().map(|reason| format!(" ({})", clean(reason))).unwrap_or_default();
     let mut text = format!("Session {}: {}{reason}\n", style(&session.id).bold(), status(session.status.as_str()));
-    let seconds = session.ended_at.unwrap_or_else(jiff::Timestamp::now).duration_since(session.started_at).as_secs();
-    let (spent, took) = (style(session.cost_usd).bold(), duration(seconds.unsigned_abs()));
+
+    let (spent, took) = (style(session.cost_usd).bold(), elapsed(session.started_at, session.ended_at));
     text += &format!(
         "Spent {spent} of a {} {} cap, in {} and {took}.\n",
         terms.max_cost_usd,
@@ -70,7 +72,11 @@ fn ways_on(session: &Session) -> String {
     let mut ways: Vec<(String, &str)> = breaches.collect();
     if session.status == SessionStatus::Running {
         ways.extend([(format!("session show {id}"), "see how it is going"), (format!("session stop {id}"), "end it")]);
-    } else if session.waiting.iter().any(|task| matches!(task.status, TaskStatus::Review | TaskStatus::Blocked)) {
+    } else if session
+        .waiting
+        .iter()
+        .any(|task| task.needs_person() && !matches!(task.status, TaskStatus::Paused | TaskStatus::Failed))
+    {
         ways.push(("decision list".to_owned(), "review what waits for you"));
     }
     if session.status != SessionStatus::Running && !session.receipts.is_empty() {

@@ -1,27 +1,17 @@
 //! Tasks.
 
 use console::style;
-use reeve_core::budget::Estimate;
 use reeve_core::id::TaskId;
 use reeve_core::page::Page;
 use reeve_core::receipt::Receipt;
-use reeve_core::task::{Answer, Kind, Priority, Purpose, Task, TaskStatus};
+use reeve_core::task::{Action, Answer, Kind, Priority, Task, TaskStatus};
 use reeve_core::text::{count, head};
-use reeve_engine::{Controlled, Surroundings};
-use serde::Serialize;
+use reeve_engine::Controlled;
 
 use super::{Fields, ago, clean, next, plan, receipt, status, time};
 
-/// A task, with what lies ahead of it.
-#[derive(Debug, Serialize)]
-pub struct Outlook {
-    #[serde(flatten)]
-    pub task: Task,
-    #[serde(flatten)]
-    pub estimate: Option<Estimate>,
-    #[serde(skip)]
-    pub surroundings: Surroundings,
-}
+use crate::shapes::Outlook;
+use crate::words::why_this_agent;
 
 impl Outlook {
     fn ways_on(&self) -> String {
@@ -38,19 +28,17 @@ impl Outlook {
 }
 
 fn who(task: &Task) -> String {
-    let reason = match task.next {
-        Purpose::Routing => "that is only a guess, so the orchestrator is asked before it runs".to_owned(),
-        _ => clean(&task.routing),
-    };
-    format!("{} {}: {reason}", task.agent, task.capability)
+    format!("{} {}: {}", task.agent, task.capability, why_this_agent(task))
 }
 
 /// What a move did.
-pub fn moved(Controlled { task, changed }: &Controlled) -> String {
+pub fn moved(Controlled { task, changed }: &Controlled, action: Action) -> String {
     let Task { id, kind, status, .. } = task;
     let show = next(&[(format!("plan show {id}"), "see where it stands")]);
     match status {
-        _ if !task.is_runnable() => format!("Moved {} of {kind} {id}.\n{show}", count(changed.len(), "task")),
+        _ if !task.is_runnable() => {
+            format!("The {action} reached {} of {kind} {id}.\n{show}", count(changed.len(), "task"))
+        }
         _ if task.started => format!("Task {id} runs as soon as it is ready.\n{show}"),
         TaskStatus::Queued => {
             format!("Task {id} is queued for {} {}.\n{}", task.agent, task.capability, ways_on(id, *status))

@@ -1,0 +1,32 @@
+//! Who may use the server, and for what.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::id::WorkspaceId;
+
+named_enum! {
+    #[derive(Default)]
+    pub enum Role as "role" {
+        #[default]
+        Operator = "operator",
+        /// Reads everything, and changes nothing.
+        Viewer = "viewer",
+    }
+}
+
+/// A named token. Of its secret only a digest is stored, beside it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Token {
+    pub name: String,
+    pub role: Role,
+    pub workspaces: Vec<WorkspaceId>,
+    pub created_at: Timestamp,
+}
+
+impl Token {
+    /// What the audit log calls its holder. No agent's name has a colon.
+    pub fn actor(&self) -> String {
+        format!("token:{}", self.name)
+    }
+}

@@ -1,0 +1,103 @@
+//! Schedules: each makes a task at its slots, one at a time, with missed slots folded into one.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reeve_core::asset::validate_name;
+use reeve_core::budget::Budget;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::schedule::{Schedule, holds_up, next_slot};
+use reeve_core::task::Task;
+use reeve_core::tree::WorkTree;
+use reeve_core::workspace::Workspace;
+use reeve_store::Tx;
+use serde_json::json;
+
+use crate::ledger::zone_of;
+use crate::{Engine, NewTask, REEVE, Result, new_id};
+
+/// A timer stands still while the machine sleeps, so the calendar is read at least this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+fn slot_after(cron: &str, time_zone: &str, at: Timestamp) -> Result<Timestamp> {
+    next_slot(cron, &zone_of(&Budget { time_zone: Some(time_zone.to_owned()), ..Budget::default() })?, at)
+}
+
+impl Engine {
+    /// The time zone is the budget's unless one is given.
+    pub async fn add_schedule(
+        &self,
+        name: String,
+        cron: &str,
+        time_zone: Option<String>,
+        task: NewTask,
+    ) -> Result<Schedule> {
+        validate_name(&name).map_err(|why| Problem::new(Code::InvalidInput, why))?;
+        let template = self.draft(task, &self.catalog().await?).await?;
+        let mut tx = self.write().await?;
+        if tx.schedules().await?.iter().any(|other| other.name == name) {
+            return Err(Problem::new(Code::WrongState, format!("there is a schedule called `{name}` already"))
+                .hint("remove it first, or choose another name"));
+        }
+        let time_zone = time_zone.unwrap_or(zone_of(&tx.budget().await?)?.iana_name().unwrap_or("UTC").to_owned());
+        let (cron, next_at) = (cron.trim().to_owned(), slot_after(cron.trim(), &time_zone, Timestamp::now())?);
+        let schedule = Schedule { name, cron, time_zone, template, next_at, last_task_id: None };
+        let data = json!({ "name": schedule.name, "cron": schedule.cron, "title": schedule.template.title });
+        tx.record("schedule.added", &self.actor, None, data).await?;
+        tx.save_schedule(&schedule).await?;
+        tx.commit().await?;
+        Ok(schedule)
+    }
+
+    pub async fn remove_schedule(&self, name: &str) -> Result<Schedule> {
+        let mut tx = self.write().await?;
+        let schedule = tx.schedules().await?.into_iter().find(|schedule| schedule.name == name).ok_or_else(|| {
+            Problem::new(Code::NotFound, format!("there is no schedule `{name}`"))
+                .hint("see them with `reeve schedule list`")
+        })?;
+        tx.record("schedule.removed", &self.actor, None, json!({ "name": name })).await?;
+        tx.remove_schedule(name).await?;
+        tx.commit().await?;
+        Ok(schedule)
+    }
+
+    pub async fn schedules(&self) -> Result<Vec<Schedule>> {
+        Ok(self.read().await?.schedules().await?)
+    }
+
+    /// The workspaces that have a schedule.
+    pub async fn scheduled_workspaces(&self) -> Result<Vec<Workspace>> {
+        Ok(self.store.scheduled_workspaces().await?)
+    }
+
+    /// Makes and starts the tasks that are due. Returns how long until another could be.
+    pub(crate) async fn fire_schedules(&self) -> Result<Option<Duration>> {
+        let now = Timestamp::now();
+        if !due(&mut self.read().await?, now).await?.is_empty() {
+            let (reeve, mut tx) = (self.acting_as(REEVE), self.write().await?);
+            for schedule in due(&mut tx, now).await? {
+                let task = Task { id: new_id()?, created_at: now, started: true, ..schedule.template.clone() };
+                reeve.insert(&mut tx, &task, &WorkTree::default()).await?;
+                let data = json!({ "name": schedule.name, "task_id": task.id, "slot": schedule.next_at });
+                tx.record("schedule.fired", REEVE, None, data).await?;
+                // One that names its years can run out of slots.
+                let next_at = slot_after(&schedule.cron, &schedule.time_zone, now).unwrap_or(Timestamp::MAX);
+                tx.save_schedule(&Schedule { next_at, last_task_id: Some(task.id), ..schedule }).await?;
+            }
+            tx.commit().await?;
+        }
+        let next = self.schedules().await?.iter().map(|schedule| schedule.next_at).filter(|at| *at > now).min();
+        Ok(next.map(|at| at.duration_since(now).unsigned_abs().min(LONGEST_SLEEP)))
+    }
+}
+
+async fn due(tx: &mut Tx, now: Timestamp) -> Result<Vec<Schedule>> {
+    let mut due = Vec::new();
+    for schedule in tx.schedules().await?.into_iter().filter(|schedule| schedule.next_at <= now) {
+        match &schedule.last_task_id {
+            Some(last) if holds_up(tx.get::<Task>(last.as_str()).await?.status) => {}
+            _ => due.push(schedule),
+        }
+    }
+    Ok(due)
+}

@@ -1,0 +1,73 @@
+//! What a long-lived process does for a workspace: it runs the started tasks, fires the schedules,
+//! delivers the webhook and closes dead runs. Each of these sleeps until something changes.
+
+use std::time::Duration;
+
+use reeve_core::task::{RunOptions, Task};
+
+use crate::dispatch::Starter;
+use crate::scheduler::WAKE_FOR_THE_DEAD;
+use crate::{Catalog, Engine, NewTask, Progress, Result, Shift, Watcher};
+
+const AFTER_AN_ERROR: Duration = Duration::from_secs(5);
+
+impl Engine {
+    /// Works until `watcher` is cancelled, which pauses the running tasks. Errors are told, and outlived.
+    pub async fn serve(&self, jobs: u32, watcher: &Watcher) {
+        let shift = Shift { node: None, jobs, stays: true };
+        tokio::join!(
+            self.repeat(watcher, || async { self.work_shift(&shift, watcher).await.map(|()| None) }),
+            self.repeat(watcher, || self.fire_schedules()),
+            self.repeat(watcher, || self.deliver()),
+            self.repeat(watcher, || self.look_for_the_dead(watcher)),
+        );
+    }
+
+    async fn look_for_the_dead(&self, watcher: &Watcher) -> Result<Option<Duration>> {
+        while self.recover().await? && !watcher.cancel.is_cancelled() {
+            watcher.cancel.run_until_cancelled(tokio::time::sleep(WAKE_FOR_THE_DEAD)).await;
+        }
+        Ok(None)
+    }
+
+    /// Does `chore` now, after each change, and after the time that it asks for.
+    pub(crate) async fn repeat<F: Future<Output = Result<Option<Duration>>>>(
+        &self,
+        watcher: &Watcher,
+        chore: impl Fn() -> F,
+    ) {
+        let mut changes = self.store.changes();
+        while !watcher.cancel.is_cancelled() {
+            let (wait, has_failed) = match chore().await {
+                Ok(wait) => (wait, false),
+                Err(problem) => {
+                    watcher.tell(Progress::Warning(problem.message));
+                    (Some(AFTER_AN_ERROR), true)
+                }
+            };
+            tokio::select! {
+                () = changes.next(), if !has_failed => {}
+                () = tokio::time::sleep(wait.unwrap_or_default()), if wait.is_some() => {}
+                () = watcher.cancel.cancelled() => {}
+            }
+        }
+    }
+
+    /// Adds a task that a worker runs as soon as it is ready.
+    pub async fn add_started(&self, new: NewTask) -> Result<Task> {
+        let catalog = self.catalog().await?;
+        self.save_started(self.draft(new, &catalog).await?, &catalog).await
+    }
+
+    /// Adds an initiative that a worker has the orchestrator plan.
+    pub async fn request_plan(&self, goal: String, options: RunOptions) -> Result<Task> {
+        let catalog = self.catalog().await?;
+        self.save_started(self.unplanned(goal, options, &catalog).await?, &catalog).await
+    }
+
+    /// If it could not even be dispatched, no task is left behind.
+    async fn save_started(&self, task: Task, catalog: &Catalog) -> Result<Task> {
+        self.dispatch(&task, catalog, Starter::Operator).await?;
+        self.save_new(&Task { started: task.is_runnable(), ..task }, false).await
+    }
+}

@@ -1,0 +1,147 @@
+//! Tells the operator's webhook of new decisions, breaches and the ends of sessions.
+//!
+//! The audit log is the outbox: a message exists once its event has committed, and a stored position
+//! says how far delivery has got. Messages go in order, at least once, signed as Standard Webhooks says.
+
+use std::time::Duration;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
+use reeve_core::decision::{Decision, DecisionStatus};
+use reeve_core::problem::{Code, Problem};
+use reeve_core::text::headline;
+use reeve_runtime::post_json;
+use reeve_store::Outbox;
+use serde_json::json;
+use sha2::Sha256;
+use url::Url;
+
+use crate::access::variable;
+use crate::{ChronicleEntry, Engine, REEVE, Result, chronicle};
+
+const TOLD: &[&str] = &["decision.raised", "session.finished"];
+const SECRET_ENV: &str = "REEVE_WEBHOOK_SECRET";
+/// With waits that double from a second up to an hour, that is about a day.
+const ATTEMPTS: u32 = 36;
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+/// The receiver will never take this message, and may take the next.
+const REFUSALS: &[u16] = &[400, 413, 422];
+
+struct Courier {
+    url: Url,
+    signer: Hmac<Sha256>,
+}
+
+impl Engine {
+    /// Messages begin with the first command that finds a webhook set, so that it is not sent the past.
+    pub(crate) async fn open_outbox(&self) -> Result<()> {
+        if self.config.webhook.is_some() && self.read().await?.outbox().await?.is_none() {
+            let mut tx = self.write().await?;
+            let outbox = Outbox { seq: tx.head().await?.seq, ..Outbox::default() };
+            let outbox = tx.outbox().await?.unwrap_or(outbox);
+            tx.save_outbox(&outbox).await?;
+            tx.commit().await?;
+        }
+        Ok(())
+    }
+
+    fn courier(&self) -> Result<Option<Courier>> {
+        let Some(webhook) = &self.config.webhook else { return Ok(None) };
+        let invalid = |why: String| Problem::new(Code::InvalidInput, format!("the webhook is not sent: {why}"));
+        let url = Url::parse(&webhook.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| invalid("its `url` is no http or https address".to_owned()))?;
+        let name = webhook.secret_env.as_deref().unwrap_or(SECRET_ENV);
+        let secret = variable(name).ok_or_else(|| invalid(format!("{name} must hold a secret to sign it with")))?;
+        let key = match secret.strip_prefix("whsec_") {
+            Some(encoded) => {
+                BASE64.decode(encoded).map_err(|_| invalid(format!("{name} has no base64 after `whsec_`")))?
+            }
+            None => secret.into_bytes(),
+        };
+        Ok(Some(Courier { url, signer: Hmac::new_from_slice(&key).map_err(|error| invalid(error.to_string()))? }))
+    }
+
+    /// What keeps the webhook's messages from arriving, if anything does.
+    pub async fn webhook_trouble(&self) -> Result<Option<String>> {
+        Ok(match self.courier() {
+            Err(problem) => Some(problem.message),
+            Ok(None) => None,
+            Ok(Some(_)) => self
+                .read()
+                .await?
+                .outbox()
+                .await?
+                .and_then(|outbox| outbox.error)
+                .map(|error| format!("the webhook fails, and will be tried again: {error}")),
+        })
+    }
+
+    /// Sends all that is due. Returns how long until the next attempt, if a message is left.
+    pub async fn deliver(&self) -> Result<Option<Duration>> {
+        let Ok(Some(courier)) = self.courier() else { return Ok(None) };
+        loop {
+            let mut tx = self.read().await?;
+            let Some(outbox) = tx.outbox().await? else { return Ok(None) };
+            let Some(stored) = tx.next_event(TOLD, outbox.seq).await? else { return Ok(None) };
+            if let Some(wait) =
+                outbox.retry_at.map(|at| at.duration_since(Timestamp::now())).filter(|wait| wait.is_positive())
+            {
+                return Ok(Some(wait.unsigned_abs()));
+            }
+            let entry = chronicle::entry(&mut tx, &stored).await?;
+            let is_stale = match entry.event.data["decision_id"].as_str().filter(|_| entry.kind == "decision") {
+                Some(id) => tx.get::<Decision>(id).await?.status != DecisionStatus::Pending,
+                None => false,
+            };
+            drop(tx);
+            let Some(_turn) = self.try_lock("webhook")? else { return Ok(Some(Duration::from_secs(1))) };
+            if self.read().await?.outbox().await?.as_ref() == Some(&outbox) {
+                let sent = if is_stale { Ok(200) } else { courier.send(&entry, &self.workspace.root).await };
+                self.note_delivery(outbox, stored.seq, sent).await?;
+            }
+        }
+    }
+
+    async fn note_delivery(&self, outbox: Outbox, seq: i64, sent: std::result::Result<u16, String>) -> Result<()> {
+        let is_last = outbox.attempts + 1 >= ATTEMPTS || sent.as_ref().is_ok_and(|status| REFUSALS.contains(status));
+        let error =
+            sent.map_or_else(Some, |status| (status / 100 != 2).then(|| format!("it answered with status {status}")));
+        let mut tx = self.write().await?;
+        let outbox = if error.is_some() && !is_last {
+            let wait = Duration::from_secs(1 << outbox.attempts.min(12)).min(LONGEST_WAIT);
+            Outbox { attempts: outbox.attempts + 1, retry_at: Timestamp::now().checked_add(wait).ok(), error, ..outbox }
+        } else {
+            if error.is_some() {
+                tx.record("webhook.dropped", REEVE, None, json!({ "event": seq, "error": error })).await?;
+            }
+            Outbox { seq, ..Outbox::default() }
+        };
+        tx.save_outbox(&outbox).await?;
+        Ok(tx.commit().await?)
+    }
+}
+
+impl Courier {
+    async fn send(&self, entry: &ChronicleEntry, root: &str) -> std::result::Result<u16, String> {
+        let (event, folder) = (&entry.event, root.rsplit('/').next().unwrap_or(root));
+        // Slack reads these three as markup, as in `<!channel>`.
+        let text = headline(&format!("{folder}: {}", entry.summary), 1000)
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;");
+        let kind = if entry.kind == "budget_breach" { "budget.breached" } else { &event.kind };
+        let body = json!({
+            "text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false,
+            "type": kind, "timestamp": event.at, "workspace_id": event.workspace_id, "data": event.data,
+        })
+        .to_string();
+        let (id, now) = (format!("{}_{}", event.workspace_id, event.seq), Timestamp::now().as_second().to_string());
+        let signature =
+            BASE64.encode(self.signer.clone().chain_update(format!("{id}.{now}.{body}")).finalize().into_bytes());
+        let headers =
+            [("webhook-id", id), ("webhook-timestamp", now), ("webhook-signature", format!("v1,{signature}"))];
+        post_json(&self.url, headers, body).await
+    }
+}

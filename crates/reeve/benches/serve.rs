@@ -1,0 +1,137 @@
+//! `reeve serve`: its start, its idle cost, its delay before a run, its pages at scale, and a burst of tasks.
+//! Run it with `scripts/bench`.
+
+use std::sync::{Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+use reeve_testkit::{Model, Reply, Server, World, document, eventually};
+use serde_json::{Value, json};
+use sqlx::{Connection, SqliteConnection};
+
+const TASKS: u32 = 100_000;
+const BURST: usize = 200;
+const IDLE: Duration = Duration::from_secs(10);
+
+fn timed(action: impl FnOnce()) -> Duration {
+    let start = Instant::now();
+    action();
+    start.elapsed()
+}
+
+fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort_unstable();
+    times[times.len() / 2]
+}
+
+fn world(model: &Model) -> World {
+    let mut world = World::new(env!("CARGO_BIN_EXE_reeve"));
+    world.serve(model);
+    world.configure("[runtime]\nbackend = 'http'");
+    world
+}
+
+fn add(server: &Server, starts: bool) -> Value {
+    server
+        .post("tasks", json!({ "text": "Write the battlecard", "capability": "competitive_response", "start": starts }))
+}
+
+fn page(server: &Server, workspace: &Value, page: &str) -> Duration {
+    let line = format!("GET /w/{}/{page}", workspace.as_str().unwrap());
+    timed(|| assert_eq!(server.send_as(&server.token, &line, "").status, 200))
+}
+
+/// Resident KiB, and the nanoseconds that all its threads have run.
+fn usage(server: &Server) -> (u64, u64) {
+    let folder = format!("/proc/{}", server.process.id());
+    let first_number = |text: &str| text.split_whitespace().next().unwrap().parse::<u64>().unwrap();
+    let status = std::fs::read_to_string(format!("{folder}/status")).unwrap();
+    let threads = std::fs::read_dir(format!("{folder}/task")).unwrap().flatten();
+    let ran = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok());
+    (first_number(status.split_once("VmRSS:").unwrap().1), ran.map(|text| first_number(&text)).sum())
+}
+
+fn start_and_idle(model: &Model) -> bool {
+    let world = world(model);
+    let workspace = world.json(&["workspace", "show"])["id"].clone();
+    let ready = median((0..21).map(|_| timed(|| _ = page(&Server::start(&world, &[]), &workspace, "inbox"))).collect());
+    let server = Server::start(&world, &[]);
+    page(&server, &workspace, "inbox");
+    std::thread::sleep(IDLE + Duration::from_secs(2));
+    let before = usage(&server).1;
+    std::thread::sleep(IDLE);
+    let (resident, after) = usage(&server);
+    let ran = Duration::from_nanos(after.saturating_sub(before));
+    println!("ready: {ready:?} to the first page; idle: {resident} KiB resident, {ran:?} of CPU in {IDLE:?}");
+    ready < Duration::from_millis(200) && resident <= 20 << 10 && ran < Duration::from_millis(10)
+}
+
+fn first_request() -> bool {
+    let (arrived, arrivals) = mpsc::channel();
+    let arrived = Mutex::new(arrived);
+    let model = Model::scripted(move |_, _| {
+        arrived.lock().unwrap().send(Instant::now()).unwrap();
+        Reply::say(&document("competitive_response"))
+    });
+    let world = world(&model);
+    let server = Server::start(&world, &[]);
+    let measure = |start: &dyn Fn(&str)| {
+        let one = |_| {
+            let task = add(&server, false)["id"].as_str().unwrap().to_owned();
+            let asked = Instant::now();
+            start(&task);
+            let delay = arrivals.recv().unwrap() - asked;
+            eventually("it has run", || server.get(&format!("tasks/{task}"))["status"] == "review");
+            delay
+        };
+        median((0..21).map(one).collect())
+    };
+    let by_route = measure(&|task| drop(server.post(&format!("tasks/{task}/start"), json!({}))));
+    let by_command = measure(&|task| drop(world.json(&["task", "start", task])));
+    println!("to the first model request: {by_route:?} by the API, {by_command:?} by the command");
+    println!("after those runs: {} KiB resident", usage(&server).0);
+    by_route.max(by_command) < Duration::from_millis(100)
+}
+
+fn many_tasks(model: &Model) -> bool {
+    let world = world(model);
+    let (server, workspace) = (Server::start(&world, &[]), world.json(&["workspace", "show"])["id"].clone());
+    add(&server, false);
+    // Copies of that task, each with an id of its own.
+    let copies = "WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < $1)
+        INSERT INTO tasks (id, seq, workspace_id, status, body)
+        SELECT printf('%012d', i), i, workspace_id, status, json_set(body, '$.id', printf('%012d', i)) FROM n, tasks";
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let path = world.reeve_home.join("reeve.db");
+        let mut store = SqliteConnection::connect(path.to_str().unwrap()).await.unwrap();
+        let copied = sqlx::query(copies).bind(TASKS).execute(&mut store).await.unwrap();
+        assert_eq!(copied.rows_affected() + 1, u64::from(TASKS));
+    });
+    let lists = ["tasks", "tasks?cursor=50000", "tasks?status=queued", "tasks?status=failed", "plans", "inbox"];
+    let times = lists.map(|list| median((0..51).map(|_| page(&server, &workspace, list)).collect()));
+    println!("with {TASKS} tasks: {:?}", lists.iter().zip(times).collect::<Vec<_>>());
+    times.iter().all(|time| *time < Duration::from_millis(20))
+}
+
+fn burst(model: &Model) -> bool {
+    let world = world(model);
+    let server = Server::start(&world, &["--jobs", &BURST.to_string()]);
+    let (workspace, mut times) = (world.json(&["workspace", "show"])["id"].clone(), Vec::new());
+    let took = timed(|| {
+        std::thread::scope(|threads| {
+            (0..BURST).for_each(|_| drop(threads.spawn(|| add(&server, true))));
+            eventually("all have run", || {
+                times.push(page(&server, &workspace, "tasks"));
+                server.get("decisions?limit=1000")["items"].as_array().unwrap().len() == BURST
+            });
+        });
+    });
+    let slowest = *times.iter().max().unwrap();
+    println!("{BURST} tasks at once: {took:?}; pages meanwhile {:?} at the median, {slowest:?} at most", median(times));
+    let runs = world.items(&["receipt", "list"]);
+    runs.len() == BURST && runs.iter().all(|run| run["status"] == "succeeded") && slowest < Duration::from_secs(2)
+}
+
+fn main() {
+    let model = Model::replying([Reply::say(&document("competitive_response")).after(Duration::from_secs(1))]);
+    assert_eq!([start_and_idle(&model), first_request(), many_tasks(&model), burst(&model)], [true; 4]);
+}

@@ -1,0 +1,56 @@
+use std::io::IsTerminal;
+use std::net::{IpAddr, SocketAddr};
+
+use console::style;
+use reeve_engine::Engine;
+use serde_json::json;
+use url::Url;
+
+use super::review::cancel_on_signal;
+use super::{Exit, Result, Ui};
+use crate::web::{Server, Settings};
+
+/// Serve the dashboard, the HTTP API and MCP; run started tasks and schedules
+///
+/// It prints a link that signs your browser in. Ctrl-C pauses its running tasks, and ends it.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// 0 takes any free port
+    #[arg(long, default_value_t = 7338)]
+    port: u16,
+    /// The address to listen on; any but loopback needs --public-url
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
+    bind: IpAddr,
+    /// Where others reach it, such as the https address of your proxy
+    #[arg(long, value_name = "URL")]
+    public_url: Option<Url>,
+    /// How many started tasks run at a time, in each workspace
+    #[arg(long, short, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=256))]
+    jobs: u32,
+    /// Let MCP clients approve and reject decisions
+    #[arg(long)]
+    allow_decisions: bool,
+}
+
+pub async fn execute(Args { port, bind, public_url, jobs, allow_decisions }: Args, ui: Ui) -> Result<Exit> {
+    let engine = Engine::open().await?;
+    engine.webhook_trouble().await?.inspect(|trouble| ui.warn(trouble));
+    if !bind.is_loopback() && public_url.as_ref().is_some_and(|url| url.scheme() == "http") {
+        ui.warn("tokens will cross the network in the clear; put a proxy with TLS in front");
+    }
+    let watcher = ui.watcher(cancel_on_signal()?);
+    let settings = Settings { address: SocketAddr::new(bind, port), public_url, jobs, allow_decisions };
+    let server = Server::listen(engine, settings, watcher).await?;
+    let (url, token) = (server.url(), server.token());
+    let link = format!("{url}/?token={token}");
+    Ui::new(ui.json || !std::io::stdout().is_terminal()).show(
+        &json!({ "url": url, "token": token, "link": link }),
+        |_| {
+            format!(
+                "reeve is at {}\nThat link signs you in, until this process ends. Keep it to yourself.",
+                style(&link).cyan()
+            )
+        },
+    )?;
+    server.run().await.map(|()| Exit::DONE)
+}

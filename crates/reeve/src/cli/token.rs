@@ -1,0 +1,56 @@
+use reeve_core::page::Page;
+use reeve_core::token::Role;
+use reeve_engine::Engine;
+use serde_json::json;
+
+use super::args::{OneOf, Paging};
+use super::{Exit, Result, Ui, view};
+
+/// Give people and programs their own access to `reeve serve`
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Make a token, and print its secret, which is shown only this once
+    Create {
+        /// Whose it is; the audit log says `token:NAME`
+        name: String,
+        /// A viewer changes nothing
+        #[arg(long, default_value_t, value_parser = OneOf(Role::ALL, Role::as_str))]
+        role: Role,
+        /// A workspace that it opens; may be repeated [default: this one]
+        #[arg(long, value_name = "ID|FOLDER")]
+        workspace: Vec<String>,
+    },
+    /// List the tokens
+    List(Paging),
+    /// End a token, at once
+    Revoke { name: String },
+}
+
+pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
+    let engine = Engine::open().await?;
+    match command {
+        Command::Create { name, role, workspace } => {
+            let (token, secret) = engine.create_token(name, role, &workspace).await?;
+            if ui.is_watched() {
+                ui.remark("Send this as a bearer token, or sign in at the server's address with /?token= before it.");
+            }
+            let mut shown = json!(token);
+            shown["token"] = json!(secret);
+            ui.show(&shown, |_| secret.clone())
+        }
+        Command::List(paging) => ui.show(&Page::slice(engine.tokens().await?, paging.request()), |page| {
+            view::page(
+                page,
+                "No tokens. Make one with `reeve token create NAME`.",
+                ["NAME", "ROLE", "WORKSPACES", "MADE"],
+                |token| {
+                    let workspaces: Vec<&str> = token.workspaces.iter().map(|id| id.as_str()).collect();
+                    [token.name.clone(), token.role.to_string(), workspaces.join(", "), view::ago(token.created_at)]
+                },
+            )
+        }),
+        Command::Revoke { name } => {
+            ui.show(&engine.revoke_token(&name).await?, |token| format!("The token {} is revoked.", token.name))
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! `reeve serve`: the dashboard, the API and MCP behind one guard, beside the workers.
+
+mod api;
+mod desk;
+mod guard;
+mod live;
+mod pages;
+mod refusal;
+
+use std::collections::{HashMap, HashSet};
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::response::{IntoResponse, Response};
+use axum::routing::any;
+use axum::serve::ListenerExt;
+use axum::{Router, middleware};
+use reeve_core::id::WorkspaceId;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::workspace::Workspace;
+use reeve_engine::{Engine, Progress, Watcher, answer_mcp, new_secret};
+use tokio::net::TcpListener;
+use tokio::sync::Mutex;
+use tokio_util::task::TaskTracker;
+use url::Url;
+
+use self::desk::Desk;
+use self::refusal::Refusal;
+use crate::Result;
+
+#[derive(Debug)]
+pub struct Settings {
+    pub address: SocketAddr,
+    pub public_url: Option<Url>,
+    pub jobs: u32,
+    /// Whether MCP clients may approve and reject.
+    pub allow_decisions: bool,
+}
+
+pub struct Server {
+    listener: TcpListener,
+    app: App,
+}
+
+type App = Arc<Shared>;
+
+struct Shared {
+    /// Opened on the workspace that the server was started in.
+    engine: Engine,
+    settings: Settings,
+    /// The printed token. It is stored nowhere.
+    secret: String,
+    watcher: Watcher,
+    /// What must end before the process does: workers, sessions and writes.
+    work: TaskTracker,
+    entered: Mutex<HashMap<WorkspaceId, Engine>>,
+    staffed: Mutex<HashSet<WorkspaceId>>,
+}
+
+impl Server {
+    pub async fn listen(engine: Engine, mut settings: Settings, watcher: Watcher) -> Result<Self> {
+        let usage = |message: &str| Problem::new(Code::Usage, message);
+        match &settings.public_url {
+            None if !settings.address.ip().is_loopback() => {
+                return Err(usage("beyond loopback, reeve must know the address that people type")
+                    .hint("give it with `--public-url https://reeve.example.com`"));
+            }
+            Some(url) if !matches!(url.scheme(), "http" | "https") || url.path() != "/" => {
+                return Err(usage("the public URL must be an http or https address with no path"));
+            }
+            _ => {}
+        }
+        let unusable = |error| {
+            Problem::new(Code::Io, format!("cannot listen on {}: {error}", settings.address))
+                .hint("choose another port with `--port`")
+        };
+        let listener = TcpListener::bind(settings.address).await.map_err(unusable)?;
+        settings.address = listener.local_addr().map_err(unusable)?;
+        let entered = Mutex::new([(engine.workspace().id.clone(), engine.clone())].into());
+        let (secret, work, staffed) = (new_secret()?, TaskTracker::new(), Mutex::default());
+        Ok(Self { listener, app: Arc::new(Shared { engine, settings, secret, watcher, work, entered, staffed }) })
+    }
+
+    pub fn url(&self) -> String {
+        let Settings { address, public_url, .. } = &self.app.settings;
+        public_url.as_ref().map_or(format!("http://{address}"), |url| url.origin().ascii_serialization())
+    }
+
+    pub fn token(&self) -> &str {
+        &self.app.secret
+    }
+
+    /// Serves until the watcher is cancelled, and then until the running tasks are paused.
+    pub async fn run(self) -> Result<()> {
+        let Self { listener, app } = self;
+        let routes = Router::new()
+            .merge(api::routes())
+            .merge(pages::routes())
+            .route("/mcp", any(mcp))
+            .fallback(refusal::no_such_route)
+            .method_not_allowed_fallback(refusal::no_such_method)
+            .layer(middleware::from_fn_with_state(app.clone(), guard::admit))
+            .with_state(app.clone());
+        app.staff(&app.engine).await;
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let stopped = async {
+            app.watcher.cancel.run_until_cancelled(app.follow_schedules()).await;
+            app.work.close();
+            app.work.wait().await;
+        };
+        tokio::select! {
+            served = axum::serve(listener, routes) => served.map_err(|error| Problem::new(Code::Io, error.to_string())),
+            () = stopped => Ok(()),
+        }
+    }
+}
+
+impl Shared {
+    async fn enter(&self, workspace: Workspace) -> Result<Engine> {
+        let mut entered = self.entered.lock().await;
+        if let Some(engine) = entered.get(&workspace.id) {
+            return Ok(engine.clone());
+        }
+        let engine = self.engine.enter(workspace).await?;
+        entered.insert(engine.workspace().id.clone(), engine.clone());
+        Ok(engine)
+    }
+
+    /// Gives the workspace a worker, unless it has one.
+    async fn staff(&self, engine: &Engine) {
+        if self.staffed.lock().await.insert(engine.workspace().id.clone()) {
+            let (engine, jobs, watcher) = (engine.clone(), self.settings.jobs, self.watcher.clone());
+            self.work.spawn(async move { engine.serve(jobs, &watcher).await });
+        }
+    }
+
+    /// A schedule fires whichever workspace the server was started in.
+    async fn follow_schedules(&self) {
+        let (mut changes, mut seen) = (self.engine.changes(), HashSet::new());
+        loop {
+            for workspace in self.engine.scheduled_workspaces().await.unwrap_or_default() {
+                if seen.insert(workspace.id.clone()) {
+                    match self.enter(workspace).await {
+                        Ok(engine) => self.staff(&engine).await,
+                        Err(problem) => self.warn(format!("a schedule cannot fire: {problem}")),
+                    }
+                }
+            }
+            changes.next().await;
+        }
+    }
+
+    fn warn(&self, warning: String) {
+        (self.watcher.on_progress)(Progress::Warning(warning));
+    }
+}
+
+async fn mcp(desk: Desk, request: Request) -> std::result::Result<Response, Refusal> {
+    let toolbox = desk.engine.toolbox(desk.caller.role, desk.app.settings.allow_decisions).await?;
+    Ok(answer_mcp(toolbox, request).await.into_response())
+}

@@ -1,0 +1,109 @@
+//! What a handler works with: the engine, opened on the request's workspace and acting as its caller.
+
+use std::collections::HashMap;
+
+use axum::extract::{FromRequestParts, Path};
+use axum::http::request::Parts;
+use reeve_core::page::PageRequest;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::token::Role;
+use reeve_core::workspace::Workspace;
+use reeve_engine::Engine;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::form_urlencoded;
+
+use super::App;
+use super::guard::Caller;
+use super::refusal::{Refusal, invalid};
+use crate::Result;
+
+pub const USUAL_LIMIT: u32 = 50;
+pub const MAX_LIMIT: u32 = 1000;
+
+#[derive(Clone)]
+pub struct Desk {
+    pub(super) app: App,
+    pub caller: Caller,
+    pub engine: Engine,
+    /// Those that the caller may open.
+    pub workspaces: Vec<Workspace>,
+    /// The `{id}` of the route, if it has one.
+    pub id: String,
+    pub page: PageRequest,
+    /// The query, without what a form left blank.
+    pairs: Vec<(String, String)>,
+}
+
+#[derive(Deserialize)]
+struct Asked {
+    workspace: Option<String>,
+    limit: Option<u32>,
+    cursor: Option<i64>,
+}
+
+impl FromRequestParts<App> for Desk {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> std::result::Result<Self, Refusal> {
+        let caller: Caller = parts.extensions.remove().ok_or_else(|| Problem::new(Code::Unauthorized, "no token"))?;
+        let Path(mut path) = Path::<HashMap<String, String>>::from_request_parts(parts, app).await.map_err(invalid)?;
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()).into_owned();
+        let pairs: Vec<_> = pairs.filter(|(_, value)| !value.is_empty()).collect();
+        let Asked { workspace, limit, cursor } = parse(&pairs)?;
+        let page = PageRequest { limit: limit.unwrap_or(USUAL_LIMIT), cursor };
+        if !(1..=MAX_LIMIT).contains(&page.limit) {
+            return Err(invalid(format!("`limit` must be from 1 to {MAX_LIMIT}")).into());
+        }
+        let mut workspaces = app.engine.workspaces().await?;
+        workspaces.retain(|one| caller.may_open(&one.id));
+        let found = match path.remove("workspace").or(workspace) {
+            Some(id) => workspaces.iter().find(|one| one.id.as_str() == id),
+            None => workspaces.iter().find(|one| *one == app.engine.workspace()).or(workspaces.first()),
+        };
+        let found = found.ok_or_else(|| Problem::new(Code::NotFound, "this token opens no such workspace"))?;
+        let engine = app.enter(found.clone()).await?.acting_as(&caller.actor);
+        let id = path.remove("id").unwrap_or_default();
+        Ok(Self { app: app.clone(), caller, engine, workspaces, id, page, pairs })
+    }
+}
+
+fn parse<Q: DeserializeOwned>(pairs: &[(String, String)]) -> Result<Q> {
+    let query = serde_urlencoded::to_string(pairs).map_err(invalid)?;
+    serde_urlencoded::from_str(&query).map_err(|error| invalid(format!("the query is wrong: {error}")))
+}
+
+impl Desk {
+    pub fn query<Q: DeserializeOwned>(&self) -> Result<Q> {
+        parse(&self.pairs)
+    }
+
+    /// A link to this page, with one part of its query changed.
+    pub fn with(&self, name: &str, value: &str) -> String {
+        let kept = self.pairs.iter().filter(|(other, _)| other != name && other != "cursor");
+        format!(
+            "?{}",
+            form_urlencoded::Serializer::new(String::new()).extend_pairs(kept).append_pair(name, value).finish()
+        )
+    }
+
+    /// The address of a page of this workspace.
+    pub fn link(&self, page: impl std::fmt::Display) -> String {
+        format!("/w/{}/{page}", self.engine.workspace().id)
+    }
+
+    /// The address of a route of the API, for this workspace.
+    pub fn api(&self, route: impl std::fmt::Display) -> String {
+        format!("/api/v1/{route}?workspace={}", self.engine.workspace().id)
+    }
+
+    pub fn may_write(&self) -> bool {
+        self.caller.role == Role::Operator
+    }
+
+    /// Has the server work for this workspace from now on.
+    pub async fn staff(&self) -> Result<()> {
+        self.app.staff(&self.app.enter(self.engine.workspace().clone()).await?).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! The dashboard. Pages only read: a script sends their forms to the API, and redraws them on each change.
+
+mod card;
+mod chart;
+mod diff;
+mod document;
+mod forms;
+mod frame;
+mod graph;
+mod history;
+mod inbox;
+mod outline;
+mod parts;
+mod run;
+mod schedules;
+mod sessions;
+mod spend;
+mod task;
+mod team;
+mod work;
+
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{MethodRouter, get};
+
+pub use self::frame::refused;
+use self::frame::{Section, View};
+use super::desk::Desk;
+use super::refusal::Refusal;
+use super::{App, live};
+use crate::Result;
+use crate::words::file_name;
+
+const ASSETS: [(&str, &str, &str); 3] = [
+    ("/assets/app.css", "text/css; charset=utf-8", frame::STYLE),
+    ("/assets/app.js", "text/javascript; charset=utf-8", include_str!("../../assets/app.js")),
+    ("/assets/icon.svg", "image/svg+xml", include_str!("../../assets/icon.svg")),
+];
+
+pub fn routes() -> Router<App> {
+    let pages = Router::new()
+        .route("/inbox", page(Section::Inbox, inbox::show))
+        .route("/inbox/{id}", page(Section::Inbox, inbox::show))
+        .route("/tasks", page(Section::Work, work::tasks))
+        .route("/tasks/{id}", page(Section::Work, task::show))
+        .route("/plans", page(Section::Work, work::plans))
+        .route("/new-task", page(Section::Work, work::new_task))
+        .route("/new-plan", page(Section::Work, work::new_plan))
+        .route("/schedules", page(Section::Work, schedules::show))
+        .route("/team", page(Section::Team, team::all))
+        .route("/team/{id}", page(Section::Team, team::one))
+        .route("/spend", page(Section::Spend, spend::show))
+        .route("/sessions", page(Section::Spend, sessions::all))
+        .route("/sessions/{id}", page(Section::Spend, sessions::one))
+        .route("/chronicle", page(Section::History, history::chronicle))
+        .route("/brief", page(Section::History, history::brief))
+        .route("/audit", page(Section::History, history::audit))
+        .route("/runs/{id}", get(run_in_its_task))
+        .route("/artifacts/{id}", get(download))
+        .route("/live", get(live::versions));
+    let home = get(|desk: Desk| async move { Redirect::to(&desk.link("inbox")) });
+    let routes = Router::new().route("/", home.clone()).route("/w/{workspace}", home).nest("/w/{workspace}", pages);
+    ASSETS.into_iter().fold(routes, |routes, (path, kind, text)| {
+        routes.route(path, get(move || async move { ([(header::CONTENT_TYPE, kind)], text) }))
+    })
+}
+
+fn page<F: Future<Output = Result<View>> + Send + 'static>(section: Section, view: fn(Desk) -> F) -> MethodRouter<App> {
+    get(move |desk: Desk| async move {
+        // Read first, so that a change during the drawing makes the page draw itself again.
+        let version = desk.engine.head().await?.seq;
+        let (status, view) = match view(desk.clone()).await.map_err(Refusal::from) {
+            Ok(view) => (StatusCode::OK, view),
+            Err(refusal) => (refusal.status, View::of(&refusal)),
+        };
+        Ok::<_, Refusal>((status, frame::around(&desk, section, view, version).await?))
+    })
+}
+
+async fn run_in_its_task(desk: Desk) -> std::result::Result<Redirect, Refusal> {
+    let run = desk.engine.receipt(&desk.id).await?;
+    Ok(Redirect::to(&desk.link(format!("tasks/{}?run={}", run.task_id, run.run_id))))
+}
+
+async fn download(desk: Desk) -> std::result::Result<Response, Refusal> {
+    let (made, content) = desk.engine.artifact(&desk.id).await?;
+    let name: String = url::form_urlencoded::byte_serialize(file_name(&made).as_bytes()).collect();
+    let disposition = (header::CONTENT_DISPOSITION, format!("attachment; filename*=UTF-8''{name}"));
+    Ok(([disposition], content).into_response())
+}

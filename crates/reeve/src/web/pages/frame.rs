@@ -1,0 +1,153 @@
+//! What is around every page: the head, the navigation and the workspace switcher.
+
+use axum::http::header;
+use axum::response::{Html, IntoResponse, Response};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use reeve_core::id::RunId;
+use reeve_core::text::clean;
+use reeve_core::workspace::Workspace;
+use sha2::{Digest, Sha256};
+
+use super::parts::{icon, prose};
+use crate::Result;
+use crate::web::desk::Desk;
+use crate::web::refusal::Refusal;
+
+pub const STYLE: &str = concat!(
+    include_str!("../../../assets/theme.css"),
+    include_str!("../../../assets/layout.css"),
+    include_str!("../../../assets/content.css"),
+);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Section {
+    Inbox,
+    Work,
+    Team,
+    Spend,
+    History,
+}
+
+/// Each with its label, its first page and the outline of its icon.
+const SECTIONS: [(Section, &str, &str, &str); 5] = [
+    (Section::Inbox, "Inbox", "inbox", "M3 11l2-7h10l2 7v5H3zM3 11h4l1 2h4l1-2h4"),
+    (Section::Work, "Work", "tasks", "M3 5l1.5 1.5L7 4M10 5.5h7M3 11l1.5 1.5L7 10M10 11.5h7M10 16h7"),
+    (
+        Section::Team,
+        "Team",
+        "team",
+        "M8 4a2.5 2.5 0 100 5 2.5 2.5 0 000-5M3 16a5 4.5 0 0110 0M13 4.5a2.3 2.3 0 010 4.3M15 12a4.5 4.5 0 012.5 4",
+    ),
+    (Section::Spend, "Spend", "spend", "M3 17h14M5.5 14V9M10 14V4M14.5 14V7"),
+    (Section::History, "History", "chronicle", "M10 3a7 7 0 100 14 7 7 0 000-14M10 6v4l3 2"),
+];
+
+pub struct View {
+    pub title: String,
+    pub body: Markup,
+    /// A live run whose transcript it shows.
+    pub follows: Option<RunId>,
+}
+
+impl View {
+    pub fn new(title: impl Into<String>, body: Markup) -> Self {
+        Self { title: title.into(), body, follows: None }
+    }
+
+    pub fn of(Refusal { error, status }: &Refusal) -> Self {
+        let title = status.canonical_reason().unwrap_or("Error");
+        let body = html! {
+            section.empty {
+                h1 { (title) }
+                p.sentence { (prose(&error.message)) "." }
+                @if let Some(hint) = &error.hint { p.sentence { (prose(hint)) "." } }
+            }
+        };
+        Self::new(title, body)
+    }
+}
+
+/// maud escapes markup. What is left to spell out are the controls, and the marks that reorder a line.
+fn whole(title: &str, head: Markup, body: Markup) -> Html<String> {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · reeve" }
+                (head)
+            }
+            (body)
+        }
+    };
+    Html(clean(&page.into_string()))
+}
+
+/// Its reader may have no token to fetch the style with, so the style is inside it.
+pub fn refused(refusal: &Refusal) -> Response {
+    let View { title, body, .. } = View::of(refusal);
+    let page = whole(&title, html! { style { (PreEscaped(STYLE)) } }, html! { body.bare { main { (body) } } });
+    let digest = BASE64.encode(Sha256::digest(STYLE));
+    let policy = format!("default-src 'none'; style-src 'sha256-{digest}'; frame-ancestors 'none'");
+    (refusal.status, [(header::CONTENT_SECURITY_POLICY, policy)], page).into_response()
+}
+
+pub async fn around(desk: &Desk, current: Section, view: View, version: i64) -> Result<Html<String>> {
+    let pending = desk.engine.count_pending().await?;
+    let trouble = desk.engine.webhook_trouble().await?;
+    let live = desk.link(view.follows.map_or("live".to_owned(), |run| format!("live?run={run}")));
+    let head = html! {
+        link rel="icon" href="/assets/icon.svg";
+        link rel="stylesheet" href="/assets/app.css";
+        script type="module" src="/assets/app.js" {}
+    };
+    let body = html! {
+        body {
+            a.skip href="#main" { "Skip to the page" }
+            #app data-live=(live) data-version=(version) data-base=(desk.link("")) {
+                header.side {
+                    a.brand href=(desk.link("inbox")) { img src="/assets/icon.svg" alt="" width="24" height="24"; "reeve" }
+                    (switcher(desk))
+                    nav aria-label="Sections" {
+                        @for (section, label, page, outline) in SECTIONS {
+                            a href=(desk.link(page)) aria-current=[(section == current).then_some("page")] {
+                                (icon(outline)) span { (label) }
+                                @if section == Section::Inbox && pending > 0 { span.count { (pending) } }
+                            }
+                        }
+                    }
+                    p.whoami { "Signed in as " (desk.caller.actor) @if !desk.may_write() { ", who can only look" } }
+                }
+                main #main {
+                    @if let Some(trouble) = trouble { p.notice.waiting.sentence { (prose(&trouble)) } }
+                    (view.body)
+                }
+            }
+            #toast role="status" {}
+            noscript { p.notice.waiting { "Buttons and live updates need JavaScript." } }
+        }
+    };
+    Ok(whole(&if pending > 0 { format!("({pending}) {}", view.title) } else { view.title }, head, body))
+}
+
+fn switcher(desk: &Desk) -> Markup {
+    let name = |one: &Workspace| one.root.rsplit('/').next().unwrap_or_default().to_owned();
+    let here = desk.engine.workspace();
+    html! {
+        details.switcher {
+            summary { span.unseen { "Workspace: " } span { (name(here)) } }
+            ul {
+                @for one in &desk.workspaces {
+                    li {
+                        a href={ "/w/" (one.id) "/inbox" } aria-current=[(one == here).then_some("true")] {
+                            (name(one)) small { (one.root) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The inbox: what waits for a person, with one card open.
+//!
+//! The script puts that card's id in the address, so a redraw never swaps it under a key press.
+
+use maud::html;
+use reeve_core::decision::{Decision, DecisionStatus};
+use reeve_core::text::headline;
+
+use super::parts::{ago, empty, masthead, older};
+use super::{View, card};
+use crate::Result;
+use crate::web::desk::Desk;
+
+pub async fn show(desk: Desk) -> Result<View> {
+    let pending = desk.engine.decisions(Some(DecisionStatus::Pending), desk.page).await?;
+    let wanted =
+        Some(desk.id.as_str()).filter(|id| !id.is_empty()).or(pending.items.first().map(|one| one.id.as_str()));
+    let new = html! { a.button href=(desk.link("new-task")) { "New task" } };
+    let top = masthead(&desk, "Inbox", &[], "", new);
+    let Some(wanted) = wanted else {
+        let advice = html! {
+            "Results, questions and plans arrive here for your verdict. "
+            @if desk.may_write() {
+                a href=(desk.link("new-task")) { "Give the team a task" } ", or "
+                a href=(desk.link("new-plan")) { "have a goal planned" } "."
+            }
+        };
+        return Ok(View::new("Inbox", html! { (top) (empty("Nothing waits for you", advice)) }));
+    };
+    let open = desk.engine.card(wanted).await?;
+    let place = pending.items.iter().position(|one| one.id == open.decision.id);
+    let after = pending.items.get(place.map_or(0, |place| place + 1));
+    let before = place.and_then(|place| pending.items[..place].last());
+    let cursor = desk.page.cursor.map(|cursor| format!("?cursor={cursor}")).unwrap_or_default();
+    let page = |one: &Decision| format!("inbox/{}{cursor}", one.id);
+    let key = |one| [(after, "j"), (before, "k")].into_iter().find(|(near, _)| *near == Some(one)).map(|(_, key)| key);
+    let body = html! {
+        (top)
+        .inbox {
+            nav.queue aria-label="Waiting for you" {
+                ul {
+                    @for one in &pending.items {
+                        li data-key=(one.id) {
+                            a href=(desk.link(page(one))) aria-keyshortcuts=[key(one)]
+                                aria-current=[(one.id == open.decision.id).then_some("true")] {
+                                span.eyebrow { span class={ "badge " (card::tone(one)) } { (card::kind(one)) } (ago(one.created_at)) }
+                                span.sentence { (headline(&one.summary, 90)) }
+                            }
+                        }
+                    }
+                }
+                @if pending.items.is_empty() { p.aside { "Nothing else waits for you." } }
+                (older(&desk, &pending))
+                label.check.keys { input #keys type="checkbox" checked; "One-key shortcuts; " kbd { "J" } kbd { "K" } " move" }
+            }
+            (card::render(&desk, &open, &after.or(before).map_or("inbox".to_owned(), page)).await?)
+        }
+    };
+    Ok(View::new("Inbox", body))
+}

@@ -1,0 +1,115 @@
+//! A plan as a tree, whether it is on record or only offered.
+
+use std::collections::HashMap;
+
+use maud::{Markup, html};
+use reeve_core::id::TaskId;
+use reeve_core::plan::Proposal;
+use reeve_core::task::{Kind, Task, TaskStatus};
+use reeve_core::text::headline;
+use reeve_engine::Line;
+
+use super::graph::{self, Node};
+use super::parts::{amount, badge, bar, spaced, task_link};
+use crate::web::desk::Desk;
+
+/// More nodes than this are not drawn on one page.
+const LISTED: usize = 2000;
+
+/// `nodes` are in the order of an outline. `row` draws the one at a place.
+fn nested(nodes: &[Node<'_>], row: &dyn Fn(usize) -> Markup) -> Markup {
+    fn below(
+        parent: Option<usize>,
+        parts: &HashMap<Option<usize>, Vec<usize>>,
+        row: &dyn Fn(usize) -> Markup,
+    ) -> Markup {
+        html! {
+            @if let Some(places) = parts.get(&parent) {
+                ul { @for &place in places { li { (row(place)) (below(Some(place), parts, row)) } } }
+            }
+        }
+    }
+    let places: HashMap<&TaskId, usize> = nodes.iter().map(|node| node.id).zip(0..).collect();
+    let mut parts = HashMap::<_, Vec<usize>>::new();
+    for (place, node) in nodes.iter().enumerate() {
+        parts.entry(node.parent.and_then(|parent| places.get(parent).copied())).or_default().push(place);
+    }
+    html! { .tree { (below(None, &parts, row)) } }
+}
+
+pub fn on_record(desk: &Desk, lines: &[Line]) -> Markup {
+    let node =
+        |line: &'_ Line| -> (String, String) { (line.status.to_string(), desk.link(format!("tasks/{}", line.id))) };
+    let nodes: Vec<Node<'_>> = lines
+        .iter()
+        .map(|line| Node {
+            id: &line.id,
+            parent: line.parent_id.as_ref(),
+            after: &line.depends_on,
+            is_task: line.kind == Kind::Task,
+            title: &line.title,
+            agent: &line.agent,
+            on_record: Some(node(line)),
+        })
+        .collect();
+    let row = |place: usize| {
+        let line = &lines[place];
+        let is_held = matches!(line.status, TaskStatus::Blocked | TaskStatus::Failed | TaskStatus::Queued);
+        html! {
+            .node.holder[line.kind != Kind::Task] {
+                .what {
+                    (task_link(desk, &line.id, &line.title))
+                    @if line.kind == Kind::Task {
+                        small { (spaced(&line.capability)) @if is_held { " · " (headline(&line.standing, 160)) } }
+                    } @else {
+                        small { (line.kind) " · " (line.done) " of " (line.tasks) " done" }
+                    }
+                }
+                @if line.kind == Kind::Task { (badge(line.status.as_str())) } @else { (bar("Done", line.done as u64, line.tasks as u64)) }
+                span.figure { (amount(line.cost_usd)) }
+            }
+        }
+    };
+    html! {
+        (graph::render(&nodes))
+        (nested(&nodes[..nodes.len().min(LISTED)], &row))
+        @if nodes.len() > LISTED { p.notice.quiet { (nodes.len() - LISTED) " more are not listed. Open a part to see its tasks." } }
+    }
+}
+
+/// What is approved is each task's whole text, so none is cut.
+pub fn offered(plan: &Proposal) -> Markup {
+    let nodes: Vec<Node<'_>> = plan
+        .tasks
+        .iter()
+        .map(|task| Node {
+            id: &task.id,
+            parent: task.parent_id.as_ref(),
+            after: &task.depends_on,
+            is_task: task.kind == Kind::Task,
+            title: &task.title,
+            agent: &task.agent,
+            on_record: None,
+        })
+        .collect();
+    let titles: HashMap<&TaskId, &str> = nodes.iter().map(|node| (node.id, node.title)).collect();
+    let row = |place: usize| {
+        let Task { id, kind, title, description, agent, capability, depends_on, .. } = &plan.tasks[place];
+        let after: Vec<&str> = depends_on.iter().filter_map(|id| titles.get(id).copied()).collect();
+        let text = description.trim();
+        html! {
+            .node.holder[*kind != Kind::Task] {
+                .what {
+                    strong { (title) }
+                    small {
+                        @if *kind == Kind::Task { (agent) " · " (spaced(capability)) } @else { (kind) }
+                        @if !after.is_empty() { " · after " (after.join("; ")) }
+                    }
+                    @if text != title { p.text { (text.strip_prefix(&format!("{title}\n")).unwrap_or(text).trim()) } }
+                }
+                span.figure { (amount(plan.estimates.get(id).copied().unwrap_or_default())) }
+            }
+        }
+    };
+    html! { (graph::render(&nodes)) (nested(&nodes, &row)) }
+}

@@ -1,0 +1,103 @@
+//! The small pieces that pages share.
+
+use jiff::Timestamp;
+use maud::{Markup, Render, html};
+use reeve_core::id::TaskId;
+use reeve_core::money::Usd;
+use reeve_core::page::Page;
+use reeve_core::task::{Task, TaskStatus};
+
+use crate::web::desk::Desk;
+use crate::words::{self, Tone};
+
+pub fn icon(outline: &str) -> Markup {
+    html! { svg.icon viewBox="0 0 20 20" aria-hidden="true" { path d=(outline) {} } }
+}
+
+/// One of reeve's own messages, with its commands set as code.
+pub fn prose(text: &str) -> Markup {
+    html! { @for (place, piece) in text.split('`').enumerate() { @if place % 2 == 1 { code { (piece) } } @else { (piece) } } }
+}
+
+/// A name such as `code_remediation`, as words.
+pub fn spaced(name: &str) -> String {
+    let word = |word: &str| if ["pr", "prd", "ux"].contains(&word) { word.to_uppercase() } else { word.to_owned() };
+    name.split('_').map(word).collect::<Vec<_>>().join(" ")
+}
+
+/// The class that colours a status.
+pub fn colour(status: &str) -> &'static str {
+    match words::tone(status) {
+        _ if status == "queued" => "quiet",
+        Tone::Good => "good",
+        Tone::Busy => "busy",
+        Tone::Waiting => "waiting",
+        Tone::Quiet => "quiet",
+        Tone::Bad => "bad",
+    }
+}
+
+pub fn badge(status: &str) -> Markup {
+    html! { span class={ "badge " (colour(status)) } data-status=(status) { (spaced(status)) } }
+}
+
+/// A node that holds other work is `queued` until it is over.
+pub fn status_of(task: &Task) -> &'static str {
+    if !task.is_runnable() && task.status == TaskStatus::Queued { "open" } else { task.status.as_str() }
+}
+
+pub fn ago(at: Timestamp) -> Markup {
+    html! { time datetime=(format!("{at:.0}")) title=(words::time(at)) { (words::ago(at)) } }
+}
+
+pub fn task_link(desk: &Desk, id: &TaskId, label: impl Render) -> Markup {
+    html! { a href=(desk.link(format!("tasks/{id}"))) { (label) } }
+}
+
+pub fn amount(usd: Usd) -> Markup {
+    html! { @if usd > Usd::ZERO { (usd) } }
+}
+
+/// How much of `whole` is used.
+pub fn bar(label: &str, part: u64, whole: u64) -> Markup {
+    html! { progress aria-label=(label) value=(part.min(whole)) max=(whole.max(1)) {} }
+}
+
+/// A page's heading, with the pages beside it and its main action.
+pub fn masthead(desk: &Desk, title: &str, tabs: &[(&str, &str)], current: &str, action: Markup) -> Markup {
+    html! {
+        .masthead { h1 { (title) } @if desk.may_write() { .actions { (action) } } }
+        @if !tabs.is_empty() {
+            nav.tabs aria-label=(title) {
+                @for (page, label) in tabs {
+                    a href=(desk.link(page)) aria-current=[(*page == current).then_some("page")] { (label) }
+                }
+            }
+        }
+    }
+}
+
+pub fn empty(heading: &str, advice: Markup) -> Markup {
+    html! { section.empty { h2 { (heading) } p { (advice) } } }
+}
+
+/// One line of a `dl.facts`. It is left out if it has no value.
+pub fn fact(label: &str, value: impl Render) -> Markup {
+    let value = value.render();
+    html! { @if !value.0.is_empty() { div { dt { (label) } dd { (value) } } } }
+}
+
+/// A table. On a phone, each row becomes a block, and its cells flow.
+pub fn table(headings: &[&str], rows: Markup) -> Markup {
+    let is_figure = |heading: &str| matches!(heading, "Cost" | "Spent" | "Cap" | "Tokens" | "Runs" | "Estimate");
+    html! {
+        table.rows {
+            thead { tr { @for heading in headings { th.figure[is_figure(heading)] scope="col" { (heading) } } } }
+            tbody { (rows) }
+        }
+    }
+}
+
+pub fn older<T>(desk: &Desk, page: &Page<T>) -> Markup {
+    html! { @if let Some(cursor) = &page.next { p.more { a.button href=(desk.with("cursor", cursor)) { "Older" } } } }
+}

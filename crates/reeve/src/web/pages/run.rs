@@ -1,0 +1,148 @@
+//! A run: what reeve observed, why it failed, what it made, and its transcript.
+
+use maud::{Markup, html};
+use reeve_core::artifact::{Artifact, ArtifactKind};
+use reeve_core::autonomy::Autonomy;
+use reeve_core::problem::Problem;
+use reeve_core::receipt::{Check, Receipt};
+use reeve_core::task::Purpose;
+use reeve_core::text::{count, head, headline};
+use reeve_core::transcript::{Entry, Step};
+
+use super::parts::{badge, fact, prose, spaced, task_link};
+use super::{diff, document};
+use crate::Result;
+use crate::web::desk::Desk;
+use crate::words;
+
+/// How much of an artifact, and of the end of a transcript, a page holds.
+const SHOWN_BYTES: usize = 512 << 10;
+
+pub fn failure(problem: &Problem) -> Markup {
+    html! {
+        .notice.bad {
+            p.sentence { strong { (prose(&problem.message)) } }
+            @if let Some(hint) = &problem.hint { p.sentence { (prose(hint)) } }
+        }
+    }
+}
+
+fn check(Check { command, passed, exit_code, output }: &Check) -> Markup {
+    html! {
+        (badge(if *passed { "passed" } else { "failed" })) " " code { (command) }
+        @if !passed { " " (exit_code.map_or("did not finish".to_owned(), |code| format!("ended with status {code}"))) }
+        @if !output.trim().is_empty() { details open[!passed] { summary { "Output" } pre { (output.trim_end()) } } }
+    }
+}
+
+fn each(lines: impl IntoIterator<Item = impl maud::Render>) -> Markup {
+    html! { @for line in lines { p { (line) } } }
+}
+
+/// Lines for a `dl.facts`.
+pub async fn observations(desk: &Desk, run: &Receipt) -> Result<Markup> {
+    let mut built_on = Vec::new();
+    for id in run.handed_over.iter().take(20) {
+        let (made, _) = desk.engine.artifact(id.as_str()).await?;
+        built_on.push(task_link(desk, &made.task_id, &made.title));
+    }
+    let denials = run
+        .denials
+        .iter()
+        .map(|one| html! { (badge("denied")) " " (one.kind) " " code { (one.subject) } ": " (one.reason) });
+    let cost = html! {
+        strong { (words::amount(run)) } " of a " (run.max_cost_usd) " " (run.enforcement.cap) " cap · "
+        (count(run.requests as usize, "request")) " · " (run.usage.total()) " tokens · "
+        (words::elapsed(run.started_at, run.ended_at))
+    };
+    Ok(html! {
+        (fact("Agent", html! { (run.agent) " · " (spaced(&run.capability)) small { (words::runner(run)) } }))
+        (fact("Cost", cost))
+        @if let Some(done) = &run.check { (fact("Check", check(done))) }
+        @else if !run.changed_files.is_empty() { (fact("Check", "None was run")) }
+        (fact("Denials", if run.denials.is_empty() { html! { "None" } } else { each(denials) }))
+        @if run.autonomy != Autonomy::Supervised {
+            (fact("Autonomy", html! {
+                (spaced(run.autonomy.as_str()))
+                @if run.applied { ": applied with no review" }
+                @if run.autonomy.only_suggests() { ": this is only a suggestion" }
+            }))
+        }
+        (fact("Held back", each(&run.held_back)))
+        (fact("Lacks", each(&run.contract_misses)))
+        (fact("Warnings", each(run.warnings.iter().map(|warning| prose(warning)))))
+        (fact("Built on", each(built_on)))
+        @if let Some(why) = &run.explanation {
+            (fact("Why this agent", &why.agent)) (fact("Its rules", each(&why.rules))) (fact("Its caps", each(&why.caps)))
+        }
+        @if let Some(output) = run.output.as_ref().filter(|_| run.purpose == Purpose::Work) {
+            (fact("Output", html! { pre { (format!("{output:#}")) } }))
+        }
+    })
+}
+
+pub fn product(desk: &Desk, made: &Artifact, content: &[u8]) -> Markup {
+    let text = String::from_utf8_lossy(&content[..content.len().min(SHOWN_BYTES)]);
+    let file = desk.link(format!("artifacts/{}", made.id));
+    html! {
+        @if content.len() > SHOWN_BYTES {
+            p.notice.waiting { "Only the first 512 KiB are shown. " a href=(file) { "Download all of it" } " before you decide." }
+        }
+        @if let Some(reason) = made.reason.as_ref().filter(|reason| !reason.trim().is_empty()) {
+            .said { small { "The agent says" } (document::render(&head(reason, SHOWN_BYTES))) }
+        }
+        @match made.kind {
+            ArtifactKind::Diff => (diff::render(&text)),
+            ArtifactKind::Document => .sheet { (document::render(&text)) },
+        }
+        p.aside { a href=(file) { "Download " (words::file_name(made)) } }
+    }
+}
+
+pub fn transcript(desk: &Desk, run: &Receipt) -> Markup {
+    let entries: Vec<Entry> = desk.engine.transcript(&run.run_id, SHOWN_BYTES as u64).into_iter().flatten().collect();
+    html! {
+        @if desk.engine.transcript_bytes(&run.run_id) > SHOWN_BYTES as u64 {
+            p.notice.quiet { "This is its end. Read all of it with " code { "reeve task logs " (run.run_id) } "." }
+        }
+        ol.transcript { @for entry in &entries { (step(entry)) } }
+        @if run.ended_at.is_none() { p.working { "Working" } }
+        @else if entries.is_empty() { p.aside { "It ended before the agent did anything." } }
+    }
+}
+
+fn step(Entry { at, step }: &Entry) -> Markup {
+    let folded = |text: &str| {
+        let text = text.trim_end();
+        html! {
+            @if text.len() <= 160 && !text.contains('\n') { code { (text) } }
+            @else { details { summary { (headline(text, 100)) } pre { (text) } } }
+        }
+    };
+    let (label, tone, body) = match step {
+        Step::Prompt { text } => {
+            ("prompt", "quiet", html! { details { summary { "What the agent was told" } pre { (text) } } })
+        }
+        Step::Message { text } => ("agent", "good", document::render(text)),
+        Step::ToolCall { tool, detail, .. } => (tool.as_str(), "busy", folded(detail)),
+        Step::ToolResult { ok: true, output } => ("result", "quiet", folded(output)),
+        Step::ToolResult { ok: false, output } => ("failed", "bad", folded(output)),
+        Step::Denied(denial) => ("denied", "bad", html! { code { (denial.subject) } ": " (denial.reason) }),
+        Step::Command { command, exit_code, output } => {
+            let ending = exit_code.map_or("timed out".to_owned(), |code| format!("status {code}"));
+            (
+                "command",
+                if *exit_code == Some(0) { "busy" } else { "bad" },
+                folded(&format!("{command} ({ending})\n{output}")),
+            )
+        }
+        Step::Notice { text } => ("notice", "waiting", prose(text)),
+    };
+    html! {
+        li data-key=(at) {
+            time { (words::time(*at)["YYYY-MM-DD ".len()..]) }
+            span class={ "who " (tone) } { (label) }
+            div { (body) }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! The schedules, and the form that adds one.
+
+use maud::html;
+
+use super::forms::{assignment, field, form};
+use super::parts::{empty, spaced, table, task_link};
+use super::{View, work};
+use crate::Result;
+use crate::web::desk::Desk;
+use crate::words;
+
+pub async fn show(desk: Desk) -> Result<View> {
+    let schedules = desk.engine.schedules().await?;
+    let rows = html! {
+        @for one in &schedules {
+            tr data-key=(one.name) {
+                td.lead { strong { (one.name) } small { (one.template.title) " · " (spaced(&one.template.capability)) } }
+                td { code { (one.cron) } " " (one.time_zone) }
+                td { (words::time(one.next_at)) }
+                td { @if let Some(last) = &one.last_task_id { (task_link(&desk, last, "Its last task")) } }
+                td {
+                    (form(&desk, &format!("schedules/{}", one.name), "Removed", None, html! {
+                        button.danger data-method="DELETE" data-confirm={ "Remove " (one.name) "?" } { "Remove" }
+                    }))
+                }
+            }
+        }
+    };
+    let fields = html! {
+        .fields {
+            (field("Name", html! { input name="name" required placeholder="weekly-report"; }))
+            (field("When, as cron", html! { input name="cron" required placeholder="0 9 * * mon"; }))
+            (field("Time zone", html! { input name="time_zone" placeholder="The budget's"; }))
+        }
+        (field("The task to make", html! { textarea name="text" rows="2" required placeholder="Write the weekly status report" {} }))
+        (assignment(&desk.engine.catalog().await?))
+        .actions { button.primary { "Add the schedule" } }
+    };
+    let body = html! {
+        (work::top(&desk, "schedules"))
+        @if schedules.is_empty() {
+            (empty("No schedules yet", html! { "A schedule makes and runs a task by the calendar, under the same caps as any other." }))
+        } @else {
+            (table(&["Schedule", "When", "Next", "Last", "Action"], rows))
+        }
+        @if desk.may_write() {
+            section data-key="new" { h2 { "New schedule" } .panel { (form(&desk, "schedules", "Scheduled", None, fields)) } }
+        }
+    };
+    Ok(View::new("Schedules", body))
+}

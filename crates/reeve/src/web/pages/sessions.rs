@@ -1,0 +1,135 @@
+//! Autonomous sessions: the list, the form that starts one, and what one did.
+
+use maud::{Markup, html};
+use reeve_core::page::PageRequest;
+use reeve_core::receipt::CapKind;
+use reeve_core::session::{Passed, Session, SessionStatus};
+use reeve_core::text::headline;
+use serde::Deserialize;
+
+use super::forms::{choice, dollars, field, form, runner};
+use super::parts::{ago, badge, bar, empty, fact, older, prose, table, task_link};
+use super::{View, spend};
+use crate::Result;
+use crate::web::desk::Desk;
+use crate::words;
+
+/// How many tasks are listed under one heading.
+const LISTED: usize = 200;
+
+#[derive(Deserialize)]
+struct Within {
+    scope: Option<String>,
+}
+
+fn stop(desk: &Desk, session: &Session) -> Markup {
+    html! {
+        @if session.status == SessionStatus::Running {
+            (form(desk, &format!("sessions/{}/stop", session.id), "Stopped", None, html! { button.danger { "Stop" } }))
+        }
+    }
+}
+
+pub async fn all(desk: Desk) -> Result<View> {
+    let (page, Within { scope }) = (desk.engine.sessions(desk.page).await?, desk.query()?);
+    let mut nodes = desk.engine.plans(PageRequest::first(50)).await?.items;
+    nodes.retain(|plan| !plan.status.is_over() && Some(plan.id.as_str()) != scope.as_deref());
+    if let Some(scope) = &scope {
+        nodes.insert(0, desk.engine.task(scope).await?);
+    }
+    let fields = html! {
+        .fields {
+            (field("Cap for all its runs, in dollars", dollars("max_cost_usd", "", true)))
+            (field("Within", html! {
+                select name="scope" data-json {
+                    option value="" { "The whole workspace" }
+                    @for (place, node) in nodes.iter().enumerate() {
+                        option value=(serde_json::json!({ "scope": [node.id] })) selected[place == 0 && scope.is_some()] { (node.title) }
+                    }
+                }
+            }))
+            (field("Runs at a time", html! { input name="jobs" type="number" min="1" max="64" placeholder="1"; }))
+        }
+        details {
+            summary { "More options" }
+            .fields {
+                (field("Most runs", html! { input name="max_receipts" type="number" min="1" placeholder="No limit"; }))
+                (field("Kind of cap", choice("cap", "The usual", CapKind::ALL)))
+                (runner(""))
+            }
+        }
+        .actions { button.primary { "Start a session" } }
+    };
+    let rows = html! {
+        @for one in &page.items {
+            tr data-key=(one.id) {
+                td.lead { a href=(desk.link(format!("sessions/{}", one.id))) { "Session " (one.id) } }
+                td { (badge(one.status.as_str())) }
+                td.figure { (one.cost_usd) " of " (one.terms.max_cost_usd) }
+                td { (ago(one.started_at)) }
+                td { (stop(&desk, one)) }
+            }
+        }
+    };
+    let body = html! {
+        (spend::top(&desk, "sessions"))
+        @if desk.may_write() { .panel { (form(&desk, "sessions", "The session has started", Some("sessions/{id}"), fields)) } }
+        @if page.items.is_empty() {
+            (empty("No sessions yet", html! { "A session works through the ready tasks under one cap, and raises nobody's autonomy." }))
+        } @else {
+            (table(&["Session", "Status", "Spent", "Started", "Action"], rows)) (older(&desk, &page))
+        }
+    };
+    Ok(View::new("Sessions", body))
+}
+
+pub async fn one(desk: Desk) -> Result<View> {
+    let session = desk.engine.session(&desk.id).await?;
+    let (runs, terms) = (desk.engine.runs_of(&session).await?, &session.terms);
+    let rows = html! {
+        @for (run, task) in &runs {
+            tr data-key=(run.run_id) {
+                td.lead { a href=(desk.link(format!("runs/{}", run.run_id))) { (task.title) } }
+                td { (badge(words::outcome(run))) }
+                td.figure { (words::amount(run)) }
+            }
+        }
+    };
+    let body = html! {
+        .masthead {
+            div { p.eyebrow { (badge(session.status.as_str())) (ago(session.started_at)) } h1 { "Session " (session.id) } }
+            (stop(&desk, &session))
+        }
+        .panel {
+            dl.facts {
+                (fact("Spent", html! {
+                    (bar("Spent", session.cost_usd.micros(), terms.max_cost_usd.micros())) " "
+                    strong { (session.cost_usd) } " of a " (terms.max_cost_usd) " " (terms.cap) " cap"
+                }))
+                (fact("Time", words::elapsed(session.started_at, session.ended_at)))
+                (fact("Within", html! { @for node in &terms.scope { (task_link(&desk, node, node.as_str())) " " } }))
+                @if let Some(reason) = &session.reason { (fact("Why it ended", prose(reason))) }
+                (fact("Breaches", html! { @for id in &session.breaches { a href=(desk.link(format!("inbox/{id}"))) { (id) } " " } }))
+            }
+        }
+        @if !runs.is_empty() { section { h2 { "Runs" } (table(&["Task", "Outcome", "Cost"], rows)) } }
+        (passed(&desk, "Skipped", &session.skipped))
+        (passed(&desk, "Still open when it ended", &session.waiting))
+    };
+    Ok(View::new("Session", body))
+}
+
+fn passed(desk: &Desk, heading: &str, tasks: &[Passed]) -> Markup {
+    let rows = html! {
+        @for one in tasks.iter().take(LISTED) {
+            tr {
+                td.lead { (task_link(desk, &one.task_id, &one.title)) small { (prose(&headline(&one.reason, 300))) } }
+                td { (badge(one.status.as_str())) }
+            }
+        }
+    };
+    html! {
+        @if !tasks.is_empty() { section { h2 { (heading) } (table(&["Task", "Status"], rows)) } }
+        @if tasks.len() > LISTED { p.aside { "And " (tasks.len() - LISTED) " more." } }
+    }
+}

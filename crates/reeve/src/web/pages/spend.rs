@@ -1,0 +1,146 @@
+//! What is spent against the caps, by day, agent and model, and the forms that set the caps.
+
+use maud::{Markup, html};
+use reeve_core::budget::{Period, Scope};
+use reeve_core::money::Usd;
+use reeve_engine::{BudgetReport, Share, Standing};
+use serde::Deserialize;
+
+use super::forms::{dollars, field, form, whom};
+use super::parts::{bar, empty, masthead, spaced, table};
+use super::{View, chart};
+use crate::Result;
+use crate::web::desk::Desk;
+
+const DAYS: usize = 30;
+
+pub fn top(desk: &Desk, current: &str) -> Markup {
+    masthead(desk, "Spend", &[("spend", "Budget"), ("sessions", "Sessions")], current, Markup::default())
+}
+
+#[derive(Deserialize)]
+struct Breakdown {
+    period: Option<Period>,
+}
+
+/// A period's key in the API.
+fn key(period: Period) -> String {
+    period.adjective().replace('-', "_")
+}
+
+fn own_cap(report: &BudgetReport, period: Period) -> Option<Usd> {
+    report.caps.iter().find(|cap| cap.scope == Scope::default() && cap.period == period)?.cap_usd
+}
+
+pub async fn show(desk: Desk) -> Result<View> {
+    let period = desk.query::<Breakdown>()?.period.filter(|period| *period != Period::Run).unwrap_or(Period::Month);
+    let (report, days) = (desk.engine.budget(period).await?, desk.engine.spend_by_day(DAYS).await?);
+    let (own, narrow): (Vec<&Standing>, Vec<_>) = report.caps.iter().partition(|cap| cap.scope == Scope::default());
+    let body = html! {
+        (top(&desk, "spend"))
+        .grid.tiles { @for cap in own.iter().filter(|cap| cap.period != Period::Run) { (tile(cap)) } }
+        @if days.iter().all(|(_, spent)| *spent == Usd::ZERO) && report.by_agent.is_empty() {
+            (empty("Nothing spent lately", html! { "Set a cap below before you walk away. Each run's cost shows up here." }))
+        } @else {
+            section { h2 { "By day" } .panel { (chart::by_day(&days, own_cap(&report, Period::Day))) } }
+            nav.chips aria-label="Period" {
+                @for one in &Period::ALL[1..] {
+                    a href=(desk.with("period", one.as_str())) aria-current=[(*one == period).then_some("true")] { (one.current()) }
+                }
+            }
+            .grid { (shares("By agent", &report.by_agent, &report)) (shares("By model", &report.by_model, &report)) }
+        }
+        section data-key="caps" {
+            h2 { "Caps" }
+            p.aside {
+                "Caps are " (report.cap) ". A run's is " (report.max_cost_usd) " unless set. Days are in " (report.time_zone) " time."
+                @if report.estimated_usd > Usd::ZERO { " " (report.estimated_usd) " of the spend is estimated, for requests whose usage never arrived." }
+            }
+            @if !narrow.is_empty() { (table(&["For", "Each", "Spent", "Cap", "Action"], html! { @for cap in narrow { (row(&desk, cap)) } })) }
+            @if desk.may_write() { .panel { (setters(&desk, &report).await?) } }
+        }
+    };
+    Ok(View::new("Spend", body))
+}
+
+fn tile(cap: &Standing) -> Markup {
+    html! {
+        .panel.tile.full[cap.left_usd == Some(Usd::ZERO)] {
+            h2.sentence { (cap.period.current()) }
+            p.large { (cap.spent_usd) }
+            @if let (Some(limit), Some(left)) = (cap.cap_usd, cap.left_usd) {
+                (bar("Spent and held", (cap.spent_usd + cap.held_usd).micros(), limit.micros()))
+                small { (left) " left of " (limit) @if cap.held_usd > Usd::ZERO { ", with " (cap.held_usd) " held" } }
+            } @else {
+                small { "No " (cap.period.adjective()) " cap" }
+            }
+        }
+    }
+}
+
+/// An agent that has a cap for this period is drawn against that, and the rest against the total.
+fn shares(heading: &str, shares: &[Share], report: &BudgetReport) -> Markup {
+    let cap_of = |share: &Share| {
+        let scope = Scope { agent: Some(share.name.clone()), capability: None };
+        report.caps.iter().find(|cap| cap.scope == scope && cap.period == report.period)?.cap_usd
+    };
+    html! {
+        section.panel {
+            h2 { (heading) }
+            @if shares.is_empty() { p.aside { "Nothing " (report.period.current()) "." } }
+            @for share in shares {
+                .share {
+                    span { (share.name) }
+                    span.figure { (share.spent_usd) @if let Some(cap) = cap_of(share) { " of " (cap) } }
+                    (bar(&share.name, share.spent_usd.micros(), cap_of(share).unwrap_or(report.spent_usd).micros()))
+                }
+            }
+        }
+    }
+}
+
+fn row(desk: &Desk, cap: &Standing) -> Markup {
+    let remove = html! {
+        input type="hidden" name="agent" value=[&cap.scope.agent];
+        input type="hidden" name="capability" value=[&cap.scope.capability];
+        input type="hidden" name=(key(cap.period)) data-null;
+        button.danger { "Remove" }
+    };
+    let name = spaced(&cap.scope.name().unwrap_or_default());
+    html! {
+        tr data-key={ (name) (cap.period) } {
+            td.lead { (name) }
+            td { (cap.period) }
+            td.figure { @if cap.period != Period::Run { (cap.spent_usd) } }
+            td.figure { (cap.cap_usd.unwrap_or_default()) }
+            td { (form(desk, "budget", "The cap is removed", None, remove)) }
+        }
+    }
+}
+
+async fn setters(desk: &Desk, report: &BudgetReport) -> Result<Markup> {
+    let label = |period: &Period| format!("Dollars a {period}");
+    let own = html! {
+        .fields {
+            @for period in Period::ALL {
+                (field(&label(period), html! {
+                    input name=(key(*period)) type="number" min="0" step="any" inputmode="decimal" data-null
+                        placeholder=(if *period == Period::Run { "The usual" } else { "No cap" })
+                        value=[own_cap(report, *period).map(Usd::dollars)];
+                }))
+            }
+        }
+        .actions { button.primary { "Save the workspace's caps" } }
+    };
+    let narrow = html! {
+        .fields {
+            (field("For", whom(&desk.engine.catalog().await?, "Choose", "all its work")))
+            @for period in Period::ALL { (field(&label(period), dollars(&key(*period), "As it is", false))) }
+        }
+        .actions { button data-needs="whom" { "Set its caps" } }
+    };
+    Ok(html! {
+        (form(desk, "budget", "The caps are saved", None, own))
+        details { summary { "Cap one agent or capability" } (form(desk, "budget", "The caps are saved", None, narrow)) }
+    })
+}

@@ -1,0 +1,194 @@
+//! A task's page: where it stands, its buttons, its result, its runs and its transcript; or a node's tree.
+
+use maud::{Markup, html};
+use reeve_core::decision::DecisionStatus;
+use reeve_core::money::Usd;
+use reeve_core::page::PageRequest;
+use reeve_core::receipt::Receipt;
+use reeve_core::task::{Action, Kind, Move, Priority, Task, TaskStatus};
+use reeve_engine::Pulse;
+use serde::Deserialize;
+
+use super::forms::{field, form, whom};
+use super::parts::{ago, badge, bar, empty, fact, prose, spaced, status_of, table, task_link};
+use super::{View, card, outline, run};
+use crate::Result;
+use crate::web::desk::Desk;
+use crate::words;
+
+#[derive(Deserialize)]
+struct Chosen {
+    run: Option<String>,
+}
+
+pub async fn show(desk: Desk) -> Result<View> {
+    let (engine, Chosen { run: chosen }) = (&desk.engine, desk.query()?);
+    let task = engine.task(&desk.id).await?;
+    let pulse = engine.pulse(task.id.as_str()).await?;
+    let runs = engine.receipts(Some(&task.id), PageRequest::first(1000)).await?.items;
+    let shown = runs.iter().find(|run| Some(run.run_id.as_str()) == chosen.as_deref()).or(runs.first());
+    let product = match shown.and_then(|run| run.artifact_id.as_ref()).filter(|_| task.kind == Kind::Task) {
+        Some(id) => Some(engine.artifact(id.as_str()).await?),
+        None => None,
+    };
+    let offer = pulse.decisions.iter().find(|one| pulse.proposed && one.task_id == task.id && one.kind.moves_task());
+    let offer = match offer {
+        Some(offer) => engine.decision(offer.id.as_str()).await?.plan,
+        None => None,
+    };
+    let is_stuck = matches!(task.status, TaskStatus::Failed | TaskStatus::Blocked) && task.blocked_by.is_none();
+    let error = runs.first().and_then(|run| run.error.as_ref()).filter(|_| is_stuck);
+    let body = html! {
+        .masthead {
+            div {
+                p.eyebrow { (badge(status_of(&task))) span { (task.kind) " " code { (task.id) } } }
+                h1 { (task.title) }
+            }
+            (buttons(&desk, &task, &pulse))
+        }
+        @if let Some(error) = error { (run::failure(error)) }
+        @for one in pulse.decisions.iter().filter(|one| one.status == DecisionStatus::Pending).take(5) {
+            p class={ "notice call " (card::tone(one)) } {
+                span { strong { (card::kind(one)) ": " } (prose(&reeve_core::text::headline(&one.summary, 300))) }
+                a.button href=(desk.link(format!("inbox/{}", one.id))) { "Open the card" }
+            }
+        }
+        .panel { dl.facts { (facts(&desk, &task, &pulse, &runs).await?) } (handoff(&desk, &task).await?) }
+        @if let Some(plan) = &offer { section { h2 { "The plan, as offered" } (outline::offered(plan)) } }
+        @else if !pulse.items.is_empty() { section { h2 { "The plan" } (outline::on_record(&desk, &pulse.items)) } }
+        @else if !task.is_runnable() { (empty("It holds no work yet", html! { "Add a task to it, with the button above." })) }
+        @if let Some((made, content)) = &product { section data-key="result" { h2 { "Result" } (run::product(&desk, made, content)) } }
+        @if let Some(shown) = shown {
+            section data-key="runs" {
+                h2 { "Runs" }
+                (list(&desk, &runs, shown))
+                @if let Some(older) = shown.error.as_ref().filter(|older| Some(*older) != error) { (run::failure(older)) }
+                .panel { dl.facts { (run::observations(&desk, shown).await?) } }
+            }
+            section data-key=(shown.run_id) { h2 { "Transcript" } (run::transcript(&desk, shown)) }
+        }
+    };
+    let follows = shown.filter(|run| run.ended_at.is_none()).map(|run| run.run_id.clone());
+    Ok(View { title: task.title, body, follows })
+}
+
+async fn facts(desk: &Desk, task: &Task, Pulse { root, .. }: &Pulse, runs: &[Receipt]) -> Result<Markup> {
+    let mut related = Vec::new();
+    let after = task.depends_on.iter().take(20).map(|id| ("After", id));
+    for (label, id) in task.parent_id.iter().map(|id| ("Part of", id)).chain(after) {
+        let other = desk.engine.task(id.as_str()).await?;
+        related.push(fact(label, html! { (task_link(desk, id, &other.title)) " " (badge(status_of(&other))) }));
+    }
+    let is_task = task.kind == Kind::Task;
+    let cost = if is_task { runs.iter().map(|run| run.cost_usd).sum() } else { root.cost_usd };
+    Ok(html! {
+        @if task.is_runnable() && task.status != TaskStatus::Failed {
+            (fact("Now", html! {
+                @if task.status == TaskStatus::Queued && task.started { "Started, and runs when its turn comes. " }
+                @if task.status == TaskStatus::Paused && task.run_id.is_some() { "It is paused, and its work is kept" }
+                @else { "It " (prose(&root.standing)) }
+            }))
+        }
+        @if is_task {
+            (fact("Agent", html! {
+                a href=(desk.link(format!("team/{}", task.agent))) { (task.agent) } " · " (spaced(&task.capability))
+                small { (words::why_this_agent(task)) }
+            }))
+        } @else if root.tasks > 0 {
+            (fact("Done", html! { (bar("Done", root.done as u64, root.tasks as u64)) " " (root.done) " of " (root.tasks) }))
+        }
+        (fact("Cost", html! {
+            strong { (cost) } " so far"
+            @if root.estimate_usd > Usd::ZERO { "; what has yet to run is estimated at " (root.estimate_usd) }
+        }))
+        @if let Some(landed) = &task.landed {
+            (fact("Landed", html! { code { (landed.commit.get(..10).unwrap_or(&landed.commit)) } " on " (landed.branch) }))
+        }
+        @for line in related { (line) }
+        @if task.priority != Priority::Normal { (fact("Priority", task.priority.as_str())) }
+        (fact("Added", ago(task.created_at)))
+        @if task.description.trim() != task.title { (fact("Request", html! { p.text { (task.description.trim()) } })) }
+        (fact("Notes", html! { @for note in &task.notes { p.text { (note) } } }))
+        @for one in &task.answers {
+            (fact("Asked", html! { p.text { (one.question) } p.text { strong { (one.answer.as_deref().unwrap_or("No answer")) } } }))
+        }
+    })
+}
+
+fn buttons(desk: &Desk, task: &Task, pulse: &Pulse) -> Markup {
+    let can = |what| task.status.after(what).is_some();
+    let any_below = |statuses: &[TaskStatus]| {
+        !pulse.proposed && pulse.items.iter().any(|line| line.kind == Kind::Task && statuses.contains(&line.status))
+    };
+    let is_offered = |action| match (action, task.is_runnable()) {
+        (Action::Start, true) => task.status == TaskStatus::Queued && !task.started,
+        (Action::Start, false) => any_below(&[TaskStatus::Queued, TaskStatus::Paused]),
+        (Action::Resume, true) => task.status != TaskStatus::Queued && can(Move::Resume),
+        (Action::Resume, false) => any_below(&[TaskStatus::Failed, TaskStatus::Blocked]),
+        (Action::Pause, true) => matches!(task.status, TaskStatus::Queued | TaskStatus::Running),
+        (Action::Pause, false) => any_below(&[TaskStatus::Queued, TaskStatus::Running]),
+        (Action::Restart, _) if task.status == TaskStatus::Cancelled => true,
+        (Action::Restart, is_runnable) => is_runnable && task.run_id.is_some() && !task.status.is_over(),
+        (Action::Resolve | Action::Cancel, _) => !task.status.is_over(),
+        (Action::Handoff, _) => false,
+    };
+    let button = |action: Action| {
+        let (done, question) = match action {
+            Action::Start | Action::Resume | Action::Handoff => ("Started", None),
+            Action::Pause => ("Paused", None),
+            Action::Restart => ("Restarted", Some("Set its work aside, and run it from the start?")),
+            Action::Resolve => ("Resolved", Some("Call it done, with no result applied?")),
+            Action::Cancel => ("Cancelled", Some("Cancel it, with all that is below it?")),
+        };
+        html! {
+            button.primary[matches!(action, Action::Start | Action::Resume)].danger[action == Action::Cancel]
+                data-key=(action) formaction=(desk.api(format!("tasks/{}/{action}", task.id))) data-done=(done) data-confirm=[question] {
+                span.sentence { (action) }
+            }
+        }
+    };
+    let row = html! {
+        .actions {
+            @if !task.is_runnable() && !task.status.is_over() {
+                a.button href=(desk.link(format!("new-task?parent={}", task.id))) { "Add a task" }
+                a.button href=(desk.link(format!("sessions?scope={}", task.id))) { "Run under one cap" }
+            }
+            @for action in Action::ALL.iter().copied().filter(|action| is_offered(*action)) { (button(action)) }
+        }
+    };
+    form(desk, &format!("tasks/{}", task.id), "", None, row)
+}
+
+async fn handoff(desk: &Desk, task: &Task) -> Result<Markup> {
+    if task.kind != Kind::Task || task.status.is_over() || !desk.may_write() {
+        return Ok(Markup::default());
+    }
+    let fields = html! {
+        .fields {
+            (field("To", whom(&desk.engine.catalog().await?, "Choose", "its best fit")))
+            (field("Note for them", html! { input name="note"; }))
+        }
+        .actions { button data-needs="whom" { "Hand it off" } }
+    };
+    let route = format!("tasks/{}/handoff", task.id);
+    Ok(html! { details { summary { "Hand it to another agent" } (form(desk, &route, "Handed off", None, fields)) } })
+}
+
+fn list(desk: &Desk, runs: &[Receipt], shown: &Receipt) -> Markup {
+    let rows = html! {
+        @for (place, run) in runs.iter().enumerate() {
+            tr data-key=(run.run_id) {
+                td.lead {
+                    a href=(desk.with("run", run.run_id.as_str())) aria-current=[(run == shown).then_some("true")] {
+                        "Run " (runs.len() - place) " · " (spaced(&run.capability))
+                    }
+                }
+                td { (badge(words::outcome(run))) }
+                td { (run.model) }
+                td.figure { (words::amount(run)) }
+                td { (ago(run.started_at)) }
+            }
+        }
+    };
+    table(&["Run", "Outcome", "Model", "Cost", "Started"], rows)
+}

@@ -1,0 +1,131 @@
+//! The agents by their capabilities, each with its level, its trust and the evidence.
+
+use maud::{Markup, html};
+use reeve_core::autonomy::Autonomy;
+use reeve_core::text::count;
+use reeve_engine::CapabilityTrust;
+
+use super::View;
+use super::forms::{field, form};
+use super::parts::{colour, fact, masthead, prose, spaced};
+use crate::Result;
+use crate::web::desk::Desk;
+use crate::words::tally;
+
+fn meaning(level: Autonomy) -> &'static str {
+    match level {
+        Autonomy::Shadow => "only suggests",
+        Autonomy::Tutor => "suggests and explains",
+        Autonomy::Supervised => "waits for your approval",
+        Autonomy::Autonomous => "applies what passes the guardrails",
+        Autonomy::FullAuto => "needs no review, under a cap and a scope",
+    }
+}
+
+fn level(level: Autonomy) -> Markup {
+    html! { span.badge.busy[level > Autonomy::Supervised].quiet[level <= Autonomy::Supervised] { (spaced(level.as_str())) } }
+}
+
+pub async fn all(desk: Desk) -> Result<View> {
+    let (catalog, trust) = (desk.engine.catalog().await?, desk.engine.trust(None).await?);
+    let body = html! {
+        (masthead(&desk, "Team", &[], "", Markup::default()))
+        @if let Some(warning) = catalog.warning() { p.notice.waiting.sentence { (prose(&warning)) } }
+        .grid {
+            @for (agent, trust) in catalog.agents.iter().zip(&trust) {
+                @let page = desk.link(format!("team/{}", agent.name));
+                section.panel {
+                    h2 { a href=(page) { (agent.name) } }
+                    p.aside { (agent.spec.description) }
+                    ul.skills {
+                        @for one in &trust.capabilities {
+                            li {
+                                .what {
+                                    a.sentence href={ (page) "#" (one.capability) } { (spaced(&one.capability)) }
+                                    @if !one.evidence.is_empty() { small { (tally(one.tally)) } }
+                                }
+                                (level(one.autonomy))
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    };
+    Ok(View::new("Team", body))
+}
+
+pub async fn one(desk: Desk) -> Result<View> {
+    let catalog = desk.engine.catalog().await?;
+    let agent = catalog.agent(&desk.id)?;
+    let trust = desk.engine.trust(Some(&agent.name)).await?;
+    let body = html! {
+        .masthead { div { h1 { (agent.name) } p.aside { (agent.spec.description) } } }
+        @for (capability, trust) in agent.spec.capabilities.iter().zip(trust.iter().flat_map(|all| &all.capabilities)) {
+            section.panel id=(capability.name) {
+                .heading { h2.sentence { (spaced(&capability.name)) } (level(trust.autonomy)) }
+                p.aside { (capability.activity.description) }
+                dl.facts {
+                    (fact("Makes", html! { "A " (capability.produces) }))
+                    (fact("Tools", html! { (capability.activity.tools.entries().join(", ")) }))
+                    (fact("Level", html! { "It " (meaning(trust.autonomy)) small { (trust.reason) } }))
+                    (record(&desk, trust))
+                }
+                (setter(&desk, &agent.name, trust))
+            }
+        }
+    };
+    Ok(View::new(&agent.name, body))
+}
+
+fn record(desk: &Desk, trust: &CapabilityTrust) -> Markup {
+    let evidence = html! {
+        span.sentence { (tally(trust.tally)) }
+        @if !trust.evidence.is_empty() {
+            details {
+                summary { "The evidence: " (count(trust.evidence.len(), "run")) ", newest first" }
+                .chips {
+                    @for one in &trust.evidence {
+                        a class={ "badge " (colour(one.outcome.as_str())) } href=(desk.link(format!("runs/{}", one.run_id))) {
+                            (one.outcome) " at " (spaced(one.level.as_str()))
+                        }
+                    }
+                }
+            }
+        }
+    };
+    html! {
+        (fact("Record", evidence))
+        @if let Some(next) = &trust.promotion {
+            (fact("Next", html! {
+                span.sentence {
+                    (spaced(next.to.as_str()))
+                    @match &trust.decision_id {
+                        Some(id) => { " is earned: " a href=(desk.link(format!("inbox/{id}"))) { "decide on it" } }
+                        None if next.needs.is_empty() => " is proposed after its next accepted result",
+                        None => { " needs " (next.needs.join(", and ")) }
+                    }
+                }
+            }))
+        }
+    }
+}
+
+fn setter(desk: &Desk, agent: &str, trust: &CapabilityTrust) -> Markup {
+    let fields = html! {
+        input type="hidden" name="agent" value=(agent);
+        input type="hidden" name="capability" value=(trust.capability);
+        .inline {
+            (field("Autonomy", html! {
+                select name="level" data-null data-key=(trust.autonomy) {
+                    @for level in Autonomy::ALL {
+                        option value=(level) selected[*level == trust.autonomy] { (spaced(level.as_str())) ": " (meaning(*level)) }
+                    }
+                    option value="" { "follow the wider setting" }
+                }
+            }))
+            button { "Set" }
+        }
+    };
+    form(desk, "autonomy", "The level is set", None, fields)
+}

@@ -1,0 +1,148 @@
+//! The lists of tasks and plans, and the forms that make them.
+
+use maud::{Markup, html};
+use reeve_core::autonomy::Autonomy;
+use reeve_core::task::{Kind, TaskStatus};
+use serde::Deserialize;
+
+use super::View;
+use super::forms::{assignment, checkbox, choice, dollars, field, form, runner};
+use super::parts::{ago, amount, badge, bar, empty, masthead, older, spaced, status_of, table, task_link};
+use crate::Result;
+use crate::web::desk::Desk;
+
+pub fn top(desk: &Desk, current: &str) -> Markup {
+    let new = html! {
+        a.button href=(desk.link("new-plan")) { "New plan" }
+        a.button.primary href=(desk.link("new-task")) { "New task" }
+    };
+    masthead(desk, "Work", &[("tasks", "Tasks"), ("plans", "Plans"), ("schedules", "Schedules")], current, new)
+}
+
+#[derive(Deserialize)]
+struct Narrowed {
+    status: Option<TaskStatus>,
+}
+
+pub async fn tasks(desk: Desk) -> Result<View> {
+    let Narrowed { status } = desk.query()?;
+    let page = desk.engine.tasks(status, desk.page).await?;
+    let costs = desk.engine.costs(&page.items).await?;
+    let rows = html! {
+        @for task in &page.items {
+            tr data-key=(task.id) {
+                td.lead { (task_link(&desk, &task.id, &task.title)) }
+                td { (badge(status_of(task))) }
+                td { @if task.kind == Kind::Task { (spaced(&task.capability)) } @else { (task.kind) } }
+                td.figure { (amount(costs.get(&task.id).copied().unwrap_or_default())) }
+                td { (ago(task.created_at)) }
+            }
+        }
+    };
+    let body = html! {
+        (top(&desk, "tasks"))
+        @if status.is_some() || !page.items.is_empty() {
+            nav.chips aria-label="Status" {
+                a href=(desk.link("tasks")) aria-current=[status.is_none().then_some("true")] { "all" }
+                @for one in TaskStatus::ALL {
+                    a href=(desk.with("status", one.as_str())) aria-current=[(status == Some(*one)).then_some("true")] { (one) }
+                }
+            }
+        }
+        @match (page.items.is_empty(), status) {
+            (false, _) => { (table(&["Task", "Status", "Capability", "Cost", "Added"], rows)) (older(&desk, &page)) }
+            (true, Some(status)) => (empty(&format!("No task has the status {status}"), html! { "Choose another above." })),
+            (true, None) => (empty("No tasks yet", html! {
+                a href=(desk.link("new-task")) { "Say what you want done" } ", and reeve picks the specialist."
+            })),
+        }
+    };
+    Ok(View::new("Tasks", body))
+}
+
+pub async fn plans(desk: Desk) -> Result<View> {
+    let page = desk.engine.plans(desk.page).await?;
+    let mut rows = Vec::new();
+    for plan in &page.items {
+        let (done, tasks, cost) = desk.engine.progress(plan).await?;
+        rows.push(html! {
+            tr data-key=(plan.id) {
+                td.lead { (task_link(&desk, &plan.id, &plan.title)) }
+                td { (badge(status_of(plan))) }
+                td { @if tasks > 0 { (bar("Done", done, tasks)) " " (done) " of " (tasks) } }
+                td.figure { (amount(cost)) }
+                td { (ago(plan.created_at)) }
+            }
+        });
+    }
+    let body = html! {
+        (top(&desk, "plans"))
+        @if rows.is_empty() {
+            (empty("No plans yet", html! {
+                a href=(desk.link("new-plan")) { "Name a goal" }
+                ". The orchestrator splits it into tasks and prices them, and none runs until you approve."
+            }))
+        } @else {
+            (table(&["Plan", "Status", "Done", "Cost", "Added"], html! { @for row in rows { (row) } }))
+            (older(&desk, &page))
+        }
+    };
+    Ok(View::new("Plans", body))
+}
+
+#[derive(Deserialize)]
+struct Placed {
+    parent: Option<String>,
+}
+
+fn sheet(desk: &Desk, title: &str, form: Markup) -> View {
+    let refusal = empty("Your token can only look", html! { "Ask for an operator's token to add work." });
+    View::new(
+        title,
+        html! { .masthead { h1 { (title) } } @if desk.may_write() { .panel.narrow { (form) } } @else { (refusal) } },
+    )
+}
+
+pub async fn new_task(desk: Desk) -> Result<View> {
+    let (Placed { parent }, catalog) = (desk.query()?, desk.engine.catalog().await?);
+    let parent = match parent {
+        Some(parent) => Some(desk.engine.task(&parent).await?),
+        None => None,
+    };
+    let fields = html! {
+        @if let Some(parent) = parent {
+            input type="hidden" name="parent" value=(parent.id);
+            p.aside { "It will be part of " (task_link(&desk, &parent.id, &parent.title)) "." }
+        }
+        (field("What do you want done?", html! {
+            textarea name="text" rows="6" required autofocus placeholder="Fix the failing date test, and say what caused it." {}
+        }))
+        (assignment(&catalog))
+        details {
+            summary { "More options" }
+            .fields {
+                (runner("options."))
+                (field("Autonomy", choice("options.autonomy", "As set for the capability", Autonomy::ALL)))
+                (field("Check to run on a diff", html! { input name="options.check" placeholder="The workspace's"; }))
+            }
+        }
+        .actions { button.primary { "Add the task" } (checkbox("start", "Start it at once", true)) }
+    };
+    Ok(sheet(&desk, "New task", form(&desk, "tasks", "Added", Some("tasks/{id}"), fields)))
+}
+
+pub async fn new_plan(desk: Desk) -> Result<View> {
+    let patterns = desk.engine.pattern_names().await?;
+    let fields = html! {
+        (field("What is the goal?", html! {
+            textarea name="goal" rows="4" required autofocus placeholder="Launch usage-based pricing" {}
+        }))
+        .fields {
+            (field("Pattern", choice("pattern", "None: the orchestrator plans it", &patterns)))
+            (field("Cap for each run, in dollars", dollars("options.max_cost_usd", "The usual", false)))
+        }
+        details { summary { "More options" } .fields { (runner("options.")) } }
+        .actions { button.primary { "Make a plan" } span.aside { "None of its tasks runs until you approve it." } }
+    };
+    Ok(sheet(&desk, "New plan", form(&desk, "plans", "Asked for a plan", Some("tasks/{id}"), fields)))
+}

@@ -1,0 +1,125 @@
+//! How the command line and the dashboard both put things.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use reeve_core::artifact::{Artifact, ArtifactKind};
+use reeve_core::autonomy::Tally;
+use reeve_core::budget::EstimateBasis;
+use reeve_core::money::Usd;
+use reeve_core::provider::Backend;
+use reeve_core::receipt::{CostBasis, Receipt, RunStatus};
+use reeve_core::task::{Purpose, Task};
+use reeve_core::text::{clean, count};
+
+/// What a status means to a person, which decides its colour.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tone {
+    Good,
+    Busy,
+    Waiting,
+    Quiet,
+    Bad,
+}
+
+pub fn tone(status: &str) -> Tone {
+    match status {
+        "done" | "succeeded" | "approved" | "completed" | "applied" | "routed" | "accepted" | "passed" => Tone::Good,
+        "queued" | "running" | "open" => Tone::Busy,
+        "review" | "pending" | "paused" | "revised" | "awaiting_review" | "escalated" => Tone::Waiting,
+        "cancelled" | "superseded" | "rejected" | "stopped" | "proposed" | "declined" => Tone::Quiet,
+        _ => Tone::Bad,
+    }
+}
+
+/// How long something took, or has taken so far.
+pub fn elapsed(start: Timestamp, end: Option<Timestamp>) -> String {
+    duration(end.unwrap_or_else(Timestamp::now).duration_since(start).as_secs().unsigned_abs())
+}
+
+pub fn why_this_agent(task: &Task) -> String {
+    match task.next {
+        Purpose::Routing => "that is only a guess, so the orchestrator is asked before it runs".to_owned(),
+        _ => clean(&task.routing),
+    }
+}
+
+pub fn time(at: Timestamp) -> String {
+    at.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
+}
+
+pub fn ago(at: Timestamp) -> String {
+    match Timestamp::now().as_second() - at.as_second() {
+        ..60 => "just now".to_owned(),
+        seconds @ ..3600 => format!("{} min ago", seconds / 60),
+        seconds @ ..172_800 => format!("{} h ago", seconds / 3600),
+        seconds => format!("{} days ago", seconds / 86_400),
+    }
+}
+
+pub fn duration(seconds: u64) -> String {
+    match seconds {
+        ..60 => format!("{seconds}s"),
+        60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        _ => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+pub fn runner(run: &Receipt) -> String {
+    let name = run.executor.clone().or(run.provider.map(|provider| provider.to_string())).unwrap_or_default();
+    let way = if run.backend == Backend::Http { " by http" } else { "" };
+    clean(&format!("{}{way} (auth: {})", format!("{name} {}", run.model).trim_end(), run.auth))
+}
+
+/// A run's cost, marked if part of it is reeve's figure and not the provider's.
+pub fn amount(run: &Receipt) -> String {
+    if run.cost_basis == CostBasis::Metered {
+        run.cost_usd.to_string()
+    } else {
+        format!("{} ({})", run.cost_usd, run.cost_basis)
+    }
+}
+
+pub fn estimate(cost: Usd, basis: EstimateBasis) -> String {
+    match basis {
+        EstimateBasis::Operator => format!("{cost} (your figure)"),
+        EstimateBasis::Capability => cost.to_string(),
+        EstimateBasis::Receipts => format!("{cost} (from earlier runs)"),
+    }
+}
+
+/// Its status, or what is more telling about a run that succeeded.
+pub fn outcome(run: &Receipt) -> &'static str {
+    match run.status {
+        RunStatus::Succeeded if run.applied => "applied",
+        RunStatus::Succeeded if run.question.is_some() => "escalated",
+        RunStatus::Succeeded if run.purpose == Purpose::Routing => "routed",
+        status => status.as_str(),
+    }
+}
+
+pub fn tally(tally: Tally) -> String {
+    let Tally { accepted, applied, revised, rejected, failed, violations } = tally;
+    let counts = [
+        (accepted, "accepted"),
+        (applied, "applied"),
+        (revised, "revised"),
+        (rejected, "rejected"),
+        (failed, "failed"),
+    ];
+    let mut parts: Vec<String> =
+        counts.iter().filter(|(runs, _)| *runs > 0).map(|(runs, what)| format!("{runs} {what}")).collect();
+    parts.extend((violations > 0).then(|| count(violations, "violation")));
+    if parts.is_empty() { "no results yet".to_owned() } else { parts.join(", ") }
+}
+
+/// A name to save an artifact under.
+pub fn file_name(made: &Artifact) -> String {
+    let title = made.title.to_lowercase();
+    let words: Vec<&str> =
+        title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(6).collect();
+    let stem = if words.is_empty() { made.id.to_string() } else { words.join("-") };
+    match made.kind {
+        ArtifactKind::Diff => format!("{stem}.patch"),
+        ArtifactKind::Document => format!("{stem}.md"),
+    }
+}

@@ -1,0 +1,67 @@
+// Every other form does what it says, and a card that arrives never takes the place of the open one.
+
+import assert from "node:assert/strict";
+import { browse } from "./browser.mjs";
+
+await browse(async (page, base) => {
+  const press = (name) => page.getByRole("button", { name, exact: true }).first().click();
+  const sees = (text) => page.getByText(text).first().waitFor();
+
+  await page.goto(`${base}spend`);
+  await page.getByLabel("Dollars a day").first().fill("12.5");
+  await press("Save the workspace's caps");
+  await sees("$12.50 left of $12.50");
+  await page.getByText("Cap one agent or capability").click();
+  await page.getByRole("combobox").selectOption({ label: "sales-agent: all its work" });
+  await page.getByLabel("Dollars a week").last().fill("3");
+  await press("Set its caps");
+  await press("Remove");
+  await sees("The cap is removed");
+
+  await page.goto(`${base}team/sales-agent`);
+  await page.locator("#competitive_response").getByLabel("Autonomy").selectOption("tutor");
+  await page.locator("#competitive_response").getByRole("button").click();
+  await sees("set by operator");
+
+  await page.goto(`${base}schedules`);
+  await page.getByLabel("Name").fill("weekly");
+  await page.getByLabel("When, as cron").fill("0 9 1 1 *");
+  await page.getByLabel("The task to make").fill("Write the weekly status report");
+  await press("Add the schedule");
+  await press("Remove");
+  await sees("No schedules yet");
+
+  await page.goto(`${base}new-plan`);
+  await page.getByLabel("What is the goal?").fill("Launch it");
+  await page.getByLabel("Pattern").selectOption({ index: 1 });
+  await press("Make a plan");
+  await page.locator(".graph .arrow").first().waitFor({ state: "attached" });
+  const plan = page.url();
+
+  await page.goto(`${base}inbox`);
+  await page.evaluate(() => fetch("/api/v1/plans", { method: "POST", body: '{"goal":"Another","pattern":"unblock"}' }));
+  await page.locator(".queue").getByText("Another").waitFor();
+  assert.equal(await page.locator(".card h2").innerText(), "Launch it");
+  await page.keyboard.press("a");
+  await page.locator(".card h2").getByText("Another").waitFor();
+  await page.waitForLoadState();
+  await page.keyboard.press("x");
+  await sees("Nothing waits for you");
+
+  await page.goto(plan);
+  await page.getByRole("link", { name: "Run under one cap" }).click();
+  await page.getByLabel("Cap for all its runs").fill("4");
+  await press("Start a session");
+  await press("Stop");
+  await sees("the operator stopped it");
+  await page.goto(plan);
+  await press("cancel");
+  await page.locator(".masthead").getByText("cancelled").waitFor();
+
+  await page.goto(`${base}chronicle`);
+  await page.getByLabel("Search").fill("another");
+  await page.getByLabel("About").selectOption("decision");
+  await press("Filter");
+  await page.waitForURL(/q=another/);
+  assert.deepEqual((await page.locator("tbody tr").allInnerTexts()).map((row) => row.includes("Another")), [true, true]);
+});

@@ -1,0 +1,70 @@
+//! Schedules, by the real clock.
+
+use reeve_testkit::{Model, Server, World, eventually};
+use serde_json::Value;
+
+use crate::api::until;
+use crate::team::{by_http, diligent};
+use crate::{has, text, world};
+
+fn every_second(world: &World) -> Value {
+    world.json(&[
+        "schedule",
+        "add",
+        "cards",
+        "--cron",
+        "* * * * * *",
+        "Write the battlecard",
+        "--capability",
+        "competitive_response",
+    ])
+}
+
+fn made(world: &World, count: usize) -> String {
+    eventually("the schedule fires", || world.items(&["task", "list"]).len() >= count);
+    text(&world.items(&["task", "list"])[0]["id"]).to_owned()
+}
+
+#[test]
+fn missed_slots_fold_into_one_task_and_the_next_waits_for_it() {
+    let model = Model::scripted(|_, call| diligent(call));
+    let world = by_http(&model);
+    every_second(&world);
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    let _servers = [Server::start(&world, &[]), Server::start(&world, &[])];
+    let first = made(&world, 1);
+    until(&world, &first, "review");
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    assert_eq!((world.items(&["task", "list"]).len(), model.calls().len()), (1, 1));
+
+    world.json(&["budget", "set", "--daily", "0.001"]);
+    world.json(&["decision", "approve", &first]);
+    until(&world, &made(&world, 2), "blocked");
+    assert_eq!(model.calls().len(), 1, "it meets the same caps");
+}
+
+#[test]
+fn a_schedule_fires_in_another_workspace_than_the_servers() {
+    let model = Model::scripted(|_, call| diligent(call));
+    let mut world = by_http(&model);
+    let _server = Server::start(&world, &[]);
+    world.write("../second/notes.txt", "");
+    world.repo = world.root.join("second");
+    every_second(&world);
+    until(&world, &made(&world, 1), "review");
+    world.json(&["schedule", "remove", "cards"]);
+    assert!(world.items(&["schedule", "list"]).is_empty());
+}
+
+#[test]
+fn a_slot_is_on_its_own_zones_clock_and_a_bad_one_is_refused() {
+    let world = world();
+    let add = |status, cron, zone| {
+        world.exits(status, &["schedule", "add", "report", "--cron", cron, "--time-zone", zone, "weekly report"])
+    };
+    has(text(&add(2, "every monday", "UTC")["error"]["message"]), "every monday");
+    has(text(&add(2, "0 9 30 2 *", "UTC")["error"]["message"]), "0 9 30 2 *");
+    has(text(&add(2, "@daily", "Mars/Olympus")["error"]["message"]), "Mars/Olympus");
+    has(text(&add(0, "0 9 * * MON", "Asia/Kathmandu")["next_at"]), "T03:15:00Z");
+    has(text(&add(2, "@daily", "UTC")["error"]["message"]), "already");
+}

@@ -1,0 +1,30 @@
+//! How far the webhook has got through the audit log.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, Tx, parse_all};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outbox {
+    /// Every event up to this one is dealt with.
+    pub seq: i64,
+    /// The failed attempts at the next message.
+    pub attempts: u32,
+    pub retry_at: Option<Timestamp>,
+    pub error: Option<String>,
+}
+
+impl Tx {
+    /// `None` while the workspace has no webhook.
+    pub async fn outbox(&mut self) -> Result<Option<Outbox>> {
+        let query = sqlx::query_scalar("SELECT outbox FROM workspaces WHERE id = $1 AND outbox IS NOT NULL");
+        Ok(parse_all(query.bind(self.workspace.as_str()).fetch_all(&mut *self.sql).await?)?.pop())
+    }
+
+    pub async fn save_outbox(&mut self, outbox: &Outbox) -> Result<()> {
+        let query = sqlx::query("UPDATE workspaces SET outbox = $2 WHERE id = $1").bind(self.workspace.as_str());
+        query.bind(serde_json::to_string(outbox)?).execute(&mut *self.sql).await?;
+        Ok(())
+    }
+}
