@@ -3,7 +3,7 @@
 //! It wakes when a run ends or a record changes, in any process. While nothing is ready it does nothing.
 
 use std::collections::HashSet;
-use std::convert::Infallible;
+
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -89,21 +89,17 @@ impl Engine {
         gave_up.map_or(Ok(()), |why| Err(Problem::new(Code::AgentFailed, why)))
     }
 
-    async fn keep_delivering(&self) -> Infallible {
-        let unwatched = Watcher::default();
-        loop {
-            self.repeat(&unwatched, || self.deliver()).await;
-        }
-    }
-
     /// Returns why it gave up, if it did.
     async fn schedule(&self, mandate: Mandate<'_>, watcher: &Watcher) -> Result<Option<String>> {
         let (halt, running, put_off) = (watcher.cancel.child_token(), JoinSet::new(), HashSet::new());
         let mut scheduler = Scheduler { engine: self, mandate, watcher, halt, running, put_off, failures: Vec::new() };
-        let worked = tokio::select! {
-            worked = scheduler.work() => worked,
-            never = self.keep_delivering() => match never {},
+        // A message that is on its way is not cut off, or it would be sent twice.
+        let courier = Watcher::default();
+        let work = async {
+            let _ends_delivery = courier.cancel.drop_guard_ref();
+            scheduler.work().await
         };
+        let (worked, ()) = tokio::join!(work, self.repeat(&courier, || self.deliver()));
         scheduler.halt.cancel();
         scheduler.running.join_all().await;
         let last = scheduler.failures.get(FAILURES_IN_A_ROW - 1);
