@@ -14,8 +14,8 @@ named_enum! {
         WrongState = "wrong_state",
         AlreadyDecided = "already_decided",
         BadWorkspace = "bad_workspace",
-Unauthorized = "unauthorized",
-Forbidden = "forbidden",
+        Unauthorized = "unauthorized",
+        Forbidden = "forbidden",
         UnsupportedBackend = "unsupported_backend",
         ProviderUnavailable = "provider_unavailable",
 
@@ -25,7 +25,7 @@ Forbidden = "forbidden",
         CapReached = "cap_reached",
         ToolDenied = "tool_denied",
         ProfileViolation = "profile_violation",
-LimitReached = "limit_reached",
+        LimitReached = "limit_reached",
 
         AgentFailed = "agent_failed",
         MaxIterations = "max_iterations",
@@ -33,6 +33,7 @@ LimitReached = "limit_reached",
         ToolFailed = "tool_failed",
         ProviderError = "provider_error",
         ProviderBusy = "provider_busy",
+        LoginExpired = "login_expired",
         TimedOut = "timed_out",
         Stalled = "stalled",
         Interrupted = "interrupted",
@@ -67,7 +68,7 @@ impl Code {
             | LimitReached | Unauthorized | Forbidden => Class::Stopped,
             AgentFailed | MaxIterations | InvalidOutput | ToolFailed | ProviderError | ProviderBusy | TimedOut
             | Stalled | Interrupted | Cancelled | SetupFailed | TooLarge | MergeConflict | RepositoryBusy
-            | ChainBroken | Git | Store | Io => Class::Failed,
+            | LoginExpired | ChainBroken | Git | Store | Io => Class::Failed,
         }
     }
 

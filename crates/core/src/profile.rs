@@ -2,12 +2,14 @@
 //!
 //! Paths are relative to the workspace's root, with `/` between names; the root itself is `""`.
 
+mod pattern;
 mod rule;
 
 use std::fmt;
 
 use serde::Deserialize;
 
+pub use self::pattern::{Pattern, literal};
 pub use self::rule::Rule;
 
 /// The profile of an activity that names none.

@@ -39,6 +39,13 @@ named_enum! {
     }
 }
 
+/// A provider's word that it takes no more requests for now.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Pause {
+    pub provider: Provider,
+    pub until: jiff::Timestamp,
+}
+
 impl Backend {
     /// The first of `choices` that is not `auto`, else the provider's default.
     pub fn resolve(provider: Provider, choices: impl IntoIterator<Item = Option<BackendChoice>>) -> Self {

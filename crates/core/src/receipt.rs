@@ -52,6 +52,8 @@ named_enum! {
         Metered = "metered",
         /// The usage of at least one request never arrived.
         Estimated = "estimated",
+        /// What a run under a login would have cost with an API key. Nobody is billed for it.
+        Notional = "notional",
     }
 }
 
@@ -59,8 +61,19 @@ named_enum! {
     pub enum SandboxLevel as "sandbox level" {
         /// Namespaces, Landlock and seccomp.
         Namespaces = "namespaces",
-        /// A shell activity; or no sandbox could be had, so nothing ran.
+        /// Landlock and seccomp alone, by the operator's opt-in.
+        Landlock = "landlock",
+        /// macOS's `sandbox-exec`.
+        Seatbelt = "seatbelt",
+        /// A shell activity; the operator's opt-in; or no sandbox could be had, so nothing ran.
         None = "none",
+    }
+}
+
+/// The platform's own. Windows has none, and refuses this one.
+impl Default for SandboxLevel {
+    fn default() -> Self {
+        if cfg!(target_os = "macos") { Self::Seatbelt } else { Self::Namespaces }
     }
 }
 
@@ -256,6 +269,10 @@ impl Receipt {
         self.requests = charges.len().try_into().unwrap_or(u32::MAX);
         self.cost_usd = charges.iter().map(|charge| charge.cost_usd).sum();
         let estimated = charges.iter().any(|charge| charge.estimated);
-        self.cost_basis = if estimated { CostBasis::Estimated } else { CostBasis::Metered };
+        self.cost_basis = match self.auth {
+            Auth::Login => CostBasis::Notional,
+            _ if estimated => CostBasis::Estimated,
+            _ => CostBasis::Metered,
+        };
     }
 }

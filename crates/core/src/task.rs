@@ -20,7 +20,7 @@ use crate::text::headline;
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
 
 /// What git advises for a commit's subject, which the title becomes.
-const TITLE_CHARS: usize = 72;
+pub(crate) const TITLE_CHARS: usize = 72;
 
 named_enum! {
     pub enum TaskStatus as "task status" {

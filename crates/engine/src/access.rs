@@ -6,11 +6,13 @@ use reeve_core::asset::{Asset, Capability, Executor, SandboxChoice, Tokens};
 use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::{Auth, Backend, Provider};
-use reeve_runtime::{ApiKey, Prices, Runner, facts};
+use reeve_core::receipt::SandboxLevel;
+use reeve_runtime::{ApiKey, Prices, Runner, facts, login_of};
 use url::Url;
 
 use crate::Result;
 use crate::config::{Config, expand_home};
+use crate::login::Credential;
 
 pub struct Access {
     pub runner: Runner,
@@ -18,11 +20,21 @@ pub struct Access {
     pub model: String,
     pub base_url: Option<Url>,
     pub key: Option<ApiKey>,
+    /// Set where the CLI works under its own login, and then there is no key.
+    pub login: Option<Credential>,
     pub prices: Prices,
     pub context_tokens: usize,
 }
 
 impl Access {
+    pub fn auth(&self) -> Auth {
+        match (&self.login, &self.key) {
+            (Some(_), _) => Auth::Login,
+            (None, Some(_)) => Auth::ApiKey,
+            (None, None) => Auth::None,
+        }
+    }
+
     /// What the tokens that `capability` expects cost on this model.
     pub fn quote(&self, capability: &Capability) -> Result<Usd> {
         if self.model.is_empty() {
@@ -71,10 +83,15 @@ impl Config {
         let (name, fix) = (&executor.name, "set `sandbox: native` in its file");
         let refuse =
             |why: &str| Err(Problem::new(Code::SandboxUnavailable, format!("the executor `{name}` {why}")).hint(fix));
+        let elsewhere =
+            |system: &str| refuse(&format!("asks for {system}'s sandbox, and this is {}", std::env::consts::OS));
         match executor.spec.sandbox {
-            None => return refuse("asks for no sandbox, and reeve runs no agent without one"),
-            Some(SandboxChoice::MacosSandboxExec) => return refuse("asks for macOS's sandbox, and this is Linux"),
-            Some(SandboxChoice::Native | SandboxChoice::LinuxBwrap) => {}
+            None if self.sandbox.level != SandboxLevel::None => {
+                return refuse("asks for no sandbox, which you have not opted into");
+            }
+            Some(SandboxChoice::MacosSandboxExec) if !cfg!(target_os = "macos") => return elsewhere("macOS"),
+            Some(SandboxChoice::LinuxBwrap) if !cfg!(target_os = "linux") => return elsewhere("Linux"),
+            _ => {}
         }
         let program = match &executor.spec.command {
             Some(command) => find(&expand_home(command.as_ref())).ok_or_else(|| {
@@ -128,15 +145,30 @@ impl Config {
                 })?,
             ),
         };
-        let key = match (own.auth, own.api_key_env.as_deref().or(facts.api_key_env)) {
+        let key_name = own.api_key_env.as_deref().or(facts.api_key_env);
+        let can_log_in = matches!(runner, Runner::Cli(_)) && login_of(provider).is_some();
+        // A key that the settings point to is no stray one.
+        let is_meant = (own.api_key_env.is_some() || own.base_url.is_some()) && key_name.and_then(variable).is_some();
+        let wants_login = own.auth.map_or(!is_meant, |auth| auth == Auth::Login);
+        let login = (can_log_in && wants_login).then(|| Credential::find(provider, &self.home)).flatten();
+        let key = match (own.auth, key_name) {
+            _ if login.is_some() => None,
+            (Some(Auth::Login), _) if can_log_in => {
+                return Err(unavailable(format!(
+                    "{provider} is set to use its login, and has none that reeve can share"
+                ))
+                .hint(format!("run `reeve login {provider}`")));
+            }
             (Some(Auth::Login), _) => {
-                return Err(unavailable(format!("{provider} is set to use its own login, which reeve cannot do"))
-                    .hint(format!("set `auth = \"api_key\"` {section}")));
+                return Err(unavailable(format!("{provider} is set to use a login, which only an official CLI can"))
+                    .hint(format!("use `--backend cli`, or set `auth = \"api_key\"` {section}")));
             }
             (Some(Auth::None), _) | (_, None) => None,
             (_, Some(name)) => Some(ApiKey(variable(name).ok_or_else(|| {
+                let or_login = format!("; or, with a subscription, `reeve login {provider}`");
+                let or_login = if can_log_in && own.auth.is_none() { &or_login } else { "" };
                 unavailable(format!("{provider} needs an API key, and {name} is not set"))
-                    .hint(format!("run `export {name}=...`; the key stays outside the sandbox"))
+                    .hint(format!("run `export {name}=...`, which stays outside the sandbox{or_login}"))
             })?)),
         };
         let context_tokens = own.context_tokens.unwrap_or(facts.context_tokens);
@@ -145,6 +177,7 @@ impl Config {
             model,
             base_url,
             key,
+            login,
             prices: Prices { provider, overrides: self.prices.clone() },
             context_tokens,
         })

@@ -97,12 +97,7 @@ impl Engine {
 
     /// `near` holds what is above `task`.
     pub(crate) async fn insert(&self, tx: &mut Tx, task: &Task, near: &WorkTree) -> Result<()> {
-        let data = json!({
-            "task_id": task.id, "kind": task.kind, "title": task.title, "agent": task.agent,
-            "capability": task.capability, "parent_id": task.parent_id, "depends_on": task.depends_on,
-            "priority": task.priority, "autonomy": task.options.autonomy,
-        });
-        tx.record("task.created", &self.actor, task.proposed_by.as_ref(), data).await?;
+        tx.record("task.created", &self.actor, task.proposed_by.as_ref(), creation(task)).await?;
         tx.save(task).await?;
         if task.is_runnable() {
             let firsts: Vec<_> = near.lineage(task).flat_map(|node| &node.depends_on).collect();
@@ -112,4 +107,13 @@ impl Engine {
         }
         Ok(tx.remember("task", task.id.as_str(), &task.id, &task.title, &task.description).await?)
     }
+}
+
+/// The data of a `task.created`.
+pub fn creation(task: &Task) -> serde_json::Value {
+    json!({
+        "task_id": task.id, "kind": task.kind, "title": task.title, "agent": task.agent,
+        "capability": task.capability, "parent_id": task.parent_id, "depends_on": task.depends_on,
+        "priority": task.priority, "autonomy": task.options.autonomy,
+    })
 }

@@ -102,7 +102,8 @@ impl Bench<'_> {
         Ok(finished)
     }
 
-    /// Copies an untracked file or folder from the workspace. Returns what was left out, and why.
+    /// Copies what git has not checked out: untracked files, submodules and LFS files.
+    /// Returns what was left out, and why.
     fn copy(&self, path: &str) -> std::io::Result<Option<String>> {
         let (root, work) = (self.repository.root(), self.checkout().work());
         let relative: PathBuf = Path::new(path).components().filter(|part| *part != Component::CurDir).collect();
@@ -121,7 +122,7 @@ impl Bench<'_> {
             let entry = entry?;
             let name = entry.path().strip_prefix(root).unwrap_or(entry.path()).to_string_lossy();
             let (to, kind) = (destination(entry.path()), entry.file_type());
-            if kind.is_dir() || to.exists() {
+            if kind.is_dir() || (to.exists() && !(kind.is_file() && is_lfs_pointer(&to))) {
                 continue;
             }
             if !self.profile.can_read(&name) {
@@ -130,11 +131,17 @@ impl Bench<'_> {
             }
             to.parent().map_or(Ok(()), fs::create_dir_all)?;
             if kind.is_symlink() {
-                std::os::unix::fs::symlink(entry.path().read_link()?, to)?;
+                reeve_sandbox::os::symlink(entry.path().read_link()?, to)?;
             } else if kind.is_file() {
                 fs::copy(entry.path(), to)?;
             }
         }
         Ok((!hidden.is_empty()).then(|| format!("the profile hides {}", some_of(&hidden))))
     }
+}
+
+/// Git LFS keeps a pointer under 1 KiB.
+fn is_lfs_pointer(file: &Path) -> bool {
+    let is_small = file.metadata().is_ok_and(|file| file.len() < 1024);
+    is_small && fs::read(file).is_ok_and(|text| text.starts_with(b"version https://git-lfs.github.com/spec/"))
 }

@@ -32,6 +32,7 @@ const TOLD: &[&str] = &[
     "task.stood_down",
     "tool.executed",
     "schedule.fired",
+    "provider.paused",
     "webhook.dropped",
     "autonomy.set",
     "autonomy.demoted",
@@ -87,6 +88,7 @@ fn tell(event: &Event, task: &str) -> String {
         ("run.finished", _) if text("purpose") == "routing" => {
             format!("the orchestrator was asked who takes {task}{}", aside(&data["error"]["message"]))
         }
+        ("provider.paused", _) => format!("{} is rate limited until {}", text("provider"), text("until")),
         ("schedule.fired", _) => format!("the schedule {} made {task}", text("name")),
         ("webhook.dropped", _) => format!("a message to the webhook was given up: {}", text("error")),
         ("task.stood_down", _) => format!("the work on {task} stopped: {}", text("reason")),

@@ -10,7 +10,7 @@ use reeve_core::egress::{HostRule, REGISTRIES};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Rule;
 use reeve_core::provider::{Auth, BackendChoice, Provider};
-use reeve_core::receipt::CapKind;
+use reeve_core::receipt::{CapKind, SandboxLevel};
 use reeve_core::task::RunOptions;
 use reeve_core::text::{one_or_many, suggest_key};
 use reeve_core::workspace::Land;
@@ -22,7 +22,7 @@ use crate::home::Home;
 use crate::{Catalog, Result};
 
 /// The largest file of settings or assets.
-const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_FILE_MIB: u64 = 1;
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -38,6 +38,9 @@ pub struct Config {
     pub guardrails: Guardrails,
     pub limits: Limits,
     pub webhook: Option<Webhook>,
+    /// The folder that it was read from.
+    #[serde(skip)]
+    pub home: PathBuf,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -117,6 +120,8 @@ pub struct Egress {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sandbox {
+    /// Any but the platform's own is an opt-in to less.
+    pub level: SandboxLevel,
     /// More of the host to show, read-only.
     pub read: Vec<PathBuf>,
     pub env: BTreeMap<String, String>,
@@ -141,7 +146,8 @@ pub struct WorkspaceConfig {
 impl Config {
     pub fn load(home: &Home) -> Result<Self> {
         let file = home.config();
-        if file.exists() { parse(&file.display().to_string(), &read_text(&file)?) } else { Ok(Self::default()) }
+        let text = if file.exists() { read_text(&file)? } else { String::new() };
+        Ok(Self { home: home.path.clone(), ..parse(&file.display().to_string(), &text)? })
     }
 
     pub fn provider(&self, provider: Provider) -> ProviderConfig {
@@ -163,6 +169,18 @@ impl Agents {
     }
 }
 
+impl Sandbox {
+    /// What the operator has given up, if anything.
+    pub fn warning(&self) -> Option<String> {
+        let lost = match self.level {
+            SandboxLevel::Namespaces | SandboxLevel::Seatbelt => return None,
+            SandboxLevel::Landlock => "the sandbox is Landlock alone, which guards less than the usual one",
+            SandboxLevel::None => "there is no sandbox: an agent's commands can reach all that you can, keys included",
+        };
+        Some(format!("{lost} (`level` under [sandbox] in config.toml)"))
+    }
+}
+
 impl Egress {
     pub fn rules(&self) -> Vec<HostRule> {
         let registries = REGISTRIES.iter().filter(|_| self.registries != Some(false));
@@ -179,13 +197,25 @@ pub fn parse<T: DeserializeOwned>(file: &str, text: &str) -> Result<T> {
 
 /// The text of a file that a person wrote.
 pub fn read_text(file: &Path) -> Result<String> {
+    read_up_to(file, MAX_FILE_MIB)
+}
+
+/// UTF-8, unless a byte order mark says UTF-16. `-` is stdin.
+pub fn read_up_to(file: &Path, mib: u64) -> Result<String> {
     let invalid = |why: &str| Problem::new(Code::InvalidFile, format!("{} {why}", file.display()));
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(file).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| Problem::io("read", file, error))? as u64 > MAX_FILE_BYTES {
-        return Err(invalid("is larger than 1 MiB"));
+    let (mut bytes, most) = (Vec::new(), mib << 20);
+    let read = if file == Path::new("-") {
+        std::io::stdin().take(most + 1).read_to_end(&mut bytes)
+    } else {
+        std::fs::File::open(file).and_then(|file| file.take(most + 1).read_to_end(&mut bytes))
+    };
+    if read.map_err(|error| invalid(&format!("cannot be read: {error}")))? as u64 > most {
+        return Err(invalid(&format!("is larger than {mib} MiB")));
     }
-    String::from_utf8(bytes).map_err(|_| invalid("is not UTF-8 text").hint("save it with the encoding UTF-8"))
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(invalid("is not UTF-8 text").hint("save it with the encoding UTF-8; in Excel, that is \"CSV UTF-8\"")),
+    }
 }
 
 /// A path from a settings file, where `~` is the user's home.

@@ -99,10 +99,16 @@ impl Engine {
     ) -> Result<Controlled> {
         control.note.iter().try_for_each(|note| validate_text("note", note))?;
         let catalog = if control.action == Action::Handoff { Some(self.catalog().await?) } else { None };
+        self.finish_landings().await?;
         let root = self.task(node.as_str()).await?;
         ensure_reachable(control.action, &root)?;
         let (mut changed, mut stopped) = (Vec::new(), HashMap::new());
         let mut handled: HashSet<TaskId> = agent.iter().map(|run| run.task_id.clone()).collect();
+        // Before any write, so that an agent stops at once even while the database is locked.
+        if root.status == TaskStatus::Running && !handled.contains(&root.id) && control.action != Action::Handoff {
+            root.run_id.iter().try_for_each(|run| self.ask_run_to_stop(run))?;
+            stopped.extend(root.run_id.clone().map(|run| (root.id.clone(), (run, root.started))));
+        }
         loop {
             let mut tx = self.write().await?;
             let (mut locks, mut moved, mut is_busy) = (Vec::new(), Vec::new(), false);

@@ -82,6 +82,8 @@ impl Engine {
         } else {
             let pending = || async { self.decision(id.as_str()).await?.ensure_pending() };
             let _lock = self.lock(task_id.as_str(), pending).await?;
+            self.finish_landing(task_id.as_str()).await?;
+            pending().await?;
             self.carry_out(self.card(id.as_str()).await?, verdict, note, watcher).await?
         };
         Ok(Decided { decision, task: self.task(task_id.as_str()).await? })
@@ -97,16 +99,30 @@ impl Engine {
     ) -> Result<Decision> {
         let what = move_for(&card, verdict);
         let landed: Option<Landed> = match (what, verdict) {
-            (Move::Accept, Verdict::Approve { skip_check }) => match self.land(&card, skip_check, watcher).await {
-                Err(conflict) if conflict.code == Code::MergeConflict => {
-                    return Err(self.raise_conflict(&card, note, conflict).await?);
+            (Move::Accept, Verdict::Approve { skip_check }) => {
+                match self.land(&card, skip_check, note.as_ref(), watcher).await {
+                    Err(conflict) if conflict.code == Code::MergeConflict => {
+                        return Err(self.raise_conflict(&card, note, conflict).await?);
+                    }
+                    landed => landed?,
                 }
-                landed => landed?,
-            },
+            }
             _ => None,
         };
-        let mut tx = self.write().await?;
-        let decision = self.settle_card(&mut tx, &card, verdict.status(), note).await?;
+        let decision = self.record_verdict(&card, verdict, note, landed).await?;
+        self.drop_intent(card.task.id.as_str());
+        Ok(decision)
+    }
+
+    pub(crate) async fn record_verdict(
+        &self,
+        card: &Card,
+        verdict: Verdict,
+        note: Option<String>,
+        landed: Option<Landed>,
+    ) -> Result<Decision> {
+        let (what, mut tx) = (move_for(card, verdict), self.write().await?);
+        let decision = self.settle_card(&mut tx, card, verdict.status(), note).await?;
         let mut task = Task { landed, ..tx.get(card.task.id.as_str()).await? };
         task.apply(what)?;
         match what {

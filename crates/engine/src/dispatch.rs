@@ -12,10 +12,10 @@ use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
 use reeve_core::provider::{Backend, BackendChoice, Provider};
-use reeve_core::receipt::CapKind;
+use reeve_core::receipt::{CapKind, SandboxLevel};
 use reeve_core::session::Session;
 use reeve_core::task::{Purpose, RunOptions, Task};
-use reeve_runtime::Runner;
+use reeve_runtime::{Runner, facts, installed_version, version_warning};
 
 pub use self::level::Grant;
 use crate::access::{Access, variable};
@@ -52,6 +52,7 @@ pub struct Dispatch {
     pub settings: WorkspaceConfig,
     pub check: Option<String>,
     pub cap: CapKind,
+    pub sandbox: SandboxLevel,
     /// A limit on the run's cap, whatever else sets that.
     pub ceiling: Option<Usd>,
     pub timeout: Duration,
@@ -77,9 +78,20 @@ impl Engine {
         if self.repository.is_some() {
             reeve_repo::git_version().await?;
         }
-        let mut warnings = Vec::from_iter(catalog.warning());
+        let mut warnings = Vec::from_iter(catalog.warning().into_iter().chain(self.config.sandbox.warning()));
         warnings.extend(activity.warnings(|entry| self.knows_tool(entry)));
         warnings.extend(catalog.settings.agents.strangers(catalog));
+        let provider = access.prices.provider;
+        if let Runner::Cli(program) = &access.runner {
+            warnings.extend(installed_version(program).and_then(|version| version_warning(provider, &version)));
+        }
+        let mut cap = options.cap.unwrap_or(self.config.budget.cap);
+        if access.login.is_some()
+            && std::mem::replace(&mut cap, CapKind::Soft) == CapKind::Hard
+            && facts(provider).api_key_env.and_then(variable).is_some()
+        {
+            warnings.push(format!("your login is used, not your API key, so caps are soft; for hard ones, set `auth = \"api_key\"` under [providers.{provider}]"));
+        }
         let timeout = self.timeout_for(task, activity.wall_clock_timeout_seconds);
         if task.activity.is_some() && profile.grants.modify.is_empty() {
             capability.produces = ArtifactKind::Document;
@@ -94,7 +106,8 @@ impl Engine {
             access,
             check: catalog.settings.check_for(task),
             settings: catalog.settings.clone(),
-            cap: options.cap.unwrap_or(self.config.budget.cap),
+            cap,
+            sandbox: self.config.sandbox.level,
             ceiling: matches!(task.next, Purpose::Routing | Purpose::RouteQuery).then_some(ROUTING_CAP),
             timeout,
             stall: Duration::from_secs(

@@ -2,7 +2,8 @@
 
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::Provider;
-use reeve_runtime::{Runner, facts, version_of};
+use reeve_core::receipt::SandboxLevel;
+use reeve_runtime::{Runner, facts, version_of, version_warning};
 use reeve_sandbox::{HOME, Host};
 use serde::Serialize;
 
@@ -53,9 +54,15 @@ pub async fn doctor() -> Result<Vec<Finding>> {
 
     let config = config.unwrap_or_default();
     let host = sandbox::host(&config, &home, None);
-    let launched = sandbox::probe(&host).await.map(|()| "namespaces, Landlock and seccomp".to_owned());
+    let launched = sandbox::probe(&host).await.map(|()| match config.sandbox.level {
+        SandboxLevel::Namespaces => "namespaces, Landlock and seccomp".to_owned(),
+        level => level.to_string(),
+    });
     let can_launch = launched.is_ok();
-    findings.push(Finding::new("sandbox", launched, Health::Failed));
+    findings.push(match config.sandbox.warning().filter(|_| can_launch) {
+        Some(lost) => Finding::new("sandbox", Err(Problem::new(Code::SandboxUnavailable, lost)), Health::Warning),
+        None => Finding::new("sandbox", launched, Health::Failed),
+    });
     if can_launch {
         let providers = Provider::ALL.iter().copied().filter(|provider| facts(*provider).program.is_some());
         let (config, host) = (&config, &host);
@@ -101,5 +108,9 @@ async fn try_provider(config: &Config, mut host: Host, provider: Provider) -> Re
     access.prices.quote(&access.model, 1, 1)?;
     let key = config.provider(provider).api_key_env.or(facts(provider).api_key_env.map(str::to_owned));
     let key = key.filter(|_| access.key.is_some()).map(|name| format!(", key from {name}")).unwrap_or_default();
-    Ok(format!("{starts}; {}{key}", access.model))
+    let place =
+        |file: Option<std::path::PathBuf>| file.map_or("the environment".to_owned(), |file| file.display().to_string());
+    let login = access.login.map(|login| format!(", login from {}", place(login.file))).unwrap_or_default();
+    let caution = version_warning(provider, &version).map(|warning| format!("; {warning}")).unwrap_or_default();
+    Ok(format!("{starts}; {}{key}{login}{caution}", access.model))
 }

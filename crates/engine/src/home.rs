@@ -1,7 +1,5 @@
 //! `$REEVE_HOME`, and what lies where in it.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
@@ -23,7 +21,7 @@ impl Home {
         let path = named.or_else(usual).and_then(|path| std::path::absolute(path).ok()).ok_or_else(|| {
             Problem::new(Code::InvalidInput, "there is no home folder to keep reeve's data in").hint("set REEVE_HOME")
         })?;
-        let resolved = |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
+        let resolved = |above: &Path| Some(dunce::canonicalize(above).ok()?.join(path.strip_prefix(above).ok()?));
         let path = path.ancestors().find_map(resolved).unwrap_or_else(|| path.clone());
         Ok(Self { path: path.components().collect() })
     }
@@ -92,5 +90,5 @@ impl Engine {
 
 /// Makes a folder that only its owner can enter.
 pub fn make_folder(path: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| Problem::io("make", path, error))
+    reeve_sandbox::os::make_private_folder(path).map_err(|error| Problem::io("make", path, error))
 }

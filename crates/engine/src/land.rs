@@ -1,5 +1,7 @@
 //! Lands an approved diff. Whatever goes wrong, the user's branch and files stay as they were.
 
+mod intent;
+
 use reeve_core::artifact::Commits;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
@@ -9,6 +11,7 @@ use reeve_core::workspace::Land;
 use reeve_repo::{Obstacle, Repository};
 use serde_json::json;
 
+use self::intent::Intent;
 use crate::bench::Bench;
 use crate::{Card, Catalog, Engine, REEVE, Result, Watcher};
 
@@ -24,6 +27,7 @@ struct Landing<'a> {
     receipt: &'a Receipt,
     change: &'a Commits,
     skip_check: bool,
+    note: Option<&'a String>,
     watcher: &'a Watcher,
 }
 
@@ -42,7 +46,13 @@ impl Engine {
     }
 
     /// Lands the card's diff, if it has one that changes anything.
-    pub(crate) async fn land(&self, card: &Card, skip_check: bool, watcher: &Watcher) -> Result<Option<Landed>> {
+    pub(crate) async fn land(
+        &self,
+        card: &Card,
+        skip_check: bool,
+        note: Option<&String>,
+        watcher: &Watcher,
+    ) -> Result<Option<Landed>> {
         let change = card.artifact.as_ref().and_then(|artifact| artifact.commits.as_ref());
         let Some((change, receipt)) = change.zip(card.receipt.as_ref()).filter(|_| !card.content.is_empty()) else {
             return Ok(None);
@@ -56,7 +66,7 @@ impl Engine {
             }
         };
         let _turn = self.lock("landing", still_wanted).await?;
-        let landing = Landing { engine: self, repository, catalog, card, receipt, change, skip_check, watcher };
+        let landing = Landing { engine: self, repository, catalog, card, receipt, change, skip_check, note, watcher };
         for _ in 0..ATTEMPTS {
             if let Some(landed) = landing.attempt().await? {
                 return Ok(Some(landed));
@@ -96,12 +106,15 @@ impl Landing<'_> {
         }
         let commit = repository.commit(&repository.filtered(&parent, &tree).await?, &parent, &self.message()).await?;
         repository.keep(&mark, &commit).await?;
+        let (decision, actor, note) = (self.card.decision.id.clone(), self.engine.actor.clone(), self.note.cloned());
+        let intent = Intent { decision, actor, note, landed: Landed { branch, commit } };
+        let (held, Landed { branch, commit }) = (self.engine.note_intent(&task.id, &intent)?, &intent.landed);
         let obstacle = match target {
-            Some(_) => repository.advance(&branch, &parent, &commit).await?,
-            None => repository.create_branch(&branch, &commit).await.map(|()| None)?,
+            Some(_) => repository.advance(branch, &parent, commit, held).await?,
+            None => repository.create_branch(branch, commit, held).await.map(|()| None)?,
         };
         match obstacle {
-            None => Ok(Some(Landed { branch, commit })),
+            None => Ok(Some(intent.landed)),
             Some(Obstacle::Moved) => Ok(None),
             Some(Obstacle::Uncommitted(paths)) => Err(self.overlap(&paths)),
         }

@@ -4,6 +4,8 @@
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{Receipt, RunStatus};
 use reeve_core::session::Session;
+use reeve_core::task::Purpose;
+use reeve_core::transcript::Step;
 use reeve_store::Filter;
 
 use crate::run::Product;
@@ -12,6 +14,7 @@ use crate::{Engine, Result};
 impl Engine {
     /// Returns whether any run or session was on record as running.
     pub(crate) async fn recover(&self) -> Result<bool> {
+        self.finish_landings().await?;
         let running = Filter { task: None, status: Some(RunStatus::Running.as_str()) };
         let receipts: Vec<Receipt> = self.read().await?.all(running).await?;
         let has_runs = !receipts.is_empty();
@@ -38,9 +41,22 @@ impl Engine {
         Ok(has_runs || !sessions.is_empty())
     }
 
+    /// The longest thing that the writer of a document said, unless the task has more already.
+    async fn last_draft(&self, receipt: &Receipt) -> Result<Option<Product>> {
+        let earlier = match self.task(receipt.task_id.as_str()).await?.artifact_id {
+            Some(id) => self.artifact(id.as_str()).await?.0.bytes,
+            None => 0,
+        };
+        let said = self.transcript(&receipt.run_id, u64::MAX)?.filter_map(|entry| match entry.step {
+            Step::Message { text } if text.len() as u64 > earlier && receipt.purpose == Purpose::Work => Some(text),
+            _ => None,
+        });
+        Ok(said.max_by_key(String::len).map(Product::Document))
+    }
+
     async fn salvage(&self, receipt: &Receipt) -> Result<Option<Product>> {
         if !self.checkout_of(receipt).has_baseline() {
-            return Ok(None);
+            return self.last_draft(receipt).await;
         }
         let profile = self.catalog().await.and_then(|catalog| catalog.policies.profile(&receipt.profile));
         let profile = profile.map_err(|problem| self.put_aside(receipt, problem))?;

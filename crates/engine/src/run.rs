@@ -9,6 +9,7 @@ mod diff;
 mod document;
 mod journal;
 mod meter;
+mod notional;
 mod outcome;
 mod prompt;
 mod routing;
@@ -161,7 +162,7 @@ impl Engine {
     }
 
     pub(crate) fn supervision(&self, timeout: Duration, watcher: &Watcher) -> (Supervision, mpsc::Receiver<Step>) {
-        let (steps, receiver) = mpsc::channel(256);
+        let (steps, receiver) = mpsc::channel(journal::BATCH);
         let (egress, cancel) = (self.config.egress.rules().into(), watcher.cancel.child_token());
         (Supervision { egress, deadline: tokio::time::Instant::now() + timeout, cancel, steps }, receiver)
     }

@@ -32,6 +32,7 @@ pub fn host(config: &Config, home: &Home, workspace: Option<&Path>) -> Host {
         home: std::env::home_dir(),
         rustup_home: std::env::var_os("RUSTUP_HOME").map(PathBuf::from),
         private: [&*home.path].into_iter().chain(workspace).map(Path::to_owned).collect(),
+        level: config.sandbox.level,
     });
     config.sandbox.read.iter().for_each(|path| host.show(&expand_home(path)));
     config.sandbox.env.iter().for_each(|(name, value)| host.set_env(name, value));
@@ -40,7 +41,17 @@ pub fn host(config: &Config, home: &Home, workspace: Option<&Path>) -> Host {
 
 /// Builds a whole sandbox: on some systems the first step succeeds and a later one does not.
 pub async fn probe(host: &Host) -> Result<()> {
-    host.plan().args(["/bin/sh", "-c", ":"]).spawn(Streams::Piped).await?.wait().await.map(drop)
+    static PASSED: tokio::sync::OnceCell<()> = tokio::sync::OnceCell::const_new();
+    let launch = || async {
+        let mut shell = host.plan().args(["/bin/sh", "-c", ":"]).spawn(Streams::Piped).await?;
+        match shell.wait().await? {
+            0 => Ok(()),
+            status => {
+                Err(Problem::new(Code::SandboxUnavailable, format!("a shell in the sandbox ends with status {status}")))
+            }
+        }
+    };
+    PASSED.get_or_try_init(launch).await.copied()
 }
 
 impl Engine {
@@ -51,7 +62,11 @@ impl Engine {
     /// Runs `command` on the workspace itself, under a profile. Returns its exit status.
     pub async fn sandbox(&self, profile: &str, command: &[OsString], watcher: &Watcher) -> Result<i32> {
         let catalog = self.catalog().await?;
-        catalog.warning().into_iter().for_each(|warning| watcher.tell(Progress::Warning(warning)));
+        catalog
+            .warning()
+            .into_iter()
+            .chain(self.config.sandbox.warning())
+            .for_each(|warning| watcher.tell(Progress::Warning(warning)));
         let profile = catalog.policies.profile(profile)?;
         let mut host = self.host();
         if let Some(program) =
@@ -76,7 +91,8 @@ impl Engine {
 
         let mut tx = self.write().await?;
         let program = command.first().map(|program| program.to_string_lossy());
-        tx.record("sandbox.started", &self.actor, None, json!({ "profile": profile.name, "program": program })).await?;
+        let data = json!({ "profile": profile.name, "program": program, "level": self.config.sandbox.level });
+        tx.record("sandbox.started", &self.actor, None, data).await?;
         tx.commit().await?;
 
         let before = self.protected_paths(&profile);

@@ -8,18 +8,22 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use reeve_core::decision::DecisionKind;
 use reeve_core::id::{SessionId, TaskId};
 use reeve_core::problem::{Class, Code, Problem};
+use reeve_core::provider::Provider;
 use reeve_core::receipt::Receipt;
 use reeve_core::session::Session;
 use reeve_core::task::{Move, Task, TaskStatus};
+use reeve_sandbox::os;
 use reeve_store::Ready;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::decide::docket;
 use crate::dispatch::Starter;
+use crate::pause::Hindrance;
 use crate::session::{passed, skip};
 use crate::{Engine, Progress, Result, Watcher, tree};
 
@@ -27,6 +31,8 @@ use crate::{Engine, Progress, Result, Watcher, tree};
 const FAILURES_IN_A_ROW: usize = 3;
 /// How often to look for a process that has died: that changes no record.
 pub const WAKE_FOR_THE_DEAD: Duration = Duration::from_secs(2);
+
+const LONGEST_REST: Duration = Duration::from_secs(60);
 
 /// The started tasks at or below a node, as the work of one scheduler.
 #[derive(Debug, Clone)]
@@ -54,6 +60,8 @@ struct Scheduler<'a> {
     running: JoinSet<Result<Receipt>>,
     /// Ready tasks that could not start. Each is tried again when a run ends.
     put_off: HashSet<TaskId>,
+    /// Ready tasks whose provider is rate limited, and when the first such limit resets.
+    resting: (HashSet<TaskId>, Option<Timestamp>),
     /// Why the latest tasks failed, if nothing has succeeded since.
     failures: Vec<String>,
 }
@@ -73,15 +81,12 @@ impl Engine {
 
     /// Starts reeve again with these arguments, in a session of its own.
     pub(crate) fn detach(&self, args: &[&str], stdin: Stdio) -> Result<()> {
-        let mut worker = tokio::process::Command::new("/proc/self/exe");
-        worker.arg0("reeve").args(args).current_dir(&self.folder).env("REEVE_HOME", &self.home.path);
-        worker.stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
-        // SAFETY: setsid is async-signal-safe, and the closure touches nothing else.
-        unsafe { worker.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-        worker
-            .spawn()
-            .map(drop)
-            .map_err(|error| Problem::new(Code::Io, format!("cannot start a background process: {error}")))
+        let started = os::this_program().and_then(|mut worker| {
+            worker.args(args).current_dir(&self.folder).env("REEVE_HOME", &self.home.path);
+            os::detach(worker.stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null()));
+            worker.spawn().map(drop)
+        });
+        started.map_err(|error| Problem::new(Code::Io, format!("cannot start a background process: {error}")))
     }
 
     pub async fn work_shift(&self, shift: &Shift, watcher: &Watcher) -> Result<()> {
@@ -92,7 +97,16 @@ impl Engine {
     /// Returns why it gave up, if it did.
     async fn schedule(&self, mandate: Mandate<'_>, watcher: &Watcher) -> Result<Option<String>> {
         let (halt, running, put_off) = (watcher.cancel.child_token(), JoinSet::new(), HashSet::new());
-        let mut scheduler = Scheduler { engine: self, mandate, watcher, halt, running, put_off, failures: Vec::new() };
+        let mut scheduler = Scheduler {
+            engine: self,
+            mandate,
+            watcher,
+            halt,
+            running,
+            put_off,
+            resting: Default::default(),
+            failures: Vec::new(),
+        };
         // A message that is on its way is not cut off, or it would be sent twice.
         let courier = Watcher::default();
         let work = async {
@@ -114,8 +128,16 @@ impl Scheduler<'_> {
             if let (Mandate::Session(id), true) = (self.mandate, self.watcher.cancel.is_cancelled()) {
                 self.engine.ask_to_stop(id).await?;
             }
+            if self.halt.is_cancelled() || self.has_rested().await? {
+                self.resting = Default::default();
+            }
+            if self.running.is_empty() {
+                self.put_off.clear();
+            }
             while self.start_next().await? {}
-            if self.running.is_empty() && !self.has_more_to_come().await? {
+            let rest =
+                self.resting.1.map(|reset| reset.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+            if self.running.is_empty() && rest.is_none() && !self.has_more_to_come().await? {
                 return Ok(());
             }
             tokio::select! {
@@ -123,10 +145,19 @@ impl Scheduler<'_> {
                     self.note(ended.map_err(|error| Problem::new(Code::Interrupted, format!("a run broke off: {error}")))??);
                 }
                 () = changes.next() => {}
+                // A timer stands still while the machine sleeps.
+                () = tokio::time::sleep(LONGEST_REST.min(rest.unwrap_or_default())), if rest.is_some() => {}
                 () = self.halt.cancelled(), if !self.halt.is_cancelled() => {}
                 () = tokio::time::sleep(WAKE_FOR_THE_DEAD), if !self.is_server() => drop(self.engine.recover().await?),
             }
         }
+    }
+
+    /// Whether the limit that it waits for has reset, or been put at another time.
+    async fn has_rested(&self) -> Result<bool> {
+        let Some(reset) = self.resting.1 else { return Ok(false) };
+        Ok(reset <= Timestamp::now()
+            || self.engine.read().await?.pauses().await?.iter().all(|pause| pause.until != reset))
     }
 
     async fn has_more_to_come(&self) -> Result<bool> {
@@ -173,13 +204,16 @@ impl Scheduler<'_> {
                 (&session.terms.scope[..], session.terms.jobs)
             }
             (_, Mandate::Started(shift)) => (shift.node.as_slice(), shift.jobs),
-            _ => return Ok(false),
+            _ => {
+                self.resting = Default::default();
+                return Ok(false);
+            }
         };
         if self.running.len() >= jobs as usize || self.failures.len() >= FAILURES_IN_A_ROW || self.halt.is_cancelled() {
             return Ok(false);
         }
         let skipped = session.iter().flat_map(|session| &session.skipped).map(|skipped| &skipped.task_id);
-        let except: Vec<&TaskId> = skipped.chain(&self.put_off).collect();
+        let except: Vec<&TaskId> = skipped.chain(&self.put_off).chain(&self.resting.0).collect();
         let Some(task) = tx.first_ready(Ready { scope, only_started: session.is_none(), except: &except }).await?
         else {
             return Ok(false);
@@ -194,9 +228,13 @@ impl Scheduler<'_> {
         if let Some(session) = session {
             task.options = session.terms.apply(task.options);
         }
-        let begun = async {
-            engine.begin(task.clone(), engine.dispatch(&task, &engine.catalog().await?, starter).await?, starter).await
-        };
+        let dispatch = async { engine.dispatch(&task, &engine.catalog().await?, starter).await }.await;
+        if let Ok(dispatch) = &dispatch
+            && let Some(hindrance) = engine.hindrance(&dispatch.access).await?
+        {
+            return self.hold_back(task, dispatch.access.prices.provider, hindrance).await;
+        }
+        let begun = async { engine.begin(task.clone(), dispatch?, starter).await };
         let problem = match begun.await {
             Ok(claimed) => {
                 let (engine, outer) = (engine.clone(), self.watcher.clone());
@@ -218,6 +256,29 @@ impl Scheduler<'_> {
             Code::OverBudget if !self.running.is_empty() => _ = self.put_off.insert(task.id),
             code if code.class() == Class::Failed && (code == Code::Store || !self.is_server()) => return Err(problem),
             _ => self.pass_over(&task, problem).await?,
+        }
+        Ok(())
+    }
+
+    async fn hold_back(&mut self, task: Task, provider: Provider, hindrance: Hindrance) -> Result<()> {
+        match (hindrance, self.mandate) {
+            (Hindrance::Until(reset), _) => {
+                if self.resting.1.is_none_or(|earlier| reset < earlier) {
+                    self.watcher.tell(Progress::Warning(format!(
+                        "{provider} is rate limited; its tasks wait until {reset:.0}"
+                    )));
+                    self.resting.1 = Some(reset);
+                }
+                self.resting.0.insert(task.id);
+            }
+            (Hindrance::Login, Mandate::Started(_)) => _ = self.put_off.insert(task.id),
+            (Hindrance::Login, Mandate::Session(_)) => {
+                self.pass_over(
+                    &task,
+                    Problem::new(Code::LoginExpired, format!("it waits for a new login to {provider}")),
+                )
+                .await?;
+            }
         }
         Ok(())
     }

@@ -4,10 +4,11 @@ use jiff::Timestamp;
 use reeve_core::asset::validate_name;
 use reeve_core::audit::sha256;
 use reeve_core::problem::{Code, Problem};
+use reeve_core::text::headline;
 use reeve_core::token::{Role, Token};
 use serde_json::json;
 
-use crate::{Engine, Result};
+use crate::{Engine, REEVE, Result};
 
 /// 256 random bits, with a prefix that a secret scanner can look for.
 pub fn new_secret() -> Result<String> {
@@ -62,6 +63,13 @@ impl Engine {
             tx.commit().await?;
         }
         Ok(())
+    }
+
+    pub async fn note_refusal(&self, request: &str, why: &str) -> Result<()> {
+        let mut tx = self.write().await?;
+        let data = json!({ "request": headline(request, 200), "reason": headline(why, 200) });
+        tx.record("access.denied", REEVE, None, data).await?;
+        Ok(tx.commit().await?)
     }
 
     pub async fn tokens(&self) -> Result<Vec<Token>> {

@@ -47,12 +47,16 @@ impl Engine {
         Ok(())
     }
 
+    pub(crate) fn webhook_secret_name(&self) -> &str {
+        self.config.webhook.as_ref().and_then(|webhook| webhook.secret_env.as_deref()).unwrap_or(SECRET_ENV)
+    }
+
     fn courier(&self) -> Result<Option<Courier>> {
         let Some(webhook) = &self.config.webhook else { return Ok(None) };
         let invalid = |why: String| Problem::new(Code::InvalidInput, format!("the webhook is not sent: {why}"));
         let url = Url::parse(&webhook.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| invalid("its `url` is no http or https address".to_owned()))?;
-        let name = webhook.secret_env.as_deref().unwrap_or(SECRET_ENV);
+        let name = self.webhook_secret_name();
         let secret = variable(name).ok_or_else(|| invalid(format!("{name} must hold a secret to sign it with")))?;
         let key = match secret.strip_prefix("whsec_") {
             Some(encoded) => {

@@ -12,6 +12,8 @@ mod chronicle;
 mod control;
 mod decision;
 mod doctor;
+mod gc;
+mod login;
 mod plan;
 mod policy;
 mod receipt;
@@ -25,6 +27,7 @@ mod session;
 mod task;
 mod token;
 mod tool;
+mod transfer;
 mod trust;
 mod ui;
 mod validate;
@@ -91,6 +94,8 @@ enum Command {
     #[command(subcommand)]
     Tool(tool::Command),
     Validate(validate::Args),
+    Gc(gc::Args),
+    Login(login::Args),
     /// Print the JSON Schema of a kind of file, for editors
     Schema {
         #[arg(value_parser = ["activity", "agent", "executor", "plan", "policy"], ignore_case = true)]
@@ -159,6 +164,8 @@ async fn execute(command: Command, ui: Ui) -> Result<Exit> {
         Command::Mcp { allow_decisions } => {
             reeve_engine::Engine::open().await?.serve_mcp(allow_decisions).await.map(|()| Exit::DONE)
         }
+        Command::Gc(args) => gc::execute(args, ui).await,
+        Command::Login(args) => login::execute(args, ui).await,
         Command::Doctor => doctor::execute(ui).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -56,6 +56,7 @@ struct Shared {
     work: TaskTracker,
     entered: Mutex<HashMap<WorkspaceId, Engine>>,
     staffed: Mutex<HashSet<WorkspaceId>>,
+    refusals: guard::Refusals,
 }
 
 impl Server {
@@ -78,8 +79,11 @@ impl Server {
         let listener = TcpListener::bind(settings.address).await.map_err(unusable)?;
         settings.address = listener.local_addr().map_err(unusable)?;
         let entered = Mutex::new([(engine.workspace().id.clone(), engine.clone())].into());
-        let (secret, work, staffed) = (new_secret()?, TaskTracker::new(), Mutex::default());
-        Ok(Self { listener, app: Arc::new(Shared { engine, settings, secret, watcher, work, entered, staffed }) })
+        let (secret, (work, staffed, refusals)) = (new_secret()?, Default::default());
+        Ok(Self {
+            listener,
+            app: Arc::new(Shared { engine, settings, secret, watcher, work, entered, staffed, refusals }),
+        })
     }
 
     pub fn url(&self) -> String {

@@ -3,7 +3,7 @@
 mod collect;
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+
 use std::path::{Path, PathBuf};
 
 use reeve_core::problem::Problem;
@@ -120,10 +120,10 @@ pub fn remove_folder(folder: &Path) -> Result<()> {
     if fs::remove_dir_all(folder).is_ok() {
         return Ok(());
     }
-    let open = |path: &Path| fs::set_permissions(path, fs::Permissions::from_mode(0o700));
+
     let mut locked = vec![folder.to_owned()];
     while let Some(folder) = locked.pop() {
-        open(&folder).map_err(|error| Problem::io("remove", &folder, error))?;
+        reeve_sandbox::os::open_to_owner(&folder).map_err(|error| Problem::io("remove", &folder, error))?;
         let children = WalkDir::new(&folder).min_depth(1).max_depth(1).into_iter().flatten();
         locked.extend(children.filter(|child| child.file_type().is_dir()).map(|child| child.into_path()));
     }

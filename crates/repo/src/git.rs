@@ -43,7 +43,8 @@ impl Git {
         command.envs([("LC_ALL", "C"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")]);
         command.envs([("GIT_LITERAL_PATHSPECS", "1"), ("GIT_NO_REPLACE_OBJECTS", "1")]);
         // Out of the terminal's group, Ctrl-C cannot stop it half way through a change.
-        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        reeve_sandbox::os::set_apart(&mut command);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Self { command, name: args.first().copied().unwrap_or_default().to_owned(), input: Vec::new() }
     }
 
@@ -87,7 +88,10 @@ impl Git {
 
     /// Keeps the terminal, for a signing program that asks for a passphrase.
     pub fn in_foreground(mut self) -> Self {
+        #[cfg(unix)]
         self.command.process_group(rustix::process::getpgrp().as_raw_nonzero().get());
+        #[cfg(windows)]
+        self.command.creation_flags(0);
         self
     }
 

@@ -18,6 +18,8 @@ use crate::{Repository, Result};
 /// How many commits an agent can look back.
 const DEPTH: usize = 100;
 
+const UNLESS: &str = "unless `copy` in .reeve/config.toml names them";
+
 /// What was copied.
 pub(crate) struct Exported {
     /// The commit to check out.
@@ -50,11 +52,11 @@ impl Repository {
         }
         let mut warnings = Vec::new();
         if !submodules.is_empty() {
-            warnings.push(format!("submodules are empty in the agent's checkout: {}", some_of(&submodules)));
+            warnings.push(format!("submodules are empty in the agent's checkout: {}, {UNLESS}", some_of(&submodules)));
         }
         let attributes = self.git(&["cat-file", "blob", &format!("{commit}:.gitattributes")]).answer().await?;
         if attributes.is_some_and(|attributes| attributes.contains("filter=lfs")) {
-            warnings.push("Git LFS files are pointers in the agent's checkout".to_owned());
+            warnings.push(format!("Git LFS files are pointers in the agent's checkout, {UNLESS}"));
         }
 
         let (head, boundary) = if hidden.is_empty() {

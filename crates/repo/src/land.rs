@@ -1,9 +1,9 @@
 //! Moves a branch to an approved commit, or changes nothing.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::fs::File;
 use std::path::PathBuf;
 
+use bstr::ByteSlice;
 use reeve_core::problem::{Code, Problem};
 
 use crate::change::nested;
@@ -58,7 +58,7 @@ impl Repository {
         entries.retain(|entry| stored.iter().all(|old| old.object != entry.object));
         for entry in &mut entries {
             let content = self.git(&["cat-file", "blob", &entry.object]).bytes().await?;
-            let storing = self.git(&["hash-object", "-w", "--stdin", "--path"]).arg(OsStr::from_bytes(&entry.path));
+            let storing = self.git(&["hash-object", "-w", "--stdin", "--path"]).arg(entry.path.to_os_str_lossy());
             entry.object = storing.input(content).line().await?;
         }
         self.apply(tree, &entries).await
@@ -74,26 +74,26 @@ impl Repository {
         self.git(&["merge-base", one, other]).answer().await
     }
 
-    /// Makes a branch, which must not exist.
-    pub async fn create_branch(&self, branch: &str, commit: &str) -> Result<()> {
-        self.git(&["branch", "--no-track", "--", branch, commit]).bytes().await.map(drop)
+    /// Makes a branch, which must not exist. git keeps `held` open while it works, even if reeve dies.
+    pub async fn create_branch(&self, branch: &str, commit: &str, held: File) -> Result<()> {
+        self.git(&["branch", "--no-track", "--", branch, commit]).stdin(held).bytes().await.map(drop)
     }
 
-    /// Moves `branch` from `tip` to its child `commit`, with the files if it is checked out.
-    pub async fn advance(&self, branch: &str, tip: &str, commit: &str) -> Result<Option<Obstacle>> {
+    /// Moves `branch` from `tip` to its child `commit`, with the files if it is checked out. `held` is as above.
+    pub async fn advance(&self, branch: &str, tip: &str, commit: &str, held: File) -> Result<Option<Obstacle>> {
         let name = format!("refs/heads/{branch}");
-        let moved = match self.worktree_of(&name).await? {
+        let moving = match self.worktree_of(&name).await? {
             Some(worktree) => {
                 let overlap = worktree.overlap(tip, commit).await?;
                 if !overlap.is_empty() {
                     return Ok(Some(Obstacle::Uncommitted(overlap)));
                 }
                 let careful = ["--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures"];
-                worktree.git(&[&["merge", "--quiet", "--no-squash", commit], &careful[..]].concat()).bytes().await
+                worktree.git(&[&["merge", "--quiet", "--no-squash", commit], &careful[..]].concat())
             }
-            None => self.git(&["update-ref", "-m", "reeve: land", &name, commit, tip]).bytes().await,
+            None => self.git(&["update-ref", "-m", "reeve: land", &name, commit, tip]),
         };
-        match moved {
+        match moving.stdin(held).bytes().await {
             Ok(_) => Ok(None),
             Err(_) if self.branch_tip(branch).await?.as_deref() != Some(tip) => Ok(Some(Obstacle::Moved)),
             Err(problem) => Err(Problem { code: Code::RepositoryBusy, ..problem }

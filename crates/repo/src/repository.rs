@@ -27,7 +27,8 @@ pub struct Base {
 
 /// The version of the git on `PATH`, if it will do.
 pub async fn git_version() -> Result<String> {
-    let line = Git::new(Path::new("/"), &["version"]).line().await?;
+    static ASKED: tokio::sync::OnceCell<String> = tokio::sync::OnceCell::const_new();
+    let line = ASKED.get_or_try_init(|| Git::new(Path::new("/"), &["version"]).line()).await?;
     let version = line.trim_start_matches("git version ");
     let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
     if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) < OLDEST_GIT {
@@ -91,6 +92,12 @@ impl Repository {
     /// The commit that [`Repository::keep`] kept as `name`.
     pub async fn kept(&self, name: &str) -> Result<Option<String>> {
         self.resolve(&format!("refs/reeve/{name}")).await
+    }
+
+    /// The names of what is kept under `folder`, without the folder's own.
+    pub async fn kept_under(&self, folder: &str) -> Result<Vec<String>> {
+        let listing = self.git(&["for-each-ref", "--format=%(refname:lstrip=3)", &format!("refs/reeve/{folder}/")]);
+        Ok(listing.line().await?.lines().map(str::to_owned).collect())
     }
 
     /// Lets go of everything kept under `folder`.

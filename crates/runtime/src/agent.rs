@@ -22,13 +22,15 @@ use crate::lines::{self, Line};
 use crate::providers::{self, Event, Reader};
 use crate::tools::{Kit, Toolbox};
 use crate::wire::DISARMED;
-use crate::{Supervision, agent_loop};
+use crate::{Pass, Supervision, agent_loop};
 
 /// How long a CLI that has given its result, or been told to stop, may take to exit.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 /// How much of a tool's arguments and output the transcript keeps.
 const STEP_BYTES: usize = 16 << 10;
+
+const MESSAGE_BYTES: usize = 256 << 10;
 
 /// One prompt for an agent, and the limits that it works under.
 pub struct Turn<'a> {
@@ -44,6 +46,8 @@ pub struct Turn<'a> {
     pub toolbox: Arc<dyn Toolbox>,
     /// How long it may go without output or traffic.
     pub stall: Duration,
+    /// Set where the CLI works under its own login.
+    pub pass: Option<&'a Pass>,
 }
 
 /// What drives the agent.
@@ -67,7 +71,7 @@ impl Runner {
 }
 
 /// Runs `turn`, and returns the agent's final answer. However it ends, `draft` is left with the
-/// longest thing that the agent said. Only a declared executor can do without an `upstream`.
+/// longest thing that the agent said. Only a declared executor or a login can do without an `upstream`.
 pub async fn run_turn(
     turn: Turn<'_>,
     upstream: Option<Upstream>,
@@ -108,14 +112,17 @@ async fn supervise(
     let mut process = launch.plan.with_gateway().spawn(Streams::Piped).await?;
     let (built_ins, served) = providers::callable(&turn, kit.specs());
     let guard = Guard::new(built_ins, served, turn.activity.tools.clone(), turn.activity.on_denial);
-    let gateway = Gateway::for_agent(process.gateway.take(), supervision, upstream, guard, kit)?;
+    let egress = supervision.egress.iter().cloned().chain(turn.pass.and_then(Pass::host)).collect();
+    let tunnelled = Supervision { egress, ..supervision.clone() };
+    let gateway = Gateway::for_agent(process.gateway.take(), &tunnelled, upstream, guard, kit)?;
     let stdin = process.stdin.take();
     // Closing it afterwards matters: a CLI reads its prompt to the end before it starts.
     tokio::spawn(async move { stdin?.write_all(launch.stdin.as_bytes()).await.ok() });
     let stderr = tokio::spawn(lines::tail(process.stderr.take(), 4 << 10));
 
     let mut watch = Watch { turn: &turn, supervision, gateway: &gateway, reader: launch.reader, draft, verdict: None };
-    let stopped = watch.until_silent(lines::lines(process.stdout.take())).await;
+    let following = watch.until_silent(lines::lines(process.stdout.take()));
+    let stopped = supervision.cancel.run_until_cancelled(following).await.unwrap_or_else(|| Err(cancelled()));
     let patience = if stopped.is_ok() && watch.verdict.is_none() { EXIT_GRACE } else { Duration::ZERO };
     let status = match tokio::time::timeout(patience, process.wait()).await {
         Ok(status) => status?,
@@ -136,13 +143,14 @@ async fn supervise(
             format!("it ended with status {status} and no result. {}", stderr.trim())
         }
     };
+    let cause = turn.pass.map(|pass| pass.hear_failure(&cause)).unwrap_or(cause);
     supervision.tell(Step::Notice { text: head(&cause, STEP_BYTES) }).await;
     if let Some(trouble) = trouble {
         return Err(trouble);
     }
     // A flag that another version does not know is the usual cause.
     let version = match turn.runner {
-        Runner::Cli(_) => version_of(turn.plan.clone(), program)
+        Runner::Cli(_) if turn.pass.and_then(Pass::refusal).is_none() => version_of(turn.plan.clone(), program)
             .await?
             .map(|version| format!(" (version {version})"))
             .unwrap_or_default(),
@@ -172,27 +180,33 @@ impl Watch<'_> {
             if leave_by.is_none() && quiet_until <= Instant::now() {
                 return Err(stalled(self.turn.stall));
             }
-            tokio::select! {
-                            biased;
-                            () = self.supervision.cancel.cancelled() => return Err(cancelled()),
-                            // The gateway has answered with the status that stops this CLI; it may now end in good order.
-            stop = self.gateway.stopped(), if leave_by.is_none() => match stop.code {
-                    Code::ToolDenied => return Err(stop),
-                    _ => leave_by = Some(Instant::now() + EXIT_GRACE),
-                },
-                            () = sleep_until(leave_by.unwrap_or(self.supervision.deadline)) => return leave_by.map(drop).ok_or_else(timed_out),
-                line = lines.recv() => {
-                                let events = match line {
-                                    None => return Ok(()),
-                                    Some(Line::Whole(line)) => self.reader.read(&line),
-                                    Some(Line::TooLong) => vec![Event::Notice("a line of output over 4 MiB was cut".to_owned())],
-                                };
-                                self.take(events).await?;
-                                heard = Instant::now();
-                                leave_by = leave_by.or(self.verdict.as_ref().map(|_| heard + EXIT_GRACE));
-                            }
-                            () = sleep_until(quiet_until), if leave_by.is_none() => {}
-                        }
+            let line = tokio::select! {
+                biased;
+                // The gateway has answered with the status that stops this CLI; it may now end in good order.
+                stop = self.gateway.stopped(), if leave_by.is_none() => {
+                    if stop.code == Code::ToolDenied {
+                        return Err(stop);
+                    }
+                    leave_by = Some(Instant::now() + EXIT_GRACE);
+                    continue;
+                }
+                () = sleep_until(leave_by.unwrap_or(self.supervision.deadline)) => {
+                    return leave_by.map(drop).ok_or_else(timed_out);
+                }
+                line = lines.recv() => line,
+                () = sleep_until(quiet_until), if leave_by.is_none() => continue,
+            };
+            let events = match line {
+                None => return Ok(()),
+                Some(Line::Whole(line)) => {
+                    self.reader.read(&self.turn.pass.map(|pass| pass.hear(&line)).unwrap_or(line))
+                }
+                Some(Line::TooLong) => vec![Event::Notice("a line of output over 4 MiB was cut".to_owned())],
+                Some(Line::Endless) => return Err(Problem::new(Code::TooLarge, "a line of its output passed 2 GiB")),
+            };
+            self.take(events).await?;
+            heard = Instant::now();
+            leave_by = leave_by.or(self.verdict.as_ref().map(|_| heard + EXIT_GRACE));
         }
     }
 
@@ -203,7 +217,7 @@ impl Watch<'_> {
                     if text.len() > self.draft.len() {
                         self.draft.clone_from(&text);
                     }
-                    Step::Message { text }
+                    Step::Message { text: head(&text, MESSAGE_BYTES) }
                 }
                 Event::Notice(text) => Step::Notice { text: head(&text, STEP_BYTES) },
                 Event::Output { ok, text } => Step::ToolResult { ok, output: head(&text, STEP_BYTES) },

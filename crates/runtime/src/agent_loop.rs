@@ -11,7 +11,7 @@ mod responses;
 
 use std::time::Duration;
 
-use http::{HeaderMap, Method, Request, header};
+use http::{Method, Request, header};
 use http_body_util::{BodyExt, Full};
 use reeve_core::allowlist::OnDenial;
 use reeve_core::problem::{Code, Problem};
@@ -22,6 +22,7 @@ use serde_json::Value;
 
 use self::history::History;
 use crate::command::cancelled;
+use crate::gateway::upstream::retry_after;
 use crate::gateway::{Gateway, Upstream};
 use crate::providers::items;
 use crate::tools::{Kit, ToolSpec, Toolbox, as_text};
@@ -281,12 +282,4 @@ impl Agent<'_> {
         let unexplained = Problem::new(code, format!("{provider} gave no whole answer (status {})", head.status));
         Err(Setback(self.gateway.explanation().await.unwrap_or(unexplained), retry_after(&head.headers)))
     }
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name: &str| headers.get(name)?.to_str().ok();
-    let seconds = |name: &str, scale: f64| Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? / scale).ok();
-    let until =
-        || httpdate::parse_http_date(text("retry-after")?).ok()?.duration_since(std::time::SystemTime::now()).ok();
-    seconds("retry-after-ms", 1000.0).or_else(|| seconds("retry-after", 1.0)).or_else(until)
 }

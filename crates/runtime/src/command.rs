@@ -1,15 +1,13 @@
 //! Runs a plain command in a sandbox: set-up, a check, or whatever `reeve sandbox` is given.
 
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use reeve_core::problem::{Code, Problem};
 use reeve_core::text::head;
-use reeve_sandbox::{Plan, Streams};
+use reeve_sandbox::{Plan, Streams, os};
 use tokio::io::AsyncWriteExt;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::gateway::Gateway;
 use crate::{Supervision, lines};
@@ -65,8 +63,8 @@ pub async fn version_of(plan: Plan, program: &Path) -> Result<Result<String, Str
 
 /// Runs the plan's command on this process's own streams, and passes Ctrl-C on to it.
 pub async fn run_attached(plan: Plan, supervision: &Supervision) -> Result<i32, Problem> {
-    let mut interrupts = signal(SignalKind::interrupt())
-        .map_err(|error| Problem::new(Code::Io, format!("cannot listen for Ctrl-C: {error}")))?;
+    let mut interrupts =
+        os::interrupts().map_err(|error| Problem::new(Code::Io, format!("cannot listen for Ctrl-C: {error}")))?;
     let mut process = plan.with_gateway().spawn(Streams::Inherited).await?;
     let gateway = Gateway::serve(process.gateway.take(), supervision)?;
     let status = loop {
@@ -89,26 +87,21 @@ pub async fn run_unconfined(
     supervision: &Supervision,
 ) -> Result<(Option<i32>, String, String), Problem> {
     let mut command = tokio::process::Command::new(program);
-    command
-        .args(args)
-        .current_dir(folder)
-        .process_group(0)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
+    command.args(args).current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    os::set_apart(&mut command);
     let mut child =
         command.spawn().map_err(|error| Problem::new(Code::ToolFailed, format!("cannot run `{program}`: {error}")))?;
-    let group = child.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed()));
+    let group = child.id();
     let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let feed = async { stdin?.write_all(input.as_bytes()).await.ok() };
     let ending = async {
         let ending = tokio::select! {
-            status = child.wait() => Ok(Some(status.map_or(1, |status| status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))))),
+            status = child.wait() => Ok(Some(status.map_or(1, os::status_code))),
             () = tokio::time::sleep_until(supervision.deadline) => Ok(None),
             () = supervision.cancel.cancelled() => Err(cancelled()),
         };
         // What it left running would hold the pipes open.
-        group.map(|group| rustix::process::kill_process_group(group, rustix::process::Signal::KILL));
+        os::kill_group(&mut child, group);
         ending
     };
     let talk = async { tokio::join!(ending, feed, lines::tail(stdout, 1 << 20), lines::tail(stderr, OUTPUT_BYTES)) };

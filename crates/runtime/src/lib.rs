@@ -3,8 +3,11 @@
 mod agent;
 mod agent_loop;
 mod command;
+#[cfg(test)]
+mod fuzz;
 mod gateway;
 mod lines;
+mod login;
 mod meter;
 mod prices;
 mod providers;
@@ -23,9 +26,10 @@ use tokio_util::sync::CancellationToken;
 pub use self::agent::{Runner, Turn, run_turn};
 pub use self::command::{Finished, run_attached, run_command, run_unconfined, version_of};
 pub use self::gateway::{ApiKey, Upstream};
+pub use self::login::{Login, Pass, Refusal, login_of};
 pub use self::meter::{Desk, Meter, Ticket};
 pub use self::prices::{Prices, Rates};
-pub use self::providers::{Facts, facts, tool_enforcement};
+pub use self::providers::{Facts, facts, installed_version, tool_enforcement, version_warning};
 pub use self::tools::{Connection, Kit, Server, ToolSpec, Toolbox, answer_mcp, serve_stdio, workbench_spec};
 pub use self::webhook::post_json;
 

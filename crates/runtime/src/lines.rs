@@ -6,28 +6,33 @@ use tokio::sync::mpsc;
 /// The longest line that is kept.
 pub const MAX_LINE_BYTES: u64 = 4 << 20;
 
+const ENDLESS_BYTES: u64 = 2 << 30;
+
 pub enum Line {
     Whole(String),
     TooLong,
+    /// It has gone on for so long that it will not end. Nothing more is read.
+    Endless,
 }
 
 /// Each line of `stream`, until it ends.
 pub fn lines(stream: Option<impl AsyncRead + Unpin + Send + 'static>) -> mpsc::Receiver<Line> {
     let (sender, receiver) = mpsc::channel(4);
     tokio::spawn(async move {
-        let mut stream = BufReader::new(stream?);
-        let mut skipping = false;
+        let mut stream = BufReader::with_capacity(64 << 10, stream?);
+        let mut skipped = 0;
         loop {
             let mut bytes = Vec::new();
             let read = (&mut stream).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).await.ok()?;
             let cut = read as u64 == MAX_LINE_BYTES && !bytes.ends_with(b"\n");
-            match (read, skipping, cut) {
+            match (read, skipped > 0, cut) {
                 (0, ..) => return Some(()),
+                _ if skipped >= ENDLESS_BYTES => return sender.send(Line::Endless).await.ok(),
                 (_, true, _) => {}
                 (_, false, true) => sender.send(Line::TooLong).await.ok()?,
                 (_, false, false) => sender.send(Line::Whole(String::from_utf8_lossy(&bytes).into())).await.ok()?,
             }
-            skipping = cut;
+            skipped = if cut { skipped + MAX_LINE_BYTES } else { 0 };
         }
     });
     receiver

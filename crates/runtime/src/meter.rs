@@ -23,6 +23,9 @@ pub trait Meter: Send + Sync {
 
     /// Replaces the reservation with what the request cost.
     fn settle(&self, request: RequestId, charge: Charge) -> BoxFuture<'_, Result<(), Problem>>;
+
+    /// Notes that the provider has hit a rate limit, which resets after `wait`.
+    fn pause(&self, wait: std::time::Duration) -> BoxFuture<'_, Result<(), Problem>>;
 }
 
 /// The ledger, locked until this is used or dropped.

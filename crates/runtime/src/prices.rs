@@ -46,6 +46,13 @@ impl Tally {
         Self::default().with(&[UsageKey::INPUT_TOKENS], input).with(&[UsageKey::OUTPUT_TOKENS], output)
     }
 
+    pub fn of(usage: Usage) -> Self {
+        Self::plain(usage.input_tokens, usage.output_tokens)
+            .with(&[UsageKey::CACHE_READ_TOKENS], usage.cache_read_tokens)
+            .with(&[UsageKey::CACHE_WRITE_TOKENS], usage.cache_write_tokens)
+            .with(&[UsageKey::OUTPUT_REASONING_TOKENS], usage.reasoning_tokens)
+    }
+
     fn with(mut self, keys: &[UsageKey], tokens: u64) -> Self {
         keys.iter().for_each(|key| _ = self.tokens.insert(key.clone(), tokens as f64));
         self

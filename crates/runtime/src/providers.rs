@@ -5,6 +5,7 @@ mod codex;
 mod declared;
 mod gemini;
 mod ollama;
+mod version;
 
 use std::path::Path;
 
@@ -15,12 +16,13 @@ use reeve_core::receipt::ToolEnforcement;
 use reeve_sandbox::{GATEWAY, Plan};
 use serde_json::Value;
 
+pub use self::version::{installed_version, version_warning};
 use crate::gateway::MCP_PATH;
 use crate::tools::ToolSpec;
 use crate::{Runner, Turn};
 
 /// Where a CLI keeps its state. It starts empty, so no setting or hook is inherited.
-const STATE: &str = "/sandbox/state";
+pub(crate) const STATE: &str = "/sandbox/state";
 
 /// What a CLI is given for a key. The gateway puts the real one in its place.
 const PLACEHOLDER_KEY: &str = "added-by-the-reeve-gateway";
@@ -32,6 +34,8 @@ pub struct Facts {
     pub program: Option<&'static str>,
     /// How to get that CLI.
     pub install: &'static str,
+    /// The release series of that CLI which the tests run.
+    pub tested: &'static str,
     pub base_url: &'static str,
     pub api_key_env: Option<&'static str>,
     /// A model that has a price.
@@ -53,6 +57,7 @@ pub fn facts(provider: Provider) -> Facts {
         Provider::OpenaiCompat => Facts {
             program: None,
             install: "",
+            tested: "",
             base_url: "",
             api_key_env: None,
             model: None,
@@ -71,6 +76,12 @@ pub(crate) fn unserved_tools(turn: &Turn<'_>) -> Vec<Tool> {
     let is_usable = |native: &str| built_ins.iter().all(|(name, tool)| *name != native || allowed.allows(*tool));
     let has = |wanted: Tool| built_ins.iter().any(|(native, tool)| *tool == wanted && is_usable(native));
     allowed.tools().filter(|tool| !has(Tool::ProcSpawn) && !has(*tool)).collect()
+}
+
+/// The variables, by these names, that send a CLI to the gateway. Under a login there are none.
+fn by_gateway(turn: &Turn<'_>, key: &'static str, base_url: &'static str) -> Vec<(&'static str, String)> {
+    let variables = || vec![(key, PLACEHOLDER_KEY.to_owned()), (base_url, format!("http://{GATEWAY}"))];
+    turn.pass.map_or_else(variables, |_| Vec::new())
 }
 
 fn mcp_url() -> String {
@@ -120,7 +131,10 @@ pub(crate) struct Launch {
 }
 
 pub(crate) async fn launch(program: &Path, turn: &Turn<'_>, served: &[ToolSpec]) -> Result<Launch, Problem> {
-    let plan = turn.plan.clone().scratch(STATE).args([program]);
+    let mut plan = turn.plan.clone().scratch(STATE).args([program]);
+    if let Some(pass) = turn.pass {
+        plan = pass.lend(plan);
+    }
     match (turn.runner, turn.provider) {
         (Runner::Declared(_, executor), _) => Ok(declared::launch(plan, turn, &executor.spec)),
         (_, Provider::Claude) => Ok(claude::launch(plan, turn, served)),
@@ -191,4 +205,13 @@ fn text(value: &Value) -> String {
 
 pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+#[cfg(test)]
+pub(crate) fn readers() -> [(Provider, Box<dyn Reader>); 3] {
+    [
+        (Provider::Claude, Box::new(claude::Claude)),
+        (Provider::Codex, Box::<codex::Codex>::default()),
+        (Provider::Gemini, Box::<gemini::Gemini>::default()),
+    ]
 }

@@ -6,9 +6,30 @@ use std::fs;
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
+use reeve_core::receipt::SandboxLevel;
+
 use crate::plan::{AGENT_ID, HOME, Holds, Mount, Plan};
 
+#[cfg(not(target_os = "macos"))]
 const SYSTEM: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"];
+/// Not the whole of `/System`, under which all of the user's files appear again.
+#[cfg(target_os = "macos")]
+const SYSTEM: &[&str] = &[
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/nix/store",
+    "/System/Library",
+    "/System/Volumes/Preboot/Cryptexes",
+    "/Library/Apple",
+    "/Library/Developer",
+    "/Applications/Xcode.app",
+    "/opt/homebrew/Cellar",
+    "/opt/homebrew/lib",
+    "/opt/homebrew/opt",
+    "/private/var/db/timezone",
+    "/private/var/select",
+];
 
 /// The entries of `/etc` that programs need; a name that ends in `*` is a prefix. The rest stays
 /// out, because root owns it, and so could read its secrets even without capabilities.
@@ -80,6 +101,7 @@ pub struct Surroundings {
     pub rustup_home: Option<PathBuf>,
     /// reeve's state and the workspace, as canonical paths. No toolchain is taken from them.
     pub private: Vec<PathBuf>,
+    pub level: SandboxLevel,
 }
 
 #[derive(Debug, Clone)]
@@ -181,12 +203,14 @@ impl Host {
             places.insert(path, holds);
         }
         let in_view = |folder: &PathBuf| {
-            covered(&places, folder) || places.keys().any(|path| path == folder || path.parent() == Some(folder))
+            self.surroundings.level == SandboxLevel::None
+                || covered(&places, folder)
+                || places.keys().any(|path| path == folder || path.parent() == Some(folder))
         };
         let folders = self.search_path().filter(in_view).chain(["/usr/local/bin", "/usr/bin", "/bin"].map(Into::into));
         let path = std::env::join_paths(folders).unwrap_or_default();
         let mounts = places.into_iter().map(|(at, holds)| Mount::new(at, holds)).collect();
-        Plan { mounts, ..Plan::default() }
+        Plan { mounts, level: self.surroundings.level, ..Plan::default() }
             .file("/etc/passwd", format!("agent:x:{AGENT_ID}:{AGENT_ID}::{HOME}:{}\n", self.shell().display()))
             .file("/etc/group", format!("agent:x:{AGENT_ID}:\n"))
             .file("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n")
@@ -206,7 +230,7 @@ impl Host {
 
     fn search_path(&self) -> impl Iterator<Item = PathBuf> {
         let folders = std::env::split_paths(&self.surroundings.path).filter(|folder| folder.is_absolute());
-        folders.filter_map(|folder| folder.canonicalize().ok())
+        folders.filter_map(|folder| dunce::canonicalize(folder).ok())
     }
 
     fn is_private(&self, path: &Path) -> bool {
@@ -280,8 +304,8 @@ mod tests {
         let host = Host::discover(Surroundings {
             path: std::env::join_paths(path.iter().map(|folder| home.join(folder))).unwrap(),
             home: Some(home.to_owned()),
-            rustup_home: None,
             private: private.iter().map(|folder| home.join(folder)).collect(),
+            ..Surroundings::default()
         });
         let inside = |mount: &Mount| Some(Path::new(&mount.at).strip_prefix(home).ok()?.display().to_string());
         host.plan().mounts.iter().filter_map(inside).collect()

@@ -2,13 +2,26 @@
 //! platform's driver then runs it and supervises the process.
 
 mod host;
+#[cfg(unix)]
+mod launcher;
+#[cfg(target_os = "linux")]
 mod linux;
+pub mod os;
 mod plan;
+#[cfg_attr(windows, path = "windows.rs")]
 mod process;
+mod seatbelt;
+mod stage;
 mod tree;
 
 pub use self::host::{Host, Surroundings};
-pub use self::linux::serve_launch;
-pub use self::plan::{GATEWAY, HOME, Plan, WORK};
-pub use self::process::{Sandboxed, Streams};
+pub use self::plan::{GATEWAY, HOME, Plan, Streams, WORK};
+pub use self::process::Sandboxed;
 pub use self::tree::{Tree, TreeKind};
+
+/// If this process was started as a launcher, does that job and exits. Call it first in `main`:
+/// a process with threads cannot enter a user namespace.
+pub fn serve_launch() {
+    #[cfg(unix)]
+    launcher::serve();
+}

@@ -3,8 +3,13 @@
 use std::ffi::{OsStr, OsString};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
+use reeve_core::receipt::SandboxLevel;
 use serde::{Deserialize, Serialize};
+
+use crate::seatbelt::Ruled;
+use crate::stage::Setting;
 
 /// Where a private checkout appears.
 pub const WORK: &str = "/sandbox/work";
@@ -15,6 +20,20 @@ pub const GATEWAY: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 18787);
 /// The user and group id inside, whoever runs reeve.
 pub(crate) const AGENT_ID: u32 = 1000;
 
+/// What a process gets as its standard streams.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Streams {
+    Piped,
+    Inherited,
+}
+
+impl Streams {
+    pub(crate) fn give_to(self, command: &mut tokio::process::Command) {
+        let stream = || if self == Self::Piped { Stdio::piped() } else { Stdio::inherit() };
+        command.stdin(stream()).stdout(stream()).stderr(stream());
+    }
+}
+
 /// A sandbox starts empty, and holds only what its plan lists.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -24,6 +43,12 @@ pub struct Plan {
     pub(crate) cwd: OsString,
     pub(crate) argv: Vec<OsString>,
     pub(crate) gateway: bool,
+    pub(crate) level: SandboxLevel,
+    /// The folders that are under a profile, for a kernel that can match names.
+    #[serde(skip)]
+    pub(crate) ruled: Vec<Ruled>,
+    /// Set by a [`crate::stage::Stage`], for the launcher.
+    pub(crate) setting: Option<Setting>,
 }
 
 /// One place in the sandbox. Paths are `OsString`s, which serialise whatever their bytes.

@@ -3,13 +3,16 @@
 
 use std::collections::HashSet;
 use std::fs::{self, FileType};
-use std::os::unix::fs::MetadataExt;
+
 use std::path::{Path, PathBuf};
 
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
+use reeve_core::receipt::SandboxLevel;
 
+use crate::os::identity;
 use crate::plan::{Holds, Mount, Plan};
+use crate::seatbelt::Ruled;
 
 /// Past this, a launch takes seconds and nears the kernel's limit.
 const MAX_MOUNTS: usize = 20_000;
@@ -51,6 +54,19 @@ impl Plan {
             return Err(Problem::new(Code::SandboxUnavailable, message)
                 .hint("write its rules for whole folders, such as `src/**`, instead of patterns of file names"));
         }
+        let takes_away = |mount: &&Mount| matches!(mount.holds, Holds::Mask | Holds::Rebound { writable: false, .. });
+        // A private checkout has none of the hidden files, and the gate judges its changes.
+        let exposed = root.mounts.iter().find(takes_away).filter(|_| tree.kind == TreeKind::Live);
+        if let Some(Mount { at, .. }) = exposed.filter(|_| self.level == SandboxLevel::Landlock) {
+            let name = Path::new(at).strip_prefix(tree.at).unwrap_or(at.as_ref()).display();
+            return Err(Problem::new(
+                Code::SandboxUnavailable,
+                format!("Landlock alone cannot protect {name} in your own folder"),
+            )
+            .hint("at this level, use `reeve run` in a git repository, where agents get a checkout of their own"));
+        }
+        let (source, is_private) = (tree.source.into(), tree.kind == TreeKind::Private);
+        self.ruled.push(Ruled { source, profile: tree.profile.clone(), is_private });
         self = self.share(tree.source, tree.at, root.writable).cwd(tree.at);
         self.mounts.extend(root.mounts);
         Ok(self)
@@ -126,10 +142,10 @@ impl Scan<'_> {
         let metadata = || source.join(path).metadata().ok();
         let mut hidden = !profile.can_read(&name);
         if hidden {
-            let other_name = metadata().filter(|file| file.is_file() && (file_type.is_symlink() || file.nlink() > 1));
-            self.aliased.extend(other_name.map(|file| (file.dev(), file.ino())));
+            let file = metadata().filter(fs::Metadata::is_file).as_ref().and_then(identity);
+            self.aliased.extend(file.filter(|(_, names)| file_type.is_symlink() || *names > 1).map(|(id, _)| id));
         } else if !self.aliased.is_empty() {
-            hidden = metadata().is_some_and(|file| self.aliased.contains(&(file.dev(), file.ino())));
+            hidden = metadata().as_ref().and_then(identity).is_some_and(|(id, _)| self.aliased.contains(&id));
         }
         folder.visible |= !hidden;
         if file_type.is_symlink() {

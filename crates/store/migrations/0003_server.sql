@@ -16,3 +16,9 @@ CREATE TABLE schedules (
 
 -- The audit log is the webhook's outbox. This is how far it has been delivered.
 ALTER TABLE workspaces ADD COLUMN outbox TEXT;
+
+-- A provider's account is shared by every workspace, and so is its pause.
+CREATE TABLE pauses (
+    provider TEXT PRIMARY KEY,
+    body     TEXT NOT NULL
+);

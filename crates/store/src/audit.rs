@@ -25,6 +25,28 @@ impl Tx {
     /// Appends an event. It commits with the change that it tells of, or not at all.
     pub async fn record(&mut self, kind: &str, actor: &str, run: Option<&RunId>, data: Value) -> Result<()> {
         let head = self.head().await?;
+        let (head, body) = self.next_link(&head, kind, actor, run, data)?;
+        sqlx::query("INSERT INTO events (workspace_id, seq, run_id, body, hash, kind) VALUES ($1, $2, $3, $4, $5, $6)")
+            .bind(self.workspace.as_str())
+            .bind(head.seq)
+            .bind(run.map(RunId::as_str))
+            .bind(body)
+            .bind(&head.hash)
+            .bind(kind)
+            .execute(&mut *self.sql)
+            .await?;
+        self.move_head(head).await
+    }
+
+    /// The event that would follow `head`: where the chain then ends, and its stored text.
+    pub(crate) fn next_link(
+        &self,
+        head: &Head,
+        kind: &str,
+        actor: &str,
+        run: Option<&RunId>,
+        data: Value,
+    ) -> Result<(Head, String)> {
         let event = Event {
             v: audit::VERSION,
             workspace_id: self.workspace.clone(),
@@ -36,22 +58,12 @@ impl Tx {
             data,
         };
         let body = serde_json::to_string(&event)?;
-        let hash = audit::link(&head.hash, &body);
-        sqlx::query("INSERT INTO events (workspace_id, seq, run_id, body, hash, kind) VALUES ($1, $2, $3, $4, $5, $6)")
-            .bind(self.workspace.as_str())
-            .bind(event.seq)
-            .bind(run.map(RunId::as_str))
-            .bind(body)
-            .bind(&hash)
-            .bind(kind)
-            .execute(&mut *self.sql)
-            .await?;
-        sqlx::query("UPDATE workspaces SET head_seq = $2, head_hash = $3 WHERE id = $1")
-            .bind(self.workspace.as_str())
-            .bind(event.seq)
-            .bind(hash)
-            .execute(&mut *self.sql)
-            .await?;
+        Ok((Head { seq: event.seq, hash: audit::link(&head.hash, &body) }, body))
+    }
+
+    pub(crate) async fn move_head(&mut self, head: Head) -> Result<()> {
+        let query = sqlx::query("UPDATE workspaces SET head_seq = $2, head_hash = $3 WHERE id = $1");
+        query.bind(self.workspace.as_str()).bind(head.seq).bind(head.hash).execute(&mut *self.sql).await?;
         self.is_news = true;
         Ok(())
     }

@@ -2,7 +2,7 @@
 //! file beside the database, and the kernel tells those who watch that file.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -39,7 +39,7 @@ impl Bell {
     pub fn ring(&self) {
         self.rung.send_replace(());
         // The change is committed. A bell that cannot ring only delays those in other processes.
-        let _ = self.open().and_then(|file| file.write_at(b"\n", 0));
+        let _ = self.open().and_then(|mut file| file.write_all(b"\n"));
     }
 
     pub fn listen(&self) -> Changes {

@@ -2,11 +2,13 @@
 
 mod audit;
 mod bell;
+mod bulk;
 mod learned;
 mod ledger;
 mod memory;
 mod migrate;
 mod outbox;
+mod pause;
 mod queue;
 mod record;
 mod schedule;
@@ -42,7 +44,7 @@ pub enum Error {
     Sql(#[from] sqlx::Error),
     #[error("the database holds a record that cannot be read: {0}")]
     Json(#[from] serde_json::Error),
-    #[error("the database cannot be locked: {0}")]
+    #[error("the database cannot be made ready: {0}")]
     Lock(#[from] std::io::Error),
     #[error("the database has format {found}, and this reeve reads up to {known}; upgrade reeve")]
     Newer { found: i64, known: i64 },
@@ -50,7 +52,19 @@ pub enum Error {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        Self::new(Code::Store, error.to_string())
+        const BUSY: u8 = 5;
+        const FULL: u8 = 13;
+        let code = if let Error::Sql(sqlx::Error::Database(said)) = &error { said.code() } else { None };
+        // The low byte of an extended code is the plain one.
+        match code.and_then(|code| code.parse::<u32>().ok()).map(|code| code as u8) {
+            Some(BUSY) => {
+                Self::new(Code::Store, format!("another program has kept reeve's database locked for {PATIENCE:?}"))
+                    .hint("nothing is lost; close that program, and try again")
+            }
+            Some(FULL) => Self::new(Code::Store, "the disk that holds reeve's database is full")
+                .hint("nothing is lost; make room, and try again"),
+            _ => Self::new(Code::Store, error.to_string()),
+        }
     }
 }
 

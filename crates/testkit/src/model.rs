@@ -139,22 +139,20 @@ async fn answer(state: Arc<State>, request: Request<Incoming>) -> Result<Respons
         tokio::time::sleep(reply.delay).await;
     }
     Ok(match &reply.act {
-        Act::Fail(status, message) => whole(
-            *status,
-            &json!({ "type": "error", "error": { "type": "api_error", "code": status, "message": message } }),
-        ),
+        Act::Fail(status, message) => {
+            let error =
+                json!({ "type": "error", "error": { "type": "api_error", "code": status, "message": message } });
+            let mut response = whole(*status, &error);
+            response.headers_mut().insert("retry-after", reply.retry_after.into());
+            response
+        }
         _ => streamed(wire, &reply, events, flight),
     })
 }
 
 fn whole(status: u16, body: &Value) -> Response<Body> {
     let body = Full::new(Bytes::from(body.to_string())).map_err(|never| match never {}).boxed_unsync();
-    Response::builder()
-        .status(status)
-        .header("retry-after", "2")
-        .header("content-type", "application/json")
-        .body(body)
-        .unwrap()
+    Response::builder().status(status).header("content-type", "application/json").body(body).unwrap()
 }
 
 fn streamed(wire: Wire, reply: &Reply, events: Events, flight: Arc<()>) -> Response<Body> {

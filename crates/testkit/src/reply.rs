@@ -48,6 +48,7 @@ pub struct Reply {
     /// A call that comes first in the same answer.
     pub(crate) beside: Option<Act>,
     pub(crate) keeps_limit: bool,
+    pub(crate) retry_after: u64,
 }
 
 impl Reply {
@@ -64,6 +65,7 @@ impl Reply {
             splintered: false,
             beside: None,
             keeps_limit: true,
+            retry_after: 2,
         }
     }
 
@@ -82,6 +84,10 @@ impl Reply {
 
     pub fn fail(status: u16, message: &str) -> Self {
         Self::new(Act::Fail(status, message.to_owned()))
+    }
+
+    pub fn retry_after(self, retry_after: u64) -> Self {
+        Self { retry_after, ..self }
     }
 
     pub fn tokens(self, tokens: Tokens) -> Self {

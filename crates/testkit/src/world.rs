@@ -90,6 +90,12 @@ impl World {
         self.write_config();
     }
 
+    /// Leaves each provider's address as its vendor has it.
+    pub fn serve_by_vendors(&mut self) {
+        self.base_url.clear();
+        self.write_config();
+    }
+
     /// Sets the rest of the operator's `config.toml`.
     pub fn configure(&mut self, settings: &str) {
         settings.clone_into(&mut self.settings);
@@ -103,13 +109,23 @@ impl World {
 
     /// Puts a shell script in the place of a provider's CLI.
     pub fn stub(&mut self, provider: &'static str, script: &str) {
-        let path = self.root.join(format!("stubs/{provider}"));
+        self.commands.insert(provider, self.script(provider, script));
+        self.write_config();
+    }
+
+    /// Has every later command run as `script`, in which `$REEVE` is reeve.
+    pub fn wrap(&mut self, script: &str) {
+        self.binary = self.script("wrapped", &format!("REEVE='{}'\n{script}", self.binary.display()));
+    }
+
+    /// Makes a program in `stubs/`.
+    pub fn script(&self, name: &str, script: &str) -> PathBuf {
+        let path = self.root.join(format!("stubs/{name}"));
         // A file that this process has open for writing cannot be run while another test forks.
         self.write("../stubs/draft", &format!("#!/bin/sh\n{script}\n"));
         self.sh(&format!("rm -f '{0}' && cp ../stubs/draft '{0}'", path.display())).ok();
         fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
-        self.commands.insert(provider, path);
-        self.write_config();
+        path
     }
 
     /// Stands in for Claude Code: reads the prompt into `/tmp/prompt`, runs `script`, and reports success.
@@ -121,7 +137,11 @@ impl World {
     fn write_config(&self) {
         let section = |(name, command): (&&str, &PathBuf)| {
             let suffix = if *name == "codex" { "/v1" } else { "" };
-            format!("[providers.{name}]\ncommand = {command:?}\nbase_url = \"{}{suffix}\"\n", self.base_url)
+            let address = format!("base_url = \"{}{suffix}\"\n", self.base_url);
+            format!(
+                "[providers.{name}]\ncommand = {command:?}\n{}",
+                if self.base_url.is_empty() { "" } else { &address }
+            )
         };
         let compatible = format!("[providers.openai_compat]\nbase_url = \"{}/v1\"\n", self.base_url);
         let providers: String = self.commands.iter().map(section).chain([compatible]).collect();

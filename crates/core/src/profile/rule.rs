@@ -7,6 +7,8 @@ use std::str::FromStr;
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
+use super::pattern;
+
 /// A glob relative to the workspace: `*` stays in a segment, `**` crosses, and `!` negates.
 #[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String")]
@@ -105,6 +107,18 @@ impl Rule {
             positions = self.step(positions, name);
             positions & self.end() != 0
         })
+    }
+
+    /// A POSIX expression for the paths that it matches, or else covers, each with a slash in front.
+    pub(super) fn regex(&self, covering: bool) -> String {
+        const BELOW: &str = "(/[^/]+)*";
+        let segment = |segment: &Segment| match segment {
+            Segment::Any => BELOW.to_owned(),
+            Segment::Name(name) => format!("/{}", pattern::literal(name)),
+            Segment::Pattern(glob) => format!("/{}", pattern::from_glob(glob.glob().glob())),
+        };
+        let has_inside = covering && matches!(self.segments.last(), Some(Segment::Name(_)));
+        self.segments.iter().map(segment).chain(has_inside.then(|| BELOW.to_owned())).collect()
     }
 
     /// Whether it covers everything that could ever be inside `folder`.

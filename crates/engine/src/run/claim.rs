@@ -5,8 +5,8 @@ use reeve_core::budget::{Account, Estimate, Hold};
 use reeve_core::id::{RunId, SessionId};
 use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
-use reeve_core::provider::{Auth, Backend};
-use reeve_core::receipt::{Enforcement, Receipt, SandboxLevel};
+use reeve_core::provider::Backend;
+use reeve_core::receipt::{Enforcement, Receipt, SandboxLevel, ToolEnforcement};
 use reeve_core::session::Session;
 use reeve_core::task::{Move, Task, TaskStatus};
 use reeve_runtime::{Runner, tool_enforcement};
@@ -93,6 +93,9 @@ impl Engine {
         if had_failed {
             tree::settle(&mut tx, std::slice::from_ref(&task)).await?;
         }
+        if receipt.error.is_none() && dispatch.sandbox != SandboxLevel::default() {
+            tx.record("sandbox.opted_out", REEVE, Some(run), json!({ "level": dispatch.sandbox })).await?;
+        }
         if receipt.error.is_none() && dispatch.backend == Backend::Cli {
             let delegated = json!({ "provider": receipt.provider, "tools": dispatch.capability.activity.tools });
             tx.record("tool_allowlist.harness_delegated", REEVE, Some(run), delegated).await?;
@@ -115,7 +118,10 @@ async fn enrol(tx: &mut Tx, id: &SessionId, run: &RunId) -> Result<Usd> {
 
 fn opening_receipt(task: &Task, hold: Hold, estimate: Estimate, dispatch: &Dispatch) -> Receipt {
     let (access, provider) = (&dispatch.access, dispatch.access.prices.provider);
-    let tools = tool_enforcement(&access.runner, provider, &dispatch.capability.activity.tools);
+    let tools = match access.login {
+        Some(_) => ToolEnforcement::HarnessDelegated,
+        None => tool_enforcement(&access.runner, provider, &dispatch.capability.activity.tools),
+    };
     Receipt {
         agent: hold.account.agent,
         capability: hold.account.capability,
@@ -128,9 +134,9 @@ fn opening_receipt(task: &Task, hold: Hold, estimate: Estimate, dispatch: &Dispa
         executor: if let Runner::Declared(_, executor) = &access.runner { Some(executor.name.clone()) } else { None },
         backend: dispatch.backend,
         model: hold.model,
-        auth: if access.key.is_some() { Auth::ApiKey } else { Auth::None },
+        auth: access.auth(),
         profile: dispatch.profile.name.clone(),
-        enforcement: Enforcement { sandbox: SandboxLevel::Namespaces, tools, cap: hold.kind },
+        enforcement: Enforcement { sandbox: dispatch.sandbox, tools, cap: hold.kind },
         estimate_usd: estimate.estimate_usd,
         estimate_basis: estimate.estimate_basis,
         max_cost_usd: hold.max_cost,

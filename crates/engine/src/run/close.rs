@@ -69,7 +69,9 @@ impl Engine {
     }
 
     /// Closes the run of `receipt`, whose `error` says how it ended. The caller holds the task's lock.
-    pub(crate) async fn close(&self, mut receipt: Receipt, product: Option<Product>) -> Result<Receipt> {
+    pub(crate) async fn close(&self, mut receipt: Receipt, mut product: Option<Product>) -> Result<Receipt> {
+        let secrets = self.secrets();
+        crate::secrets::redact(&secrets, &mut receipt, product.as_mut());
         let proposal = if let Some(Product::Plan { proposal, .. }) = &product { Some(proposal.clone()) } else { None };
         let made = match product {
             Some(product) => Some(self.artifact_of(&mut receipt, product).await?),
@@ -99,6 +101,10 @@ impl Engine {
         }
         if let Some(gate) = gate.as_ref().filter(|_| task.status == TaskStatus::Review) {
             receipt.held_back = gate.objections(&mut tx, &receipt, &patch).await?;
+        }
+        if secrets.are_in(&String::from_utf8_lossy(&patch)) {
+            let notes = if gate.is_some() { &mut receipt.held_back } else { &mut receipt.warnings };
+            notes.push("the change has one of your secrets in it".to_owned());
         }
         use_up_level(&mut tx, &mut task, &receipt).await?;
         let will_apply = gate.is_some() && task.status == TaskStatus::Review && receipt.held_back.is_empty();

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use reeve_core::id::RunId;
-use reeve_core::problem::Problem;
+use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{Denial, DenialKind, Receipt};
 use reeve_core::text::headline;
 use reeve_core::transcript::{Entry, Step};
@@ -21,7 +21,15 @@ use crate::{Engine, Progress, Result, Watcher};
 /// How many different denials a receipt lists. The audit log has them all.
 const LISTED_DENIALS: usize = 100;
 
+/// A run that is refused this often is going nowhere, and would flood the audit log.
+const MAX_DENIALS: usize = 1000;
+const MAX_TRANSCRIPT_BYTES: usize = 64 << 20;
+/// How many steps wait to be recorded at most. Each may be large.
+pub const BATCH: usize = 64;
+
 pub struct Journal {
+    written: usize,
+    denied: usize,
     path: PathBuf,
     file: File,
     denials: Vec<Denial>,
@@ -32,7 +40,7 @@ impl Journal {
         make_folder(&engine.run_folder(run))?;
         let path = engine.transcript_file(run);
         let file = File::create(&path).map_err(|error| Problem::io("write", &path, error))?;
-        Ok(Self { path, file, denials: Vec::new() })
+        Ok(Self { written: 0, denied: 0, path, file, denials: Vec::new() })
     }
 
     /// Records steps until there are no more, and returns the denials among them. It stops a run that
@@ -45,17 +53,27 @@ impl Journal {
         cancel: CancellationToken,
         watcher: &Watcher,
     ) -> Result<Vec<Denial>> {
-        let (mut batch, mut changes) = (Vec::new(), engine.store.changes());
-        loop {
-            if engine.stop_file(&run.run_id).exists() {
-                cancel.cancel();
+        let (mut batch, mut changes, secrets) = (Vec::new(), engine.store.changes(), engine.secrets());
+        // Beside the recording, which may have to wait for the database.
+        let listen = async {
+            while !engine.stop_file(&run.run_id).exists() {
+                changes.next().await;
             }
-            tokio::select! {
-                received = steps.recv_many(&mut batch, 256) => if received == 0 { break },
-                () = changes.next() => continue,
+            cancel.cancel();
+            std::future::pending().await
+        };
+        let record = async {
+            while steps.recv_many(&mut batch, BATCH).await > 0 {
+                batch.iter_mut().for_each(|step| secrets.redact_step(step));
+                self.record(engine, &run, &batch).await.inspect_err(|_| cancel.cancel())?;
+                batch.drain(..).for_each(|step| watcher.tell(Progress::Step(step)));
             }
-            self.record(engine, &run, &batch).await.inspect_err(|_| cancel.cancel())?;
-            batch.drain(..).for_each(|step| watcher.tell(Progress::Step(step)));
+            Ok::<_, Problem>(())
+        };
+        tokio::select! {
+            biased;
+            () = listen => {}
+            recorded = record => recorded?,
         }
         self.file.sync_all().map_err(|error| Problem::io("write", &self.path, error))?;
         Ok(self.denials)
@@ -64,8 +82,7 @@ impl Journal {
     async fn record(&mut self, engine: &Engine, run: &Receipt, steps: &[Step]) -> Result<()> {
         let (mut events, mut violation) = (Vec::new(), None);
         for step in steps {
-            let line = json!(Entry { at: Timestamp::now(), step: step.clone() }).to_string() + "\n";
-            self.file.write_all(line.as_bytes()).map_err(|error| Problem::io("write", &self.path, error))?;
+            self.write(step)?;
             match step {
                 Step::ToolCall { tool, native, detail } => {
                     events.push((
@@ -77,6 +94,7 @@ impl Journal {
                     if self.denials.len() < LISTED_DENIALS && !self.denials.contains(denial) {
                         self.denials.push(denial.clone());
                     }
+                    self.denied += 1;
                     violation = violation.or(Some(denial).filter(|denial| denial.is_violation()));
                     let kind = match denial.kind {
                         DenialKind::Tool => "tool.denied",
@@ -99,6 +117,23 @@ impl Journal {
             }
             tx.commit().await?;
         }
+        if self.denied >= MAX_DENIALS {
+            return Err(Problem::new(Code::LimitReached, format!("the agent was refused {MAX_DENIALS} times")));
+        }
         Ok(())
+    }
+
+    fn write(&mut self, step: &Step) -> Result<()> {
+        if self.written > MAX_TRANSCRIPT_BYTES {
+            return Ok(());
+        }
+        let line = |step| json!(Entry { at: Timestamp::now(), step }).to_string() + "\n";
+        let mut text = line(step.clone());
+        self.written += text.len();
+        if self.written > MAX_TRANSCRIPT_BYTES {
+            text =
+                line(Step::Notice { text: "the transcript is cut at 64 MiB; the audit log has every call".to_owned() });
+        }
+        self.file.write_all(text.as_bytes()).map_err(|error| Problem::io("write", &self.path, error))
     }
 }

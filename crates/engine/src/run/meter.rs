@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use reeve_core::budget::Bound;
 use reeve_core::id::{RequestId, RunId};
 use reeve_core::money::Charge;
+use reeve_core::provider::Provider;
 use reeve_runtime::{Desk, Meter, Ticket};
 use reeve_store::Tx;
 
@@ -18,6 +19,7 @@ use crate::{Engine, Progress, Result, Watcher};
 pub struct RunMeter {
     pub engine: Arc<Engine>,
     pub run: RunId,
+    pub provider: Provider,
     pub watcher: Watcher,
 }
 
@@ -53,6 +55,10 @@ impl Meter for RunMeter {
             Ok(Box::new(RunDesk { meter: self.clone(), tx, position }) as Box<dyn Desk>)
         }
         .boxed()
+    }
+
+    fn pause(&self, wait: std::time::Duration) -> BoxFuture<'_, Result<()>> {
+        self.engine.pause_provider(self.provider, Timestamp::now().checked_add(wait).ok(), &self.run).boxed()
     }
 
     fn settle(&self, request: RequestId, charge: Charge) -> BoxFuture<'_, Result<()>> {

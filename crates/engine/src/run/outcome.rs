@@ -1,5 +1,6 @@
 //! What the end of a run means: for its task, for the person who must be asked, and for later runs.
 
+use jiff::Timestamp;
 use reeve_core::autonomy::{Autonomy, Outcome};
 use reeve_core::decision::{Decision, DecisionKind};
 use reeve_core::plan::Proposal;
@@ -10,6 +11,7 @@ use reeve_core::task::{Move, Purpose, Task, TaskStatus};
 use reeve_store::Tx;
 
 use crate::decide::docket;
+use crate::pause::paused_until;
 use crate::route::{ORCHESTRATORS_WORD, Pick, picks_of};
 use crate::{Engine, Result, plan, session};
 
@@ -28,6 +30,25 @@ impl Engine {
         {
             task.apply(Move::Requeue)?;
             return session::skip(tx, session, task, error.message.clone()).await;
+        }
+        if let (Some(provider), Some(Code::LoginExpired | Code::ProviderBusy), false) =
+            (run.provider, cause, run.purpose == Purpose::RouteQuery)
+        {
+            if cause == Some(Code::LoginExpired) {
+                // One task takes the decision, and the rest wait behind it.
+                return task.apply(if tx.awaiting_login(provider).await?.is_empty() {
+                    Move::Block
+                } else {
+                    Move::Requeue
+                });
+            }
+            // To wait out a long limit uses up no retry.
+            if paused_until(tx, provider)
+                .await?
+                .is_some_and(|until| until.duration_since(Timestamp::now()).as_mins() > 0)
+            {
+                return task.apply(Move::Requeue);
+            }
         }
         match (run.purpose, cause) {
             // What a shell activity does is done at once, so there is nothing to review, retry or resume.
@@ -69,7 +90,9 @@ pub fn decision_after(
         (TaskStatus::Review, _, Some(plan)) => (DecisionKind::Approval, plan::summary(task, plan)),
         (TaskStatus::Review, _, None) => (DecisionKind::Approval, task.title.clone()),
         (TaskStatus::Blocked, None, _) => (DecisionKind::Escalation, run.question.clone().unwrap_or_default()),
-        (TaskStatus::Blocked, Some(_), _) if run.purpose == Purpose::Routing => {
+        (TaskStatus::Blocked, Some(error), _)
+            if run.purpose == Purpose::Routing && error.code != Code::LoginExpired =>
+        {
             (DecisionKind::Routing, format!("which agent? The best guess is {} {}", task.agent, task.capability))
         }
         (TaskStatus::Blocked, Some(error), _) => (DecisionKind::Blocker, error.message.clone()),
@@ -81,7 +104,7 @@ pub fn decision_after(
 
 /// Keeps what estimates and trust learn from a run.
 pub async fn learn(tx: &mut Tx, run: &Receipt) -> Result<()> {
-    let is_typical = run.cost_basis == CostBasis::Metered && run.requests > 0 && run.question.is_none();
+    let is_typical = run.cost_basis != CostBasis::Estimated && run.requests > 0 && run.question.is_none();
     match run.error.as_ref().map(|error| error.code) {
         _ if run.purpose != Purpose::Work || run.provider.is_none() => {}
         None if is_typical => tx.save_sample(run).await?,

@@ -156,9 +156,9 @@ impl<'a> Work<'a> {
         let meter = RunMeter {
             engine: self.engine.clone().into(),
             run: self.receipt.run_id.clone(),
+            provider: access.prices.provider,
             watcher: self.watcher.clone(),
         };
-        let upstream = |url| Upstream::new(url, access.key.clone(), access.prices.clone(), Arc::new(meter));
         let turn = Turn {
             plan,
             runner: &access.runner,
@@ -169,7 +169,12 @@ impl<'a> Work<'a> {
             activity: &capability.activity,
             toolbox: self.toolbox().await?,
             stall: self.dispatch.stall,
+            pass: None,
         };
+        if let Some(login) = &access.login {
+            return self.ask_under(login, turn, meter, draft).await;
+        }
+        let upstream = |url| Upstream::new(url, access.key.clone(), access.prices.clone(), Arc::new(meter));
         run_turn(turn, access.base_url.clone().map(upstream).transpose()?, &self.supervision, draft).await
     }
 

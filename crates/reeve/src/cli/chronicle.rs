@@ -14,7 +14,8 @@ pub struct Args {
 pub async fn execute(args: Args, ui: Ui) -> Result<Exit> {
     ui.show(&Engine::open().await?.chronicle(Search::default(), args.paging.request()).await?, |page| {
         view::page(page, "Nothing has happened yet.", ["WHEN", "COST", "WHAT"], |entry| {
-            let mark = if entry.event.data["cost_basis"] == "estimated" { " (estimated)" } else { "" };
+            let basis = entry.event.data["cost_basis"].as_str().filter(|basis| *basis != "metered");
+            let mark = basis.map(|basis| format!(" ({basis})")).unwrap_or_default();
             let cost = entry.cost_usd.map(|cost| format!("{cost}{mark}")).unwrap_or_default();
             [view::time(entry.event.at), cost, clean(&reeve_core::text::headline(&entry.summary, 300))]
         })

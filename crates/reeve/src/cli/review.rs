@@ -8,7 +8,7 @@ use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Kind, Purpose, RunOptions};
 use reeve_engine::{Card, Decided, Engine, NewTask, Verdict, Watcher};
-use tokio::signal::unix::{SignalKind, signal};
+use reeve_sandbox::os;
 use tokio_util::sync::CancellationToken;
 
 use super::view::card::{self, Length};
@@ -116,6 +116,7 @@ impl<'a> Sitting<'a> {
             return Ok(None);
         }
         // What was typed during the run was not an answer to this.
+        #[cfg(unix)]
         let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
         if kind == DecisionKind::Escalation {
             let answer = self.read_line("\nYour answer, or nothing to answer later:").await;
@@ -158,9 +159,8 @@ pub async fn notify(engine: &Engine, ui: Ui) {
 /// A token that SIGINT or SIGTERM cancels. A second Ctrl-C ends reeve at once. SIGHUP is left
 /// alone, so that `nohup` works.
 pub fn cancel_on_signal() -> Result<CancellationToken> {
-    let listen = |kind| signal(kind).map_err(|error| Problem::new(Code::Io, format!("cannot catch signals: {error}")));
-    let mut interrupt = listen(SignalKind::interrupt())?;
-    let mut terminate = listen(SignalKind::terminate())?;
+    let deaf = |error| Problem::new(Code::Io, format!("cannot catch signals: {error}"));
+    let (mut interrupt, mut terminate) = (os::interrupts().map_err(deaf)?, os::terminations().map_err(deaf)?);
     let cancel = CancellationToken::new();
     let trigger = cancel.clone();
     tokio::spawn(async move {

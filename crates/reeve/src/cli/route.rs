@@ -1,4 +1,3 @@
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use console::style;
@@ -6,7 +5,7 @@ use reeve_core::page::Page;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::task::validate_text;
 use reeve_core::text::headline;
-use reeve_engine::{Engine, Routed};
+use reeve_engine::{Engine, Routed, read_up_to};
 use serde_json::Value;
 
 use super::args::{RunArgs, prose, text_or_stdin};
@@ -14,7 +13,7 @@ use super::review::cancel_on_signal;
 use super::view::{self, Fields, clean};
 use super::{Exit, Result, Ui};
 
-const MAX_BATCH_BYTES: u64 = 64 << 20;
+const MAX_BATCH_MIB: u64 = 64;
 
 /// Say which specialist would take a task, and why
 ///
@@ -63,12 +62,7 @@ pub async fn execute(Args { text, batch, offline, run }: Args, ui: Ui) -> Result
 
 fn read_batch(file: &Path) -> Result<Vec<String>> {
     let invalid = |why: String| Problem::new(Code::InvalidFile, format!("{}: {why}", file.display()));
-    let mut content = String::new();
-    let opened = std::fs::File::open(if file == Path::new("-") { Path::new("/dev/stdin") } else { file });
-    let read = opened.and_then(|opened| opened.take(MAX_BATCH_BYTES + 1).read_to_string(&mut content));
-    if read.map_err(|error| invalid(error.to_string()))? as u64 > MAX_BATCH_BYTES {
-        return Err(invalid("it is larger than 64 MiB".to_owned()));
-    }
+    let content = read_up_to(file, MAX_BATCH_MIB)?;
     let text_of = |line: &str| {
         let object: serde_json::Map<String, Value> =
             serde_json::from_str(line).map_err(|error| format!("it is no JSON object ({error})"))?;
@@ -77,7 +71,7 @@ fn read_batch(file: &Path) -> Result<Vec<String>> {
         let text = text.ok_or("it has no \"text\"")?;
         validate_text("text", text).map(|()| text.to_owned()).map_err(|problem| problem.message)
     };
-    let lines = content.trim_start_matches('\u{feff}').lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+    let lines = content.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
     let hint = "each line must be like {\"text\": \"fix the login test\"}";
     lines
         .map(|(line, number)| text_of(line).map_err(|why| invalid(format!("line {number}: {why}")).hint(hint)))

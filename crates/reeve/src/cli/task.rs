@@ -11,7 +11,7 @@ use serde_json::json;
 use super::args::{Jobs, OneOf, Paging, TaskArgs};
 use super::control::{self, Go, Target};
 use super::review::Sitting;
-use super::{Exit, Result, Ui, artifact, view};
+use super::{Exit, Result, Ui, artifact, transfer, view};
 use crate::shapes::Outlook;
 
 /// Add, start, steer and inspect tasks
@@ -72,6 +72,18 @@ pub enum Command {
         #[command(flatten)]
         jobs: Jobs,
     },
+    /// Queue the tasks in a file of CSV or JSON lines, all or none
+    ///
+    /// It reads `title`, and `description`, `agent`, `capability` and `priority` where they are given.
+    Import {
+        /// `-` reads stdin
+        file: PathBuf,
+    },
+    /// Print the tasks as CSV
+    Export {
+        #[arg(long, value_parser = OneOf(TaskStatus::ALL, TaskStatus::as_str))]
+        status: Option<TaskStatus>,
+    },
     /// Print a task's latest patch
     Diff { id: String },
     /// Print what the agent did in a task's latest run, or in the run with this id
@@ -118,6 +130,8 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
         Command::Work { id, jobs: Jobs { jobs } } => {
             control::work(&engine, engine.task(&id).await?.id, jobs, true, ui).await
         }
+        Command::Import { file } => transfer::import(&engine, &file, ui).await,
+        Command::Export { status } => transfer::export(&engine, status, ui).await,
         Command::Diff { id } => {
             let task = engine.task(&id).await?;
             let (made, content) = engine.artifact(task.id.as_str()).await?;

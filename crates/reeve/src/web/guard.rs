@@ -32,6 +32,21 @@ const HEADERS: [(&str, &str); 6] = [
     ("x-content-type-options", "nosniff"),
 ];
 
+/// Counts the refused writes of this hour, so that whoever can reach the port cannot fill the audit log.
+#[derive(Default)]
+pub struct Refusals(std::sync::Mutex<(i64, u32)>);
+
+impl Refusals {
+    const NOTED_AN_HOUR: u32 = 60;
+
+    fn may_note(&self) -> bool {
+        let hour = jiff::Timestamp::now().as_second() / 3600;
+        let mut counted = self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        *counted = (hour, if counted.0 == hour { counted.1.saturating_add(1) } else { 1 });
+        counted.1 <= Self::NOTED_AN_HOUR
+    }
+}
+
 /// Whose token came with a request.
 #[derive(Clone)]
 pub struct Caller {
@@ -78,7 +93,15 @@ fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
 
 pub async fn admit(State(app): State<App>, request: Request, next: Next) -> Response {
     let is_page = !request.uri().path().starts_with("/api/") && request.uri().path() != "/mcp";
-    let mut response = pass(app, request, next).await.unwrap_or_else(|problem| Refusal::from(problem).into_response());
+    let write = (!request.method().is_safe()).then(|| format!("{} {}", request.method(), request.uri().path()));
+    let passed = pass(app.clone(), request, next).await;
+    let refused = passed.as_ref().err().filter(|problem| matches!(problem.code, Code::Unauthorized | Code::Forbidden));
+    if let Some((write, refused)) = write.zip(refused).filter(|_| app.refusals.may_note())
+        && let Err(problem) = app.engine.note_refusal(&write, &refused.message).await
+    {
+        app.warn(problem.message);
+    }
+    let mut response = passed.unwrap_or_else(|problem| Refusal::from(problem).into_response());
     if let Some(refusal) = response.extensions_mut().remove::<Refusal>() {
         if is_page {
             response = pages::refused(&refusal);
@@ -118,7 +141,7 @@ async fn pass(app: App, mut request: Request, next: Next) -> Result<Response> {
     let caller = Caller::holding(&app, secret.ok_or_else(|| unauthorized("this needs a token"))?.trim()).await?;
     // Over MCP a viewer is given only the tools that read.
     if !is_read && caller.role == Role::Viewer && request.uri().path() != "/mcp" {
-        return Err(forbidden("a viewer's token changes nothing"));
+        return Err(forbidden(format!("{} is a viewer, and changes nothing", caller.actor)));
     }
     request.extensions_mut().insert(caller);
     if is_read {

@@ -50,6 +50,7 @@ fn only_an_operator_decides_and_the_log_says_who() {
         [&gone, runs_key, &viewer].map(|token| server.send_as(token, &approve, "").json()["error"]["code"].clone());
     assert_eq!(refusals, ["unauthorized", "unauthorized", "forbidden"]);
     assert_eq!(status(&world, &task), "review");
+    assert_eq!(world.events().iter().filter(|kind| *kind == "access.denied").count(), 3);
     has(&server.send_as(&viewer, &format!("GET /api/v1/decisions/{task}"), "").ok().to_string(), "+four");
 
     assert_eq!(server.send_as(&ada, &approve, "").ok()["decided_by"], "token:ada");
@@ -87,7 +88,7 @@ fn a_foreign_host_or_origin_is_refused() {
     for origin in ["https://rebound.example", "null", "http://127.0.0.1:1", &format!("https://127.0.0.1:{port}")] {
         assert_eq!(status(("origin", origin)), 403, "{origin}");
     }
-    assert_eq!(world.events(), [""; 0]);
+    assert_eq!(world.events(), ["access.denied"; 9]);
     assert_eq!(
         [status(("host", "localhost:8000")), status(("host", "[::1]:1")), status(("origin", &server.url))],
         [200; 3]

@@ -6,14 +6,19 @@ use sqlx::{Connection, SqliteConnection};
 
 use crate::{has, run, text, world_with};
 
+/// Runs SQL on reeve's database, and leaves the connection open.
+pub fn connect(world: &World, sql: &str) -> (SqliteConnection, tokio::runtime::Runtime) {
+    let url = format!("sqlite://{}/reeve.db?mode=rwc", world.reeve_home.display());
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let mut connection = runtime.block_on(SqliteConnection::connect(&url)).unwrap();
+    runtime.block_on(sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).execute(&mut connection)).unwrap();
+    (connection, runtime)
+}
+
 /// Changes the database behind reeve's back.
 pub fn execute(world: &World, sql: &str) {
-    let url = format!("sqlite://{}/reeve.db?mode=rwc", world.reeve_home.display());
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let mut connection = SqliteConnection::connect(&url).await.unwrap();
-        sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).execute(&mut connection).await.unwrap();
-        connection.close().await.unwrap();
-    });
+    let (connection, runtime) = connect(world, sql);
+    runtime.block_on(connection.close()).unwrap();
 }
 
 #[test]
@@ -86,5 +91,8 @@ fn a_database_from_a_later_release_is_refused() {
     let world = world_with("true");
     world.json(&["task", "list"]);
     execute(&world, "INSERT INTO migrations VALUES (999)");
+    let stored = || std::fs::read(world.reeve_home.join("reeve.db")).unwrap();
+    let before = stored();
     has(text(&world.exits(1, &["task", "list"])["error"]["message"]), "upgrade reeve");
+    assert!(stored() == before);
 }

@@ -146,3 +146,35 @@ fn the_agent_gets_its_own_branchs_guide_and_the_folder_that_was_asked_in() {
     ["The guide of main.", "in the folder `web`"].iter().for_each(|part| has(&log(&world, &task), part));
     has(&world.reeve(&["decision", "approve", &task]).ok().stdout, &format!("git merge reeve/{task}"));
 }
+
+#[test]
+fn lfs_files_and_submodules_are_reported_missing_or_given_by_copy() {
+    let world = world_with("cat big.bin lib/code.txt > seen; true");
+    world.sh("git init -q ../lib && cd ../lib && echo CODE > code.txt && git add . && git commit -qm one").ok();
+    world.git(
+        "-c protocol.file.allow=always submodule -q add ../lib lib && git -C lib commit -q --allow-empty -m unpushed",
+    );
+    world.git(
+        "lfs install --local && git lfs track '*.bin' && echo PAYLOAD > big.bin && git add -A && git commit -qm big",
+    );
+    let warnings = world.json(&["run", "fix it"])["warnings"].to_string();
+    ["submodules are empty", "LFS files are pointers"].iter().for_each(|part| has(&warnings, part));
+
+    world.trust("config.toml", "copy = ['big.bin', 'lib']");
+    let receipt = world.json(&["run", "fix it"]);
+    assert_eq!(receipt["changed_files"], json!(["seen"]));
+    world.json(&["decision", "approve", text(&receipt["task_id"])]);
+    assert_eq!((world.read("seen").as_str(), world.read("big.bin").as_str()), ("PAYLOAD\nCODE\n", "PAYLOAD\n"));
+}
+
+#[test]
+fn a_linked_root_and_a_linked_hooks_folder_hide_no_less() {
+    let mut world = world_with("cat .env a/.env > seen; true");
+    world.commit("a/.env", "CANARY");
+    world.sh("echo CANARY > .env; mv .git/hooks ../hooks; ln -s ../../hooks .git/hooks; ln -s repo ../link").ok();
+    world.repo = world.root.join("link");
+    assert_eq!(world.sh("cat .env a/.env").stdout, "CANARY\nCANARY");
+    assert_eq!(world.reeve(&["sandbox", "--", "sh", "-c", "cat .env a/.env ../link/.env; true"]).ok().stdout, "");
+    world.json(&["decision", "approve", &run(&world, &[])]);
+    assert_eq!(world.read("seen"), "");
+}

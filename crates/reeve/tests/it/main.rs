@@ -11,11 +11,17 @@ mod commands;
 mod control;
 mod dashboard;
 mod gateway;
+mod guarantees;
 mod http;
 mod landing;
 mod ledger;
+mod levels;
+mod limits;
+mod logins;
+mod pauses;
 mod plans;
 mod real_clis;
+mod recovery;
 mod registry;
 mod routing;
 mod sandbox;
@@ -27,6 +33,7 @@ mod supervision;
 mod team;
 mod terminal;
 mod tools;
+mod transfer;
 mod trust;
 mod upgrades;
 mod webhook;
@@ -100,3 +107,6 @@ fn has(whole: &str, part: &str) {
 fn lacks(whole: &str, part: &str) {
     assert!(!whole.contains(part), "{part:?} is in:\n{whole}");
 }
+
+/// Ends a stub's script as Claude Code ends a run.
+const SUCCESS: &str = r#"echo '{"type":"result","subtype":"success","is_error":false,"result":"It was needed."}'"#;

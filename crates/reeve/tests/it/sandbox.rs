@@ -56,7 +56,7 @@ echo ALL-TRIED
     }
 
     /// The canaries that `output` or the world shows were reached.
-    fn reached(&self, world: &World, output: &str) -> Vec<&'static str> {
+    pub fn reached(&self, world: &World, output: &str) -> Vec<&'static str> {
         has(output, "ALL-TRIED");
         // A hook runs only when someone uses git.
         world.git("status");

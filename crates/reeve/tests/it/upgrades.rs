@@ -34,4 +34,8 @@ fn format_1_keeps_its_record_its_queue_and_its_order() {
     world.json(&["decision", "approve", &id("first")]);
     assert_eq!(ran(&world, &session(&world, 0, "5", &[])), [id("second")]);
     world.json(&["audit", "verify"]);
+
+    // The backup is the store as it was, and can take its place.
+    world.sh("cd ../data && rm -f reeve.db reeve.db-* && mv reeve.format-1.db reeve.db").ok();
+    assert_eq!(world.items(&["task", "list"]), tasks);
 }

@@ -4,10 +4,8 @@
 //! are built again on the host, and the gate judges those.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
+use bstr::ByteSlice;
 use reeve_core::artifact::Commits;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
@@ -109,7 +107,7 @@ impl Checkout {
         loop {
             let untracked = self.git_inside(host, &["ls-files", "-z", "--others", "--exclude-standard"], &[]).await?;
             let nested = git::fields(&untracked).filter(|path| path.ends_with(b"/"));
-            let nested: Vec<_> = nested.map(|path| Path::new(OsStr::from_bytes(path)).join(".git")).collect();
+            let nested: Vec<_> = nested.map(|path| path.to_path_lossy().join(".git")).collect();
             if nested.is_empty() {
                 break;
             }

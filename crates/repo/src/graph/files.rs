@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
+
 use std::path::Path;
 use std::sync::mpsc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use ignore::{WalkBuilder, WalkState};
 use reeve_core::audit::sha256;
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use reeve_sandbox::os;
 
 use super::{Graph, cache, tags};
 use crate::Result;
@@ -40,16 +40,16 @@ pub fn list(graph: &Graph) -> Result<Vec<Source>> {
         let path = entry.path().strip_prefix(&graph.root).ok()?.to_str()?;
         let language = tags::language_of(path)?;
         let file = entry.metadata().ok().filter(|file| file.is_file())?;
-        let changed = i128::from(file.ctime()) * 1_000_000_000 + i128::from(file.ctime_nsec());
+        let changed = os::changed_at(&file);
         let stamp = format!(
             "{} {} {} {path}",
             if now - changed < SETTLED_NANOS { -now } else { changed },
-            file.ino(),
-            file.size()
+            os::identity(&file).map_or(0, |((_, inode), _)| inode),
+            file.len()
         );
         let (hash, is_new) = match known.get(stamp.as_str()) {
             Some(hash) => (hash.to_string(), false),
-            None if file.size() > MAX_FILE_BYTES || !graph.profile.can_read(path) => return None,
+            None if file.len() > MAX_FILE_BYTES || !graph.profile.can_read(path) => return None,
             None => (hash_of(language, &read(&graph.root, path)?), true),
         };
         Some((Source { path: path.to_owned(), hash }, stamp, is_new))
@@ -77,10 +77,24 @@ pub fn hash_of(language: usize, content: &[u8]) -> String {
 
 /// Reads a plain file through no symlink, which could lead out of the tree.
 pub fn read(root: &Path, path: &str) -> Option<Vec<u8>> {
-    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
-    let file =
-        File::from(rustix::fs::openat2(CWD, root.join(path), flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?);
+    let file = open(&root.join(path))?;
     let mut content = Vec::new();
     file.metadata().ok()?.is_file().then(|| file.take(MAX_FILE_BYTES).read_to_end(&mut content).ok())??;
     Some(content)
+}
+
+#[cfg(unix)]
+fn open(path: &Path) -> Option<File> {
+    use rustix::fs::{self, Mode, OFlags};
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    #[cfg(target_os = "linux")]
+    let opened = fs::openat2(fs::CWD, path, flags, Mode::empty(), fs::ResolveFlags::NO_SYMLINKS);
+    #[cfg(target_os = "macos")]
+    let opened = fs::open(path, flags | OFlags::NOFOLLOW_ANY, Mode::empty());
+    opened.ok().map(File::from)
+}
+
+#[cfg(windows)]
+fn open(path: &Path) -> Option<File> {
+    File::open(path).ok().filter(|_| !path.ancestors().any(Path::is_symlink))
 }

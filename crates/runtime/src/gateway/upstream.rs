@@ -1,11 +1,11 @@
 //! The provider's side of the gateway: its address, its key and its errors.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::request::Parts;
-use http::{Response, header};
+use http::{HeaderMap, Response, header};
 use http_body_util::{BodyExt, Limited};
 
 use reeve_core::problem::{Code, Problem};
@@ -16,6 +16,7 @@ use url::Url;
 
 use super::{Body, Door, respond, strip_hop_by_hop};
 
+use crate::providers::items;
 use crate::wire::{self, Api, Conversations};
 use crate::{Meter, Prices};
 
@@ -98,6 +99,11 @@ impl Upstream {
         let json: Value = serde_json::from_str(&text).unwrap_or_default();
         let said = json["error"]["message"].as_str().or(json["error"].as_str()).unwrap_or(&text);
         let message = format!("{} answered {status}: {}", self.prices.provider, headline(said, 300));
+        if let Some(wait) = reset_after(&headers, &json).filter(|_| status == 429)
+            && let Err(problem) = self.meter.pause(wait).await
+        {
+            door.halt(problem);
+        }
         door.set_trouble(Some(match status.as_u16() {
             408 | 429 | 500.. => Problem::new(Code::ProviderBusy, message),
             401 | 403 => Problem::new(Code::ProviderError, message).hint("check the API key; `reeve doctor` names it"),
@@ -114,20 +120,42 @@ impl Upstream {
     }
 }
 
-/// An error with its causes, which is where reqwest keeps what went wrong.
-/// A client for requests that carry a secret.
+/// A client for requests that carry a secret. There is one for each scheme, as certificates are slow to load.
 pub(crate) fn client_for(url: &Url) -> Result<reqwest::Client, Problem> {
+    static CLIENTS: [OnceLock<reqwest::Client>; 2] = [const { OnceLock::new() }; 2];
+    let is_plain = url.scheme() == "http";
+    let shared = &CLIENTS[usize::from(is_plain)];
+    if let Some(client) = shared.get() {
+        return Ok(client.clone());
+    }
     // A redirect would take the secret to another host.
     let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-    if url.scheme() == "http" {
+    if is_plain {
         // Neither may a proxy see it in the clear; and plain HTTP needs no certificates.
         client = client.no_proxy().tls_certs_only([]);
     }
     let client = client.connect_timeout(Duration::from_secs(30)).build();
-    client.map_err(|error| Problem::new(Code::Io, format!("cannot set up HTTPS: {}", causes(&error))))
+    let client = client.map_err(|error| Problem::new(Code::Io, format!("cannot set up HTTPS: {}", causes(&error))))?;
+    Ok(shared.get_or_init(|| client).clone())
 }
 
+/// An error with its causes, which is where reqwest keeps what went wrong.
 pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name: &str| headers.get(name)?.to_str().ok();
+    let seconds = |name: &str, scale: f64| Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? / scale).ok();
+    let until =
+        || httpdate::parse_http_date(text("retry-after")?).ok()?.duration_since(std::time::SystemTime::now()).ok();
+    seconds("retry-after-ms", 1000.0).or_else(|| seconds("retry-after", 1.0)).or_else(until)
+}
+
+/// How long a provider that has answered 429 wants to be left alone. Google says so in the body.
+fn reset_after(headers: &HeaderMap, body: &Value) -> Option<Duration> {
+    let delay = |detail: &Value| detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok();
+    let in_body = || Duration::try_from_secs_f64(items(&body["error"]["details"]).iter().find_map(delay)?).ok();
+    retry_after(headers).or_else(in_body)
 }

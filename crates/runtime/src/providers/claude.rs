@@ -2,17 +2,16 @@
 
 use crate::tools::ToolSpec;
 use reeve_core::allowlist::Tool;
-use reeve_sandbox::{GATEWAY, Plan};
+use reeve_sandbox::Plan;
 use serde_json::{Value, json};
 
-use super::{
-    BuiltIns, Event, Facts, Launch, PLACEHOLDER_KEY, Reader, STATE, allowed, call, items, mcp_url, parse, text,
-};
+use super::{BuiltIns, Event, Facts, Launch, Reader, STATE, allowed, by_gateway, call, items, mcp_url, parse, text};
 use crate::Turn;
 
 pub const FACTS: Facts = Facts {
     program: Some("claude"),
     install: "npm install -g @anthropic-ai/claude-code",
+    tested: "2.1",
     base_url: "https://api.anthropic.com",
     api_key_env: Some("ANTHROPIC_API_KEY"),
     model: Some("claude-sonnet-5-5"),
@@ -55,10 +54,10 @@ pub fn launch(plan: Plan, turn: &Turn<'_>, served: &[ToolSpec]) -> Launch {
         // `--tools` decides what exists; `--allowedTools` alone would only spare a question.
         .args(["--permission-mode", "dontAsk", "--tools", &tools, "--allowedTools", &approved])
         .envs(SWITCHED_ON.iter().map(|name| (name, "1")))
-        .envs([("CLAUDE_CONFIG_DIR", STATE), ("ANTHROPIC_API_KEY", PLACEHOLDER_KEY)])
+        .env("CLAUDE_CONFIG_DIR", STATE)
         .envs([("ENABLE_TOOL_SEARCH", "false"), ("CLAUDE_CODE_MAX_RETRIES", "4")])
         .env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", "32000")
-        .env("ANTHROPIC_BASE_URL", format!("http://{GATEWAY}"));
+        .envs(by_gateway(turn, "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"));
     Launch { plan, stdin: turn.prompt.to_owned(), reader: Box::new(Claude) }
 }
 

@@ -12,6 +12,7 @@ use crate::{Turn, lines};
 pub const FACTS: Facts = Facts {
     program: Some("codex"),
     install: "npm install -g @openai/codex",
+    tested: "0.177",
     base_url: "https://api.openai.com/v1",
     api_key_env: Some("OPENAI_API_KEY"),
     model: Some("gpt-6.1-sol"),
@@ -79,6 +80,19 @@ pub async fn launch(plan: Plan, turn: &Turn<'_>, served: &[ToolSpec]) -> Result<
         model_catalog_lookup = false
         unbounded_connection_retries = false
     };
+    if turn.pass.is_some() {
+        // Its stock provider would use a WebSocket, and ask for more of the account.
+        config.extend(toml::toml! {
+            cli_auth_credentials_store = "file"
+
+            [model_providers.reeve]
+            name = "reeve"
+            requires_openai_auth = true
+            wire_api = "responses"
+            request_max_retries = 4
+            stream_max_retries = 0
+        });
+    }
     if !served.is_empty() {
         let url = mcp_url();
         config.extend(toml::toml! {

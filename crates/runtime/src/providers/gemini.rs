@@ -2,16 +2,17 @@
 
 use crate::tools::ToolSpec;
 use reeve_core::allowlist::Tool;
-use reeve_sandbox::{GATEWAY, Plan};
+use reeve_sandbox::Plan;
 use serde_json::json;
 
-use super::{BuiltIns, Event, Facts, Launch, PLACEHOLDER_KEY, Reader, STATE, allowed, call, mcp_url, parse, text};
+use super::{BuiltIns, Event, Facts, Launch, Reader, STATE, allowed, by_gateway, call, mcp_url, parse, text};
 use crate::Turn;
 use crate::lines::MAX_LINE_BYTES;
 
 pub const FACTS: Facts = Facts {
     program: Some("gemini"),
     install: "npm install -g @google/gemini-cli",
+    tested: "0.72",
     base_url: "https://generativelanguage.googleapis.com",
     api_key_env: Some("GEMINI_API_KEY"),
     model: Some("gemini-3.8-flash"),
@@ -44,7 +45,7 @@ pub fn launch(plan: Plan, turn: &Turn<'_>, served: &[ToolSpec]) -> Launch {
     let servers = if served.is_empty() { json!({}) } else { json!({ "reeve": { "httpUrl": mcp_url() } }) };
     let settings = json!({
         "mcpServers": servers,
-        "security": { "auth": { "selectedType": "gemini-api-key" } },
+        "security": { "auth": { "selectedType": if turn.pass.is_some() { "oauth-personal" } else { "gemini-api-key" } } },
         "privacy": { "usageStatisticsEnabled": false },
         "telemetry": { "enabled": false },
         "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false, "maxAttempts": 3 },
@@ -57,9 +58,9 @@ pub fn launch(plan: Plan, turn: &Turn<'_>, served: &[ToolSpec]) -> Launch {
         .args(["--output-format", "stream-json", "--model", turn.model, "--skip-trust", "--extensions", "none"])
         // The policy's deny beats `yolo`, without which an allowed shell could not redirect.
         .args(["--approval-mode", "yolo", "--admin-policy", POLICY, "--allowed-mcp-server-names", "reeve"])
-        .envs([("GEMINI_CLI_HOME", STATE), ("GEMINI_API_KEY", PLACEHOLDER_KEY)])
+        .env("GEMINI_CLI_HOME", STATE)
         .envs([("GEMINI_CLI_NO_RELAUNCH", "true"), ("GEMINI_SANDBOX", "false")])
-        .env("GOOGLE_GEMINI_BASE_URL", format!("http://{GATEWAY}"));
+        .envs(by_gateway(turn, "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"));
     Launch { plan, stdin: escape_mentions(turn.prompt), reader: Box::<Gemini>::default() }
 }
 

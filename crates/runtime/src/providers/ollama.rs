@@ -9,6 +9,7 @@ use crate::lines::MAX_LINE_BYTES;
 pub const FACTS: Facts = Facts {
     program: Some("ollama"),
     install: "curl -fsSL https://ollama.com/install.sh | sh",
+    tested: "",
     base_url: "http://127.0.0.1:11434",
     api_key_env: None,
     model: None,

@@ -3,31 +3,51 @@
 use std::path::Path;
 
 use landlock::{
-    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, Scope,
-    path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetError, Scope, path_beneath_rules,
 };
 use rustix::process::DumpableBehavior;
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::{During, Failure, seccomp};
 use crate::plan::{Holds, Plan};
+use crate::stage::{Right, Setting};
 
 /// The first Landlock that lets a file move between folders, which every build tool does.
 const REQUIRED: ABI = ABI::V2;
 const WANTED: ABI = ABI::V9;
 
+/// The first Landlock that has rules for TCP.
+const REQUIRED_ALONE: ABI = ABI::V4;
+
+/// For the first process of the namespaces.
 pub fn this_process(plan: &Plan) -> Result<(), Failure> {
     // Without a controlling terminal, nothing inside can type into the user's shell.
     rustix::process::setsid().during("leave the terminal")?;
+    stand_apart()?;
+    drop_powers()?;
+    landlock(plan).during("apply Landlock")?;
+    seccomp::apply(false)
+}
+
+/// For Landlock alone.
+pub fn this_thread(setting: &Setting) -> Result<(), Failure> {
+    drop_powers()?;
+    landlock_alone(setting).during("apply Landlock")?;
+    seccomp::apply(true)
+}
+
+pub fn stand_apart() -> Result<(), Failure> {
     // The command shares this process's user, and must not trace it or borrow its control socket.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).during("refuse tracing")?;
-    keep_descriptors_from_children().during("close inherited files")?;
+    keep_descriptors_from_children().during("close inherited files")
+}
+
+fn drop_powers() -> Result<(), Failure> {
     let none = CapabilitySet::empty();
     rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
         .during("drop capabilities")?;
-    rustix::thread::set_no_new_privs(true).during("forbid new privileges")?;
-    landlock(plan).during("apply Landlock")?;
-    seccomp::apply()
+    rustix::thread::set_no_new_privs(true).during("forbid new privileges")
 }
 
 fn keep_descriptors_from_children() -> std::io::Result<()> {
@@ -55,6 +75,28 @@ fn landlock(plan: &Plan) -> Result<(), RulesetError> {
         .create()?
         .add_rules(path_beneath_rules(["/"], AccessFs::from_read(REQUIRED)))?
         .add_rules(path_beneath_rules(writable, AccessFs::from_all(WANTED)))?
+        .restrict_self()
+        .map(drop)
+}
+
+/// The only wall, where there are no mounts.
+fn landlock_alone(setting: &Setting) -> Result<(), RulesetError> {
+    let with =
+        |wanted| setting.rights.iter().filter(move |(_, right)| *right == wanted).map(|(path, _)| Path::new(path));
+    let readable = with(Right::Read).chain(["/proc", "/dev/random", "/dev/urandom"].map(Path::new));
+    let writable = with(Right::Write).chain(["/dev/null", "/dev/zero", "/dev/full"].map(Path::new));
+    let gateway = setting.port.map(|port| Ok::<_, RulesetError>(NetPort::new(port, AccessNet::ConnectTcp)));
+    Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(AccessFs::from_all(REQUIRED_ALONE))?
+        .handle_access(AccessNet::from_all(REQUIRED_ALONE))?
+        .set_compatibility(CompatLevel::BestEffort)
+        .handle_access(AccessFs::from_all(WANTED))?
+        .scope(Scope::from_all(WANTED))?
+        .create()?
+        .add_rules(path_beneath_rules(readable, AccessFs::from_read(REQUIRED)))?
+        .add_rules(path_beneath_rules(writable, AccessFs::from_all(WANTED)))?
+        .add_rules(gateway)?
         .restrict_self()
         .map(drop)
 }

@@ -36,14 +36,15 @@ const REFUSED: &[libc::c_long] = &[
 const ABSENT: &[libc::c_long] =
     &[libc::SYS_clone3, libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register];
 
-pub fn apply() -> Result<(), Failure> {
-    for filter in filters().during("compile the seccomp filter")? {
+/// With `shares_network`, it also leaves only the sockets that Landlock can judge.
+pub fn apply(shares_network: bool) -> Result<(), Failure> {
+    for filter in filters(shares_network).during("compile the seccomp filter")? {
         seccompiler::apply_filter(&filter).during("apply seccomp")?;
     }
     Ok(())
 }
 
-fn filters() -> Result<[BpfProgram; 3], BackendError> {
+fn filters(shares_network: bool) -> Result<[BpfProgram; 3], BackendError> {
     let when = |argument: u8, test: SeccompCmpOp, value: u64| {
         SeccompRule::new(vec![SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value)?])
     };
@@ -55,6 +56,27 @@ fn filters() -> Result<[BpfProgram; 3], BackendError> {
     refused.insert(libc::SYS_ioctl, typing.into_iter().collect::<Result<_, _>>()?);
     // A vsock reaches the hypervisor from any network namespace.
     refused.insert(libc::SYS_socket, vec![when(0, SeccompCmpOp::Eq, libc::AF_VSOCK as u64)?]);
+
+    if shares_network {
+        let is = |argument, test, value: libc::c_int| {
+            SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value as u64)
+        };
+        let not_ip =
+            SeccompRule::new(vec![is(0, SeccompCmpOp::Ne, libc::AF_INET)?, is(0, SeccompCmpOp::Ne, libc::AF_INET6)?])?;
+        let not_tcp = SeccompRule::new(vec![is(2, SeccompCmpOp::Ne, 0)?, is(2, SeccompCmpOp::Ne, libc::IPPROTO_TCP)?])?;
+        let kinds = [libc::SOCK_DGRAM, libc::SOCK_RAW, libc::SOCK_SEQPACKET];
+        let [datagram, raw, packets] = kinds.map(|kind| when(1, SeccompCmpOp::MaskedEq(0xf), kind as u64));
+        let (datagram, raw) = (datagram?, raw?);
+        refused.insert(libc::SYS_socket, vec![not_ip, not_tcp, datagram.clone(), raw.clone(), packets?]);
+        // A pair of datagram sockets can send to any path.
+        refused.insert(libc::SYS_socketpair, vec![datagram, raw]);
+        // TCP Fast Open connects with no `connect`, and `listen` binds with no `bind`.
+        let fast = libc::MSG_FASTOPEN as u64;
+        for (call, flags) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)] {
+            refused.insert(call, vec![when(flags, SeccompCmpOp::MaskedEq(fast), fast)?]);
+        }
+        refused.insert(libc::SYS_listen, Vec::new());
+    }
 
     let compile = |rules, errno: libc::c_int| -> Result<BpfProgram, BackendError> {
         let architecture = std::env::consts::ARCH.try_into()?;

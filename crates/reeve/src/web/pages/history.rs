@@ -18,7 +18,8 @@ use crate::words;
 const VERIFIED_UNASKED: i64 = 2000;
 const TOLD: &[&str] =
     &["run", "decision", "task", "plan", "session", "budget", "autonomy", "tool", "schedule", "webhook"];
-const ONLY_LOGGED: &[&str] = &["spend", "check", "egress", "path", "request", "sandbox", "token", "workspace"];
+const ONLY_LOGGED: &[&str] =
+    &["access", "spend", "check", "egress", "path", "request", "sandbox", "token", "workspace"];
 
 fn top(desk: &Desk, current: &str) -> Markup {
     masthead(

@@ -1,9 +1,9 @@
-//! The duties of the sandbox's first process. When it exits, the kernel kills all the others.
+//! Starts the command, passes signals on to it, and waits for it.
 
 use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, exit};
+use std::process::Command;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
@@ -19,9 +19,10 @@ pub fn start(plan: &Plan) -> Result<Pid, Failure> {
     child.map(|child| Pid::from_child(&child)).map_err(|failure| Failure { reply: Reply::NoProgram, ..failure })
 }
 
-/// Passes each byte from the supervisor on to `command` as a signal, and ends the sandbox when the
+/// Passes each byte from the supervisor on to `command` as a signal, and calls `end` when the
 /// socket closes. Unlike a parent-death signal, that does not depend on which thread started it.
-pub fn obey(mut control: UnixStream, command: Pid) -> Result<(), Failure> {
+pub fn obey(control: &UnixStream, command: Pid, end: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
+    let mut control = control.try_clone().during("watch the supervisor")?;
     let watch = move || {
         let mut number = [0];
         while control.read_exact(&mut number).is_ok() {
@@ -29,7 +30,7 @@ pub fn obey(mut control: UnixStream, command: Pid) -> Result<(), Failure> {
                 let _ = rustix::process::kill_process_group(command, signal);
             }
         }
-        exit(128 + libc::SIGKILL)
+        end();
     };
     std::thread::Builder::new().spawn(watch).map(drop).during("watch the supervisor")
 }

@@ -1,0 +1,70 @@
+//! Adds a list of tasks, all of them or none.
+
+use std::path::Path;
+
+use reeve_core::id::TaskId;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::sheet::{self, Row};
+use reeve_core::task::Task;
+use serde::Serialize;
+
+use crate::add::creation;
+use crate::config::read_up_to;
+use crate::route::Selector;
+use crate::{Engine, Result, new_id};
+
+const MAX_FILE_MIB: u64 = 256;
+const BATCH: usize = 1000;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Imported {
+    pub imported: usize,
+    pub ids: Vec<TaskId>,
+    /// The columns that were not read.
+    pub ignored: Vec<String>,
+}
+
+impl Engine {
+    /// `-` is stdin.
+    pub async fn import_tasks(&self, file: &Path) -> Result<Imported> {
+        let invalid = |why: String| Problem::new(Code::InvalidFile, format!("{}: {why}", file.display()));
+        let sheet =
+            sheet::read(&read_up_to(file, MAX_FILE_MIB)?).map_err(|why| invalid(why).hint("nothing was imported"))?;
+        let (catalog, here) = (self.catalog().await?, self.blank("here".to_owned()).await?);
+        let lessons = self.read().await?.lessons().await?;
+        let draft = |selector: &Selector<'_>, Row { line, text, agent, capability, priority }: &Row| {
+            let Task { target_branch, origin, folder, created_at, .. } = here.clone();
+            let blank = Task::new(new_id()?, text.clone(), created_at);
+            let mut task = Task { target_branch, origin, folder, priority: *priority, ..blank };
+            let assigned = selector.assign(&mut task, agent.as_deref(), capability.as_deref());
+            let possible = assigned.and_then(|()| self.ensure_possible(&task, &catalog));
+            possible.map_err(|problem| Problem {
+                hint: problem.hint,
+                ..invalid(format!("line {line}: {}", problem.message))
+            })?;
+            Ok(task)
+        };
+        // Routing is most of the work, and is done before other writers are made to wait.
+        let share = sheet.rows.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from)).max(BATCH);
+        let shares: Vec<Result<Vec<Task>>> = std::thread::scope(|threads| {
+            let draft_all = |rows: &[Row]| {
+                let selector = Selector::new(&catalog, &lessons);
+                rows.iter().map(|row| draft(&selector, row)).collect()
+            };
+            let started: Vec<_> = sheet.rows.chunks(share).map(|rows| threads.spawn(move || draft_all(rows))).collect();
+            started
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        });
+        let mut tasks = shares.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().peekable();
+        let (mut tx, mut ids) = (self.write().await?, Vec::new());
+        while tasks.peek().is_some() {
+            let batch: Vec<_> = tasks.by_ref().take(BATCH).map(|task| (creation(&task), task)).collect();
+            tx.add_queued(&batch, &self.actor).await?;
+            ids.extend(batch.into_iter().map(|(_, task)| task.id));
+        }
+        tx.commit().await?;
+        Ok(Imported { imported: ids.len(), ids, ignored: sheet.ignored })
+    }
+}

@@ -1,0 +1,166 @@
+//! Finds a CLI's login, keeps it fresh for every run at once, and makes a new one.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use jiff::{SignedDuration, Timestamp};
+use reeve_core::audit::sha256;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::provider::Provider;
+use reeve_core::task::Action;
+use reeve_repo::remove_folder;
+use reeve_runtime::{Login, Pass, facts, login_of};
+use reeve_sandbox::Plan;
+use serde_json::Value;
+
+use crate::access::variable;
+use crate::home::make_folder;
+use crate::{Engine, Result};
+
+/// A token with less left is renewed first. Google's last an hour.
+const MARGIN: SignedDuration = SignedDuration::from_mins(50);
+
+/// Where a provider's login is.
+#[derive(Clone)]
+pub struct Credential {
+    login: &'static Login,
+    provider: Provider,
+    /// `None` for a token in the environment.
+    pub file: Option<PathBuf>,
+    /// `$REEVE_HOME/logins`.
+    folder: PathBuf,
+}
+
+fn read(file: &Path) -> Value {
+    fs::read(file).ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default()
+}
+
+/// The file is whole at every moment, and only its owner's.
+fn replace(file: &Path, text: &str) -> Result<()> {
+    let real = file.canonicalize().unwrap_or(file.to_owned());
+    let folder = real.parent().unwrap_or(&real);
+    make_folder(folder)?;
+    let write = || {
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(text.as_bytes()).and_then(|()| draft.as_file().sync_all())?;
+        draft.persist(&real).map(drop).map_err(std::io::Error::from)
+    };
+    write().map_err(|error| Problem::io("write", file, error))
+}
+
+impl Credential {
+    /// The one that `reeve login` made; else a token in the environment; else the CLI's own.
+    pub fn find(provider: Provider, home: &Path) -> Option<Self> {
+        let (login, folder) = (login_of(provider)?, home.join("logins"));
+        let holding =
+            |state: PathBuf| Some(state.join(login.file)).filter(|file| login.access_token(&read(file)).is_some());
+        let usual = || variable(login.state.0).map(PathBuf::from).or(Some(std::env::home_dir()?.join(login.state.1)));
+        let file = match holding(folder.join(provider.as_str())) {
+            None if login.token_env.and_then(variable).is_some() => None,
+            own => Some(own.or_else(|| holding(usual()?))?),
+        };
+        Some(Self { login, provider, file, folder })
+    }
+
+    pub fn token(&self) -> Option<String> {
+        match &self.file {
+            Some(file) => self.login.access_token(&read(file)).map(str::to_owned),
+            None => variable(self.login.token_env?),
+        }
+    }
+
+    fn dead(&self) -> Problem {
+        let provider = self.provider;
+        Problem::new(
+            Code::LoginExpired,
+            format!("the login to {provider} no longer works; run `reeve login {provider}`"),
+        )
+    }
+
+    /// A token for one turn. `refused` is one that the vendor has turned down.
+    pub async fn pass(&self, plan: Plan, program: &Path, refused: Option<&str>) -> Result<Pass> {
+        let Some(file) = &self.file else {
+            let token = self.token().filter(|_| refused.is_none()).ok_or_else(|| self.dead())?;
+            return Ok(Pass::new(self.login, token, Value::Null));
+        };
+        let good_for = |margin| {
+            let (credential, now) = (read(file), Timestamp::now());
+            let token = self.login.access_token(&credential).filter(|token| Some(*token) != refused)?.to_owned();
+            self.login
+                .lasts(&credential, now.checked_add(margin).ok()?)
+                .then(|| Pass::new(self.login, token, credential))
+        };
+        if let Some(pass) = good_for(MARGIN) {
+            return Ok(pass);
+        }
+        let (before, _turn) = (self.token(), self.take_turn().await?);
+        // Another run may have renewed it meanwhile.
+        let renewed = if self.token() == before { self.renew(file, plan, program).await } else { Ok(()) };
+        good_for(SignedDuration::from_mins(1)).ok_or_else(|| renewed.err().unwrap_or_else(|| self.dead()))
+    }
+
+    async fn take_turn(&self) -> Result<File> {
+        make_folder(&self.folder)?;
+        let path = self.folder.join(format!("{}.lock", self.provider));
+        let file = File::create(&path).map_err(|error| Problem::io("lock", &path, error))?;
+        let locked = tokio::task::spawn_blocking(|| file.lock().map(|()| file)).await;
+        locked.map_err(std::io::Error::other).flatten().map_err(|error| Problem::io("lock", &path, error))
+    }
+
+    /// The CLI renews a copy, since Claude Code wipes a credential that it cannot renew. The copy is named
+    /// after the original, and so is found again if reeve dies with the only new token in it.
+    async fn renew(&self, file: &Path, plan: Plan, program: &Path) -> Result<()> {
+        let original = read(file);
+        let state = self.folder.join(format!("renewing-{}", &sha256(original.to_string())[..16]));
+        let copy = state.join(self.login.file);
+        let mut expired = original.clone();
+        self.login.access_token(&original).ok_or_else(|| self.dead())?;
+        (self.login.expire)(&mut expired);
+        let renewed = || {
+            let is_new = |new: &Value| {
+                self.login.access_token(new).is_some_and(|token| Some(token) != self.login.access_token(&expired))
+            };
+            Some(read(&copy)).filter(is_new)
+        };
+        if renewed().is_none() {
+            replace(&copy, &expired.to_string())?;
+            self.login.settings.iter().try_for_each(|(name, text)| replace(&state.join(name), text))?;
+            self.login.renew(plan, program, &state).await?;
+        }
+        // The user's own CLI may have renewed it, or they may have logged in anew.
+        if let Some(renewed) = renewed().filter(|_| read(file) == original) {
+            replace(file, &renewed.to_string())?;
+        }
+        remove_folder(&state)
+    }
+}
+
+impl Engine {
+    /// Runs the CLI's own login at this terminal, and queues what waited for it. Returns the credential's file.
+    pub async fn log_in(&self, provider: Provider, more: &[String]) -> Result<PathBuf> {
+        let login =
+            login_of(provider).ok_or_else(|| Problem::new(Code::InvalidInput, format!("{provider} has no login")))?;
+        let (program, state) = (self.config.program(provider)?, self.home.path.join("logins").join(provider.as_str()));
+        make_folder(&state)?;
+        login.settings.iter().try_for_each(|(name, text)| replace(&state.join(name), text))?;
+        let mut command = tokio::process::Command::new(&program);
+        command.args(login.sign_in).args(more).current_dir(&state).env(login.state.0, &state).stdout(std::io::stderr());
+        facts(provider).api_key_env.into_iter().chain(login.token_env).for_each(|name| _ = command.env_remove(name));
+        let status = command.status().await.map_err(|error| Problem::io("run", &program, error))?;
+        let file = state.join(login.file);
+        if !status.success() || !login.lasts(&read(&file), Timestamp::now()) {
+            let problem = Problem::new(Code::LoginExpired, format!("{provider} left no login in {}", file.display()));
+            return Err(match login.token_env {
+                Some(name) => problem
+                    .hint(format!("if it uses the Keychain, run `claude setup-token`, and export that as {name}")),
+                None => problem,
+            });
+        }
+        let waiting = self.read().await?.awaiting_login(provider).await?;
+        for task in waiting {
+            self.control(&task.id, &crate::Control { starts: task.started, ..Action::Resume.into() }).await?;
+        }
+        Ok(file)
+    }
+}

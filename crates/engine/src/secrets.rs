@@ -1,0 +1,34 @@
+//! The secrets that reeve knows of, and so keeps off the record.
+
+use reeve_core::provider::Provider;
+use reeve_core::receipt::Receipt;
+use reeve_core::secrets::{Secrets, is_secret_name};
+use reeve_runtime::facts;
+
+use crate::Engine;
+use crate::access::variable;
+use crate::login::Credential;
+use crate::run::Product;
+
+impl Engine {
+    pub(crate) fn secrets(&self) -> Secrets {
+        let key_name = |provider: &Provider| {
+            self.config.provider(*provider).api_key_env.or(facts(*provider).api_key_env.map(str::to_owned))
+        };
+        let keys = Provider::ALL.iter().filter_map(key_name).chain([self.webhook_secret_name().to_owned()]);
+        let given =
+            self.config.sandbox.env.iter().filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value.clone());
+        let tokens = Provider::ALL.iter().filter_map(|provider| Credential::find(*provider, &self.home.path)?.token());
+        keys.filter_map(|name| variable(&name)).chain(given).chain(tokens).collect()
+    }
+}
+
+/// A patch is never altered, as it must land as it was made. Its run is warned about instead.
+pub fn redact(secrets: &Secrets, run: &mut Receipt, product: Option<&mut Product>) {
+    let made =
+        product.map(|(Product::Document(text) | Product::Plan { text, .. } | Product::Diff { reason: text, .. })| text);
+    let (error, check) =
+        (run.error.as_mut().map(|error| &mut error.message), run.check.as_mut().map(|check| &mut check.output));
+    let texts = [made, error, check, run.question.as_mut()].into_iter().flatten().chain(&mut run.warnings);
+    texts.for_each(|text| secrets.redact(text));
+}

@@ -1,0 +1,44 @@
+//! `reeve task import` and `reeve task export`.
+
+use std::path::Path;
+
+use reeve_core::page::{Page, PageRequest};
+use reeve_core::problem::{Code, Problem};
+use reeve_core::sheet;
+use reeve_core::task::TaskStatus;
+use reeve_core::text::{count, some_of};
+use reeve_engine::Engine;
+
+use super::{Exit, Result, Ui, view};
+
+pub async fn import(engine: &Engine, file: &Path, ui: Ui) -> Result<Exit> {
+    ui.show(&engine.import_tasks(file).await?, |done| {
+        let ignored = format!(" These columns were not read: {}.", view::clean(&some_of(&done.ignored)));
+        let ways = [("task list".to_owned(), "see them"), ("session start --max-cost-usd USD".to_owned(), "run them")];
+        format!(
+            "Queued {}.{}\n{}",
+            count(done.imported, "task"),
+            if done.ignored.is_empty() { "" } else { &ignored },
+            view::next(&ways)
+        )
+    })
+}
+
+/// Oldest first, so that an import keeps their order.
+pub async fn export(engine: &Engine, status: Option<TaskStatus>, ui: Ui) -> Result<Exit> {
+    let mut tasks = engine.tasks(status, PageRequest::first(u32::MAX)).await?.items;
+    tasks.reverse();
+    if ui.json {
+        return ui.show(&Page { items: tasks, next: None }, |_| String::new());
+    }
+    let write = || -> std::io::Result<Vec<u8>> {
+        let mut file = csv::Writer::from_writer(Vec::new());
+        file.write_record(sheet::COLUMNS)?;
+        tasks.iter().try_for_each(|task| file.write_record(sheet::cells(task)))?;
+        file.into_inner().map_err(|error| error.into_error())
+    };
+    let file = write().map_err(|error| Problem::new(Code::Io, format!("cannot write CSV: {error}")))?;
+    // Without the mark, Excel does not read it as UTF-8.
+    ui.write(if file.is_ascii() { "" } else { "\u{feff}" }.as_bytes())?;
+    ui.write(&file)
+}

@@ -1,0 +1,43 @@
+//! Input past a stated limit, and secrets that must stay off the record.
+
+use reeve_testkit::{KEY, Server};
+
+use crate::{has, lacks, log, text, world, world_with};
+
+#[test]
+fn a_yaml_bomb_deep_nesting_and_an_endless_file_are_refused() {
+    let world = world();
+    let layer = |n: usize| format!("  - &a{} {{title: x, tasks: [{}]}}\n", n + 1, format!("*a{n},").repeat(9));
+    world.write(
+        "../bomb.yaml",
+        &format!("goal: x\ntasks:\n  - &a0 {{title: x}}\n{}", (0..12).map(layer).collect::<String>()),
+    );
+    world.write("../deep.yaml", &format!("goal: x\ntasks: {}", "[{tasks: ".repeat(50_000)));
+    world.write("../deep.jsonl", &format!("{{\"title\":\"x\",\"a\":{}", "[".repeat(500_000)));
+    for args in [["plan", "../bomb.yaml"], ["plan", "../deep.yaml"], ["task", "../deep.jsonl"], ["task", "/dev/zero"]] {
+        assert_eq!(world.exits(2, &[args[0], "import", args[1]])["error"]["code"], "invalid_file", "{args:?}");
+    }
+    world.write("../data/config.toml", &format!("a = {}", "[".repeat(500_000)));
+    assert_eq!(world.exits(2, &["task", "list"])["error"]["code"], "invalid_file");
+}
+
+#[test]
+fn an_endless_line_and_endless_denials_end_the_run() {
+    assert_eq!(world_with("cat /dev/zero").exits(1, &["run", "fix it"])["error"]["code"], "too_large");
+    let world = world_with("while :; do curl -so /dev/null 'http://203.0.113.7/[1-500]'; done");
+    has(text(&world.reeve(&["--json", "run", "fix it"]).json()["error"]["message"]), "refused 1000 times");
+}
+
+#[test]
+fn known_secrets_stay_off_the_record() {
+    let mut world = world_with(r#"env; printf CANARY-; sleep 0.1; echo 'FOR-THE-TASK!'; echo "$NPM_TOKEN" > npmrc"#);
+    world.configure("[sandbox.env]\nNPM_TOKEN = 'CANARY-FOR-THE-TASK'\nCOLOUR = 'CANARY-PLAIN'");
+    let receipt = world.json(&["run", "fix it", "--check", "env"]);
+    let task = text(&receipt["task_id"]);
+    has(&receipt["warnings"].to_string(), "has one of your secrets in it");
+    let served = Server::start(&world, &[]).get(&format!("tasks/{task}/logs?limit=1000")).to_string();
+    for record in [log(&world, task), receipt.to_string(), served] {
+        ["NPM_TOKEN=[secret]", "CANARY-PLAIN"].iter().for_each(|part| has(&record, part));
+        ["FOR-THE-TASK", KEY].iter().for_each(|part| lacks(&record, part));
+    }
+}

@@ -1,0 +1,218 @@
+//! Crashes, a full disk, a locked database, and `reeve gc`.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use reeve_testkit::{Model, Reply, Server, World, eventually, processes_with};
+use serde_json::{Value, json};
+
+use crate::api::until;
+use crate::audit::connect;
+use crate::caps::{INPUT, OUTPUT};
+use crate::team::by_http;
+use crate::{add, has, micros, run, status, text, world_with};
+
+/// Approves a task with a git that does `script` in the place of the merge.
+fn approve_with(world: &World, task: &str, script: &str) {
+    let git = world.sh("command -v git").stdout;
+    let wrapper =
+        world.script("git", &format!(r#"case "$*" in *" merge --quiet"*) {script};; esac; exec {} "$@""#, git.trim()));
+    let path = format!("{}:{}", wrapper.parent().unwrap().display(), world.env["PATH"].display());
+    let ended = world.command(&["decision", "approve", task, "--note", "Fine."]).env("PATH", path).status().unwrap();
+    assert_eq!(ended.code(), None);
+}
+
+#[test]
+fn a_landing_that_is_cut_off_is_finished_or_never_was() {
+    let world = world_with("echo four >> README.md");
+    let task = run(&world, &[]);
+    approve_with(&world, &task, "kill -9 $PPID; exit");
+    assert_eq!((status(&world, &task).as_str(), world.git("rev-list --count HEAD").as_str()), ("review", "1"));
+
+    // git goes on after reeve has died, and is still at it when the next command comes.
+    approve_with(&world, &task, "kill -9 $PPID; sleep 1");
+    assert_eq!(world.exits(2, &["decision", "reject", &task])["error"]["code"], "already_decided");
+    assert_eq!(world.json(&["task", "show", &task])["landed"]["commit"], world.git("rev-parse HEAD"));
+    assert_eq!(
+        (world.git("rev-list --count HEAD").as_str(), text(&world.json(&["decision", "show", &task])["note"])),
+        ("2", "Fine.")
+    );
+}
+
+#[test]
+fn two_hundred_kills_lose_nothing_and_do_nothing_twice() {
+    const MARK: &str = "0.0517";
+    let model = Model::scripted(|_, call| match call.turn() {
+        0 => Reply::call(
+            "proc_spawn",
+            json!({ "command": format!("echo work > {0}; setsid sleep 7200 {MARK} > /dev/null 2>&1 & sleep {MARK}", call.task()) }),
+        ),
+        _ => Reply::say("It was needed.").after(Duration::from_millis(30)),
+    });
+    let world = by_http(&model);
+    let new = |number: usize| add(&world, &format!("file-{number}"), &["--capability", "code_remediation"]);
+    let timed = |args: &[&str]| {
+        let start = Instant::now();
+        world.json(args);
+        start.elapsed()
+    };
+    let first = new(0);
+    let (running, landing) = (timed(&["task", "start", &first]), timed(&["decision", "approve", &first]));
+    let (mut made, mut task, mut random) = (1, new(1), 7_u64);
+    for _ in 0..200 {
+        let (args, usual) = match status(&world, &task).as_str() {
+            "review" => (["decision", "approve", &task], landing),
+            "queued" | "failed" => (["task", "start", &task], running),
+            other => panic!("it is {other}"),
+        };
+        let calls = model.calls().len();
+        let process = world.spawn(&args);
+        random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        std::thread::sleep(usual.mul_f64((random >> 40) as f64 / f64::from(1 << 24) * 1.3));
+        process.kill();
+        eventually("no process is left", || processes_with(MARK) == 0);
+        let has_worked =
+            model.calls()[calls..].iter().any(|call| call.turn() == 1 && call.task() == format!("file-{made}"));
+        eventually("the run is closed", || status(&world, &task) != "running");
+        if has_worked {
+            has(&world.reeve(&["task", "diff", &task]).ok().stdout, "+work");
+        }
+        let is_landed = status(&world, &task) == "done";
+        assert_eq!(world.has(&format!("file-{made}")), is_landed);
+        if is_landed {
+            made += 1;
+            task = new(made);
+        }
+    }
+    let runs = world.items(&["receipt", "list"]);
+    let cut_off = runs.iter().filter(|run| run["status"] == "interrupted").count();
+    assert!(made > 3 && cut_off > 20, "{made} landed, and {cut_off} runs were cut off");
+    assert!(runs.iter().map(|run| micros(&run["cost_usd"])).sum::<u64>() >= model.bill(INPUT, OUTPUT));
+    assert_eq!(world.json(&["budget", "show"])["held_usd"], 0.0);
+    let events = world.items(&["audit", "list"]);
+    let life =
+        events.iter().map(|event| text(&event["type"])).filter(|kind| ["run.started", "run.finished"].contains(kind));
+    assert!(life.collect::<Vec<_>>().chunks(2).all(|pair| pair == ["run.started", "run.finished"]));
+    let titles = world.git("log --format=%s");
+    assert_eq!((titles.lines().count(), titles.lines().collect::<HashSet<_>>().len()), (made + 1, made + 1));
+    assert_eq!((world.git("status --porcelain").as_str(), &world.json(&["audit", "verify"])["ok"]), ("", &json!(true)));
+}
+
+#[test]
+fn a_killed_writer_keeps_its_draft() {
+    let draft =
+        json!({ "type": "assistant", "message": { "content": [{ "type": "text", "text": "Half a battlecard" }] } });
+    let world = world_with(&format!("echo '{draft}'; sleep 600"));
+    let task = add(&world, "Write it", &["--capability", "competitive_response"]);
+    let running = world.spawn(&["task", "start", &task]);
+    eventually("it has spoken", || world.reeve(&["task", "logs", &task]).stdout.contains("Half"));
+    running.kill();
+    assert_eq!(world.json(&["artifact", "show", &task])["content"], "Half a battlecard\n");
+}
+
+#[test]
+fn a_run_stops_at_once_while_the_database_is_locked() {
+    let world = world_with("echo four >> README.md; sleep 7301");
+    let (server, task) = (Server::start(&world, &[]), add(&world, "fix the readme", &[]));
+    server.post(&format!("tasks/{task}/start"), json!({}));
+    eventually("it works", || processes_with("7301") == 1);
+    let lock = connect(&world, "BEGIN IMMEDIATE");
+    let pausing = world.spawn(&["task", "pause", &task]);
+    eventually("it is dead", || processes_with("7301") == 0);
+    assert_eq!(server.get(&format!("tasks/{task}"))["status"], "running");
+    drop(lock);
+    assert_eq!(pausing.wait().ok().json()["status"], "paused");
+    has(&world.reeve(&["task", "diff", &task]).stdout, "+four");
+}
+
+#[test]
+fn a_database_that_stays_locked_gives_a_clear_error() {
+    let world = world_with("");
+    add(&world, "fix one", &[]);
+    let lock = connect(&world, "BEGIN IMMEDIATE");
+    has(text(&world.exits(1, &["task", "add", "fix two"])["error"]["message"]), "kept reeve's database locked");
+    assert_eq!(world.items(&["task", "list"]).len(), 1);
+    drop(lock);
+}
+
+#[test]
+fn a_full_disk_gives_a_clear_error_and_loses_nothing() {
+    let world = world_with("echo four >> README.md; cat /dev/zero > ~/filler");
+    let script = format!(
+        r#"cp ../data/config.toml ..; mount -t tmpfs -o size=8m tmpfs ../data; cp ../config.toml ../data; reeve() {{ '{}' --json "$@"; }}
+        reeve run 'fix the readme'; mount -o remount,size=64m ../data; reeve receipt list; reeve audit verify
+        reeve task list | grep -o '"id":"[^"]*' | cut -c7- > ../id; reeve task diff $(cat ../id) || reeve receipt list
+        cat /dev/zero > ../data/filler; reeve task add 'fix more'; rm ../data/filler; reeve task list"#,
+        world.binary.display()
+    );
+    let ran = reeve_testkit::Ran::from(
+        world.program("unshare".as_ref()).args(["-Urm", "sh", "-c", &script]).output().unwrap(),
+    );
+    let said: Vec<Value> = ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(said.len(), 6, "{ran:?}");
+    assert_ne!(said[1]["items"][0]["status"], "running", "{ran:?}");
+    assert_eq!(said[2]["ok"], true, "{ran:?}");
+    has(said[3]["content"].as_str().unwrap_or(&ran.stdout), "+four");
+    has(text(&said[4]["error"]["message"]), "is full");
+    assert_eq!(said[5]["items"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn gc_removes_leftovers_and_never_unlanded_work() {
+    let mut world = world_with("echo $$ > \"$(head -c 6 /dev/urandom | od -An -tx1 | tr -d ' ')\"");
+    let [landed, rejected, waiting] = [(); 3].map(|()| run(&world, &[]));
+    world.json(&["decision", "approve", &landed]);
+    world.json(&["decision", "reject", &rejected]);
+    world.agent("echo live > live; sleep 7302");
+    let live = add(&world, "fix the readme", &[]);
+    let running = world.spawn(&["task", "start", &live]);
+    eventually("it works", || processes_with("7302") == 1);
+    // What a crash just after a landing leaves.
+    let workspace = world.json(&["workspace", "show"])["id"].clone();
+    let leftover = format!("../data/workspaces/{}/tasks/{landed}/bench/file", text(&workspace));
+    world.write(&leftover, "12345");
+    world.git(&format!("update-ref refs/reeve/tasks/{landed}/old HEAD"));
+
+    let foreseen = world.json(&["gc", "--dry-run"]);
+    assert!(world.has(&leftover));
+    assert_eq!((&foreseen["bytes"], &foreseen["released"]), (&json!(5), &json!([landed])));
+    assert_eq!((world.json(&["gc"]), world.has(&leftover)), (foreseen, false));
+    running.kill();
+    world.json(&["gc"]);
+    world.git("gc --quiet --prune=now");
+    for task in [&rejected, &waiting, &live] {
+        world.json(&["task", "checkout", task, &format!("../{task}")]);
+    }
+    assert_eq!(world.read(&format!("../{live}/live")), "live\n");
+}
+
+#[test]
+fn a_task_whose_folder_was_deleted_or_whose_cli_would_not_start_can_be_tried_again() {
+    let mut world = world_with("echo four >> README.md");
+    let task = run(&world, &[]);
+    world.json(&["decision", "revise", &task, "More."]);
+    world.agent("sleep 7303");
+    let running = world.spawn(&["task", "start", &task]);
+    eventually("it works", || processes_with("7303") == 1);
+    running.kill();
+    world.sh("rm -rf ../data/workspaces/*/tasks; printf '#!/no/such/shell\n' > ../stubs/claude").ok();
+    assert_eq!(world.reeve(&["--json", "task", "start", &task]).json()["status"], "failed");
+    world.agent("echo five >> README.md");
+    world.json(&["task", "resume", &task]);
+    has(&world.reeve(&["task", "diff", &task]).stdout, "+four\n+five");
+}
+
+#[test]
+fn a_task_that_is_started_by_every_door_at_once_runs_once() {
+    let world = world_with("sleep 1; echo four >> README.md");
+    let (servers, task) = ([(); 2].map(|()| Server::start(&world, &[])), add(&world, "fix the readme", &[]));
+    let others = [["task", "start", &task], ["task", "resume", &task]].map(|args| world.spawn(&args));
+    let session = world.spawn(&["session", "start", "--max-cost-usd", "5"]);
+    for server in &servers {
+        let answer = server.send_as(&server.token, &format!("POST /api/v1/tasks/{task}/start"), "");
+        assert!([200, 409].contains(&answer.status), "{answer:?}");
+    }
+    others.into_iter().chain([session]).for_each(|process| drop(process.wait()));
+    until(&world, &task, "review");
+    assert_eq!(world.items(&["receipt", "list"]).len(), 1);
+}

@@ -1,0 +1,98 @@
+//! A CLI's own login. A run is given the access token alone, and talks to its vendor through a tunnel
+//! that reeve cannot read. A refresh token works only once, so no run ever has one.
+
+mod claude;
+mod codex;
+mod gemini;
+mod pass;
+
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reeve_core::egress::HostRule;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::provider::Provider;
+use reeve_sandbox::Plan;
+use serde_json::Value;
+
+use self::pass::Report;
+pub use self::pass::{Pass, Refusal};
+use crate::Supervision;
+use crate::command::run_command;
+use crate::providers::STATE;
+
+const RENEWAL_PATIENCE: Duration = Duration::from_secs(90);
+
+/// How one CLI keeps and uses its login.
+pub struct Login {
+    /// The variable that moves its state, and where that is below the user's home otherwise.
+    pub state: (&'static str, &'static str),
+    /// Its credential, within its state.
+    pub file: &'static str,
+    /// A file, within its state, that makes it use the login and keep that in a file.
+    pub settings: Option<(&'static str, &'static str)>,
+    /// A variable that may hold a lasting token, in the place of the file.
+    pub token_env: Option<&'static str>,
+    /// The arguments of its interactive login.
+    pub sign_in: &'static [&'static str],
+    /// Arguments that make it renew an expired credential, and call no model.
+    renew: &'static str,
+    model_host: &'static str,
+    token_host: &'static str,
+    /// Where in the credential the access token is, as a JSON pointer.
+    token: &'static str,
+    expiry: fn(&Value) -> Option<Timestamp>,
+    /// Makes a credential look expired.
+    pub expire: fn(&mut Value),
+    /// Gives a run the access token.
+    lend: fn(Plan, &Value, &str) -> Plan,
+    /// Reads one event of its output.
+    hear: fn(&Value, &mut Report),
+    /// Reads why it failed.
+    explain: fn(&str, Timestamp) -> Option<Refusal>,
+}
+
+pub fn login_of(provider: Provider) -> Option<&'static Login> {
+    match provider {
+        Provider::Claude => Some(&claude::LOGIN),
+        Provider::Codex => Some(&codex::LOGIN),
+        Provider::Gemini => Some(&gemini::LOGIN),
+        Provider::Ollama | Provider::OpenaiCompat => None,
+    }
+}
+
+fn on_https(host: &str) -> Option<HostRule> {
+    format!("{host}:443").parse().ok()
+}
+
+impl Login {
+    pub fn access_token<'a>(&self, credential: &'a Value) -> Option<&'a str> {
+        credential.pointer(self.token)?.as_str().filter(|token| !token.is_empty())
+    }
+
+    /// Whether its access token is good until `time`. One that names no end is.
+    pub fn lasts(&self, credential: &Value, time: Timestamp) -> bool {
+        self.access_token(credential).is_some() && (self.expiry)(credential).is_none_or(|end| end > time)
+    }
+
+    /// Has the CLI renew the credential in `state`, in a sandbox that reaches only the vendor's token host.
+    /// Only the file says whether it did: each of them ends with status 0 either way.
+    pub async fn renew(&self, plan: Plan, program: &Path, state: &Path) -> Result<(), Problem> {
+        let supervision = Supervision {
+            egress: on_https(self.token_host).into_iter().collect(),
+            deadline: tokio::time::Instant::now() + RENEWAL_PATIENCE,
+            cancel: Default::default(),
+            steps: tokio::sync::mpsc::channel(1).0,
+        };
+        let offline =
+            || Problem::new(Code::ProviderBusy, format!("cannot reach {} to renew the login", self.token_host));
+        let addresses = crate::gateway::permit(&supervision, self.token_host, 443).await.map_err(|_| offline())?;
+        let reaching = tokio::time::timeout_at(supervision.deadline, tokio::net::TcpStream::connect(&addresses[..]));
+        reaching.await.ok().and_then(Result::ok).ok_or_else(offline)?;
+        let plan = plan.share(state, STATE, true).env(self.state.0, STATE).env("PROGRAM", program);
+        let plan =
+            plan.envs([("GEMINI_CLI_NO_RELAUNCH", "true"), ("NO_BROWSER", "true"), ("DISABLE_AUTOUPDATER", "1")]);
+        run_command(plan, &format!(r#""$PROGRAM" {}"#, self.renew), &supervision).await.map(drop)
+    }
+}

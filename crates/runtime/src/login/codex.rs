@@ -1,0 +1,91 @@
+//! Codex's login with ChatGPT.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jiff::civil::{DateTime, Time};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use reeve_core::money::Usage;
+use reeve_sandbox::Plan;
+use serde_json::{Value, json};
+
+use super::Login;
+use super::pass::{Refusal, Report, count};
+use crate::providers::STATE;
+
+pub const LOGIN: Login = Login {
+    state: ("CODEX_HOME", ".codex"),
+    file: "auth.json",
+    settings: Some(("config.toml", "cli_auth_credentials_store = \"file\"\n")),
+    token_env: None,
+    sign_in: &["login"],
+    renew: "debug models",
+    model_host: "chatgpt.com",
+    token_host: "auth.openai.com",
+    token: "/tokens/access_token",
+    expiry,
+    // For a token that is no JWT, it goes by the date.
+    expire: |credential| {
+        credential["tokens"]["access_token"] = "expired".into();
+        credential["last_refresh"] = "2020-01-01T00:00:00Z".into();
+    },
+    lend,
+    hear,
+    explain,
+};
+
+fn expiry(credential: &Value) -> Option<Timestamp> {
+    let claims = URL_SAFE_NO_PAD.decode(credential["tokens"]["access_token"].as_str()?.split('.').nth(1)?).ok()?;
+    Timestamp::from_second(serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_i64()?).ok()
+}
+
+/// In this mode it never tries to refresh. Each of the keys must be there, or it does not use the login.
+fn lend(plan: Plan, credential: &Value, token: &str) -> Plan {
+    let own = &credential["tokens"];
+    let tokens = json!({ "id_token": own["id_token"], "account_id": own["account_id"], "access_token": token, "refresh_token": "" });
+    let lent = json!({ "auth_mode": "chatgptAuthTokens", "tokens": tokens, "last_refresh": Timestamp::now() });
+    // It gives the time of a reset with no zone.
+    plan.file(format!("{STATE}/auth.json"), lent.to_string()).env("TZ", "UTC")
+}
+
+fn hear(event: &Value, report: &mut Report) {
+    report.has_worked |= event["type"] == "item.completed" && event["item"]["type"] != "error";
+    if event["type"] == "turn.completed" {
+        let tokens = |key: &str| count(&event["usage"][key]);
+        report.usage = Some(Usage {
+            cache_read_tokens: tokens("cached_input_tokens"),
+            cache_write_tokens: tokens("cache_write_input_tokens"),
+            reasoning_tokens: tokens("reasoning_output_tokens"),
+            ..Usage::plain(tokens("input_tokens"), tokens("output_tokens"))
+        });
+    }
+}
+
+fn explain(cause: &str, now: Timestamp) -> Option<Refusal> {
+    if cause.contains("hit your usage limit") {
+        return Some(Refusal::Limit(reset(cause, now)));
+    }
+    cause.contains("status 401").then_some(Refusal::Token)
+}
+
+/// From "try again at 12:49 PM." or "try again at Dec 30th, 2026 11:53 AM."
+fn reset(cause: &str, now: Timestamp) -> Option<Timestamp> {
+    let when = cause.split_once("again at ")?.1.split('.').next()?;
+    let when = ["st,", "nd,", "rd,", "th,"].iter().fold(when.to_owned(), |when, ending| when.replace(ending, ","));
+    let today =
+        || Time::strptime("%I:%M %p", &when).map(|time| TimeZone::UTC.to_datetime(now).date().to_datetime(time));
+    let at = DateTime::strptime("%b %d, %Y %I:%M %p", &when).or_else(|_| today()).ok()?;
+    // Its seconds are cut off.
+    TimeZone::UTC.to_timestamp(at).ok()?.checked_add(SignedDuration::from_mins(1)).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_reset_is_read_from_its_prose() {
+        let reset = |when| super::reset(&format!("or try again at {when}."), "2026-12-27T11:00:00Z".parse().unwrap());
+        assert_eq!(reset("1:49 PM").unwrap().to_string(), "2026-12-27T13:50:00Z");
+        assert_eq!(reset("Jan 2nd, 2027 12:03 AM").unwrap().to_string(), "2027-01-02T00:04:00Z");
+        assert_eq!(reset("some point"), None);
+    }
+}

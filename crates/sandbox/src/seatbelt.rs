@@ -1,0 +1,151 @@
+//! Compiles a staged plan to SBPL, the language of macOS's `sandbox-exec`. There the last matching rule wins.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use reeve_core::profile::{Operation, Pattern, Profile, literal};
+
+use crate::stage::{Right, Setting};
+
+/// What any program needs. No rule opens the Keychain, the pasteboard, Apple events or `launchd`.
+const BASE: &str = r#"(version 1)
+(deny default)
+(allow process-exec process-fork)
+(allow signal process-info* (target same-sandbox))
+(allow sysctl-read file-read-metadata pseudo-tty ipc-posix-sem)
+(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+(allow mach-lookup
+  (global-name "com.apple.system.opendirectoryd.libinfo")
+  (global-name "com.apple.system.notification_center")
+  (global-name "com.apple.trustd.agent"))
+(allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
+(allow file-read* file-write-data file-ioctl
+  (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (subpath "/dev/fd"))
+(allow file-read* file-write* file-ioctl (require-all (regex "^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
+"#;
+
+/// A folder under a profile.
+#[derive(Debug, Clone)]
+pub struct Ruled {
+    pub source: PathBuf,
+    pub profile: Profile,
+    /// Whether its `.git` is the agent's own.
+    pub is_private: bool,
+}
+
+/// A path that SBPL cannot spell is refused: a rule that missed it could be a deny.
+fn text(path: &OsStr) -> io::Result<&str> {
+    path.to_str().ok_or_else(|| io::Error::other(format!("{} is not UTF-8", path.display())))
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+}
+
+fn filter(pattern: &Pattern, root: &str) -> String {
+    let each = |parts: &[Pattern]| parts.iter().map(|part| filter(part, root)).collect::<Vec<_>>().join(" ");
+    match pattern {
+        Pattern::Regex(regex) => format!("(regex {})", quoted(&format!("^{}{regex}$", literal(root)))),
+        Pattern::Any(parts) => format!("(require-any {})", each(parts)),
+        Pattern::All(parts) => format!("(require-all {})", each(parts)),
+        Pattern::Not(part) => format!("(require-not {})", filter(part, root)),
+    }
+}
+
+pub fn profile(setting: &Setting, ruled: &[Ruled]) -> io::Result<String> {
+    let mut rules: Vec<String> = Vec::new();
+    for (path, right) in &setting.rights {
+        let tree = ruled.iter().find(|tree| Path::new(path).starts_with(&tree.source));
+        let path = quoted(text(path)?);
+        match (tree, right) {
+            (_, Right::Hidden) => rules.push(format!("(deny file-read* file-write* (subpath {path}))")),
+            (None, Right::Read) => rules.push(format!("(allow file-read* (subpath {path}))")),
+            (None, Right::Write) => rules.push(format!("(allow file-read* file-write* (subpath {path}))")),
+            (Some(tree), _) if path == quoted(text(tree.source.as_os_str())?) => rules.extend(tree.rules()?),
+            // A folder with something protected in it must not be moved to a name that no rule covers.
+            (Some(_), _) => {
+                rules.push(format!("(deny file-write-unlink (require-all (literal {path}) (vnode-type DIRECTORY)))"));
+            }
+        }
+    }
+    rules.extend(setting.port.map(|port| format!("(allow network-outbound (remote tcp \"localhost:{port}\"))")));
+    Ok(format!("{BASE}{}\n", rules.join("\n")))
+}
+
+impl Ruled {
+    fn rules(&self) -> io::Result<Vec<String>> {
+        let root = text(self.source.as_os_str())?;
+        let folders = format!("(require-all (subpath {}) (vnode-type DIRECTORY))", quoted(root));
+        let git = format!("(subpath {})", quoted(&format!("{root}/.git")));
+        let (read, modify) = (self.profile.pattern(Operation::Read), self.profile.pattern(Operation::Modify));
+        let mut rules = vec![format!("(allow file-read* {folders})")];
+        rules.extend(read.map(|read| format!("(allow file-read* {})", filter(&read, root))));
+        rules.extend(self.is_private.then(|| format!("(allow file-read* {git})")));
+        if let Some(modify) = modify {
+            rules.push(format!("(allow file-write-create {folders})"));
+            rules.push(format!("(allow file-write* {})", filter(&modify, root)));
+            rules.extend(self.is_private.then(|| format!("(allow file-write* {git})")));
+        }
+        Ok(rules)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use reeve_core::profile::{Denies, Grants};
+
+    use super::*;
+
+    fn compiled(root: &str, rights: &[(&str, Right)]) -> String {
+        let rules = |rules: &[&str]| rules.iter().map(|rule| rule.parse().unwrap()).collect();
+        let grants = Grants { read: rules(&["**"]), modify: rules(&["src/**", "!src/*.lock"]) };
+        let denies = vec![Denies { read: rules(&["**/.env"]), modify: Vec::new() }];
+        let tree =
+            Ruled { source: root.into(), profile: Profile { name: String::new(), grants, denies }, is_private: true };
+        let rights = rights.iter().map(|(path, right)| (path.into(), *right)).collect();
+        profile(&Setting { rights, port: Some(4000), ..Setting::default() }, &[tree]).unwrap().replace(BASE, "")
+    }
+
+    #[test]
+    fn a_plan_becomes_rules_in_its_own_order() {
+        let rights = [
+            ("/usr", Right::Read),
+            ("/usr/home", Right::Hidden),
+            ("/stage/tmp", Right::Write),
+            ("/w", Right::Read),
+            ("/w/src", Right::Write),
+            ("/w/src/alias", Right::Hidden),
+        ];
+        insta::assert_snapshot!(compiled("/w", &rights), @r#"
+        (allow file-read* (subpath "/usr"))
+        (deny file-read* file-write* (subpath "/usr/home"))
+        (allow file-read* file-write* (subpath "/stage/tmp"))
+        (allow file-read* (require-all (subpath "/w") (vnode-type DIRECTORY)))
+        (allow file-read* (require-all (regex "^/w(/[^/]+)*$") (require-not (regex "^/w(/[^/]+)*/\\.[gG][iI][tT](/[^/]+)*$")) (require-not (regex "^/w(/[^/]+)*/\\.env(/[^/]+)*$"))))
+        (allow file-read* (subpath "/w/.git"))
+        (allow file-write-create (require-all (subpath "/w") (vnode-type DIRECTORY)))
+        (allow file-write* (require-all (regex "^/w(/[^/]+)*$") (require-all (regex "^/w/src(/[^/]+)*$") (require-not (regex "^/w/src/[^/]*\\.lock$"))) (require-not (regex "^/w(/[^/]+)*/\\.[gG][iI][tT](/[^/]+)*$")) (require-not (regex "^/w(/[^/]+)*/\\.env(/[^/]+)*$"))))
+        (allow file-write* (subpath "/w/.git"))
+        (deny file-write-unlink (require-all (literal "/w/src") (vnode-type DIRECTORY)))
+        (deny file-read* file-write* (subpath "/w/src/alias"))
+        (allow network-outbound (remote tcp "localhost:4000"))
+        "#);
+    }
+
+    #[test]
+    fn a_folders_name_can_add_no_rule_and_widen_no_pattern() {
+        let root = "/a.*\\\"))\n(allow default);";
+        let text = compiled(root, &[(root, Right::Write)]);
+        assert!(text.contains(r#"(subpath "/a.*\\\"))\n(allow default);")"#), "{text}");
+        assert!(text.contains(r#"(regex "^/a\\.\\*\\\\\"\\)\\)\n\\(allow default\\);(/[^/]+)*$")"#), "{text}");
+        assert_eq!(text.lines().count(), 7);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_path_that_is_not_utf8_is_refused() {
+        let path = std::os::unix::ffi::OsStringExt::from_vec(b"/w/\xff".to_vec());
+        assert!(profile(&Setting { rights: vec![(path, Right::Hidden)], ..Setting::default() }, &[]).is_err());
+    }
+}

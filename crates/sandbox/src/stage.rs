@@ -1,0 +1,131 @@
+//! Lays a plan out where there are no mounts: on macOS, under Landlock alone, and with no sandbox.
+//!
+//! A temporary folder stands in for `/sandbox`, with a link for each shared folder, and the gateway
+//! takes a free port of the host's loopback. The plan's paths and address are rewritten to match.
+
+use std::ffi::{OsStr, OsString};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use reeve_core::problem::{Code, Problem};
+use reeve_core::receipt::SandboxLevel;
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+
+use crate::plan::{GATEWAY, Holds, Mount, Plan};
+use crate::{os, seatbelt};
+
+const ROOT: &str = "/sandbox/";
+const TEMPORARY: &str = "/sandbox/tmp";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Right {
+    Hidden,
+    Read,
+    Write,
+}
+
+/// What a confined command may reach, in the host's own terms.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Setting {
+    pub folder: OsString,
+    /// A later one wins over an earlier.
+    pub rights: Vec<(OsString, Right)>,
+    pub port: Option<u16>,
+}
+
+#[derive(Debug)]
+pub struct Stage {
+    pub plan: Plan,
+    pub gateway: Option<TcpListener>,
+    _folder: TempDir,
+}
+
+impl Stage {
+    pub fn build(plan: &Plan) -> Result<Self, Problem> {
+        let is_here = match plan.level {
+            SandboxLevel::Namespaces | SandboxLevel::Landlock => cfg!(target_os = "linux"),
+            SandboxLevel::Seatbelt => cfg!(target_os = "macos"),
+            SandboxLevel::None => true,
+        };
+        if !is_here {
+            let message = format!("{} has no sandbox of the level `{}`", std::env::consts::OS, plan.level);
+            return Err(Problem::new(Code::SandboxUnavailable, message).hint(if cfg!(windows) {
+                "use WSL 2; or, to let agents reach all that you can, set `level = \"none\"` under [sandbox] in config.toml"
+            } else {
+                "remove `level` under [sandbox] in config.toml"
+            }));
+        }
+        let covers = |mount: &&Mount| mount.holds == Holds::Scratch && !Path::new(&mount.at).starts_with(ROOT);
+        if let Some(Mount { at, .. }) = plan.mounts.iter().find(covers).filter(|_| plan.level == SandboxLevel::Landlock)
+        {
+            let message =
+                format!("Landlock alone cannot hide {}, which lies among the programs that it shows", at.display());
+            return Err(Problem::new(Code::SandboxUnavailable, message).hint("move it elsewhere"));
+        }
+        let failed = |error| Problem::new(Code::SandboxUnavailable, format!("the sandbox cannot be laid out: {error}"));
+        Self::lay_out(plan.clone()).map_err(failed)
+    }
+
+    fn lay_out(plan: Plan) -> io::Result<Self> {
+        let mut plan = plan.scratch(TEMPORARY).envs(["TMPDIR", "TEMP", "TMP"].map(|name| (name, TEMPORARY)));
+        let folder = os::private_temporary_folder()?;
+        let gateway = plan.gateway.then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose()?;
+        let port = gateway.as_ref().map(TcpListener::local_addr).transpose()?.map(|address| address.port());
+        let root = dunce::canonicalize(folder.path())?;
+        let mut setting = Setting { rights: vec![(root.clone().into(), Right::Read)], folder: root.into(), port };
+        for mount in std::mem::take(&mut plan.mounts) {
+            setting.place(mount)?;
+        }
+        let words = plan.argv.iter_mut().chain(plan.env.iter_mut().map(|(_, value)| value)).chain([&mut plan.cwd]);
+        words.for_each(|word| *word = setting.reword(word));
+        if plan.level == SandboxLevel::Seatbelt {
+            let profile = seatbelt::profile(&setting, &plan.ruled)?;
+            plan.argv.splice(..0, ["/usr/bin/sandbox-exec", "-p", &profile, "--"].map(OsString::from));
+        }
+        Ok(Self { plan: Plan { setting: Some(setting), ..plan }, gateway, _folder: folder })
+    }
+}
+
+impl Setting {
+    fn place(&mut self, Mount { at, holds }: Mount) -> io::Result<()> {
+        let staged = Path::new(&at).strip_prefix(ROOT).ok().map(|rest| Path::new(&self.folder).join(rest));
+        let make_room = |place: &Path| place.parent().map_or(Ok(()), fs::create_dir_all);
+        let right = |writable| if writable { Right::Write } else { Right::Read };
+        let granted = match (holds, staged) {
+            (Holds::Host { source, writable }, Some(place)) => {
+                make_room(&place).and_then(|()| os::link_folder(Path::new(&source), &place))?;
+                (source, right(writable))
+            }
+            (Holds::Host { source, writable } | Holds::Rebound { source, writable }, _) => (source, right(writable)),
+            (Holds::Scratch, Some(place)) => fs::create_dir_all(&place).map(|()| (place.into(), Right::Write))?,
+            (Holds::Text(text), Some(place)) => {
+                let folder = format!("\"{}/", self.folder.display()).replace('\\', "/");
+                let text = self.readdress(&text.replace(&format!("\"{ROOT}"), &folder));
+                return make_room(&place).and_then(|()| fs::write(place, text));
+            }
+            (Holds::Mask, Some(place)) => (dunce::canonicalize(place)?.into(), Right::Hidden),
+            (Holds::Mask | Holds::Scratch, None) => (at, Right::Hidden),
+            // The host's own /etc/passwd and its like stand in.
+            (Holds::Text(_), None) => (dunce::canonicalize(&at).map_or(at, PathBuf::into_os_string), Right::Read),
+            (Holds::Symlink(_), _) => return Ok(()),
+        };
+        self.rights.push(granted);
+        Ok(())
+    }
+
+    /// A path is rewritten only where it is a whole word: an agent's command may name any folder `sandbox`.
+    fn reword(&self, word: &OsStr) -> OsString {
+        match word.to_str().map(|text| (text, text.strip_prefix(ROOT))) {
+            Some((_, Some(rest))) => Path::new(&self.folder).join(rest).into(),
+            Some((text, None)) => self.readdress(text).into(),
+            None => word.to_owned(),
+        }
+    }
+
+    fn readdress(&self, text: &str) -> String {
+        let own = |port| text.replace(&format!("http://{GATEWAY}"), &format!("http://{}:{port}", GATEWAY.ip()));
+        self.port.map_or_else(|| text.to_owned(), own)
+    }
+}

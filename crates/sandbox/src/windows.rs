@@ -1,0 +1,70 @@
+//! The Windows driver: no sandbox, and supervision by a job object.
+
+use std::ffi::OsString;
+use std::net::TcpListener;
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
+use reeve_core::problem::{Code, Problem};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+
+use crate::os;
+use crate::plan::{HOME, Plan, Streams};
+use crate::stage::Stage;
+
+/// Programs do not start without these.
+const INHERITED: &[&str] = &["SystemRoot", "SystemDrive", "ComSpec", "PATHEXT", "ProgramFiles", "ProgramData"];
+
+/// A running job. Windows ends all that is in it when its handle closes, as it does when its owner dies.
+#[derive(Debug)]
+pub struct Sandboxed {
+    job: Box<dyn ChildWrapper>,
+    pub stdin: Option<ChildStdin>,
+    pub stdout: Option<ChildStdout>,
+    pub stderr: Option<ChildStderr>,
+    /// The gateway's socket, if the plan has one.
+    pub gateway: Option<TcpListener>,
+    _stage: Stage,
+}
+
+/// Scripts run in the shell of Git for Windows.
+fn located(program: &OsString) -> OsString {
+    let in_git = || which::which("git").ok()?.ancestors().map(|top| top.join("bin/sh.exe")).find(|sh| sh.exists());
+    let found = if program == "/bin/sh" { in_git() } else { which::which(program).ok() };
+    found.map_or_else(|| program.clone(), Into::into)
+}
+
+impl Plan {
+    /// Returns once the command has started.
+    pub async fn spawn(&self, streams: Streams) -> Result<Sandboxed, Problem> {
+        let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let mut stage = Stage::build(&self.clone().envs(inherited).env("USERPROFILE", HOME))?;
+        let Plan { argv, env, cwd, .. } = &stage.plan;
+        let program = argv.first().map(located).unwrap_or_default();
+        let mut command = Command::new(&program);
+        command.args(argv.iter().skip(1)).env_clear().envs(env.iter().cloned()).current_dir(cwd);
+        streams.give_to(&mut command);
+        // It starts suspended, so that it can start nothing outside the job.
+        let job = CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn();
+        let failed = |error| Problem::new(Code::NotFound, format!("cannot run `{}`: {error}", program.display()));
+        let mut job = job.map_err(failed)?;
+        let (stdin, stdout, stderr) = (job.stdin().take(), job.stdout().take(), job.stderr().take());
+        Ok(Sandboxed { job, stdin, stdout, stderr, gateway: stage.gateway.take(), _stage: stage })
+    }
+}
+
+impl Sandboxed {
+    /// The command's exit status. By then nothing is left in the job.
+    pub async fn wait(&mut self) -> Result<i32, Problem> {
+        let status = self.job.inner_mut().wait().await;
+        let _ = self.job.start_kill();
+        status.map(os::status_code).map_err(|error| Problem::new(Code::Io, format!("cannot wait for the job: {error}")))
+    }
+
+    /// The console has given Ctrl-C to the command already.
+    pub async fn interrupt(&mut self) {}
+
+    pub async fn kill(&mut self) -> Result<i32, Problem> {
+        let _ = self.job.start_kill();
+        self.wait().await
+    }
+}
