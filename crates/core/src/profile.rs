@@ -106,6 +106,12 @@ impl Profile {
         granted && lists.all(|rules| last_opening(rules, true, folder, exists).unwrap_or(true))
     }
 
+    /// Every list of rules that decides what may be read.
+    pub fn reading_rules(&self) -> Vec<Vec<String>> {
+        let lists = [&self.grants.read].into_iter().chain(self.denies.iter().map(|denies| &denies.read));
+        lists.map(|rules| rules.iter().map(Rule::to_string).collect()).collect()
+    }
+
     /// The same profile with nothing to modify.
     pub fn read_only(mut self) -> Self {
         self.grants.modify.clear();

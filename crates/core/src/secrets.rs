@@ -1,5 +1,7 @@
 //! Takes known secrets out of what goes on record.
 
+use serde_json::Value;
+
 use crate::transcript::Step;
 
 /// A shorter one could be any word.
@@ -27,6 +29,15 @@ impl Secrets {
             if text.contains(secret) {
                 *text = text.replace(secret, "[secret]");
             }
+        }
+    }
+
+    pub fn redact_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_json(field)),
+            _ => {}
         }
     }
 

@@ -86,11 +86,14 @@ impl Engine {
             warnings.extend(installed_version(program).and_then(|version| version_warning(provider, &version)));
         }
         let mut cap = options.cap.unwrap_or(self.config.budget.cap);
-        if access.login.is_some()
-            && std::mem::replace(&mut cap, CapKind::Soft) == CapKind::Hard
-            && facts(provider).api_key_env.and_then(variable).is_some()
-        {
-            warnings.push(format!("your login is used, not your API key, so caps are soft; for hard ones, set `auth = \"api_key\"` under [providers.{provider}]"));
+        if access.login.is_some() && std::mem::replace(&mut cap, CapKind::Soft) == CapKind::Hard {
+            let has_key = facts(provider).api_key_env.and_then(variable).is_some();
+            let cause = if has_key { "your login is used, not your API key" } else { "your login is used" };
+            warnings.extend((has_key || options.cap.is_some()).then(|| {
+                format!(
+                    "{cause}, so caps are soft; for hard ones, set `auth = \"api_key\"` under [providers.{provider}]"
+                )
+            }));
         }
         let timeout = self.timeout_for(task, activity.wall_clock_timeout_seconds);
         if task.activity.is_some() && profile.grants.modify.is_empty() {

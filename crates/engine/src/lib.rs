@@ -65,6 +65,7 @@ pub use self::gc::Swept;
 use self::home::Home;
 pub use self::import::Imported;
 pub use self::lock::Lock;
+pub use self::login::log_in;
 pub use self::lookup::Card;
 pub use self::report::{Brief, Line, Pulse};
 pub use self::route::Routed;

@@ -15,7 +15,8 @@ use reeve_sandbox::Plan;
 use serde_json::Value;
 
 use crate::access::variable;
-use crate::home::make_folder;
+use crate::config::Config;
+use crate::home::{Home, make_folder};
 use crate::{Engine, Result};
 
 /// A token with less left is renewed first. Google's last an hour.
@@ -136,31 +137,34 @@ impl Credential {
     }
 }
 
-impl Engine {
-    /// Runs the CLI's own login at this terminal, and queues what waited for it. Returns the credential's file.
-    pub async fn log_in(&self, provider: Provider, more: &[String]) -> Result<PathBuf> {
-        let login =
-            login_of(provider).ok_or_else(|| Problem::new(Code::InvalidInput, format!("{provider} has no login")))?;
-        let (program, state) = (self.config.program(provider)?, self.home.path.join("logins").join(provider.as_str()));
-        make_folder(&state)?;
-        login.settings.iter().try_for_each(|(name, text)| replace(&state.join(name), text))?;
-        let mut command = tokio::process::Command::new(&program);
-        command.args(login.sign_in).args(more).current_dir(&state).env(login.state.0, &state).stdout(std::io::stderr());
-        facts(provider).api_key_env.into_iter().chain(login.token_env).for_each(|name| _ = command.env_remove(name));
-        let status = command.status().await.map_err(|error| Problem::io("run", &program, error))?;
-        let file = state.join(login.file);
-        if !status.success() || !login.lasts(&read(&file), Timestamp::now()) {
-            let problem = Problem::new(Code::LoginExpired, format!("{provider} left no login in {}", file.display()));
-            return Err(match login.token_env {
-                Some(name) => problem
-                    .hint(format!("if it uses the Keychain, run `claude setup-token`, and export that as {name}")),
-                None => problem,
-            });
-        }
-        let waiting = self.read().await?.awaiting_login(provider).await?;
-        for task in waiting {
-            self.control(&task.id, &crate::Control { starts: task.started, ..Action::Resume.into() }).await?;
-        }
-        Ok(file)
+/// Runs the CLI's own login at this terminal, and queues what waited for it. Returns the credential's file.
+pub async fn log_in(provider: Provider, more: &[String]) -> Result<PathBuf> {
+    let login =
+        login_of(provider).ok_or_else(|| Problem::new(Code::InvalidInput, format!("{provider} has no login")))?;
+    let home = Home::locate()?;
+    let (program, state) = (Config::load(&home)?.program(provider)?, home.path.join("logins").join(provider.as_str()));
+    make_folder(&state)?;
+    login.settings.iter().try_for_each(|(name, text)| replace(&state.join(name), text))?;
+    let mut command = tokio::process::Command::new(&program);
+    command.args(login.sign_in).args(more).current_dir(&state).env(login.state.0, &state).stdout(std::io::stderr());
+    facts(provider).api_key_env.into_iter().chain(login.token_env).for_each(|name| _ = command.env_remove(name));
+    let status = command.status().await.map_err(|error| Problem::io("run", &program, error))?;
+    let file = state.join(login.file);
+    if !status.success() || !login.lasts(&read(&file), Timestamp::now()) {
+        let problem = Problem::new(Code::LoginExpired, format!("{provider} left no login in {}", file.display()));
+        return Err(match login.token_env {
+            Some(name) => {
+                problem.hint(format!("if it uses the Keychain, run `claude setup-token`, and export that as {name}"))
+            }
+            None => problem,
+        });
     }
+    // A login belongs to no workspace, and may be made from anywhere.
+    if let Ok(engine) = Engine::open().await {
+        let waiting = engine.read().await?.awaiting_login(provider).await?;
+        for task in waiting {
+            engine.control(&task.id, &crate::Control { starts: task.started, ..Action::Resume.into() }).await?;
+        }
+    }
+    Ok(file)
 }

@@ -31,7 +31,8 @@ impl Engine {
     pub(crate) async fn pause_provider(&self, provider: Provider, until: Option<Timestamp>, run: &RunId) -> Result<()> {
         let (mut tx, now) = (self.write().await?, Timestamp::now());
         let after = |wait| now.checked_add(wait).unwrap_or(now);
-        let pause = Pause { provider, until: until.unwrap_or(after(UNTOLD)).min(after(LONGEST)) };
+        let until = until.unwrap_or(after(UNTOLD)).min(after(LONGEST));
+        let pause = Pause { provider, until: until.max(paused_until(&mut tx, provider).await?.unwrap_or(until)) };
         tx.record("provider.paused", REEVE, Some(run), json!(pause)).await?;
         tx.save_pause(&pause).await?;
         Ok(tx.commit().await?)

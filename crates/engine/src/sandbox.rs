@@ -7,7 +7,7 @@ use std::time::Duration;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::{Operation, Profile};
 use reeve_core::transcript::Step;
-use reeve_sandbox::{HOME, Host, Streams, Surroundings, Tree, TreeKind};
+use reeve_sandbox::{HOME, Host, Plan, Streams, Surroundings, Tree, TreeKind};
 use serde::Serialize;
 use serde_json::json;
 use walkdir::WalkDir;
@@ -62,38 +62,29 @@ impl Engine {
     /// Runs `command` on the workspace itself, under a profile. Returns its exit status.
     pub async fn sandbox(&self, profile: &str, command: &[OsString], watcher: &Watcher) -> Result<i32> {
         let catalog = self.catalog().await?;
-        catalog
-            .warning()
-            .into_iter()
-            .chain(self.config.sandbox.warning())
-            .for_each(|warning| watcher.tell(Progress::Warning(warning)));
+        let warnings = catalog.warning().into_iter().chain(self.config.sandbox.warning());
+        warnings.for_each(|warning| watcher.tell(Progress::Warning(warning)));
         let profile = catalog.policies.profile(profile)?;
-        let mut host = self.host();
-        if let Some(program) =
-            command.first().and_then(|name| host.find(name.to_str().filter(|name| !name.contains('/'))?))
-        {
-            host.show_program(&program);
-        }
-        let tree = Tree { source: self.root(), at: self.root(), profile: &profile, kind: TreeKind::Live };
-        let mut plan = host.plan().scratch(HOME).tree(tree)?.cwd(&self.folder).args(command);
-        plan = plan.envs(std::env::var_os("TERM").map(|terminal| ("TERM", terminal)));
-
-        // The real `.git` holds hidden files in its history, and hooks that would run outside.
-        let stand_in =
-            tempfile::tempdir_in(&self.home.path).map_err(|error| Problem::io("write in", &self.home.path, error))?;
         let git_folder = self.root().join(".git");
-        if let Some(repository) = self.repository.as_ref().filter(|_| git_folder.is_dir() && !git_folder.is_symlink())
-            && let Some(head) = repository.resolve("HEAD").await?
-        {
-            repository.stand_in(&head, &profile, stand_in.path()).await?;
-            plan = plan.share(stand_in.path(), git_folder, false);
+        // The real `.git` holds hidden files in its history, and hooks that would run outside.
+        let stand_in = async {
+            match self.repository.as_ref().filter(|_| git_folder.is_dir() && !git_folder.is_symlink()) {
+                Some(repository) => repository.stand_in(&profile, &self.data_folder().join("stand-ins")).await,
+                None => Ok(None),
+            }
+        };
+        let on_record = async {
+            let mut tx = self.write().await?;
+            let program = command.first().map(|program| program.to_string_lossy());
+            let data = json!({ "profile": profile.name, "program": program, "level": self.config.sandbox.level });
+            tx.record("sandbox.started", &self.actor, None, data).await?;
+            Ok(tx.commit().await?)
+        };
+        let plan = async { self.live_plan(&profile, command) };
+        let (stand_in, (), mut plan) = tokio::try_join!(stand_in, on_record, plan)?;
+        if let Some(stand_in) = &stand_in {
+            plan = plan.share(&stand_in.folder, git_folder, false);
         }
-
-        let mut tx = self.write().await?;
-        let program = command.first().map(|program| program.to_string_lossy());
-        let data = json!({ "profile": profile.name, "program": program, "level": self.config.sandbox.level });
-        tx.record("sandbox.started", &self.actor, None, data).await?;
-        tx.commit().await?;
 
         let before = self.protected_paths(&profile);
         let (supervision, mut steps) = self.supervision(Duration::ZERO, watcher);
@@ -110,6 +101,17 @@ impl Engine {
                 .tell(Progress::Warning(format!("the command made {path}, which the profile does not let it modify")));
         }
         status
+    }
+
+    fn live_plan(&self, profile: &Profile, command: &[OsString]) -> Result<Plan> {
+        let mut host = self.host();
+        let name = command.first().and_then(|name| name.to_str()).filter(|name| !name.contains('/'));
+        if let Some(program) = name.and_then(|name| host.find(name)) {
+            host.show_program(&program);
+        }
+        let tree = Tree { source: self.root(), at: self.root(), profile, kind: TreeKind::Live };
+        let plan = host.plan().scratch(HOME).tree(tree)?.cwd(&self.folder).args(command);
+        Ok(plan.envs(std::env::var_os("TERM").map(|terminal| ("TERM", terminal))))
     }
 
     /// The kernel cannot stop a name from being created, so new ones are found by comparing these.

@@ -31,4 +31,5 @@ pub fn redact(secrets: &Secrets, run: &mut Receipt, product: Option<&mut Product
         (run.error.as_mut().map(|error| &mut error.message), run.check.as_mut().map(|check| &mut check.output));
     let texts = [made, error, check, run.question.as_mut()].into_iter().flatten().chain(&mut run.warnings);
     texts.for_each(|text| secrets.redact(text));
+    run.output.iter_mut().for_each(|output| secrets.redact_json(output));
 }

@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use reeve_testkit::{Model, Reply, World};
+use reeve_testkit::{Model, Reply, World, peak_resident};
 use serde_json::{Value, json};
 use sqlx::Connection;
 
@@ -146,15 +146,8 @@ fn latency(is_busy: bool) -> Duration {
 fn peak_memory(events: usize) -> u64 {
     let model = Model::replying([Reply::say("Hello.").padded(events)]);
     let world = world(&model);
-    let (reeve, mut peak) = (world.spawn(&["run", "fix it in one call"]), 0);
-    let high_water = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", reeve.id())).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok())
-    };
-    while let Some(now) = high_water() {
-        peak = now;
-        std::thread::sleep(Duration::from_millis(2));
-    }
+    let reeve = world.spawn(&["run", "fix it in one call"]);
+    let peak = peak_resident(&reeve);
     assert_eq!(reeve.wait().ok().json()["cost_basis"], "metered");
     println!("peak memory with a stream of {} MB: {:.1} MiB", events / 1000, peak as f64 / 1024.0);
     peak

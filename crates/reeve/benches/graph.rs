@@ -12,9 +12,7 @@ const QUERIES: [&str; 5] = ["Deserializer", "poll_next", "from_str", "Builder", 
 const TARGET: Duration = Duration::from_millis(50);
 
 fn median(mut search: impl FnMut(&str) -> Duration) -> Duration {
-    let mut times: Vec<Duration> = QUERIES.iter().cycle().take(25).map(|query| search(query)).collect();
-    times.sort_unstable();
-    times[times.len() / 2]
+    reeve_testkit::median(QUERIES.iter().cycle().take(25).map(|query| search(query)).collect())
 }
 
 fn main() {

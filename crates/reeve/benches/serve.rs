@@ -4,24 +4,13 @@
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use reeve_testkit::{Model, Reply, Server, World, document, eventually};
+use reeve_testkit::{Model, Reply, Server, World, document, eventually, median, timed};
 use serde_json::{Value, json};
 use sqlx::{Connection, SqliteConnection};
 
 const TASKS: u32 = 100_000;
 const BURST: usize = 200;
 const IDLE: Duration = Duration::from_secs(10);
-
-fn timed(action: impl FnOnce()) -> Duration {
-    let start = Instant::now();
-    action();
-    start.elapsed()
-}
-
-fn median(mut times: Vec<Duration>) -> Duration {
-    times.sort_unstable();
-    times[times.len() / 2]
-}
 
 fn world(model: &Model) -> World {
     let mut world = World::new(env!("CARGO_BIN_EXE_reeve"));

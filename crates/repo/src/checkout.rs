@@ -3,7 +3,7 @@
 mod collect;
 
 use std::fs;
-
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use reeve_core::problem::Problem;
@@ -45,9 +45,12 @@ impl Checkout {
     /// Checks out what `profile` shows of `commit`. Returns warnings about what is missing.
     pub async fn create(&self, repository: &Repository, commit: &str, profile: &Profile) -> Result<Vec<String>> {
         let (work, bare) = (self.work(), self.git());
-        let exported = repository.export(commit, profile, &bare).await?;
-        repository.init(&work, &["--initial-branch=task"]).await?;
-        let excludes = [LITTER.as_bytes(), &repository.excludes().await?].concat();
+        let (exported, (), excludes) = tokio::try_join!(
+            repository.export(commit, profile, &bare),
+            repository.init(&work, &["--initial-branch=task"]),
+            repository.excludes(),
+        )?;
+        let excludes = [LITTER.as_bytes(), &excludes].concat();
         for folder in [&bare, &work.join(".git")] {
             write(&folder.join("info/exclude"), &excludes)?;
             if !exported.shallow.is_empty() {
@@ -56,11 +59,11 @@ impl Checkout {
         }
         // A relative path holds both here and in the sandbox.
         write(&work.join(".git/objects/info/alternates"), b"../../../git/objects\n")?;
-        for setting in [["user.name", git::NAME], ["user.email", git::EMAIL]] {
-            Git::new(&work, &["config", setting[0], setting[1]]).unconfigured().bytes().await?;
-        }
-        Git::new(&work, &["reset", "--quiet", "--hard", &exported.head]).unconfigured().bytes().await?;
-        Git::new(&bare, &["--git-dir=.", "read-tree", &exported.head]).unconfigured().bytes().await?;
+        configure(&work.join(".git"), &format!("[user]\nname = {}\nemail = {}\n", git::NAME, git::EMAIL))?;
+        tokio::try_join!(
+            Git::new(&work, &["reset", "--quiet", "--hard", &exported.head]).unconfigured().bytes(),
+            Git::new(&bare, &["--git-dir=.", "read-tree", &exported.head]).unconfigured().bytes(),
+        )?;
         Ok(exported.warnings)
     }
 
@@ -71,27 +74,6 @@ impl Checkout {
 }
 
 impl Repository {
-    /// Makes `folder` a git folder with the history of `commit` that `profile` shows, to stand in
-    /// for the real one in a sandbox.
-    pub async fn stand_in(&self, commit: &str, profile: &Profile, folder: &Path) -> Result<()> {
-        let exported = self.export(commit, profile, folder).await?;
-        write(&folder.join("info/exclude"), &self.excludes().await?)?;
-        if !exported.shallow.is_empty() {
-            write(&folder.join("shallow"), exported.shallow.as_bytes())?;
-        }
-        let branch = format!("refs/heads/{}", self.current_branch().await?.as_deref().unwrap_or("detached"));
-        let steps: [&[&str]; 4] = [
-            &["symbolic-ref", "HEAD", &branch],
-            &["update-ref", "HEAD", &exported.head],
-            &["read-tree", "HEAD"],
-            &["config", "core.bare", "false"],
-        ];
-        for step in steps {
-            Git::new(folder, &[&["--git-dir=."], step].concat()).unconfigured().bytes().await?;
-        }
-        Ok(())
-    }
-
     /// Checks `commit` out in the new `folder` for a person. No agent has touched its `.git`.
     pub async fn check_out(&self, commit: &str, folder: &Path) -> Result<()> {
         self.init(folder, &[]).await?;
@@ -104,7 +86,14 @@ impl Repository {
     }
 }
 
-fn write(path: &Path, content: &[u8]) -> Result<()> {
+/// Adds to the settings of a git folder that was made just now.
+pub(crate) fn configure(git_folder: &Path, settings: &str) -> Result<()> {
+    let path = git_folder.join("config");
+    let added = fs::File::options().append(true).open(&path).and_then(|mut file| file.write_all(settings.as_bytes()));
+    added.map_err(|error| Problem::io("write", &path, error))
+}
+
+pub(crate) fn write(path: &Path, content: &[u8]) -> Result<()> {
     let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, content));
     made.map_err(|error| Problem::io("write", path, error))
 }

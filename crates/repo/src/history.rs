@@ -40,7 +40,12 @@ impl Repository {
 
     /// Makes `bare` a repository with `commit` in it, and none of what `profile` hides.
     pub(crate) async fn export(&self, commit: &str, profile: &Profile, bare: &Path) -> Result<Exported> {
-        let listing = self.git(&["ls-tree", "-r", "-z", "--full-tree", commit]).bytes().await?;
+        let (listing, attributes, boundary, ()) = tokio::try_join!(
+            self.git(&["ls-tree", "-r", "-z", "--full-tree", commit]).bytes(),
+            self.git(&["cat-file", "blob", &format!("{commit}:.gitattributes")]).answer(),
+            self.boundary(commit, profile),
+            self.init(bare, &["--bare"]),
+        )?;
         let (mut hidden, mut submodules) = (Vec::new(), Vec::new());
         for line in git::fields(&listing) {
             let path = line.splitn(2, |byte| *byte == b'\t').last().unwrap_or_default();
@@ -54,13 +59,12 @@ impl Repository {
         if !submodules.is_empty() {
             warnings.push(format!("submodules are empty in the agent's checkout: {}, {UNLESS}", some_of(&submodules)));
         }
-        let attributes = self.git(&["cat-file", "blob", &format!("{commit}:.gitattributes")]).answer().await?;
         if attributes.is_some_and(|attributes| attributes.contains("filter=lfs")) {
             warnings.push(format!("Git LFS files are pointers in the agent's checkout, {UNLESS}"));
         }
 
         let (head, boundary) = if hidden.is_empty() {
-            (commit.to_owned(), self.boundary(commit, profile).await?)
+            (commit.to_owned(), boundary)
         } else {
             let names: Vec<String> = hidden.iter().map(|path| git::text(path)).collect();
             warnings.push(format!(
@@ -71,7 +75,6 @@ impl Repository {
             index.update(&["--force-remove", "--stdin"], hidden).await?;
             (self.private_commit(&index.tree().await?, None, "The files that this profile shows").await?, Vec::new())
         };
-        self.init(bare, &["--bare"]).await?;
         let failed = |error: std::io::Error| Problem::io("write in", bare, error);
         let mut pack = tempfile::tempfile_in(bare).map_err(failed)?;
         let wanted: String =
@@ -110,7 +113,7 @@ impl Repository {
             }
         }
 
-        let is_shallow = self.git(&["rev-parse", "--is-shallow-repository"]).line().await? == "true";
+        let is_shallow = self.git_path("shallow").await?.exists();
         let (mut boundary, mut seen, mut queue) = (Vec::new(), HashSet::from([head]), vec![head]);
         while let Some(commit) = queue.pop() {
             let known = |of: &&Vec<&str>| of.iter().all(|parent| parents.contains_key(parent));

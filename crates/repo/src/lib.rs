@@ -9,11 +9,13 @@ mod graph;
 mod history;
 mod land;
 mod repository;
+mod stand_in;
 
 pub use self::change::Replay;
 pub use self::checkout::{Checkout, Collected, remove_folder};
 pub use self::graph::{Graph, Symbol};
 pub use self::land::Obstacle;
 pub use self::repository::{Base, Repository, git_version};
+pub use self::stand_in::StandIn;
 
 type Result<T> = std::result::Result<T, reeve_core::problem::Problem>;

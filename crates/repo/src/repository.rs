@@ -146,15 +146,20 @@ impl Repository {
 
     /// The user's own ignore rules, which are not among the tracked files.
     pub(crate) async fn excludes(&self) -> Result<Vec<u8>> {
-        let configured = self.git(&["config", "--path", "core.excludesFile"]).answer().await?.map(PathBuf::from);
+        let configured = self.git(&["config", "--path", "core.excludesFile"]).answer();
+        let (configured, own) = tokio::try_join!(configured, self.git_path("info/exclude"))?;
         let settings = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
         let usual = settings.or_else(|| Some(std::env::home_dir()?.join(".config"))).map(|dir| dir.join("git/ignore"));
-        let files = configured.or(usual).into_iter().chain([self.git_path("info/exclude").await?]);
+        let files = configured.map(PathBuf::from).or(usual).into_iter().chain([own]);
         Ok(files.filter_map(|file| std::fs::read(self.root.join(file)).ok()).collect::<Vec<_>>().join(&b'\n'))
     }
 
     /// Where `name` lies in the git folder.
     pub(crate) async fn git_path(&self, name: &str) -> Result<PathBuf> {
+        let usual = self.root.join(".git");
+        if usual.is_dir() && !usual.join("commondir").exists() {
+            return Ok(usual.join(name));
+        }
         Ok(self.root.join(self.git(&["rev-parse", "--git-path", name]).line().await?))
     }
 }

@@ -107,6 +107,8 @@ pub struct Surroundings {
 #[derive(Debug, Clone)]
 pub struct Host {
     surroundings: Surroundings,
+    /// The folders of `PATH` that exist, canonical.
+    search_path: Vec<PathBuf>,
     shown: BTreeSet<PathBuf>,
     symlinks: BTreeMap<PathBuf, PathBuf>,
     env: Vec<(OsString, OsString)>,
@@ -115,7 +117,10 @@ pub struct Host {
 impl Host {
     pub fn discover(mut surroundings: Surroundings) -> Self {
         surroundings.home = surroundings.home.and_then(|home| home.canonicalize().ok());
-        let mut host = Self { surroundings, shown: BTreeSet::new(), symlinks: BTreeMap::new(), env: Vec::new() };
+        let folders = std::env::split_paths(&surroundings.path).filter(|folder| folder.is_absolute());
+        let search_path = folders.filter_map(|folder| dunce::canonicalize(folder).ok()).collect();
+        let (shown, symlinks, env) = Default::default();
+        let mut host = Self { surroundings, search_path, shown, symlinks, env };
         SYSTEM.iter().chain(CERTIFICATES).for_each(|path| host.show(Path::new(path)));
         for entry in fs::read_dir("/etc").into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
@@ -152,7 +157,7 @@ impl Host {
 
     /// Where `PATH` has `name`, outside the folders that an agent's work could reach.
     pub fn find(&self, name: &str) -> Option<PathBuf> {
-        self.search_path().map(|folder| folder.join(name)).find(|program| {
+        self.search_path.iter().map(|folder| folder.join(name)).find(|program| {
             let outside = |real: PathBuf| !self.is_private(&real);
             which::which(program).is_ok() && program.canonicalize().is_ok_and(outside)
         })
@@ -207,7 +212,12 @@ impl Host {
                 || covered(&places, folder)
                 || places.keys().any(|path| path == folder || path.parent() == Some(folder))
         };
-        let folders = self.search_path().filter(in_view).chain(["/usr/local/bin", "/usr/bin", "/bin"].map(Into::into));
+        let folders = self
+            .search_path
+            .iter()
+            .cloned()
+            .filter(in_view)
+            .chain(["/usr/local/bin", "/usr/bin", "/bin"].map(Into::into));
         let path = std::env::join_paths(folders).unwrap_or_default();
         let mounts = places.into_iter().map(|(at, holds)| Mount::new(at, holds)).collect();
         Plan { mounts, level: self.surroundings.level, ..Plan::default() }
@@ -226,11 +236,6 @@ impl Host {
 
     fn shell(&self) -> PathBuf {
         self.find("bash").unwrap_or_else(|| "/bin/sh".into())
-    }
-
-    fn search_path(&self) -> impl Iterator<Item = PathBuf> {
-        let folders = std::env::split_paths(&self.surroundings.path).filter(|folder| folder.is_absolute());
-        folders.filter_map(|folder| dunce::canonicalize(folder).ok())
     }
 
     fn is_private(&self, path: &Path) -> bool {

@@ -1,5 +1,6 @@
 //! What reeve's tests share: a scripted model provider, and a throwaway world to run reeve in.
 
+mod measure;
 mod model;
 mod reply;
 mod server;
@@ -7,6 +8,7 @@ mod terminal;
 mod wire;
 mod world;
 
+pub use self::measure::{interleaved, median, peak_resident, timed};
 pub use self::model::{Call, Model};
 pub use self::reply::{Reply, Tokens};
 pub use self::server::Server;

@@ -66,7 +66,9 @@ impl Work<'_> {
 
     /// The tasks that the plan in `answer` comes to, or what is wrong with it.
     async fn proposal_in(&self, answer: &str) -> std::result::Result<Proposal, String> {
-        let proposal = self.engine.propose(self.task, &in_document(answer)?, "the orchestrator").await;
+        let mut answer = answer.to_owned();
+        self.engine.secrets().redact(&mut answer);
+        let proposal = self.engine.propose(self.task, &in_document(&answer)?, "the orchestrator").await;
         proposal.map_err(|problem| {
             let hint = problem.hint.filter(|hint| hint.starts_with("did you mean")).map(|hint| format!("; {hint}"));
             format!("the plan: {}{}", problem.message, hint.unwrap_or_default())

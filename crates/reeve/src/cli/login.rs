@@ -1,5 +1,5 @@
 use reeve_core::provider::Provider;
-use reeve_engine::Engine;
+use reeve_engine::log_in;
 use serde_json::json;
 
 use super::args::OneOf;
@@ -21,7 +21,7 @@ pub async fn execute(Args { provider, more }: Args, ui: Ui) -> Result<Exit> {
     if provider == Provider::Gemini {
         ui.remark("Sign in with Google, and then type /quit.");
     }
-    let file = Engine::open().await?.log_in(provider, &more).await?.display().to_string();
+    let file = log_in(provider, &more).await?.display().to_string();
     ui.show(&json!({ "provider": provider, "file": file }), |_| {
         format!("Signed in to {provider}. To sign out, remove {file}")
     })
