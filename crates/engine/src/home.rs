@@ -78,6 +78,11 @@ impl Engine {
         self.data_folder().join("runs").join(run.as_str())
     }
 
+    /// Where an agent's files go if they cannot be collected.
+    pub(crate) fn uncollected(&self, run: &RunId) -> PathBuf {
+        self.run_folder(run).join("uncollected")
+    }
+
     /// A run stops when this appears.
     pub(crate) fn stop_file(&self, run: &RunId) -> PathBuf {
         self.run_folder(run).join("stop")

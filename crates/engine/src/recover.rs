@@ -55,6 +55,8 @@ impl Engine {
     }
 
     async fn salvage(&self, receipt: &Receipt) -> Result<Option<Product>> {
+        // What kept it from being collected, such as a full disk, may have kept its run from being closed.
+        let _ = std::fs::rename(self.uncollected(&receipt.run_id), self.checkout_of(receipt).work());
         if !self.checkout_of(receipt).has_baseline() {
             return self.last_draft(receipt).await;
         }

@@ -52,16 +52,14 @@ pub enum Error {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        const BUSY: u8 = 5;
-        const FULL: u8 = 13;
         let code = if let Error::Sql(sqlx::Error::Database(said)) = &error { said.code() } else { None };
-        // The low byte of an extended code is the plain one.
-        match code.and_then(|code| code.parse::<u32>().ok()).map(|code| code as u8) {
-            Some(BUSY) => {
+        // SQLITE_BUSY and its kinds; then SQLITE_FULL, and SQLITE_IOERR_SHMSIZE.
+        match code.as_deref() {
+            Some("5" | "261" | "517" | "773") => {
                 Self::new(Code::Store, format!("another program has kept reeve's database locked for {PATIENCE:?}"))
                     .hint("nothing is lost; close that program, and try again")
             }
-            Some(FULL) => Self::new(Code::Store, "the disk that holds reeve's database is full")
+            Some("13" | "4874") => Self::new(Code::Store, "the disk that holds reeve's database is full")
                 .hint("nothing is lost; make room, and try again"),
             _ => Self::new(Code::Store, error.to_string()),
         }

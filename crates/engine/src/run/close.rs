@@ -59,7 +59,7 @@ impl Engine {
 
     /// Moves the checkout's files to where nothing removes them, and adds the place to `problem`.
     pub(crate) fn put_aside(&self, receipt: &Receipt, problem: Problem) -> Problem {
-        let aside = self.run_folder(&receipt.run_id).join("uncollected");
+        let aside = self.uncollected(&receipt.run_id);
         // The agent's `.git` could run its commands for whoever looks there.
         let moved = std::fs::rename(self.checkout_of(receipt).work(), &aside).is_ok();
         if !moved || remove_folder(&aside.join(".git")).is_err() {

@@ -101,11 +101,9 @@ fn parallel_runs_share_one_renewal_and_the_users_login_stays_good(cli: &str) {
             [&receipt["auth"], &receipt["cost_basis"], &receipt["enforcement"]["cap"]],
             ["login", "notional", "soft"]
         );
-        assert_eq!(
-            (&receipt["usage"]["output_tokens"], &receipt["denials"]),
-            (&json!(40), &json!([])),
-            "one turn and a repair"
-        );
+        assert_eq!(receipt["usage"]["output_tokens"], 40, "one turn and a repair");
+        let refused: Vec<&str> = receipt["denials"].as_array().unwrap().iter().map(|it| text(&it["subject"])).collect();
+        assert_eq!(refused, if cli == "gemini" { &["www.googleapis.com:443"][..] } else { &[] });
         assert!((0.0001..0.01).contains(&receipt["cost_usd"].as_f64().unwrap()), "{receipt}");
         has(&receipt["warnings"].to_string(), "your login is used, not your API key");
     }

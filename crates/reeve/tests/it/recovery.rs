@@ -141,7 +141,7 @@ fn a_full_disk_gives_a_clear_error_and_loses_nothing() {
     let script = format!(
         r#"cp ../data/config.toml ..; mount -t tmpfs -o size=8m tmpfs ../data; cp ../config.toml ../data; reeve() {{ '{}' --json "$@"; }}
         reeve run 'fix the readme'; mount -o remount,size=64m ../data; reeve receipt list; reeve audit verify
-        reeve task list | grep -o '"id":"[^"]*' | cut -c7- > ../id; reeve task diff $(cat ../id) || reeve receipt list
+        reeve task list | grep -o '"id":"[^"]*' | cut -c7- > ../id; reeve task diff $(cat ../id)
         cat /dev/zero > ../data/filler; reeve task add 'fix more'; rm ../data/filler; reeve task list"#,
         world.binary.display()
     );

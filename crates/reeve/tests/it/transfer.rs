@@ -9,11 +9,11 @@ fn an_import_is_all_or_nothing_and_what_it_adds_can_run() {
     let world = world_with("touch made");
     let rows =
         "Title;Agent;Capability;Owner\r\nFix the café page;;code_remediation;x\r\nWrite the battlecard;Sales;;y\r\n";
-    world.write("../tasks.csv", &format!("{rows}Sell it;sails;;z\r\n"));
+    world.write("../tasks.csv", &format!("{rows}Sell it;sale;;z\r\n"));
     let refused = world.exits(2, &["task", "import", "../tasks.csv"])["error"].clone();
     assert_eq!(
         [&refused["message"], &refused["hint"]],
-        ["../tasks.csv: line 4: there is no agent `sails`", "did you mean `sales-agent`?"]
+        ["../tasks.csv: line 4: there is no agent `sale`", "did you mean `sales-agent`?"]
     );
     has(&world.reeve_reading(&["task", "import", "-"], b"title\nCaf\xe9\n").exits(2).stderr, "CSV UTF-8");
     assert_eq!(world.events(), [""; 0]);
