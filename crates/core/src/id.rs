@@ -68,6 +68,10 @@ id! {
     RequestId
 }
 id! {
+    /// A worker, for as long as it holds one lease.
+    WorkerId
+}
+id! {
     /// An autonomous session.
     SessionId
 }

@@ -32,4 +32,5 @@ pub mod text;
 pub mod token;
 pub mod transcript;
 pub mod tree;
+pub mod worker;
 pub mod workspace;

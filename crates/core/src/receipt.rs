@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::artifact::ArtifactKind;
 use crate::autonomy::{Autonomy, AutonomyBasis, Explanation};
 use crate::budget::EstimateBasis;
-use crate::id::{ArtifactId, DecisionId, RunId, SessionId, TaskId};
+use crate::id::{ArtifactId, DecisionId, RunId, SessionId, TaskId, WorkerId};
 use crate::moment::Moment;
 use crate::money::{Charge, Usage, Usd};
 use crate::problem::{Code, Problem};
@@ -205,6 +205,8 @@ pub struct Receipt {
     pub handed_over: Vec<ArtifactId>,
     /// What the agent asked a person, if it escalated.
     pub question: Option<String>,
+    /// The worker that ran it, if one did.
+    pub worker_id: Option<WorkerId>,
 }
 
 impl Receipt {
@@ -216,6 +218,7 @@ impl Receipt {
             task_id: task.id.clone(),
             task_status: TaskStatus::Running,
             session_id: None,
+            worker_id: None,
             agent: task.agent.clone(),
             capability: task.capability.clone(),
             provider: None,

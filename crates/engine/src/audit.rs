@@ -1,14 +1,11 @@
 //! Reads the audit log, and proves that it is whole.
 
-use std::path::Path;
-
 use reeve_core::audit::{Event, Head, Stored};
 use reeve_core::id::RunId;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::problem::{Code, Problem};
 use schemars::JsonSchema;
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
 use crate::{Engine, Result, Search};
 
@@ -59,20 +56,22 @@ impl Engine {
     /// Checks every link and transcript, and that `known`, a head noted earlier, is on the chain.
     pub async fn verify(&self, known: Option<&str>) -> Result<Verified> {
         let known = known.map(|hash| hash.trim().to_lowercase());
-        let (mut head, mut transcripts) = (Head::genesis(), 0);
+        let (mut head, mut transcripts) = (Head::genesis(), Vec::new());
         let mut passed_known = known.as_ref().is_none_or(|known| *known == head.hash);
         let visit = |stored: &Stored| {
             let event = head.advance(&self.workspace.id, stored).map_err(|flaw| broken(&flaw.to_string()))?;
             passed_known |= known.as_ref() == Some(&head.hash);
             if let (Some(run), Some(digest)) = (&event.run_id, event.data["transcript_sha256"].as_str()) {
-                if digest_of(&self.transcript_file(run)).ok().as_deref() != Some(digest) {
-                    return Err(broken(&format!("the transcript of run {run} was altered or removed")));
-                }
-                transcripts += 1;
+                transcripts.push((run.clone(), digest.to_owned()));
             }
             Ok(())
         };
         let end = self.each_event(visit).await?;
+        for (run, digest) in &transcripts {
+            if self.transcript_digest(run).await?.as_ref() != Some(digest) {
+                return Err(broken(&format!("the transcript of run {run} was altered or removed")));
+            }
+        }
         if end != head {
             return Err(broken(&format!(
                 "it has {} events, and its head does not match: that is at {}",
@@ -82,7 +81,7 @@ impl Engine {
         if !passed_known {
             return Err(broken("no event has the hash that you gave, so the log was cut or rewritten since"));
         }
-        Ok(Verified { ok: true, events: head.seq, head: head.hash, transcripts })
+        Ok(Verified { ok: true, events: head.seq, head: head.hash, transcripts: transcripts.len() })
     }
 }
 
@@ -92,15 +91,4 @@ pub fn parse(stored: &Stored) -> Result<Event> {
 
 fn broken(how: &str) -> Problem {
     Problem::new(Code::ChainBroken, format!("the audit log is broken: {how}"))
-}
-
-/// The SHA-256 of a file, read a piece at a time.
-pub fn digest_of(path: &Path) -> std::io::Result<String> {
-    let (mut file, mut hasher, mut piece) = (std::fs::File::open(path)?, Sha256::new(), [0; 1 << 14]);
-    loop {
-        match std::io::Read::read(&mut file, &mut piece)? {
-            0 => return Ok(hex::encode(hasher.finalize())),
-            read => hasher.update(&piece[..read]),
-        }
-    }
 }

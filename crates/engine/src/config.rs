@@ -38,6 +38,7 @@ pub struct Config {
     pub guardrails: Guardrails,
     pub limits: Limits,
     pub webhook: Option<Webhook>,
+    pub store: Store,
     /// The folder that it was read from.
     #[serde(skip)]
     pub home: PathBuf,
@@ -49,6 +50,13 @@ pub struct Webhook {
     pub url: String,
     /// The variable that holds the secret to sign with.
     pub secret_env: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Store {
+    /// PostgreSQL's. Without one, the store is SQLite in reeve's home.
+    pub url: Option<String>,
 }
 
 /// `[agents.NAME]`: what each agent runs on, where its task does not say.

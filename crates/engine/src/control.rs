@@ -15,6 +15,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::decide::docket;
+use crate::land::Intent;
 use crate::route::{Selector, teach};
 use crate::{Catalog, Engine, REEVE, Result, tree};
 
@@ -105,9 +106,13 @@ impl Engine {
         let (mut changed, mut stopped) = (Vec::new(), HashMap::new());
         let mut handled: HashSet<TaskId> = agent.iter().map(|run| run.task_id.clone()).collect();
         // Before any write, so that an agent stops at once even while the database is locked.
-        if root.status == TaskStatus::Running && !handled.contains(&root.id) && control.action != Action::Handoff {
-            root.run_id.iter().try_for_each(|run| self.ask_run_to_stop(run))?;
-            stopped.extend(root.run_id.clone().map(|run| (root.id.clone(), (run, root.started))));
+        if root.status == TaskStatus::Running
+            && !handled.contains(&root.id)
+            && control.action != Action::Handoff
+            && let Some(run) = &root.run_id
+        {
+            self.ask_run_to_stop(&root.id, run).await?;
+            stopped.insert(root.id.clone(), (run.clone(), root.started));
         }
         loop {
             let mut tx = self.write().await?;
@@ -126,13 +131,15 @@ impl Engine {
                         .insert(task.id.clone(), (run.clone(), task.started))
                         .is_none_or(|(asked, _)| asked != *run)
                     {
-                        self.ask_run_to_stop(run)?;
+                        self.ask_run_to_stop(&task.id, run).await?;
                     }
                     is_busy = true;
                     continue;
                 } else if may_be_landing {
-                    let lock = if locks.len() < LOCKS_AT_ONCE { self.try_lock(task.id.as_str())? } else { None };
-                    let Some(lock) = lock else {
+                    let lock = if locks.len() < LOCKS_AT_ONCE { self.try_lock(task.id.as_str()).await? } else { None };
+                    // A landing that was cut off is judged first: its push may still arrive.
+                    let is_amid = tx.step::<Intent>(task.id.as_str()).await?.is_some();
+                    let Some(lock) = lock.filter(|_| !is_amid) else {
                         is_busy = true;
                         continue;
                     };

@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::control::Control;
+use crate::land::Intent;
 use crate::{Card, Engine, Result, Watcher, route, tree};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,10 +82,11 @@ impl Engine {
             self.decide_for_dependents(id.as_str(), verdict, note).await?
         } else {
             let pending = || async { self.decision(id.as_str()).await?.ensure_pending() };
-            let _lock = self.lock(task_id.as_str(), pending).await?;
-            self.finish_landing(task_id.as_str()).await?;
+            let lock = self.lock(task_id.as_str(), pending).await?;
+            let engine = self.under(&lock);
+            engine.finish_landing(task_id.as_str()).await?;
             pending().await?;
-            self.carry_out(self.card(id.as_str()).await?, verdict, note, watcher).await?
+            engine.carry_out(self.card(id.as_str()).await?, verdict, note, watcher).await?
         };
         Ok(Decided { decision, task: self.task(task_id.as_str()).await? })
     }
@@ -110,7 +112,7 @@ impl Engine {
             _ => None,
         };
         let decision = self.record_verdict(&card, verdict, note, landed).await?;
-        self.drop_intent(card.task.id.as_str());
+        self.drop_note(card.task.id.as_str());
         Ok(decision)
     }
 
@@ -133,6 +135,7 @@ impl Engine {
         let data = json!({ "task_id": task.id, "landed": task.landed });
         tx.record(&format!("task.{}", task.status), &self.actor, decision.run_id.as_ref(), data).await?;
         tx.save(&task).await?;
+        tx.end_step::<Intent>(task.id.as_str()).await?;
         match what {
             Move::Cancel => tree::settle(&mut tx, std::slice::from_ref(&task)).await?,
             _ => tree::roll_up(&mut tx, &task).await?,
@@ -143,7 +146,9 @@ impl Engine {
             tx.remember("artifact", artifact.id.as_str(), &task.id, &task.title, &text).await?;
         }
         tx.commit().await?;
-        if let (Some(repository), TaskStatus::Done) = (&self.repository, task.status) {
+        // Each look at origin takes a connection, and a task that only ever wrote documents has nothing there.
+        let may_have_refs = !self.is_shared() || card.artifact.as_ref().is_some_and(|made| made.commits.is_some());
+        if let (Some(repository), TaskStatus::Done, true) = (&self.repository, task.status, may_have_refs) {
             // The verdict stands whether or not the private refs could be tidied away.
             let _ = repository.release(&format!("tasks/{}", task.id)).await;
         }

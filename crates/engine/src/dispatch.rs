@@ -133,6 +133,22 @@ impl Engine {
         Ok(dispatch)
     }
 
+    /// What this machine lacks for the task, if another machine may have it.
+    pub(crate) fn lack(&self, task: &Task, dispatch: &Result<Dispatch>) -> Option<String> {
+        match dispatch {
+            Ok(Dispatch { access: Access { runner: Runner::Declared(..), .. }, .. }) => None,
+            Ok(Dispatch { access, .. }) => {
+                let provider = access.prices.provider;
+                let is_here = access.key.is_some() || access.login.is_some() || self.config.has(provider);
+                (!is_here).then(|| format!("this machine is not set up for {provider}"))
+            }
+            Err(problem) => {
+                let lacks_executor = problem.code == Code::NotFound && task.options.executor.is_some();
+                (problem.code == Code::ProviderUnavailable || lacks_executor).then(|| problem.message.clone())
+            }
+        }
+    }
+
     /// Makes `auto` concrete, once.
     fn access_for(&self, options: &RunOptions, activity: &Activity, catalog: &Catalog) -> Result<(Backend, Access)> {
         let from_environment = variable("REEVE_BACKEND").map(|name| name.parse()).transpose();

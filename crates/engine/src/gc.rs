@@ -41,7 +41,7 @@ impl Engine {
         };
         for (task, folder) in inside(&self.data_folder().join("tasks")) {
             // A run's work is in the repository before the run is on record as ended.
-            if let Some(_lock) = self.try_lock(&task)? {
+            if let Some(_lock) = self.try_lock(&task).await? {
                 let runs: Result<Vec<Receipt>> = running().await;
                 if runs?.iter().all(|run| run.task_id.as_str() != task) {
                     remove(&folder)?;

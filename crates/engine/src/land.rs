@@ -11,7 +11,7 @@ use reeve_core::workspace::Land;
 use reeve_repo::{Obstacle, Repository};
 use serde_json::json;
 
-use self::intent::Intent;
+pub(crate) use self::intent::Intent;
 use crate::bench::Bench;
 use crate::{Card, Catalog, Engine, REEVE, Result, Watcher};
 
@@ -35,9 +35,22 @@ impl Engine {
     /// The tip of the task's target branch, or where it was if the task has no such branch.
     pub(crate) async fn tip_for(&self, task: &Task) -> Result<String> {
         let repository = self.repository()?;
-        let branch = task.target_branch.as_ref().map(|branch| format!("refs/heads/{branch}"));
-        for revision in branch.iter().chain(&task.origin) {
-            if let Some(tip) = repository.resolve(revision).await? {
+        if let Some(branch) = &task.target_branch {
+            match repository.branch_tip(branch).await? {
+                Some(tip) => return Ok(tip),
+                None if self.is_shared() => {
+                    return Err(Problem::new(
+                        Code::Git,
+                        format!("origin has no branch {branch}, which task {} is for", task.id),
+                    )
+                    .hint(format!("run `git push origin {branch}`, and then `reeve task resume {}`", task.id)));
+                }
+                None => {}
+            }
+        }
+        if let Some(commit) = &task.origin {
+            repository.obtain(commit).await?;
+            if let Some(tip) = repository.resolve(commit).await? {
                 return Ok(tip);
             }
         }
@@ -65,6 +78,7 @@ impl Engine {
                 Ok(())
             }
         };
+        repository.obtain(&change.result).await?;
         let _turn = self.lock("landing", still_wanted).await?;
         let landing = Landing { engine: self, repository, catalog, card, receipt, change, skip_check, note, watcher };
         for _ in 0..ATTEMPTS {
@@ -80,23 +94,27 @@ impl Landing<'_> {
     /// `None` if the target moved meanwhile.
     async fn attempt(&self) -> Result<Option<Landed>> {
         let (repository, task) = (self.repository, &self.card.task);
-        let target = match &task.target_branch {
+        let (target, tip) = match &task.target_branch {
             Some(branch) if self.catalog.settings.land == Land::Merge => {
-                repository.branch_tip(branch).await?.and(Some(branch))
+                repository.branch_tip(branch).await?.map(|tip| (branch, tip)).unzip()
             }
-            _ => None,
+            _ => (None, None),
         };
         let branch = target.cloned().unwrap_or_else(|| format!("reeve/{}", task.id));
         // A landing that moved the branch and died before its record is not done twice.
         let mark = format!("tasks/{}/landing-{}", task.id, self.receipt.run_id);
-        if let (Some(commit), Some(tip)) = (repository.kept(&mark).await?, repository.branch_tip(&branch).await?)
+        if let Some(commit) = repository.kept(&mark).await?
+            && let Some(tip) = repository.branch_tip(&branch).await?
             && repository.contains(&tip, &commit).await?
         {
             return Ok(Some(Landed { branch, commit }));
         }
 
-        let from_tip = target.is_some() || self.change.dirty_base;
-        let parent = if from_tip { self.engine.tip_for(task).await? } else { self.change.base.clone() };
+        let parent = match &tip {
+            Some(tip) => tip.clone(),
+            None if self.change.dirty_base => self.engine.tip_for(task).await?,
+            None => self.change.base.clone(),
+        };
         let tree = self.reapply(&parent, &branch).await?;
         if tree == repository.tree_of(&parent).await? && target.is_some() {
             return Ok(Some(Landed { branch, commit: parent }));
@@ -105,13 +123,18 @@ impl Landing<'_> {
             self.check_again(&repository.private_commit(&tree, Some(&parent), &task.title).await?, &branch).await?;
         }
         let commit = repository.commit(&repository.filtered(&parent, &tree).await?, &parent, &self.message()).await?;
-        repository.keep(&mark, &commit).await?;
         let (decision, actor, note) = (self.card.decision.id.clone(), self.engine.actor.clone(), self.note.cloned());
         let intent = Intent { decision, actor, note, landed: Landed { branch, commit } };
-        let (held, Landed { branch, commit }) = (self.engine.note_intent(&task.id, &intent)?, &intent.landed);
-        let obstacle = match target {
-            Some(_) => repository.advance(branch, &parent, commit, held).await?,
-            None => repository.create_branch(branch, commit, held).await.map(|()| None)?,
+        let Landed { branch, commit } = &intent.landed;
+        let obstacle = if self.engine.is_shared() {
+            self.engine.push_landing(&task.id, &intent, tip.as_deref()).await?
+        } else {
+            repository.keep(&mark, commit).await?;
+            let held = self.engine.note_intent(&task.id, &intent)?;
+            match target {
+                Some(_) => repository.advance(branch, &parent, commit, held).await?,
+                None => repository.create_branch(branch, commit, held).await.map(|()| None)?,
+            }
         };
         match obstacle {
             None => Ok(Some(intent.landed)),

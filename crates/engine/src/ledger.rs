@@ -112,7 +112,7 @@ pub async fn open(tx: &mut Tx, Position { mut hold, lines, now }: Position, boun
 
 /// Replaces a request's reservation with its cost, unless that was done before. Returns the run's spend.
 pub async fn settle(tx: &mut Tx, run: &RunId, request: &RequestId, charge: &Charge) -> Result<Usd> {
-    let mut hold = own(&tx.holds().await?, run)?;
+    let mut hold = own(tx.hold(run).await?.as_slice(), run)?;
     if let Some(place) = hold.flights.iter().position(|flight| flight.id == *request) {
         let flight = hold.flights.remove(place);
         book(tx, &mut hold, &flight, charge).await?;
@@ -131,7 +131,7 @@ async fn book(tx: &mut Tx, hold: &mut Hold, flight: &Flight, charge: &Charge) ->
 
 /// After the run: books what was never settled, removes the hold, and tells of each cap that is exceeded.
 pub async fn release(tx: &mut Tx, run: &RunId) -> Result<Vec<String>> {
-    let Ok(mut hold) = own(&tx.holds().await?, run) else { return Ok(Vec::new()) };
+    let Some(mut hold) = tx.hold(run).await? else { return Ok(Vec::new()) };
     for flight in std::mem::take(&mut hold.flights) {
         book(tx, &mut hold, &flight, &flight.reserved).await?;
     }

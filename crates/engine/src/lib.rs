@@ -22,9 +22,11 @@ mod ledger;
 mod lock;
 mod login;
 mod lookup;
+mod open;
 mod pause;
 mod plan;
 mod recover;
+mod relocate;
 mod report;
 mod route;
 mod run;
@@ -37,14 +39,16 @@ mod serve;
 mod session;
 mod tokens;
 mod tools;
+mod transcript;
 mod tree;
 mod trust;
 mod validate;
 mod webhook;
+mod worker;
 
 use std::path::{Path, PathBuf};
 
-use reeve_core::id::Entropy;
+use reeve_core::id::{Entropy, WorkerId};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::workspace::Workspace;
 use reeve_repo::Repository;
@@ -67,6 +71,7 @@ pub use self::import::Imported;
 pub use self::lock::Lock;
 pub use self::login::log_in;
 pub use self::lookup::Card;
+pub use self::relocate::{Relocated, relocate};
 pub use self::report::{Brief, Line, Pulse};
 pub use self::route::Routed;
 pub use self::run::{Progress, Watcher};
@@ -77,6 +82,7 @@ pub use self::tokens::new_secret;
 pub use self::tree::Surroundings;
 pub use self::trust::WorkspaceStatus;
 pub use self::validate::Validated;
+pub use self::worker::Census;
 pub use reeve_runtime::{Server, ToolSpec, answer_mcp};
 pub use reeve_store::{Changes, Search};
 
@@ -98,45 +104,11 @@ pub struct Engine {
     folder: PathBuf,
     /// Whom the audit log names for what this engine is asked to do.
     actor: String,
+    /// The worker that it runs tasks as.
+    worker: Option<WorkerId>,
 }
 
 impl Engine {
-    /// Opens the workspace that encloses the current folder, and closes any run whose process died.
-    pub async fn open() -> Result<Self> {
-        let folder =
-            std::env::current_dir().map_err(|error| Problem::io("enter", "the current folder".as_ref(), error))?;
-        let home = Home::locate()?;
-        // Before git runs: a folder in there may have been written by an agent.
-        home.ensure_apart_from(&folder)?;
-        let repository = Repository::discover(&folder).await?;
-        let root = repository.as_ref().map_or(&*folder, Repository::root);
-        home.ensure_apart_from(root)?;
-        let root = root.to_str().filter(|_| root.is_dir()).ok_or_else(|| {
-            Problem::new(Code::BadWorkspace, format!("the path {} is not UTF-8", root.display()))
-                .hint("rename the folder")
-        })?;
-        home.create()?;
-        let config = Config::load(&home)?;
-        let store = Store::open(&home.database()).await?;
-        let workspace = store.workspace(root, new_id()?).await?;
-        let engine = Self { home, config, store, workspace, repository, folder, actor: OPERATOR.to_owned() };
-        engine.open_outbox().await?;
-        engine.recover().await?;
-        Ok(engine)
-    }
-
-    /// The same reeve, opened on another workspace that it knows.
-    pub async fn enter(&self, workspace: Workspace) -> Result<Self> {
-        let folder = PathBuf::from(&workspace.root);
-        if !folder.is_dir() {
-            return Err(Problem::new(Code::BadWorkspace, format!("the folder {} is gone", workspace.root)));
-        }
-        self.home.ensure_apart_from(&folder)?;
-        let repository = Repository::discover(&folder).await?.filter(|repository| repository.root() == folder);
-        let engine = Self { workspace, repository, folder, ..self.clone() };
-        engine.open_outbox().await.map(|()| engine)
-    }
-
     pub fn workspace(&self) -> &Workspace {
         &self.workspace
     }
@@ -148,6 +120,11 @@ impl Engine {
 
     pub fn acting_as(&self, actor: &str) -> Self {
         Self { actor: actor.to_owned(), ..self.clone() }
+    }
+
+    /// Whether other machines share its store, and through `origin` its commits.
+    pub fn is_shared(&self) -> bool {
+        self.store.is_shared()
     }
 
     fn root(&self) -> &Path {

@@ -1,18 +1,16 @@
 //! Finds and lists what is on record.
 
 use std::collections::HashMap;
-use std::io::{BufRead, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use reeve_core::artifact::Artifact;
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
-use reeve_core::id::{RunId, TaskId};
+use reeve_core::id::TaskId;
 use reeve_core::money::Usd;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{Receipt, RunStatus};
 use reeve_core::task::{Kind, Task, TaskStatus};
-use reeve_core::transcript::Entry;
 use reeve_store::{Filter, Record, Tx};
 
 use crate::{Engine, Result};
@@ -131,20 +129,6 @@ impl Engine {
             bring_up_to_date(&mut tx, receipt).await?;
         }
         Ok(receipts)
-    }
-
-    /// What a run did, as far as it has got; of a long transcript, what is in its `last_bytes`.
-    pub fn transcript(&self, run: &RunId, last_bytes: u64) -> Result<impl Iterator<Item = Entry> + use<>> {
-        let (path, start) = (self.transcript_file(run), self.transcript_bytes(run).saturating_sub(last_bytes));
-        let opened = std::fs::File::open(&path).and_then(|mut file| file.seek(SeekFrom::Start(start)).map(|_| file));
-        let file = opened.map_err(|error| Problem::io("read", &path, error))?;
-        // It may begin in half a line, and a live or killed run may end in one.
-        let lines = std::io::BufReader::new(file).split(b'\n').map_while(std::result::Result::ok);
-        Ok(lines.filter_map(|line| serde_json::from_slice(&line).ok()))
-    }
-
-    pub fn transcript_bytes(&self, run: &RunId) -> u64 {
-        self.transcript_file(run).metadata().map_or(0, |file| file.len())
     }
 
     /// Checks a task's result out in a new folder, for a person to try.

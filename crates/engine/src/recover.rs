@@ -1,4 +1,4 @@
-//! Closes the runs and sessions whose process died: their work is kept, their spend booked, and
+//! Closes the runs, sessions and workers whose process died: their work is kept, their spend booked, and
 //! their holds released.
 
 use reeve_core::problem::{Code, Problem};
@@ -6,39 +6,54 @@ use reeve_core::receipt::{Receipt, RunStatus};
 use reeve_core::session::Session;
 use reeve_core::task::Purpose;
 use reeve_core::transcript::Step;
-use reeve_store::Filter;
 
 use crate::run::Product;
 use crate::{Engine, Result};
 
 impl Engine {
-    /// Returns whether any run or session was on record as running.
+    /// Returns whether any run, session or worker was on record as live.
     pub(crate) async fn recover(&self) -> Result<bool> {
         self.finish_landings().await?;
-        let running = Filter { task: None, status: Some(RunStatus::Running.as_str()) };
-        let receipts: Vec<Receipt> = self.read().await?.all(running).await?;
-        let has_runs = !receipts.is_empty();
-        for receipt in receipts {
-            // A live run holds its task's lock.
-            let Some(_lock) = self.try_lock(receipt.task_id.as_str())? else { continue };
-            let mut receipt: Receipt = self.read().await?.get(receipt.run_id.as_str()).await?;
-            if receipt.status != RunStatus::Running {
-                continue;
-            }
-            let product = self.salvage(&receipt).await.unwrap_or_else(|problem| {
-                receipt.warnings.push(problem.message);
-                None
-            });
-            receipt.error = Some(Problem::new(Code::Interrupted, "reeve ended before the run did"));
-            self.close(receipt, product).await?;
+        let (mut tx, running) = (self.read().await?, RunStatus::Running.as_str());
+        let (runs, sessions) = (tx.keys_with::<Receipt>(running).await?, tx.keys_with::<Session>(running).await?);
+        let workers = tx.workers().await?;
+        drop(tx);
+        if runs.is_empty() && sessions.is_empty() && workers.is_empty() {
+            return Ok(false);
         }
-        let sessions: Vec<Session> = self.read().await?.all(running).await?;
-        for session in &sessions {
-            if let Some(_lock) = self.try_lock(session.id.as_str())? {
-                self.end_session(&session.id, Some("reeve ended before the session did".to_owned())).await?;
+        // Each holds a lock for as long as it lives. A run's is its task's.
+        let held = self.store.held(&self.workspace.id).await?;
+        let if_dead = async |name: &str| if held.contains(name) { Ok(None) } else { self.try_lock(name).await };
+        for (run, task) in runs {
+            if let Some(lock) = if_dead(&task.unwrap_or_default()).await? {
+                self.under(&lock).close_dead(&run).await?;
             }
         }
-        Ok(has_runs || !sessions.is_empty())
+        for (session, _) in sessions {
+            if let Some(_lock) = if_dead(&session).await? {
+                let Session { id, .. } = self.read().await?.get(&session).await?;
+                self.end_session(&id, Some("reeve ended before the session did".to_owned())).await?;
+            }
+        }
+        for worker in workers {
+            if let Some(_lock) = if_dead(worker.id.as_str()).await? {
+                self.strike_off(&worker, "worker.lost").await?;
+            }
+        }
+        Ok(true)
+    }
+
+    async fn close_dead(&self, run: &str) -> Result<()> {
+        let mut receipt: Receipt = self.read().await?.get(run).await?;
+        if receipt.status != RunStatus::Running {
+            return Ok(());
+        }
+        let product = self.salvage(&receipt).await.unwrap_or_else(|problem| {
+            receipt.warnings.push(problem.message);
+            None
+        });
+        receipt.error = Some(Problem::new(Code::Interrupted, "reeve ended before the run did"));
+        self.close(receipt, product).await.map(drop)
     }
 
     /// The longest thing that the writer of a document said, unless the task has more already.
@@ -47,7 +62,7 @@ impl Engine {
             Some(id) => self.artifact(id.as_str()).await?.0.bytes,
             None => 0,
         };
-        let said = self.transcript(&receipt.run_id, u64::MAX)?.filter_map(|entry| match entry.step {
+        let said = self.transcript(&receipt.run_id, u64::MAX).await?.filter_map(|entry| match entry.step {
             Step::Message { text } if text.len() as u64 > earlier && receipt.purpose == Purpose::Work => Some(text),
             _ => None,
         });
@@ -57,7 +72,8 @@ impl Engine {
     async fn salvage(&self, receipt: &Receipt) -> Result<Option<Product>> {
         // What kept it from being collected, such as a full disk, may have kept its run from being closed.
         let _ = std::fs::rename(self.uncollected(&receipt.run_id), self.checkout_of(receipt).work());
-        if !self.checkout_of(receipt).has_baseline() {
+        // Where the run was on another machine, a checkout here is an earlier run's.
+        if !self.run_folder(&receipt.run_id).exists() || !self.checkout_of(receipt).has_baseline() {
             return self.last_draft(receipt).await;
         }
         let profile = self.catalog().await.and_then(|catalog| catalog.policies.profile(&receipt.profile));

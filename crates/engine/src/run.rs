@@ -21,11 +21,12 @@ use std::time::Duration;
 
 use reeve_core::id::{RunId, TaskId};
 use reeve_core::money::Usd;
-use reeve_core::problem::Problem;
+use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::session::Passed;
 use reeve_core::task::{Purpose, RunOptions, Task};
 use reeve_core::transcript::Step;
+use reeve_core::worker::Worker;
 use reeve_runtime::Supervision;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -55,6 +56,11 @@ pub enum Progress {
     Of(TaskId, Box<Progress>),
     /// From a scheduler: a task that it cannot start.
     Skipped(Passed),
+    /// From a worker: the event that it has just put on record.
+    Worker {
+        event: &'static str,
+        worker: Box<Worker>,
+    },
 }
 
 /// Whoever waits for long work: they are told how it goes, and can stop it.
@@ -83,7 +89,7 @@ pub(crate) struct Claimed {
     receipt: Receipt,
     dispatch: Dispatch,
     journal: Journal,
-    _lock: Lock,
+    lock: Lock,
 }
 
 impl Engine {
@@ -115,27 +121,42 @@ impl Engine {
 
     /// Does the task's next run and, if that only picked its agent, the one after.
     async fn see_through(&self, task: Task, dispatch: Dispatch, watcher: &Watcher) -> Result<Receipt> {
-        let run = self.finish(self.begin(task, dispatch, Starter::Operator).await?, watcher).await?;
+        let run = self.finish(self.begin_when_free(task, dispatch).await?, watcher).await?;
         if run.purpose != Purpose::Routing || run.error.is_some() {
             return Ok(run);
         }
         let task = self.task(run.task_id.as_str()).await?;
         let dispatch = self.dispatch(&task, &self.catalog().await?, Starter::Operator).await?;
-        self.finish(self.begin(task, dispatch, Starter::Operator).await?, watcher).await
+        self.finish(self.begin_when_free(task, dispatch).await?, watcher).await
     }
 
-    pub(crate) async fn begin(&self, task: Task, dispatch: Dispatch, starter: Starter<'_>) -> Result<Claimed> {
+    async fn begin_when_free(&self, task: Task, dispatch: Dispatch) -> Result<Claimed> {
         let startable = || async { self.task(task.id.as_str()).await?.ensure_startable() };
-        let _lock = self.lock(task.id.as_str(), startable).await?;
+        let lock = self.lock(task.id.as_str(), startable).await?;
+        self.begin(task, dispatch, Starter::Operator, lock).await
+    }
+
+    /// `lock` is the task's.
+    pub(crate) async fn begin(
+        &self,
+        task: Task,
+        dispatch: Dispatch,
+        starter: Starter<'_>,
+        lock: Lock,
+    ) -> Result<Claimed> {
         let run: RunId = new_id()?;
         let journal = Journal::open(self, &run)?;
-        let claimed = self.claim(task, &run, &dispatch, starter).await;
+        let claimed = self.under(&lock).claim(task, &run, &dispatch, starter).await;
         let (task, receipt) = claimed.inspect_err(|_| _ = reeve_repo::remove_folder(&self.run_folder(&run)))?;
-        Ok(Claimed { task, receipt, dispatch, journal, _lock })
+        Ok(Claimed { task, receipt, dispatch, journal, lock })
     }
 
     pub(crate) async fn finish(&self, claimed: Claimed, watcher: &Watcher) -> Result<Receipt> {
-        let Claimed { task, receipt, dispatch, journal, _lock } = claimed;
+        self.under(&claimed.lock).finish_under_lock(claimed, watcher).await
+    }
+
+    async fn finish_under_lock(&self, claimed: Claimed, watcher: &Watcher) -> Result<Receipt> {
+        let Claimed { task, receipt, dispatch, journal, lock: _lock } = claimed;
         if receipt.error.is_some() {
             return self.close(receipt, None).await;
         }
@@ -148,17 +169,44 @@ impl Engine {
             Ok(denials) => receipt.denials = denials,
             Err(problem) => receipt.error = Some(problem),
         }
+        // Another worker can go on where this one was shut down, or could not reach the database.
+        if let Some(error) = receipt.error.as_mut().filter(|_| self.worker.is_some()) {
+            match error.code {
+                Code::Store => error.code = Code::Interrupted,
+                Code::Cancelled if watcher.cancel.is_cancelled() => {
+                    *error = Problem::new(Code::Interrupted, "its worker was shut down");
+                }
+                _ => {}
+            }
+        }
         let receipt = self.apply(self.close(receipt, product).await?, watcher).await?;
         watcher.tell(Progress::Finished(receipt.clone().into()));
         Ok(receipt)
     }
 
     /// Has a run pause its task, in whichever process it runs.
-    pub(crate) fn ask_run_to_stop(&self, run: &RunId) -> Result<()> {
+    pub(crate) async fn ask_run_to_stop(&self, task: &TaskId, run: &RunId) -> Result<()> {
+        if self.is_shared() {
+            return Ok(self.store.ask_to_stop(&self.workspace.id, task.as_str(), run).await?);
+        }
         let file = self.stop_file(run);
         std::fs::write(&file, "").map_err(|error| Problem::io("write", &file, error))?;
         self.store.ring();
         Ok(())
+    }
+
+    /// Returns when the run is asked to stop, or has lost its lease.
+    async fn told_to_stop(&self, run: &RunId) {
+        if self.is_shared() {
+            return tokio::select! {
+                () = self.store.asked_to_stop(run) => {}
+                () = self.store.lost() => {}
+            };
+        }
+        let mut changes = self.store.changes();
+        while !self.stop_file(run).exists() {
+            changes.next().await;
+        }
     }
 
     pub(crate) fn supervision(&self, timeout: Duration, watcher: &Watcher) -> (Supervision, mpsc::Receiver<Step>) {

@@ -2,11 +2,10 @@
 //!
 //! It wakes when a run ends or a record changes, in any process. While nothing is ready it does nothing.
 
-use std::collections::HashSet;
-
+use std::collections::{HashMap, HashSet};
 use std::process::Stdio;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use reeve_core::decision::DecisionKind;
@@ -32,6 +31,8 @@ const FAILURES_IN_A_ROW: usize = 3;
 /// How often to look for a process that has died: that changes no record.
 pub const WAKE_FOR_THE_DEAD: Duration = Duration::from_secs(2);
 
+/// A lock that is freed changes no record either.
+const WAKE_FOR_A_LOCK: Duration = Duration::from_millis(50);
 const LONGEST_REST: Duration = Duration::from_secs(60);
 
 /// The started tasks at or below a node, as the work of one scheduler.
@@ -57,9 +58,15 @@ struct Scheduler<'a> {
     watcher: &'a Watcher,
     /// Pauses the runs.
     halt: CancellationToken,
+    /// Lets the runs end, and starts no more.
+    drain: &'a CancellationToken,
     running: JoinSet<Result<Receipt>>,
     /// Ready tasks that could not start. Each is tried again when a run ends.
     put_off: HashSet<TaskId>,
+    /// Ready tasks whose lock another process has, most likely to claim them.
+    contested: HashSet<TaskId>,
+    /// Ready tasks that need a provider that only other machines have, each with when that was found.
+    foreign: HashMap<TaskId, Instant>,
     /// Ready tasks whose provider is rate limited, and when the first such limit resets.
     resting: (HashSet<TaskId>, Option<Timestamp>),
     /// Why the latest tasks failed, if nothing has succeeded since.
@@ -69,13 +76,17 @@ struct Scheduler<'a> {
 impl Engine {
     /// Works until the session ends. The caller holds its lock.
     pub async fn work_session(&self, id: &SessionId, watcher: &Watcher) -> Result<Session> {
-        let worked = self.schedule(Mandate::Session(id), watcher).await;
+        let worked = self.schedule(Mandate::Session(id), &CancellationToken::new(), watcher).await;
         let ended = self.end_session(id, worked.clone().unwrap_or_else(|problem| Some(problem.message))).await;
         worked.and(ended)
     }
 
     /// Hands the started tasks at or below `node` to a process that outlives this one and its terminal.
+    /// With a shared store the workers are such processes.
     pub fn detach_shift(&self, node: &TaskId, jobs: u32) -> Result<()> {
+        if self.is_shared() {
+            return Ok(());
+        }
         self.detach(&["task", "work", node.as_str(), "--jobs", &jobs.to_string()], Stdio::null())
     }
 
@@ -90,20 +101,33 @@ impl Engine {
     }
 
     pub async fn work_shift(&self, shift: &Shift, watcher: &Watcher) -> Result<()> {
-        let gave_up = self.schedule(Mandate::Started(shift), watcher).await?;
+        let gave_up = self.schedule(Mandate::Started(shift), &CancellationToken::new(), watcher).await?;
         gave_up.map_or(Ok(()), |why| Err(Problem::new(Code::AgentFailed, why)))
     }
 
+    /// A worker's scheduler.
+    pub(crate) async fn work_queue(&self, jobs: u32, drain: &CancellationToken, watcher: &Watcher) -> Result<()> {
+        self.schedule(Mandate::Started(&Shift { node: None, jobs, stays: true }), drain, watcher).await.map(drop)
+    }
+
     /// Returns why it gave up, if it did.
-    async fn schedule(&self, mandate: Mandate<'_>, watcher: &Watcher) -> Result<Option<String>> {
+    async fn schedule(
+        &self,
+        mandate: Mandate<'_>,
+        drain: &CancellationToken,
+        watcher: &Watcher,
+    ) -> Result<Option<String>> {
         let (halt, running, put_off) = (watcher.cancel.child_token(), JoinSet::new(), HashSet::new());
         let mut scheduler = Scheduler {
             engine: self,
             mandate,
             watcher,
             halt,
+            drain,
             running,
             put_off,
+            contested: HashSet::new(),
+            foreign: HashMap::new(),
             resting: Default::default(),
             failures: Vec::new(),
         };
@@ -128,29 +152,58 @@ impl Scheduler<'_> {
             if let (Mandate::Session(id), true) = (self.mandate, self.watcher.cancel.is_cancelled()) {
                 self.engine.ask_to_stop(id).await?;
             }
-            if self.halt.is_cancelled() || self.has_rested().await? {
+            if self.is_closing() || self.has_rested().await? {
                 self.resting = Default::default();
             }
             if self.running.is_empty() {
                 self.put_off.clear();
             }
+            self.contested.clear();
+            // A task may have been handed to another agent since.
+            self.foreign.retain(|_, since| since.elapsed() < LONGEST_REST);
             while self.start_next().await? {}
             let rest =
                 self.resting.1.map(|reset| reset.duration_since(Timestamp::now()).try_into().unwrap_or_default());
-            if self.running.is_empty() && rest.is_none() && !self.has_more_to_come().await? {
+            if self.running.is_empty()
+                && rest.is_none()
+                && self.contested.is_empty()
+                && !self.has_more_to_come().await?
+            {
                 return Ok(());
             }
             tokio::select! {
                 Some(ended) = self.running.join_next() => {
-                    self.note(ended.map_err(|error| Problem::new(Code::Interrupted, format!("a run broke off: {error}")))??);
+                    let broke_off = |error| Problem::new(Code::Interrupted, format!("a run broke off: {error}"));
+                    match ended.map_err(broke_off).flatten() {
+                        // Its lock is free, so it will be closed as any dead run is.
+                        Err(problem) if self.engine.worker.is_some() => self.watcher.tell(Progress::Warning(problem.message)),
+                        run => self.note(run?),
+                    }
                 }
-                () = changes.next() => {}
+                () = changes.next(), if !self.is_full() => {}
+                () = tokio::time::sleep(WAKE_FOR_A_LOCK), if !self.contested.is_empty() => {}
+                () = tokio::time::sleep(LONGEST_REST), if !self.foreign.is_empty() => {}
+                () = self.drain.cancelled(), if !self.drain.is_cancelled() => {}
                 // A timer stands still while the machine sleeps.
                 () = tokio::time::sleep(LONGEST_REST.min(rest.unwrap_or_default())), if rest.is_some() => {}
                 () = self.halt.cancelled(), if !self.halt.is_cancelled() => {}
                 () = tokio::time::sleep(WAKE_FOR_THE_DEAD), if !self.is_server() => drop(self.engine.recover().await?),
             }
         }
+    }
+
+    fn is_closing(&self) -> bool {
+        self.halt.is_cancelled() || self.drain.is_cancelled()
+    }
+
+    /// Then no change matters to it, unless it is a session's, which may be asked to stop.
+    fn is_full(&self) -> bool {
+        matches!(self.mandate, Mandate::Started(shift) if self.running.len() >= shift.jobs as usize)
+    }
+
+    /// Whether other workers may run what this one cannot.
+    fn has_colleagues(&self) -> bool {
+        matches!(self.mandate, Mandate::Started(_)) && (self.engine.is_shared() || self.engine.worker.is_some())
     }
 
     /// Whether the limit that it waits for has reset, or been put at another time.
@@ -162,13 +215,15 @@ impl Scheduler<'_> {
 
     async fn has_more_to_come(&self) -> Result<bool> {
         let Mandate::Started(Shift { node, stays, .. }) = self.mandate else { return Ok(false) };
-        let is_willing = !self.halt.is_cancelled() && self.failures.len() < FAILURES_IN_A_ROW;
+        let is_willing = !self.is_closing() && self.failures.len() < FAILURES_IN_A_ROW;
         let Some(node) = node.as_ref().filter(|_| is_willing) else { return Ok(is_willing) };
         let mut tx = self.engine.read().await?;
         let node = tx.get(node.as_str()).await?;
         // A server may have taken some of its tasks.
         let is_awaited = |status| status == TaskStatus::Running || (*stays && status != TaskStatus::Failed);
-        Ok(tree::subtree(&mut tx, node).await?.iter().any(|(_, task)| task.started && is_awaited(task.status)))
+        let is_for_others = |task: &Task| task.status == TaskStatus::Queued && self.foreign.contains_key(&task.id);
+        let tasks = tree::subtree(&mut tx, node).await?;
+        Ok(tasks.iter().any(|(_, task)| task.started && (is_awaited(task.status) || is_for_others(task))))
     }
 
     fn is_server(&self) -> bool {
@@ -189,6 +244,9 @@ impl Scheduler<'_> {
 
     /// Tries the first ready task, if there is room for one. Returns whether there was one to try.
     async fn start_next(&mut self) -> Result<bool> {
+        if self.is_full() {
+            return Ok(false);
+        }
         // Both in one view: a run that ends now may queue its task again and mark it as skipped.
         let mut tx = self.engine.read().await?;
         let session: Option<Session> = match self.mandate {
@@ -209,32 +267,49 @@ impl Scheduler<'_> {
                 return Ok(false);
             }
         };
-        if self.running.len() >= jobs as usize || self.failures.len() >= FAILURES_IN_A_ROW || self.halt.is_cancelled() {
+        if self.running.len() >= jobs as usize || self.failures.len() >= FAILURES_IN_A_ROW || self.is_closing() {
             return Ok(false);
         }
         let skipped = session.iter().flat_map(|session| &session.skipped).map(|skipped| &skipped.task_id);
-        let except: Vec<&TaskId> = skipped.chain(&self.put_off).chain(&self.resting.0).collect();
+        let except: Vec<&TaskId> = skipped
+            .chain(&self.put_off)
+            .chain(&self.contested)
+            .chain(self.foreign.keys())
+            .chain(&self.resting.0)
+            .collect();
         let Some(task) = tx.first_ready(Ready { scope, only_started: session.is_none(), except: &except }).await?
         else {
             return Ok(false);
         };
+        // What other workers' runs hold comes back as that of its own does.
+        let can_wait = !self.running.is_empty() || (self.has_colleagues() && tx.count::<Receipt>("running").await? > 0);
         drop(tx);
-        self.start(task, session.as_ref()).await.map(|()| true)
+        self.start(task, session.as_ref(), can_wait).await
     }
 
-    async fn start(&mut self, mut task: Task, session: Option<&Session>) -> Result<()> {
+    /// Returns whether to try the next.
+    async fn start(&mut self, mut task: Task, session: Option<&Session>, can_wait: bool) -> Result<bool> {
         let engine = self.engine;
-        let starter = session.map_or(Starter::Worker { can_wait: !self.running.is_empty() }, Starter::Session);
+        let Some(lock) = engine.try_lock(task.id.as_str()).await? else {
+            self.contested.insert(task.id);
+            return Ok(true);
+        };
+        let starter = session.map_or(Starter::Worker { can_wait }, Starter::Session);
         if let Some(session) = session {
             task.options = session.terms.apply(task.options);
         }
         let dispatch = async { engine.dispatch(&task, &engine.catalog().await?, starter).await }.await;
+        if let Some(lack) = engine.lack(&task, &dispatch).filter(|_| self.has_colleagues()) {
+            self.watcher.tell(Progress::Skipped(passed(&task, format!("it is left to other workers: {lack}"))));
+            self.foreign.insert(task.id, Instant::now());
+            return Ok(true);
+        }
         if let Ok(dispatch) = &dispatch
             && let Some(hindrance) = engine.hindrance(&dispatch.access).await?
         {
-            return self.hold_back(task, dispatch.access.prices.provider, hindrance).await;
+            return self.hold_back(task, dispatch.access.prices.provider, hindrance).await.map(|()| true);
         }
-        let begun = async { engine.begin(task.clone(), dispatch?, starter).await };
+        let begun = async { engine.begin(task.clone(), dispatch?, starter, lock).await };
         let problem = match begun.await {
             Ok(claimed) => {
                 let (engine, outer) = (engine.clone(), self.watcher.clone());
@@ -242,7 +317,7 @@ impl Scheduler<'_> {
                     Arc::new(move |progress| outer.tell(Progress::Of(task.id.clone(), Box::new(progress))));
                 let watcher = Watcher { on_progress, cancel: self.halt.child_token() };
                 self.running.spawn(async move { engine.finish(claimed, &watcher).await });
-                return Ok(());
+                return Ok(true);
             }
             Err(problem) => problem,
         };
@@ -253,11 +328,15 @@ impl Scheduler<'_> {
             Code::WrongState if has_moved => {}
             // The session has closed; or a run that ends gives back what it did not spend.
             Code::WrongState if session.is_some() => _ = self.put_off.insert(task.id),
-            Code::OverBudget if !self.running.is_empty() => _ = self.put_off.insert(task.id),
+            Code::OverBudget if can_wait => {
+                self.put_off.insert(task.id);
+                // Each try takes the lock that all workers share, so they do not all go through the whole queue.
+                return Ok(!self.has_colleagues());
+            }
             code if code.class() == Class::Failed && (code == Code::Store || !self.is_server()) => return Err(problem),
             _ => self.pass_over(&task, problem).await?,
         }
-        Ok(())
+        Ok(true)
     }
 
     async fn hold_back(&mut self, task: Task, provider: Provider, hindrance: Hindrance) -> Result<()> {

@@ -65,9 +65,9 @@ impl Engine {
         Ok(self.read().await?.schedules().await?)
     }
 
-    /// The workspaces that have a schedule.
+    /// The workspaces that have a schedule, and that this process can enter.
     pub async fn scheduled_workspaces(&self) -> Result<Vec<Workspace>> {
-        Ok(self.store.scheduled_workspaces().await?)
+        Ok(if self.is_shared() { Vec::new() } else { self.store.scheduled_workspaces().await? })
     }
 
     /// Makes and starts the tasks that are due. Returns how long until another could be.

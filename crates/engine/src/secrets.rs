@@ -15,11 +15,16 @@ impl Engine {
         let key_name = |provider: &Provider| {
             self.config.provider(*provider).api_key_env.or(facts(*provider).api_key_env.map(str::to_owned))
         };
-        let keys = Provider::ALL.iter().filter_map(key_name).chain([self.webhook_secret_name().to_owned()]);
+        let keys = Provider::ALL
+            .iter()
+            .filter_map(key_name)
+            .chain([self.webhook_secret_name(), "PGPASSWORD"].map(str::to_owned));
+        let password =
+            self.config.store.url.iter().filter_map(|url| Some(url::Url::parse(url).ok()?.password()?.to_owned()));
         let given =
             self.config.sandbox.env.iter().filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value.clone());
         let tokens = Provider::ALL.iter().filter_map(|provider| Credential::find(*provider, &self.home.path)?.token());
-        keys.filter_map(|name| variable(&name)).chain(given).chain(tokens).collect()
+        keys.filter_map(|name| variable(&name)).chain(given).chain(tokens).chain(password).collect()
     }
 }
 

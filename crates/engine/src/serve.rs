@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use reeve_core::problem::Code;
 use reeve_core::task::{RunOptions, Task};
 
 use crate::dispatch::Starter;
@@ -10,17 +11,38 @@ use crate::scheduler::WAKE_FOR_THE_DEAD;
 use crate::{Catalog, Engine, NewTask, Progress, Result, Shift, Watcher};
 
 const AFTER_AN_ERROR: Duration = Duration::from_secs(5);
+/// A busy workspace changes hundreds of times a second.
+const BETWEEN_CHORES: Duration = Duration::from_millis(100);
 
 impl Engine {
-    /// Works until `watcher` is cancelled, which pauses the running tasks. Errors are told, and outlived.
+    /// Works until `watcher` is cancelled. Errors are told, and outlived. The running tasks are then
+    /// paused; with a shared store it is one worker among others, and hands them back.
     pub async fn serve(&self, jobs: u32, watcher: &Watcher) {
+        if self.is_shared() {
+            return self.work_in_stints(jobs, &watcher.cancel, watcher).await;
+        }
         let shift = Shift { node: None, jobs, stays: true };
         tokio::join!(
             self.repeat(watcher, || async { self.work_shift(&shift, watcher).await.map(|()| None) }),
-            self.repeat(watcher, || self.fire_schedules()),
             self.repeat(watcher, || self.deliver()),
-            self.repeat(watcher, || self.look_for_the_dead(watcher)),
+            self.do_chores(watcher),
         );
+    }
+
+    pub(crate) async fn do_chores(&self, watcher: &Watcher) {
+        tokio::join!(
+            self.repeat(watcher, || self.fire_schedules()),
+            self.repeat(watcher, || self.look_for_the_dead(watcher)),
+            self.repeat(watcher, || self.look_for_the_unapplied(watcher)),
+        );
+    }
+
+    /// Apart from the dead, who must not wait for a landing and its check.
+    async fn look_for_the_unapplied(&self, watcher: &Watcher) -> Result<Option<Duration>> {
+        while self.finish_applying(watcher).await? && !watcher.cancel.is_cancelled() {
+            watcher.cancel.run_until_cancelled(tokio::time::sleep(WAKE_FOR_THE_DEAD)).await;
+        }
+        Ok(None)
     }
 
     async fn look_for_the_dead(&self, watcher: &Watcher) -> Result<Option<Duration>> {
@@ -46,7 +68,7 @@ impl Engine {
                 }
             };
             tokio::select! {
-                () = changes.next(), if !has_failed => {}
+                () = async { changes.next().await; tokio::time::sleep(BETWEEN_CHORES).await }, if !has_failed => {}
                 () = tokio::time::sleep(wait.unwrap_or_default()), if wait.is_some() => {}
                 () = watcher.cancel.cancelled() => {}
             }
@@ -67,7 +89,11 @@ impl Engine {
 
     /// If it could not even be dispatched, no task is left behind.
     async fn save_started(&self, task: Task, catalog: &Catalog) -> Result<Task> {
-        self.dispatch(&task, catalog, Starter::Operator).await?;
+        match self.dispatch(&task, catalog, Starter::Operator).await {
+            // The keys are on the workers.
+            Err(problem) if problem.code == Code::ProviderUnavailable && self.is_shared() => {}
+            dispatched => drop(dispatched?),
+        }
         self.save_new(&Task { started: task.is_runnable(), ..task }, false).await
     }
 }

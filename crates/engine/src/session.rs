@@ -62,13 +62,13 @@ impl Engine {
     }
 
     /// Hands the session to a process that outlives this one and its terminal.
-    pub fn detach_session(&self, session: &Session, lock: Lock) -> Result<()> {
+    pub async fn detach_session(&self, session: &Session, lock: Lock) -> Result<()> {
         if cfg!(windows) {
             // There a lock ends with the process that took it, so the session would look dead.
             return Err(Problem::new(Code::Usage, "on Windows a session cannot be detached")
                 .hint("start it from `reeve serve`"));
         }
-        self.detach(&["session", "work", session.id.as_str()], lock.into())
+        self.hand_over(lock, &["session", "work", session.id.as_str()]).await
     }
 
     /// Says at once if no ready task could run, before the operator walks away.

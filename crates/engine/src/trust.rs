@@ -19,6 +19,8 @@ pub struct WorkspaceStatus {
     #[serde(flatten)]
     pub workspace: Workspace,
     pub git: bool,
+    /// With PostgreSQL, what it is known by on every machine.
+    pub origin: Option<String>,
     pub trust: Trust,
     /// The files of `.reeve/` that reeve reads.
     pub files: Vec<String>,
@@ -30,14 +32,17 @@ impl Engine {
         Ok(WorkspaceStatus {
             workspace: self.workspace.clone(),
             git: self.repository.is_some(),
-            trust: self.files_in_force().await?.0,
+            origin: if self.is_shared() { self.repository()?.origin().await? } else { None },
+            trust: self.files_against_trusted().await?.0,
             files: self.workspace_files().map(|files| files.0.into_keys().collect()).unwrap_or_default(),
             home: self.home.path.display().to_string(),
         })
     }
 
+    /// A shared store knows the others by their origins.
     pub async fn workspaces(&self) -> Result<Vec<Workspace>> {
-        Ok(self.store.workspaces().await?)
+        let here = |one: Workspace| if one.id == self.workspace.id { self.workspace.clone() } else { one };
+        Ok(self.store.workspaces().await?.into_iter().map(here).collect())
     }
 
     /// Trusts `.reeve/` as it is now, if its settings and policies can be loaded.
@@ -54,6 +59,15 @@ impl Engine {
 
     /// The files to load. They are the stored copies, so what was trusted is what is used.
     pub(crate) async fn files_in_force(&self) -> Result<(Trust, WorkspaceFiles)> {
+        // A worker's clone may be older or newer, and all machines must go by the same rules.
+        let shared = if self.is_shared() { self.read().await?.trusted_files().await? } else { None };
+        match shared {
+            Some(trusted) => Ok((Trust::Trusted, trusted)),
+            None => self.files_against_trusted().await,
+        }
+    }
+
+    async fn files_against_trusted(&self) -> Result<(Trust, WorkspaceFiles)> {
         let now = self.workspace_files().ok();
         let trusted = self.read().await?.trusted_files().await?.unwrap_or_default();
         Ok(match (now.as_ref() == Some(&trusted), trusted.0.is_empty()) {

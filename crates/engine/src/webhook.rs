@@ -100,7 +100,7 @@ impl Engine {
                 None => false,
             };
             drop(tx);
-            let Some(_turn) = self.try_lock("webhook")? else { return Ok(Some(Duration::from_secs(1))) };
+            let Some(_turn) = self.try_lock("webhook").await? else { return Ok(Some(Duration::from_secs(1))) };
             if self.read().await?.outbox().await?.as_ref() == Some(&outbox) {
                 let sent = if is_stale { Ok(200) } else { courier.send(&entry, &self.workspace.root).await };
                 self.note_delivery(outbox, stored.seq, sent).await?;

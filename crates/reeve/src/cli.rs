@@ -13,6 +13,7 @@ mod control;
 mod decision;
 mod doctor;
 mod gc;
+mod log;
 mod login;
 mod plan;
 mod policy;
@@ -24,6 +25,7 @@ mod sandbox;
 mod schedule;
 mod serve;
 mod session;
+mod store;
 mod task;
 mod token;
 mod tool;
@@ -32,6 +34,7 @@ mod trust;
 mod ui;
 mod validate;
 mod view;
+mod worker;
 mod workspace;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -66,6 +69,9 @@ enum Command {
     #[command(subcommand)]
     Budget(budget::Command),
     Serve(serve::Args),
+    Worker(worker::Args),
+    #[command(subcommand)]
+    Store(store::Command),
     #[command(subcommand)]
     Token(token::Command),
     #[command(subcommand)]
@@ -138,6 +144,8 @@ async fn execute(command: Command, ui: Ui) -> Result<Exit> {
         Command::Run(args) => run::execute(args, ui).await,
         Command::Plan(command) => plan::execute(command, ui).await,
         Command::Serve(args) => serve::execute(args, ui).await,
+        Command::Worker(args) => worker::execute(args, ui).await,
+        Command::Store(command) => store::execute(command, ui).await,
         Command::Token(command) => token::execute(command, ui).await,
         Command::Schedule(command) => schedule::execute(command, ui).await,
         Command::Brief(args) => brief::execute(args, ui).await,

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use axum::routing::any;
+use axum::routing::{any, get};
 use axum::serve::ListenerExt;
 use axum::{Router, middleware};
 use reeve_core::id::WorkspaceId;
@@ -28,6 +28,7 @@ use url::Url;
 use self::desk::Desk;
 use self::refusal::Refusal;
 use crate::Result;
+use crate::monitor::Monitor;
 
 #[derive(Debug)]
 pub struct Settings {
@@ -52,6 +53,7 @@ struct Shared {
     /// The printed token. It is stored nowhere.
     secret: String,
     watcher: Watcher,
+    monitor: Monitor,
     /// What must end before the process does: workers, sessions and writes.
     work: TaskTracker,
     entered: Mutex<HashMap<WorkspaceId, Engine>>,
@@ -78,11 +80,13 @@ impl Server {
         };
         let listener = TcpListener::bind(settings.address).await.map_err(unusable)?;
         settings.address = listener.local_addr().map_err(unusable)?;
+        let monitor = Monitor::new(engine.clone(), watcher.cancel.clone());
+        let watcher = monitor.counting(watcher);
         let entered = Mutex::new([(engine.workspace().id.clone(), engine.clone())].into());
         let (secret, (work, staffed, refusals)) = (new_secret()?, Default::default());
         Ok(Self {
             listener,
-            app: Arc::new(Shared { engine, settings, secret, watcher, work, entered, staffed, refusals }),
+            app: Arc::new(Shared { engine, settings, secret, watcher, monitor, work, entered, staffed, refusals }),
         })
     }
 
@@ -102,10 +106,12 @@ impl Server {
             .merge(api::routes())
             .merge(pages::routes())
             .route("/mcp", any(mcp))
+            .route("/metrics", get(async |desk: Desk| desk.app.monitor.metrics(&desk.engine).await))
             .fallback(refusal::no_such_route)
             .method_not_allowed_fallback(refusal::no_such_method)
             .layer(middleware::from_fn_with_state(app.clone(), guard::admit))
             .with_state(app.clone());
+        let routes = app.monitor.health_routes().fallback_service(routes);
         app.staff(&app.engine).await;
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let stopped = async {

@@ -10,6 +10,7 @@ use reeve_core::provider::Backend;
 use reeve_core::receipt::{CostBasis, Receipt, RunStatus};
 use reeve_core::task::{Purpose, Task};
 use reeve_core::text::{clean, count};
+use reeve_core::worker::Worker;
 
 /// What a status means to a person, which decides its colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,8 +25,8 @@ pub enum Tone {
 pub fn tone(status: &str) -> Tone {
     match status {
         "done" | "succeeded" | "approved" | "completed" | "applied" | "routed" | "accepted" | "passed" => Tone::Good,
-        "queued" | "running" | "open" => Tone::Busy,
-        "review" | "pending" | "paused" | "revised" | "awaiting_review" | "escalated" => Tone::Waiting,
+        "queued" | "running" | "open" | "working" => Tone::Busy,
+        "review" | "pending" | "paused" | "revised" | "awaiting_review" | "escalated" | "draining" => Tone::Waiting,
         "cancelled" | "superseded" | "rejected" | "stopped" | "proposed" | "declined" => Tone::Quiet,
         _ => Tone::Bad,
     }
@@ -122,4 +123,10 @@ pub fn file_name(made: &Artifact) -> String {
         ArtifactKind::Diff => format!("{stem}.patch"),
         ArtifactKind::Document => format!("{stem}.md"),
     }
+}
+
+/// How busy a worker is, and its providers.
+pub fn worker(worker: &Worker) -> (String, String) {
+    let providers: Vec<&str> = worker.providers.iter().map(|provider| provider.as_str()).collect();
+    (format!("{} of {}", worker.running.len(), worker.jobs), providers.join(", "))
 }

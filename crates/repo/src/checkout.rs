@@ -76,6 +76,7 @@ impl Checkout {
 impl Repository {
     /// Checks `commit` out in the new `folder` for a person. No agent has touched its `.git`.
     pub async fn check_out(&self, commit: &str, folder: &Path) -> Result<()> {
+        self.obtain(commit).await?;
         self.init(folder, &[]).await?;
         let objects = self.git_path("objects").await?;
         write(&folder.join(".git/objects/info/alternates"), objects.as_os_str().as_encoded_bytes())?;

@@ -86,6 +86,11 @@ impl Git {
         self
     }
 
+    pub fn ended_on_drop(mut self) -> Self {
+        self.command.kill_on_drop(true);
+        self
+    }
+
     /// Keeps the terminal, for a signing program that asks for a passphrase.
     pub fn in_foreground(mut self) -> Self {
         #[cfg(unix)]

@@ -8,6 +8,7 @@ mod git;
 mod graph;
 mod history;
 mod land;
+mod origin;
 mod repository;
 mod stand_in;
 

@@ -15,6 +15,8 @@ const OLDEST_GIT: (u32, u32) = (2, 39);
 #[derive(Debug, Clone)]
 pub struct Repository {
     pub(crate) root: PathBuf,
+    /// Whether its branches and what it keeps are those of `origin`.
+    pub(crate) is_shared: bool,
 }
 
 /// The commit that a run's change is measured from.
@@ -46,7 +48,7 @@ impl Repository {
         let output = Git::new(folder, &["rev-parse", "--show-toplevel"]).output().await?;
         let (root, complaint) = (git::text(&output.stdout), git::text(&output.stderr));
         if output.status.success() {
-            Ok(Some(Self { root: root.strip_suffix('\n').unwrap_or(&root).into() }))
+            Ok(Some(Self { root: root.strip_suffix('\n').unwrap_or(&root).into(), is_shared: false }))
         } else if complaint.contains("not a git repository (or any") {
             Ok(None)
         } else {
@@ -77,7 +79,11 @@ impl Repository {
     }
 
     pub async fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
-        self.resolve(&format!("refs/heads/{branch}")).await
+        if self.is_shared {
+            self.tip_on_origin(branch).await
+        } else {
+            self.resolve(&format!("refs/heads/{branch}")).await
+        }
     }
 
     pub async fn tree_of(&self, commit: &str) -> Result<String> {
@@ -86,6 +92,9 @@ impl Repository {
 
     /// Keeps `commit` from git's garbage collection, under `refs/reeve/`.
     pub async fn keep(&self, name: &str, commit: &str) -> Result<()> {
+        if self.is_shared {
+            return self.push(&["origin", &format!("{commit}:refs/reeve/{name}")]).await;
+        }
         self.git(&["update-ref", &format!("refs/reeve/{name}"), commit]).bytes().await.map(drop)
     }
 
@@ -96,12 +105,23 @@ impl Repository {
 
     /// The names of what is kept under `folder`, without the folder's own.
     pub async fn kept_under(&self, folder: &str) -> Result<Vec<String>> {
+        if self.is_shared {
+            let above = format!("refs/reeve/{folder}/");
+            let refs = self.refs_of_origin(&format!("{above}*")).await?;
+            return Ok(refs.into_iter().map(|(name, _)| name[above.len()..].to_owned()).collect());
+        }
         let listing = self.git(&["for-each-ref", "--format=%(refname:lstrip=3)", &format!("refs/reeve/{folder}/")]);
         Ok(listing.line().await?.lines().map(str::to_owned).collect())
     }
 
     /// Lets go of everything kept under `folder`.
     pub async fn release(&self, folder: &str) -> Result<()> {
+        if self.is_shared {
+            let names = self.kept_under(folder).await?;
+            let deletions: Vec<String> = names.iter().map(|name| format!(":refs/reeve/{folder}/{name}")).collect();
+            let how: Vec<&str> = ["origin"].into_iter().chain(deletions.iter().map(String::as_str)).collect();
+            return if names.is_empty() { Ok(()) } else { self.push(&how).await };
+        }
         let listing = ["for-each-ref", "--format=delete %(refname)", &format!("refs/reeve/{folder}/")];
         let deletions = self.git(&listing).bytes().await?;
         self.git(&["update-ref", "--stdin"]).input(deletions).bytes().await.map(drop)

@@ -147,8 +147,3 @@ CREATE TABLE samples (
     micros       BIGINT NOT NULL,
     PRIMARY KEY (workspace_id, agent, capability, model, seq)
 );
-
-CREATE VIRTUAL TABLE memory USING fts5 (
-    workspace_id UNINDEXED, kind UNINDEXED, id UNINDEXED, task_id UNINDEXED, title, text,
-    tokenize = 'porter unicode61'
-);

@@ -6,9 +6,8 @@ use reeve_core::id::RunId;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::text::headline;
 use serde_json::Value;
-use sqlx::{QueryBuilder, Sqlite};
 
-use crate::{Result, Tx};
+use crate::{Query, Result, Tx};
 
 /// Which events to list. What is left empty selects all.
 #[derive(Debug, Clone, Copy, Default)]
@@ -26,15 +25,9 @@ impl Tx {
     pub async fn record(&mut self, kind: &str, actor: &str, run: Option<&RunId>, data: Value) -> Result<()> {
         let head = self.head().await?;
         let (head, body) = self.next_link(&head, kind, actor, run, data)?;
-        sqlx::query("INSERT INTO events (workspace_id, seq, run_id, body, hash, kind) VALUES ($1, $2, $3, $4, $5, $6)")
-            .bind(self.workspace.as_str())
-            .bind(head.seq)
-            .bind(run.map(RunId::as_str))
-            .bind(body)
-            .bind(&head.hash)
-            .bind(kind)
-            .execute(&mut *self.sql)
-            .await?;
+        let query = self
+            .query("INSERT INTO events (workspace_id, seq, run_id, body, hash, kind) VALUES ($1, $2, $3, $4, $5, $6)");
+        self.execute(query.bind(head.seq).bind(run.map(RunId::as_str)).bind(body).bind(&head.hash).bind(kind)).await?;
         self.move_head(head).await
     }
 
@@ -62,16 +55,19 @@ impl Tx {
     }
 
     pub(crate) async fn move_head(&mut self, head: Head) -> Result<()> {
-        let query = sqlx::query("UPDATE workspaces SET head_seq = $2, head_hash = $3 WHERE id = $1");
-        query.bind(self.workspace.as_str()).bind(head.seq).bind(head.hash).execute(&mut *self.sql).await?;
-        self.is_news = true;
+        let query = self.query("UPDATE workspaces SET head_seq = $2, head_hash = $3 WHERE id = $1");
+        self.execute(query.bind(head.seq).bind(&head.hash)).await?;
+        (self.head, self.is_news) = (Some(head), true);
         Ok(())
     }
 
     /// Where the chain should end.
     pub async fn head(&mut self) -> Result<Head> {
-        let query = sqlx::query_as("SELECT head_seq, head_hash FROM workspaces WHERE id = $1");
-        let (seq, hash) = query.bind(self.workspace.as_str()).fetch_one(&mut *self.sql).await?;
+        if let Some(head) = &self.head {
+            return Ok(head.clone());
+        }
+        let (seq, hash) =
+            self.query("SELECT head_seq, head_hash FROM workspaces WHERE id = $1").row(&mut self.sql).await?;
         Ok(Head { seq, hash })
     }
 
@@ -119,25 +115,24 @@ impl Tx {
         self.page_of_events(query, page).await
     }
 
-    fn select_events(&self) -> QueryBuilder<Sqlite> {
-        let mut query = QueryBuilder::new("SELECT seq, kind, run_id, body, hash FROM events WHERE workspace_id = ");
-        query.push_bind(self.workspace.as_str());
-        query
+    fn select_events(&self) -> Query {
+        self.query("SELECT seq, kind, run_id, body, hash FROM events WHERE workspace_id = $1")
     }
 
-    async fn page_of_events(&mut self, mut query: QueryBuilder<Sqlite>, page: PageRequest) -> Result<Page<Stored>> {
+    async fn page_of_events(&mut self, mut query: Query, page: PageRequest) -> Result<Page<Stored>> {
         query.push(" LIMIT ").push_bind(i64::from(page.limit) + 1);
-        let rows = query.build_query_as().fetch_all(&mut *self.sql).await?;
+        let rows = query.rows(&mut self.sql).await?;
         let stored =
             rows.into_iter().map(|(seq, kind, run_id, body, hash)| (seq, Stored { seq, kind, run_id, body, hash }));
         Ok(Page::from_rows(stored.collect(), page))
     }
 }
 
-fn push_kinds(query: &mut QueryBuilder<Sqlite>, kinds: &[&str]) {
+fn push_kinds(query: &mut Query, kinds: &[&str]) {
     if !kinds.is_empty() {
-        let mut list = query.push(" AND kind IN (").separated(", ");
-        kinds.iter().for_each(|kind| _ = list.push_bind(kind));
+        for (place, kind) in kinds.iter().enumerate() {
+            query.push(if place == 0 { " AND kind IN (" } else { ", " }).push_bind(*kind);
+        }
         query.push(")");
     }
 }

@@ -1,44 +1,30 @@
 //! Adds many tasks at once, with a few statements for each thousand in place of several for each task.
 
-use reeve_core::audit::Head;
-use reeve_core::task::{Priority, Task};
-use serde_json::Value;
-use sqlx::QueryBuilder;
+use reeve_core::task::Task;
 
+use crate::queue::urgency;
+use crate::sql::Value;
 use crate::{Result, Tx};
 
 impl Tx {
     /// At most a few thousand queued tasks that stand alone, each with the data of its `task.created`.
-    pub async fn add_queued(&mut self, tasks: &[(Value, Task)], actor: &str) -> Result<()> {
-        let (mut head, mut rows) = (self.head().await?, Vec::new());
+    pub async fn add_queued(&mut self, tasks: &[(serde_json::Value, Task)], actor: &str) -> Result<()> {
+        let mut head = self.head().await?;
+        let [mut events, mut records, mut queue, mut memory]: [Vec<Vec<Value>>; 4] = Default::default();
         for (data, task) in tasks {
-            let (next, event): (Head, _) = self.next_link(&head, "task.created", actor, None, data.clone())?;
-            rows.push((task, serde_json::to_string(task)?, event, next.clone()));
+            let (next, event) = self.next_link(&head, "task.created", actor, None, data.clone())?;
             head = next;
+            let (workspace, id, seq) =
+                (|| self.workspace.as_str().into(), || task.id.as_str().into(), || head.seq.into());
+            events.push(vec![workspace(), seq(), event.into(), (&head.hash).into(), "task.created".into()]);
+            records.push(vec![workspace(), id(), seq(), serde_json::to_string(task)?.into(), "queued".into()]);
+            queue.push(vec![workspace(), id(), seq(), urgency(task).into(), i64::from(task.started).into()]);
+            memory.push(vec![workspace(), id(), id(), (&task.title).into(), (&task.description).into(), "task".into()]);
         }
-        let workspace = self.workspace.as_str();
-        let into = |table: &str| QueryBuilder::new(format!("INSERT INTO {table} "));
-        let mut events = into("events (workspace_id, seq, body, hash, kind)");
-        events.push_values(&rows, |mut row, (_, _, event, link)| {
-            row.push_bind(workspace).push_bind(link.seq).push_bind(event).push_bind(&link.hash).push("'task.created'");
-        });
-        let mut records = into("tasks (workspace_id, id, seq, body, status)");
-        records.push_values(&rows, |mut row, (task, body, _, link)| {
-            row.push_bind(workspace).push_bind(task.id.as_str()).push_bind(link.seq).push_bind(body).push("'queued'");
-        });
-        let mut queue = into("queue (workspace_id, task_id, seq, urgency, started)");
-        queue.push_values(&rows, |mut row, (task, _, _, link)| {
-            let urgency = Priority::Urgent as i64 - task.priority as i64;
-            row.push_bind(workspace).push_bind(task.id.as_str()).push_bind(link.seq).push_bind(urgency).push("0");
-        });
-        let mut memory = into("memory (workspace_id, id, task_id, title, text, kind)");
-        memory.push_values(&rows, |mut row, (Task { id, title, description, .. }, ..)| {
-            row.push_bind(workspace).push_bind(id.as_str()).push_bind(id.as_str());
-            row.push_bind(title).push_bind(description).push("'task'");
-        });
-        for mut query in [events, records, queue, memory] {
-            query.build().execute(&mut *self.sql).await?;
-        }
+        self.sql.insert("events (workspace_id, seq, body, hash, kind)", events, "").await?;
+        self.sql.insert("tasks (workspace_id, id, seq, body, status)", records, "").await?;
+        self.sql.insert("queue (workspace_id, task_id, seq, urgency, started)", queue, "").await?;
+        self.sql.insert("memory (workspace_id, id, task_id, title, text, kind)", memory, "").await?;
         self.move_head(head).await
     }
 }

@@ -8,9 +8,7 @@ use reeve_core::id::{RunId, SessionId};
 use reeve_core::money::{Charge, Usd};
 use reeve_core::receipt::Receipt;
 
-use sqlx::{QueryBuilder, Row, Sqlite};
-
-use crate::{Result, Tx, parse_all};
+use crate::{Result, Tx};
 
 /// The width of the wider totals, in slots.
 const DAY: i64 = 24 * 60 * 60 / SLOT_SECONDS;
@@ -27,123 +25,108 @@ pub struct Spending {
 
 impl Tx {
     pub async fn budget(&mut self) -> Result<Budget> {
-        let query = sqlx::query_scalar("SELECT budget FROM workspaces WHERE id = $1").bind(self.workspace.as_str());
-        let budget: String = query.fetch_one(&mut *self.sql).await?;
-        Ok(serde_json::from_str(&budget)?)
+        self.parsed_one(self.query("SELECT budget FROM workspaces WHERE id = $1")).await
     }
 
     pub async fn save_budget(&mut self, budget: &Budget) -> Result<()> {
-        let query = sqlx::query("UPDATE workspaces SET budget = $2 WHERE id = $1").bind(self.workspace.as_str());
-        query.bind(serde_json::to_string(budget)?).execute(&mut *self.sql).await?;
-        Ok(())
+        self.set("budget", budget).await
     }
 
     pub async fn holds(&mut self) -> Result<Vec<Hold>> {
-        let query = sqlx::query_scalar("SELECT body FROM holds WHERE workspace_id = $1").bind(self.workspace.as_str());
-        parse_all(query.fetch_all(&mut *self.sql).await?)
+        self.parsed(self.query("SELECT body FROM holds WHERE workspace_id = $1")).await
+    }
+
+    pub async fn hold(&mut self, run: &RunId) -> Result<Option<Hold>> {
+        let query = self.query("SELECT body FROM holds WHERE workspace_id = $1 AND run_id = $2");
+        Ok(self.parsed(query.bind(run.as_str())).await?.pop())
     }
 
     pub async fn save_hold(&mut self, hold: &Hold) -> Result<()> {
-        sqlx::query(
+        let query = self.query(
             "INSERT INTO holds (workspace_id, run_id, body) VALUES ($1, $2, $3)
              ON CONFLICT (workspace_id, run_id) DO UPDATE SET body = $3",
-        )
-        .bind(self.workspace.as_str())
-        .bind(hold.run_id.as_str())
-        .bind(serde_json::to_string(hold)?)
-        .execute(&mut *self.sql)
-        .await?;
-        Ok(())
+        );
+        self.execute(query.bind(hold.run_id.as_str()).bind(serde_json::to_string(hold)?)).await
     }
 
     pub async fn remove_hold(&mut self, run: &RunId) -> Result<()> {
-        let query = sqlx::query("DELETE FROM holds WHERE workspace_id = $1 AND run_id = $2");
-        query.bind(self.workspace.as_str()).bind(run.as_str()).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(self.query("DELETE FROM holds WHERE workspace_id = $1 AND run_id = $2").bind(run.as_str())).await
     }
 
     /// Books what `flight` cost, and adds it to the totals.
     pub async fn book(&mut self, hold: &Hold, flight: &Flight, charge: &Charge) -> Result<()> {
-        sqlx::query("INSERT INTO charges (workspace_id, run_id, id, at_ms, body) VALUES ($1, $2, $3, $4, $5)")
-            .bind(self.workspace.as_str())
-            .bind(hold.run_id.as_str())
-            .bind(flight.id.as_str())
-            .bind(flight.at.as_millisecond())
-            .bind(serde_json::to_string(charge)?)
-            .execute(&mut *self.sql)
-            .await?;
-        let Account { agent, capability, session_id } = &hold.account;
-        sqlx::query(
+        let query =
+            self.query("INSERT INTO charges (workspace_id, run_id, id, at_ms, body) VALUES ($1, $2, $3, $4, $5)");
+        let query = query.bind(hold.run_id.as_str()).bind(flight.id.as_str()).bind(flight.at.as_millisecond());
+        self.execute(query.bind(serde_json::to_string(charge)?)).await?;
+        let (Account { agent, capability, session_id }, micros) =
+            (&hold.account, charge.cost_usd.micros().cast_signed());
+        let query = self.query(
             "INSERT INTO spend (workspace_id, width, slot, agent, capability, model, session_id, micros, tokens, estimated)
              VALUES ($1, 1, $2, $3, $4, $5, $6, $7, $8, $9), ($1, $10, $2 - $2 % $10, $3, $4, $5, $6, $7, $8, $9)
              ON CONFLICT (workspace_id, width, slot, agent, capability, model, session_id)
              DO UPDATE SET micros = spend.micros + $7, tokens = spend.tokens + $8, estimated = spend.estimated + $9",
-        )
-        .bind(self.workspace.as_str())
-        .bind(slot(flight.at))
-        .bind(agent)
-        .bind(capability)
-        .bind(&charge.model)
-        .bind(session_id.as_ref().map_or("", SessionId::as_str))
-        .bind(charge.cost_usd.micros().cast_signed())
-        .bind(i64::from(u32::try_from(charge.usage.total()).unwrap_or(u32::MAX))).bind(if charge.estimated { charge.cost_usd.micros().cast_signed() } else { 0 }).bind(DAY)
-        .execute(&mut *self.sql)
-        .await?;
-        Ok(())
+        );
+        let query = query.bind(slot(flight.at)).bind(agent).bind(capability).bind(&charge.model);
+        let query = query.bind(session_id.as_ref().map_or("", SessionId::as_str)).bind(micros);
+        let tokens = u32::try_from(charge.usage.total()).unwrap_or(u32::MAX);
+        self.execute(query.bind(tokens).bind(if charge.estimated { micros } else { 0 }).bind(DAY)).await
     }
 
     pub async fn charges(&mut self, run: &RunId) -> Result<Vec<Charge>> {
-        let query = sqlx::query_scalar("SELECT body FROM charges WHERE workspace_id = $1 AND run_id = $2");
-        parse_all(query.bind(self.workspace.as_str()).bind(run.as_str()).fetch_all(&mut *self.sql).await?)
+        self.parsed(self.query("SELECT body FROM charges WHERE workspace_id = $1 AND run_id = $2").bind(run.as_str()))
+            .await
     }
 
     /// When the first and the last of a run's requests were sent.
     pub async fn charged_between(&mut self, run: &RunId) -> Result<Vec<Timestamp>> {
-        let query =
-            sqlx::query_as("SELECT MIN(at_ms), MAX(at_ms) FROM charges WHERE workspace_id = $1 AND run_id = $2");
-        let (first, last): (Option<i64>, Option<i64>) =
-            query.bind(self.workspace.as_str()).bind(run.as_str()).fetch_one(&mut *self.sql).await?;
+        let query = self.query("SELECT MIN(at_ms), MAX(at_ms) FROM charges WHERE workspace_id = $1 AND run_id = $2");
+        let (first, last): (Option<i64>, Option<i64>) = query.bind(run.as_str()).row(&mut self.sql).await?;
         Ok(first.into_iter().chain(last).filter_map(|at| Timestamp::from_millisecond(at).ok()).collect())
     }
 
     /// What each scope has spent in its period. One query, since a request waits for it.
     pub async fn spent(&mut self, asked: &[(&Scope, Range<Timestamp>)]) -> Result<Vec<Usd>> {
-        let mut query = QueryBuilder::<Sqlite>::new("SELECT 0");
-        for (scope, period) in asked {
+        if asked.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut query = self.query("SELECT micros FROM (");
+        for (place, (scope, period)) in asked.iter().enumerate() {
             // The whole days in the middle are read as days, and only the two ends as slots.
             let (start, end) = (slot(period.start), slot(period.end));
             let days_start = (start + (-start).rem_euclid(DAY)).min(end);
             let days_end = (end - end.rem_euclid(DAY)).max(days_start);
-            query.push(", CAST(0");
+            query.push(if place == 0 { "" } else { " UNION ALL " }).push(&format!("SELECT {place} AS place, CAST(0"));
             for (width, from, to) in [(1, start, days_start), (DAY, days_start, days_end), (1, days_end, end)] {
-                query.push(" + (SELECT COALESCE(SUM(micros), 0) FROM spend WHERE workspace_id = ");
-                query.push_bind(self.workspace.as_str()).push(" AND width = ").push_bind(width);
+                query.push(" + (SELECT COALESCE(SUM(micros), 0) FROM spend WHERE workspace_id = $1 AND width = ");
+                query.push_bind(width);
                 query.push(" AND slot >= ").push_bind(from).push(" AND slot < ").push_bind(to);
                 scope.agent.iter().for_each(|agent| _ = query.push(" AND agent = ").push_bind(agent));
                 scope.capability.iter().for_each(|one| _ = query.push(" AND capability = ").push_bind(one));
                 query.push(")");
             }
-            query.push(" AS BIGINT)");
+            query.push(" AS BIGINT) AS micros");
         }
-        let row = query.build().fetch_one(&mut *self.sql).await?;
-        (1..=asked.len()).map(|column| Ok(usd(row.try_get(column)?))).collect()
+        query.push(") AS sums ORDER BY place");
+        Ok(query.column(&mut self.sql).await?.into_iter().map(usd).collect())
     }
 
     pub async fn spent_in_session(&mut self, session: &SessionId) -> Result<Usd> {
-        let query = sqlx::query_scalar(
+        let query = self.query(
             "SELECT CAST(COALESCE(SUM(micros), 0) AS BIGINT) FROM spend
              WHERE workspace_id = $1 AND session_id = $2 AND width = $3",
         );
-        Ok(usd(query.bind(self.workspace.as_str()).bind(session.as_str()).bind(DAY).fetch_one(&mut *self.sql).await?))
+        Ok(usd(query.bind(session.as_str()).bind(DAY).value(&mut self.sql).await?))
     }
 
     pub async fn spending(&mut self, period: &Range<Timestamp>) -> Result<Vec<Spending>> {
-        let query = sqlx::query_as(
+        let query = self.query(
             "SELECT agent, model, CAST(SUM(micros) AS BIGINT), CAST(SUM(estimated) AS BIGINT), CAST(SUM(tokens) AS BIGINT)
-             FROM spend WHERE workspace_id = $1 AND width = 1 AND slot >= $2 AND slot < $3 GROUP BY agent, model",
+             FROM spend WHERE workspace_id = $1 AND width = 1 AND slot >= $2 AND slot < $3
+             GROUP BY agent, model ORDER BY agent, model",
         );
-        let query = query.bind(self.workspace.as_str()).bind(slot(period.start)).bind(slot(period.end));
-        let rows: Vec<(String, String, i64, i64, i64)> = query.fetch_all(&mut *self.sql).await?;
+        let query = query.bind(slot(period.start)).bind(slot(period.end));
+        let rows: Vec<(String, String, i64, i64, i64)> = query.rows(&mut self.sql).await?;
         let spending = |(agent, model, micros, estimated, tokens): (_, _, _, _, i64)| Spending {
             agent,
             model,
@@ -156,28 +139,22 @@ impl Tx {
 
     /// Keeps what a finished run cost, for estimates to learn from.
     pub async fn save_sample(&mut self, receipt: &Receipt) -> Result<()> {
-        sqlx::query(
+        let query = self.query(
             "INSERT INTO samples (workspace_id, agent, capability, model, seq, micros)
              SELECT id, $2, $3, $4, head_seq, $5 FROM workspaces WHERE id = $1",
-        )
-        .bind(self.workspace.as_str())
-        .bind(&receipt.agent)
-        .bind(&receipt.capability)
-        .bind(&receipt.model)
-        .bind(receipt.cost_usd.micros().cast_signed())
-        .execute(&mut *self.sql)
-        .await?;
-        Ok(())
+        );
+        let query = query.bind(&receipt.agent).bind(&receipt.capability).bind(&receipt.model);
+        self.execute(query.bind(receipt.cost_usd.micros().cast_signed())).await
     }
 
     /// What the latest such runs cost.
     pub async fn samples(&mut self, agent: &str, capability: &str, model: &str, limit: u32) -> Result<Vec<Usd>> {
-        let query = sqlx::query_scalar(
+        let query = self.query(
             "SELECT micros FROM samples WHERE workspace_id = $1 AND agent = $2 AND capability = $3 AND model = $4
              ORDER BY seq DESC LIMIT $5",
         );
-        let query = query.bind(self.workspace.as_str()).bind(agent).bind(capability).bind(model);
-        Ok(query.bind(i64::from(limit)).fetch_all(&mut *self.sql).await?.into_iter().map(usd).collect())
+        let query = query.bind(agent).bind(capability).bind(model).bind(limit);
+        Ok(query.column(&mut self.sql).await?.into_iter().map(usd).collect())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use reeve_core::id::TaskId;
 
-use crate::{Result, Tx};
+use crate::{Result, Sql, Tx};
 
 /// How many words of a query count.
 const MAX_WORDS: usize = 32;
@@ -19,19 +19,9 @@ pub struct Memory {
 
 impl Tx {
     pub async fn remember(&mut self, kind: &str, id: &str, task: &TaskId, title: &str, text: &str) -> Result<()> {
-        let query = sqlx::query(
-            "INSERT INTO memory (workspace_id, kind, id, task_id, title, text) VALUES ($1, $2, $3, $4, $5, $6)",
-        );
-        query
-            .bind(self.workspace.as_str())
-            .bind(kind)
-            .bind(id)
-            .bind(task.as_str())
-            .bind(title)
-            .bind(text)
-            .execute(&mut *self.sql)
-            .await?;
-        Ok(())
+        let query = self
+            .query("INSERT INTO memory (workspace_id, kind, id, task_id, title, text) VALUES ($1, $2, $3, $4, $5, $6)");
+        self.execute(query.bind(kind).bind(id).bind(task.as_str()).bind(title).bind(text)).await
     }
 
     /// What has any of the words of `query`, the best match first. No word is an operator.
@@ -41,12 +31,19 @@ impl Tx {
         if words.is_empty() {
             return Ok(Vec::new());
         }
-        let query = sqlx::query_as(
-            "SELECT kind, id, task_id, title, snippet(memory, 5, '', '', '…', 64) FROM memory
-             WHERE memory MATCH $2 AND workspace_id = $1 ORDER BY rank LIMIT $3",
-        );
-        let rows =
-            query.bind(self.workspace.as_str()).bind(words.join(" OR ")).bind(limit).fetch_all(&mut *self.sql).await?;
+        let query = self.query(match self.sql {
+            Sql::Sqlite(_) => {
+                "SELECT kind, id, task_id, title, snippet(memory, 5, '', '', '…', 64) FROM memory
+                 WHERE memory MATCH $2 AND workspace_id = $1 ORDER BY rank LIMIT $3"
+            }
+            Sql::Postgres(_) => {
+                "SELECT kind, id, task_id, title,
+                        ts_headline('english', left(text, 100000), wanted, 'StartSel=\"\", StopSel=\"\", MinWords=48, MaxWords=64')
+                 FROM memory, websearch_to_tsquery('english', $2) wanted
+                 WHERE words @@ wanted AND workspace_id = $1 ORDER BY ts_rank(words, wanted, 1) DESC LIMIT $3"
+            }
+        });
+        let rows = query.bind(words.join(" OR ")).bind(limit).rows(&mut self.sql).await?;
         Ok(rows
             .into_iter()
             .map(|(kind, id, task_id, title, excerpt)| Memory { kind, id, task_id, title, excerpt })

@@ -1,37 +1,76 @@
-//! Brings a database up to this release's format. A released migration is never edited.
+//! Brings a database up to this release's format. What a released migration does never changes.
 
 use std::fs::File;
 use std::path::Path;
 
-use sqlx::{SqliteConnection, SqlitePool};
+use sqlx::{PgPool, SqlitePool};
 
+use crate::sql::{Query, Sql};
 use crate::{Error, Result};
 
-const MIGRATIONS: &[&str] = &[
-    include_str!("../migrations/0001_initial.sql"),
-    include_str!("../migrations/0002_team.sql"),
-    include_str!("../migrations/0003_server.sql"),
-];
+/// What both databases run, and then what each adds.
+struct Migration {
+    common: &'static str,
+    sqlite: &'static str,
+    postgres: &'static str,
+}
 
-pub async fn run(pool: &SqlitePool, path: &Path) -> Result<()> {
-    if pending(&mut *pool.acquire().await?).await?.is_empty() {
+const MIGRATIONS: &[Migration] = &[
+    Migration {
+        common: include_str!("../migrations/0001_initial.sql"),
+        sqlite: include_str!("../migrations/0001_initial.sqlite.sql"),
+        postgres: include_str!("../migrations/0001_initial.postgres.sql"),
+    },
+    Migration {
+        common: include_str!("../migrations/0002_team.sql"),
+        sqlite: include_str!("../migrations/0002_team.sqlite.sql"),
+        postgres: "",
+    },
+    Migration { common: include_str!("../migrations/0003_server.sql"), sqlite: "", postgres: "" },
+    Migration {
+        common: include_str!("../migrations/0004_workers.sql"),
+        sqlite: "",
+        postgres: include_str!("../migrations/0004_workers.postgres.sql"),
+    },
+];
+const KNOWN: i64 = MIGRATIONS.len() as i64;
+
+pub async fn sqlite(pool: &SqlitePool, path: &Path) -> Result<()> {
+    let found = async || format_of(&mut Sql::Sqlite(pool.begin().await?)).await;
+    if found().await? == KNOWN {
         return Ok(());
     }
     // SQLite does not wait for a lock when it changes its journal, so first users take turns here.
     let turn = File::create(path.with_extension("lock"))?;
     let _turn = tokio::task::spawn_blocking(|| turn.lock().map(|()| turn)).await.map_err(std::io::Error::other)??;
     sqlx::query("PRAGMA journal_mode = WAL").execute(pool).await?;
-    let first = pending(&mut *pool.acquire().await?).await?.first().map(|(version, _)| *version);
-    if let Some(found) = first.map(|first| first - 1).filter(|found| *found > 0) {
+    if let found @ 1..KNOWN = found().await? {
         back_up(pool, &path.with_extension(format!("format-{found}.db"))).await?;
     }
-    let mut tx = pool.begin_with("BEGIN IMMEDIATE").await?;
-    sqlx::query("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)").execute(&mut *tx).await?;
-    for (version, script) in pending(&mut tx).await? {
-        sqlx::raw_sql(script).execute(&mut *tx).await?;
-        sqlx::query("INSERT INTO migrations (version) VALUES ($1)").bind(version).execute(&mut *tx).await?;
+    upgrade(Sql::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?)).await
+}
+
+pub async fn postgres(pool: &PgPool) -> Result<()> {
+    if format_of(&mut Sql::Postgres(pool.begin().await?)).await? == KNOWN {
+        return Ok(());
     }
-    Ok(tx.commit().await?)
+    let in_turn = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('reeve'), 0)";
+    upgrade(Sql::Postgres(pool.begin_with(in_turn).await?)).await
+}
+
+async fn upgrade(mut sql: Sql) -> Result<()> {
+    sql.script("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)").await?;
+    let found = format_of(&mut sql).await?;
+    for (version, Migration { common, sqlite, postgres }) in (1_i64..).zip(MIGRATIONS).skip(found as usize) {
+        let script = match sql {
+            Sql::Sqlite(_) => format!("{common}{sqlite}"),
+            // Ids are compared byte by byte, whatever the database's language.
+            Sql::Postgres(_) => common.replace(" TEXT", " TEXT COLLATE \"C\"") + postgres,
+        };
+        sql.script(&script).await?;
+        Query::new("INSERT INTO migrations (version) VALUES ($1)").bind(version).execute(&mut sql).await?;
+    }
+    sql.commit().await
 }
 
 /// A backup has its name only once it is whole.
@@ -44,15 +83,15 @@ async fn back_up(pool: &SqlitePool, backup: &Path) -> Result<()> {
     Ok(std::fs::rename(draft, backup)?)
 }
 
-async fn pending(sql: &mut SqliteConnection) -> Result<Vec<(i64, &'static str)>> {
-    let table = sqlx::query("SELECT 1 FROM sqlite_master WHERE name = 'migrations'").fetch_optional(&mut *sql).await?;
-    let found = match table {
-        Some(_) => sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM migrations").fetch_one(sql).await?,
-        None => 0,
+/// 0 for an empty database. One that is newer than this release is an error.
+async fn format_of(sql: &mut Sql) -> Result<i64> {
+    let has_table = match sql {
+        Sql::Sqlite(_) => "SELECT COUNT(*) FROM sqlite_master WHERE name = 'migrations'",
+        Sql::Postgres(_) => "SELECT COUNT(to_regclass('migrations'))",
     };
-    let known = MIGRATIONS.len() as i64;
-    if found > known {
-        return Err(Error::Newer { found, known });
-    }
-    Ok((1..).zip(MIGRATIONS.iter().copied()).filter(|(version, _)| *version > found).collect())
+    let found = match Query::new(has_table).value(sql).await? {
+        0_i64 => 0,
+        _ => Query::new("SELECT COALESCE(MAX(version), 0) FROM migrations").value(sql).await?,
+    };
+    if found > KNOWN { Err(Error::Newer { found, known: KNOWN }) } else { Ok(found) }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, Tx, parse_all};
+use crate::{Result, Tx};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outbox {
@@ -18,13 +18,10 @@ pub struct Outbox {
 impl Tx {
     /// `None` while the workspace has no webhook.
     pub async fn outbox(&mut self) -> Result<Option<Outbox>> {
-        let query = sqlx::query_scalar("SELECT outbox FROM workspaces WHERE id = $1 AND outbox IS NOT NULL");
-        Ok(parse_all(query.bind(self.workspace.as_str()).fetch_all(&mut *self.sql).await?)?.pop())
+        Ok(self.parsed(self.query("SELECT outbox FROM workspaces WHERE id = $1 AND outbox IS NOT NULL")).await?.pop())
     }
 
     pub async fn save_outbox(&mut self, outbox: &Outbox) -> Result<()> {
-        let query = sqlx::query("UPDATE workspaces SET outbox = $2 WHERE id = $1").bind(self.workspace.as_str());
-        query.bind(serde_json::to_string(outbox)?).execute(&mut *self.sql).await?;
-        Ok(())
+        self.set("outbox", outbox).await
     }
 }

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use reeve_core::id::TaskId;
 use reeve_core::task::{Priority, Task, TaskStatus};
-use sqlx::QueryBuilder;
 
-use crate::{Result, Tx, from_name, parse_all};
+use crate::{Result, Tx, from_name};
 
 /// Which of the ready tasks may be taken.
 #[derive(Debug, Clone, Copy, Default)]
@@ -17,45 +16,45 @@ pub struct Ready<'a> {
     pub except: &'a [&'a TaskId],
 }
 
+/// 0 is the most urgent.
+pub fn urgency(task: &Task) -> i64 {
+    Priority::Urgent as i64 - task.priority as i64
+}
+
+// To SQLite, `CROSS JOIN` also says which table to read first.
 impl Tx {
     /// Keeps the queue in step with a task that has just been stored.
     pub(crate) async fn requeue(&mut self, task: &Task) -> Result<()> {
-        let sql = if task.status == TaskStatus::Queued && task.is_runnable() {
-            "INSERT INTO queue (workspace_id, task_id, urgency, seq, started)
-             SELECT workspace_id, id, $3, seq, $4 FROM tasks WHERE workspace_id = $1 AND id = $2
-             ON CONFLICT (workspace_id, task_id) DO UPDATE SET urgency = $3, started = $4"
+        let query = if task.status == TaskStatus::Queued && task.is_runnable() {
+            let query = self.query(
+                "INSERT INTO queue (workspace_id, task_id, urgency, seq, started)
+                 SELECT workspace_id, id, $3, seq, $4 FROM tasks WHERE workspace_id = $1 AND id = $2
+                 ON CONFLICT (workspace_id, task_id) DO UPDATE SET urgency = $3, started = $4",
+            );
+            query.bind(task.id.as_str()).bind(urgency(task)).bind(i64::from(task.started))
         } else {
-            "DELETE FROM queue WHERE workspace_id = $1 AND task_id = $2"
+            self.query("DELETE FROM queue WHERE workspace_id = $1 AND task_id = $2").bind(task.id.as_str())
         };
-        let query = sqlx::query(sql).bind(self.workspace.as_str()).bind(task.id.as_str());
-        let urgency = Priority::Urgent as i64 - task.priority as i64;
-        query.bind(urgency).bind(i64::from(task.started)).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(query).await
     }
 
     pub async fn save_wait(&mut self, task: &TaskId, first: &TaskId) -> Result<()> {
-        let query = sqlx::query(
-            "INSERT INTO waits (workspace_id, task_id, first_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-        );
-        query.bind(self.workspace.as_str()).bind(task.as_str()).bind(first.as_str()).execute(&mut *self.sql).await?;
-        Ok(())
+        let sql = "INSERT INTO waits (workspace_id, task_id, first_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+        self.execute(self.query(sql).bind(task.as_str()).bind(first.as_str())).await
     }
 
     /// Whether any open task waits for `node`.
     pub async fn is_awaited(&mut self, node: &TaskId) -> Result<bool> {
-        let query = sqlx::query(
-            "SELECT 1 FROM waits CROSS JOIN tasks ON tasks.workspace_id = waits.workspace_id AND tasks.id = waits.task_id
-             WHERE waits.workspace_id = $1 AND first_id = $2 AND status NOT IN ('done', 'cancelled') LIMIT 1",
+        let query = self.query(
+            "SELECT id FROM waits CROSS JOIN tasks WHERE tasks.workspace_id = waits.workspace_id AND id = waits.task_id
+             AND waits.workspace_id = $1 AND first_id = $2 AND status NOT IN ('done', 'cancelled') LIMIT 1",
         );
-        Ok(query.bind(self.workspace.as_str()).bind(node.as_str()).fetch_optional(&mut *self.sql).await?.is_some())
+        Ok(!query.bind(node.as_str()).column::<String>(&mut self.sql).await?.is_empty())
     }
 
     /// Of the queued tasks that wait for nothing, the most urgent, and of those the oldest.
     pub async fn first_ready(&mut self, which: Ready<'_>) -> Result<Option<Task>> {
-        let mut query = QueryBuilder::new(
-            "SELECT task.body FROM queue
-             CROSS JOIN tasks task ON task.workspace_id = queue.workspace_id AND task.id = queue.task_id",
-        );
+        let mut query = self.query("SELECT task.body FROM queue CROSS JOIN tasks task");
         if !which.scope.is_empty() {
             // The tree has four levels.
             query.push(
@@ -63,7 +62,10 @@ impl Tx {
                   LEFT JOIN tasks above ON above.workspace_id = task.workspace_id AND above.id = parent.task_id",
             );
         }
-        query.push(" WHERE task.status = 'queued' AND queue.workspace_id = ").push_bind(self.workspace.as_str());
+        query.push(
+            " WHERE task.workspace_id = queue.workspace_id AND task.id = queue.task_id
+              AND task.status = 'queued' AND queue.workspace_id = $1",
+        );
         if which.only_started {
             query.push(" AND queue.started = 1");
         }
@@ -78,32 +80,31 @@ impl Tx {
         }
         query.push(
             " AND NOT EXISTS (
-                SELECT 1 FROM waits
-                CROSS JOIN tasks first ON first.workspace_id = waits.workspace_id AND first.id = waits.first_id
-                WHERE waits.workspace_id = queue.workspace_id AND waits.task_id = queue.task_id AND first.status <> 'done'
+                SELECT 1 FROM waits CROSS JOIN tasks awaited
+                WHERE awaited.workspace_id = waits.workspace_id AND awaited.id = waits.first_id
+                AND waits.workspace_id = queue.workspace_id AND waits.task_id = queue.task_id AND awaited.status <> 'done'
               ) ORDER BY queue.urgency, queue.seq LIMIT 1",
         );
-        Ok(parse_all(query.build_query_scalar().fetch_all(&mut *self.sql).await?)?.pop())
+        Ok(self.parsed(query).await?.pop())
     }
 
     /// The open tasks that carry a level of autonomy of their own.
     pub async fn tasks_with_a_level(&mut self) -> Result<Vec<Task>> {
-        let query = sqlx::query_scalar(
+        let query = self.query(
             "SELECT body FROM tasks WHERE workspace_id = $1 AND status NOT IN ('done', 'cancelled')
              AND body -> 'options' ->> 'autonomy' IS NOT NULL",
         );
-        parse_all(query.bind(self.workspace.as_str()).fetch_all(&mut *self.sql).await?)
+        self.parsed(query).await
     }
 
     /// How many tasks have each status: those directly below `parent`, or all.
     pub async fn statuses(&mut self, parent: Option<&TaskId>) -> Result<BTreeMap<TaskStatus, usize>> {
-        let mut query = QueryBuilder::new("SELECT status, COUNT(*) FROM tasks WHERE workspace_id = ");
-        query.push_bind(self.workspace.as_str());
+        let mut query = self.query("SELECT status, COUNT(*) FROM tasks WHERE workspace_id = $1");
         if let Some(parent) = parent {
             query.push(" AND task_id = ").push_bind(parent.as_str());
         }
-        let rows: Vec<(String, i64)> =
-            query.push(" GROUP BY status").build_query_as().fetch_all(&mut *self.sql).await?;
+        query.push(" GROUP BY status");
+        let rows: Vec<(String, i64)> = query.rows(&mut self.sql).await?;
         rows.into_iter().map(|(status, count)| Ok((from_name(status)?, count as usize))).collect()
     }
 }

@@ -9,9 +9,8 @@ use reeve_core::session::Session;
 use reeve_core::task::Task;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::{AssertSqlSafe, QueryBuilder, Sqlite};
 
-use crate::{Result, Tx, parse_all};
+use crate::{Query, Result, Tx};
 
 pub trait Record: Serialize + DeserializeOwned + Send + Sync {
     /// What one is called. Its table is the plural.
@@ -97,14 +96,8 @@ impl Tx {
              ON CONFLICT (workspace_id, id) DO UPDATE SET status = $4, body = $5",
             R::NOUN
         );
-        sqlx::query(AssertSqlSafe(sql))
-            .bind(self.workspace.as_str())
-            .bind(id)
-            .bind(task.map(TaskId::as_str))
-            .bind(status)
-            .bind(serde_json::to_string(record)?)
-            .execute(&mut *self.sql)
-            .await?;
+        let query = self.query(sql).bind(id).bind(task.map(TaskId::as_str)).bind(status);
+        self.execute(query.bind(serde_json::to_string(record)?)).await?;
         self.is_news = true;
         if let Some(task) = record.as_task() {
             self.requeue(task).await?;
@@ -115,22 +108,18 @@ impl Tx {
     /// The record with exactly this id, which the caller took from another record.
     pub async fn get<R: Record>(&mut self, id: &str) -> Result<R> {
         let sql = format!("SELECT body FROM {}s WHERE workspace_id = $1 AND id = $2", R::NOUN);
-        let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(self.workspace.as_str()).bind(id);
-        let body: String = query.fetch_one(&mut *self.sql).await?;
-        Ok(serde_json::from_str(&body)?)
+        self.parsed_one(self.query(sql).bind(id)).await
     }
 
     /// A few of the records whose ids start with `prefix`.
     pub async fn starting_with<R: Record>(&mut self, prefix: &str) -> Result<Vec<R>> {
         let sql = format!("SELECT body FROM {}s WHERE workspace_id = $1 AND id >= $2 AND id <= $3 LIMIT 6", R::NOUN);
-        let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(self.workspace.as_str());
-        parse_all(query.bind(prefix).bind(format!("{prefix:z<12}")).fetch_all(&mut *self.sql).await?)
+        self.parsed(self.query(sql).bind(prefix).bind(format!("{prefix:z<12}"))).await
     }
 
     /// Records, newest first.
     pub async fn list<R: Record>(&mut self, filter: Filter<'_>, page: PageRequest) -> Result<Page<R>> {
-        let mut query = QueryBuilder::new(format!("SELECT seq, body FROM {}s WHERE workspace_id = ", R::NOUN));
-        query.push_bind(self.workspace.as_str()).push(" AND seq < ").push_bind(page.cursor.unwrap_or(i64::MAX));
+        let mut query = self.query(format!("SELECT seq, body FROM {}s WHERE workspace_id = $1", R::NOUN));
         if let Some(task) = filter.task {
             query.push(" AND task_id = ").push_bind(task.as_str());
         }
@@ -142,32 +131,32 @@ impl Tx {
 
     /// The roots of the work tree that hold other work, newest first.
     pub async fn plans(&mut self, page: PageRequest) -> Result<Page<Task>> {
-        let mut query =
-            QueryBuilder::new("SELECT seq, body FROM tasks WHERE task_id IS NULL AND body ->> 'kind' <> 'task'");
-        query.push(" AND workspace_id = ").push_bind(self.workspace.as_str());
-        query.push(" AND seq < ").push_bind(page.cursor.unwrap_or(i64::MAX));
-        self.page_of(query, page).await
+        let roots =
+            "SELECT seq, body FROM tasks WHERE task_id IS NULL AND body ->> 'kind' <> 'task' AND workspace_id = $1";
+        self.page_of(self.query(roots), page).await
     }
 
     pub async fn count<R: Record>(&mut self, status: &str) -> Result<i64> {
         let sql = format!("SELECT COUNT(*) FROM {}s WHERE workspace_id = $1 AND status = $2", R::NOUN);
-        let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(self.workspace.as_str()).bind(status);
-        Ok(query.fetch_one(&mut *self.sql).await?)
+        self.query(sql).bind(status).value(&mut self.sql).await
+    }
+
+    /// The id of each record that has `status`, with its task's.
+    pub async fn keys_with<R: Record>(&mut self, status: &str) -> Result<Vec<(String, Option<String>)>> {
+        let sql = format!("SELECT id, task_id FROM {}s WHERE workspace_id = $1 AND status = $2", R::NOUN);
+        self.query(sql).bind(status).rows(&mut self.sql).await
     }
 
     /// The runs of all these tasks.
     pub async fn runs_of(&mut self, tasks: &[&TaskId]) -> Result<Vec<Receipt>> {
-        let query = sqlx::query_scalar(
-            "SELECT body FROM receipts WHERE workspace_id = $1 AND task_id IN (SELECT value FROM json_each($2))",
-        );
-        parse_all(
-            query.bind(self.workspace.as_str()).bind(serde_json::to_string(tasks)?).fetch_all(&mut *self.sql).await?,
-        )
+        let sql = "SELECT body FROM receipts WHERE workspace_id = $1 AND task_id IN (SELECT value FROM json_each($2))";
+        self.parsed(self.query(sql).bind(serde_json::to_string(tasks)?)).await
     }
 
-    async fn page_of<R: Record>(&mut self, mut query: QueryBuilder<Sqlite>, page: PageRequest) -> Result<Page<R>> {
+    async fn page_of<R: Record>(&mut self, mut query: Query, page: PageRequest) -> Result<Page<R>> {
+        query.push(" AND seq < ").push_bind(page.cursor.unwrap_or(i64::MAX));
         query.push(" ORDER BY seq DESC LIMIT ").push_bind(i64::from(page.limit) + 1);
-        let rows: Vec<(i64, String)> = query.build_query_as().fetch_all(&mut *self.sql).await?;
+        let rows: Vec<(i64, String)> = query.rows(&mut self.sql).await?;
         let records = rows.into_iter().map(|(seq, body)| Ok((seq, serde_json::from_str(&body)?)));
         Ok(Page::from_rows(records.collect::<Result<_>>()?, page))
     }
@@ -178,17 +167,12 @@ impl Tx {
     }
 
     pub async fn save_content(&mut self, artifact: &Artifact, content: &[u8]) -> Result<()> {
-        sqlx::query("INSERT INTO contents (workspace_id, sha256, content) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING")
-            .bind(self.workspace.as_str())
-            .bind(&artifact.sha256)
-            .bind(content)
-            .execute(&mut *self.sql)
-            .await?;
-        Ok(())
+        let sql = "INSERT INTO contents (workspace_id, sha256, content) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+        self.execute(self.query(sql).bind(&artifact.sha256).bind(content)).await
     }
 
     pub async fn content(&mut self, artifact: &Artifact) -> Result<Vec<u8>> {
-        let query = sqlx::query_scalar("SELECT content FROM contents WHERE workspace_id = $1 AND sha256 = $2");
-        Ok(query.bind(self.workspace.as_str()).bind(&artifact.sha256).fetch_one(&mut *self.sql).await?)
+        let query = self.query("SELECT content FROM contents WHERE workspace_id = $1 AND sha256 = $2");
+        query.bind(&artifact.sha256).value(&mut self.sql).await
     }
 }

@@ -1,37 +1,42 @@
 //! The registry of workspaces, and what the operator has trusted in each.
 
 use reeve_core::audit::GENESIS;
+use reeve_core::budget::Budget;
 use reeve_core::id::WorkspaceId;
 use reeve_core::workspace::{Workspace, WorkspaceFiles};
 
+use crate::sql::Query;
 use crate::{Result, Store, Tx, from_name};
 
 impl Store {
-    /// The workspace at `root`, registered as `id` if it is new.
-    pub async fn workspace(&self, root: &str, id: WorkspaceId) -> Result<Workspace> {
-        let find = || sqlx::query_scalar("SELECT id FROM workspaces WHERE root = $1").bind(root);
-        if let Some(id) = find().fetch_optional(&self.pool).await? {
-            return workspace((id, root.to_owned()));
+    /// The workspace that is known as `root`: its folder, or in a shared store its origin.
+    /// If it is new, it is registered with `id` and the budget that `first_budget` gives.
+    pub async fn workspace(&self, root: &str, id: WorkspaceId, first_budget: fn() -> Budget) -> Result<Workspace> {
+        let find = || Query::new("SELECT id, root FROM workspaces WHERE root = $1").bind(root);
+        if let Some(known) = self.workspaces_by(find()).await?.pop() {
+            return Ok(known);
         }
-        sqlx::query(
-            "INSERT INTO workspaces (id, root, head_seq, head_hash) VALUES ($1, $2, 0, $3) ON CONFLICT DO NOTHING",
-        )
-        .bind(id.as_str())
-        .bind(root)
-        .bind(GENESIS)
-        .execute(&self.pool)
-        .await?;
-        workspace((find().fetch_one(&self.pool).await?, root.to_owned()))
+        let mut tx = self.write(&id).await?;
+        let query = tx.query(
+            "INSERT INTO workspaces (id, root, head_seq, head_hash, budget) VALUES ($1, $2, 0, $3, $4)
+             ON CONFLICT DO NOTHING",
+        );
+        tx.execute(query.bind(root).bind(GENESIS).bind(serde_json::to_string(&first_budget())?)).await?;
+        let registered = workspace(find().row(&mut tx.sql).await?)?;
+        tx.commit().await.map(|()| registered)
     }
 
     pub async fn workspaces(&self) -> Result<Vec<Workspace>> {
-        let rows = sqlx::query_as("SELECT id, root FROM workspaces ORDER BY root").fetch_all(&self.pool).await?;
-        rows.into_iter().map(workspace).collect()
+        self.workspaces_by(Query::new("SELECT id, root FROM workspaces ORDER BY root")).await
     }
 
     pub async fn scheduled_workspaces(&self) -> Result<Vec<Workspace>> {
-        let query = sqlx::query_as("SELECT id, root FROM workspaces WHERE id IN (SELECT workspace_id FROM schedules)");
-        query.fetch_all(&self.pool).await?.into_iter().map(workspace).collect()
+        let query = Query::new("SELECT id, root FROM workspaces WHERE id IN (SELECT workspace_id FROM schedules)");
+        self.workspaces_by(query).await
+    }
+
+    async fn workspaces_by(&self, query: Query) -> Result<Vec<Workspace>> {
+        query.rows(&mut self.view().await?).await?.into_iter().map(workspace).collect()
     }
 }
 
@@ -41,17 +46,16 @@ fn workspace((id, root): (String, String)) -> Result<Workspace> {
 
 impl Tx {
     pub async fn trusted_files(&mut self) -> Result<Option<WorkspaceFiles>> {
-        let query = sqlx::query_scalar("SELECT trusted FROM workspaces WHERE id = $1").bind(self.workspace.as_str());
-        let files: Option<String> = query.fetch_one(&mut *self.sql).await?;
-        Ok(files.as_deref().map(serde_json::from_str).transpose()?)
+        Ok(self.parsed(self.query("SELECT trusted FROM workspaces WHERE id = $1 AND trusted IS NOT NULL")).await?.pop())
     }
 
     pub async fn set_trusted_files(&mut self, files: &WorkspaceFiles) -> Result<()> {
-        sqlx::query("UPDATE workspaces SET trusted = $2 WHERE id = $1")
-            .bind(self.workspace.as_str())
-            .bind(serde_json::to_string(files)?)
-            .execute(&mut *self.sql)
-            .await?;
-        Ok(())
+        self.set("trusted", files).await
+    }
+
+    /// Stores JSON in one of the workspace's own columns.
+    pub(crate) async fn set(&mut self, column: &str, value: &(impl serde::Serialize + Sync)) -> Result<()> {
+        let query = self.query(format!("UPDATE workspaces SET {column} = $2 WHERE id = $1"));
+        self.execute(query.bind(serde_json::to_string(value)?)).await
     }
 }

@@ -1,16 +1,22 @@
 //! What reeve's tests share: a scripted model provider, and a throwaway world to run reeve in.
 
+mod fleet;
 mod measure;
 mod model;
+mod postgres;
+mod process;
 mod reply;
 mod server;
 mod terminal;
 mod wire;
 mod world;
 
+pub use self::fleet::Fleet;
 pub use self::measure::{interleaved, median, peak_resident, timed};
 pub use self::model::{Call, Model};
+pub use self::postgres::{Postgres, is_on_postgres};
+pub use self::process::{Ran, Running, eventually, processes_with};
 pub use self::reply::{Reply, Tokens};
 pub use self::server::Server;
 pub use self::terminal::Terminal;
-pub use self::world::{KEY, Ran, Running, World, document, eventually, processes_with, project_root};
+pub use self::world::{KEY, World, document, project_root};

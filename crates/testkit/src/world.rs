@@ -6,14 +6,12 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, Output, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Command, Stdio};
 
-use rustix::process::{Pid, Signal};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::Model;
+use crate::{Model, Postgres, Ran, Running, is_on_postgres};
 
 /// The API key that reeve is given for every provider.
 pub const KEY: &str = "dummy-key-7f3a9c";
@@ -29,6 +27,9 @@ pub struct World {
     commands: BTreeMap<&'static str, PathBuf>,
     base_url: String,
     settings: String,
+    store: String,
+    /// Its own server, in the pass of the tests that runs on PostgreSQL.
+    pub postgres: Option<Postgres>,
     _folder: TempDir,
 }
 
@@ -42,7 +43,19 @@ pub fn document(capability: &str) -> String {
 }
 
 impl World {
+    /// On PostgreSQL its repository is its own origin, so that a landing is seen in the same place.
     pub fn new(binary: &str) -> Self {
+        let mut world = Self::on_sqlite(binary);
+        if is_on_postgres() {
+            let postgres = Postgres::start(&[], &[]);
+            world.git("remote add origin . && git config receive.denyCurrentBranch updateInstead");
+            world.use_store(&postgres.url());
+            world.postgres = Some(postgres);
+        }
+        world
+    }
+
+    pub fn on_sqlite(binary: &str) -> Self {
         let devices = fs::read_to_string("/proc/net/dev").unwrap();
         let routes = fs::read_to_string("/proc/net/route").unwrap();
         assert!(
@@ -75,6 +88,8 @@ impl World {
             commands,
             base_url,
             settings,
+            store: String::new(),
+            postgres: None,
             _folder: folder,
         };
         world.write_config();
@@ -82,6 +97,11 @@ impl World {
         world.git("init --quiet --initial-branch=main");
         world.commit("README.md", "one\ntwo\nthree\n");
         world
+    }
+
+    pub fn use_store(&mut self, url: &str) {
+        self.store = format!("[store]\nurl = '{url}'\n");
+        self.write_config();
     }
 
     /// Points every provider at `model`.
@@ -145,7 +165,8 @@ impl World {
         };
         let compatible = format!("[providers.openai_compat]\nbase_url = \"{}/v1\"\n", self.base_url);
         let providers: String = self.commands.iter().map(section).chain([compatible]).collect();
-        fs::write(self.reeve_home.join("config.toml"), format!("{}\n{providers}", self.settings)).unwrap();
+        fs::write(self.reeve_home.join("config.toml"), format!("{}\n{providers}{}", self.settings, self.store))
+            .unwrap();
     }
 
     /// Writes a file, by its path from the workspace.
@@ -233,88 +254,17 @@ impl World {
     pub fn spawn(&self, args: &[&str]) -> Running {
         Running(Some(self.command(&[&["--json"], args].concat()).stdin(Stdio::piped()).spawn().unwrap()))
     }
-}
 
-/// A process that has ended.
-#[derive(Debug)]
-pub struct Ran {
-    pub status: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl From<Output> for Ran {
-    fn from(output: Output) -> Self {
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    /// Starts `reeve worker`, whose log is `../worker.log`, and waits until it works.
+    pub fn worker(&self, flags: &[&str]) -> Running {
+        let log = fs::File::create(self.root.join("worker.log")).unwrap();
+        let mut worker = self.command(&[&["worker", "--log", "json"], flags].concat());
+        let worker = Running(Some(worker.stderr(log).spawn().unwrap()));
+        crate::eventually("the worker has started", || {
+            let log = self.read("../worker.log");
+            assert!(!log.contains("error:"), "{log}");
+            log.contains("worker.started")
+        });
+        worker
     }
-}
-
-impl Ran {
-    #[track_caller]
-    pub fn exits(self, status: i32) -> Self {
-        assert_eq!(self.status, Some(status), "stdout: {}\nstderr: {}", self.stdout, self.stderr);
-        self
-    }
-
-    #[track_caller]
-    pub fn ok(self) -> Self {
-        self.exits(0)
-    }
-
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
-    }
-}
-
-/// A process that is killed if the test ends first.
-pub struct Running(Option<Child>);
-
-impl Running {
-    pub fn id(&self) -> u32 {
-        self.0.as_ref().unwrap().id()
-    }
-
-    pub fn stdout(&mut self) -> &mut ChildStdout {
-        self.0.as_mut().unwrap().stdout.as_mut().unwrap()
-    }
-
-    pub fn interrupt(&self) {
-        rustix::process::kill_process(Pid::from_child(self.0.as_ref().unwrap()), Signal::INT).unwrap();
-    }
-
-    pub fn wait(mut self) -> Ran {
-        let mut child = self.0.take().unwrap();
-        let _open = child.stdin.take();
-        child.wait_with_output().unwrap().into()
-    }
-
-    /// Sends SIGKILL.
-    pub fn kill(self) {}
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        if let Some(mut child) = self.0.take() {
-            let _ = child.kill().and_then(|()| child.wait());
-        }
-    }
-}
-
-/// Waits until `holds`. The limit is far above what any machine needs.
-#[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(25));
-    }
-}
-
-/// How many processes have exactly `argument` on their command line.
-pub fn processes_with(argument: &str) -> usize {
-    let lines =
-        fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
-    lines.filter(|line| line.split(|byte| *byte == 0).any(|part| part == argument.as_bytes())).count()
 }

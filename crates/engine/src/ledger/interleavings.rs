@@ -157,8 +157,13 @@ fn fullest_at(bill: &[Billed], one: &Billed) -> u64 {
 /// The fullest that any cap was in any case. Each case is one transaction, which is rolled back.
 fn fullest_of_all(kind: CapKind, cases: u32) -> u64 {
     let (runtime, folder) = (tokio::runtime::Runtime::new().unwrap(), tempfile::tempdir().unwrap());
-    let store = runtime.block_on(Store::open(&folder.path().join("db"))).unwrap();
-    let workspace = runtime.block_on(store.workspace("/", Entropy(0).into())).unwrap().id;
+    let postgres = reeve_testkit::is_on_postgres().then(|| reeve_testkit::Postgres::start(&[], &[]));
+    let _entered = runtime.enter();
+    let store = match &postgres {
+        Some(postgres) => runtime.block_on(Store::connect(&postgres.url())).unwrap(),
+        None => runtime.block_on(Store::open(&folder.path().join("db"))).unwrap(),
+    };
+    let workspace = runtime.block_on(store.workspace("/", Entropy(0).into(), Default::default)).unwrap().id;
     let most = std::cell::Cell::new(0);
     let config = Config { cases, rng_seed: RngSeed::Fixed(20_261_226), failure_persistence: None, ..Config::default() };
     let played = TestRunner::new(config).run(&moves(), |moves| {

@@ -1,14 +1,28 @@
 //! Applies a result with no review, where the run's level of autonomy allows.
 
 use reeve_core::autonomy::{Autonomy, Guardrails};
+use reeve_core::decision::DecisionStatus;
+use reeve_core::id::RunId;
+use reeve_core::problem::Code;
 use reeve_core::receipt::Receipt;
 use reeve_core::task::TaskStatus;
-use reeve_store::Tx;
+use reeve_store::{Tx, Unfinished};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::autonomy::level_now;
 use crate::tools::waiting_calls;
 use crate::{Engine, Progress, REEVE, Result, Verdict, Watcher};
+
+/// A run that has passed its gate, and whose result is not yet on record as applied.
+#[derive(Serialize, Deserialize)]
+pub struct Applying {
+    pub run: RunId,
+}
+
+impl Unfinished for Applying {
+    const STEP: &str = "applying";
+}
 
 /// All that is needed to judge a result, read before the transaction that closes its run.
 pub struct Gate {
@@ -56,7 +70,13 @@ impl Engine {
         let Some(id) = run.decision_id.clone().filter(|_| passed) else { return Ok(run) };
         watcher.tell(Progress::Phase("applying the result".to_owned()));
         let (reeve, note) = (self.acting_as(REEVE), Some(format!("applied at {}", run.autonomy)));
-        match reeve.carry_out(self.card(id.as_str()).await?, Verdict::APPROVE, note, watcher).await {
+        let card = self.card(id.as_str()).await?;
+        let approved = match card.decision.status {
+            DecisionStatus::Approved => Ok(card.decision),
+            _ => reeve.carry_out(card, Verdict::APPROVE, note, watcher).await,
+        };
+        match approved {
+            Err(problem) if problem.code == Code::Store => return Err(problem),
             Ok(_) => {
                 (run.applied, run.decision_id) = (true, None);
                 let failures = reeve.make_queued_calls(&run).await?;
@@ -73,7 +93,40 @@ impl Engine {
         let data = json!({ "task_id": run.task_id, "decision_id": run.decision_id, "held_back": run.held_back });
         tx.record(if run.applied { "run.applied" } else { "run.held_back" }, REEVE, Some(&run.run_id), data).await?;
         tx.save(&run).await?;
+        tx.end_step::<Applying>(run.task_id.as_str()).await?;
         tx.commit().await?;
         Ok(run)
+    }
+
+    /// Applies the results whose process died before it could. Returns whether any was waiting.
+    pub(crate) async fn finish_applying(&self, watcher: &Watcher) -> Result<bool> {
+        let tasks = self.read().await?.tasks_amid::<Applying>().await?;
+        for task in &tasks {
+            if let Some(lock) = self.try_lock(task).await? {
+                self.under(&lock).finish_applying_to(task, watcher).await?;
+            }
+        }
+        Ok(!tasks.is_empty())
+    }
+
+    async fn finish_applying_to(&self, task: &str, watcher: &Watcher) -> Result<()> {
+        let Some(Applying { run }) = self.read().await?.step(task).await? else { return Ok(()) };
+        self.finish_landing(task).await?;
+        let run = self.receipt(run.as_str()).await?;
+        let decision = self.decision(run.decision_id.as_ref().map_or(task, |id| id.as_str())).await?;
+        // Since then a person may have decided it, or lowered the level.
+        let is_still_due = match decision.status {
+            DecisionStatus::Pending => level_now(&mut self.read().await?, &run).await? >= run.autonomy,
+            status => {
+                let is_done = self.task(task).await?.status != TaskStatus::Blocked;
+                status == DecisionStatus::Approved && decision.decided_by.as_deref() == Some(REEVE) && is_done
+            }
+        };
+        if is_still_due {
+            return self.apply(run, watcher).await.map(drop);
+        }
+        let mut tx = self.write().await?;
+        tx.end_step::<Applying>(task).await?;
+        Ok(tx.commit().await?)
     }
 }

@@ -19,6 +19,11 @@ impl Work<'_> {
         self.watcher.tell(Progress::Phase("making a private checkout".to_owned()));
         let profile = &self.dispatch.profile;
         let tip = self.engine.tip_for(self.task).await?;
+        if self.engine.is_shared() {
+            let left_out = "uncommitted changes are left out: with PostgreSQL, work starts from origin";
+            self.warn(self.task.options.include_dirty.then(|| left_out.to_owned()).into_iter().collect());
+            return Ok(Base { commit: self.stack(repository, tip).await?, dirty: false });
+        }
         if let Some(branch) = &self.task.target_branch
             && repository.branch_tip(branch).await?.is_none()
         {

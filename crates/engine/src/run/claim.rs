@@ -71,7 +71,11 @@ impl Engine {
             return Err(refusal.clone());
         }
 
-        let receipt = Receipt { error: refusal, ..opening_receipt(&task, hold, estimate, dispatch) };
+        let receipt = Receipt {
+            error: refusal,
+            worker_id: self.worker.clone(),
+            ..opening_receipt(&task, hold, estimate, dispatch)
+        };
         let had_failed = task.status == TaskStatus::Failed;
         task.apply(Move::Claim)?;
         task.run_id = Some(run.clone());
@@ -85,7 +89,7 @@ impl Engine {
             "provider": receipt.provider, "backend": receipt.backend, "model": receipt.model, "auth": receipt.auth,
             "profile": receipt.profile, "estimate_usd": receipt.estimate_usd, "max_cost_usd": receipt.max_cost_usd,
             "max_tokens": receipt.max_tokens, "cap": dispatch.cap, "executor": receipt.executor,
-            "purpose": receipt.purpose, "autonomy": receipt.autonomy,
+            "purpose": receipt.purpose, "autonomy": receipt.autonomy, "worker_id": receipt.worker_id,
         });
         tx.record("run.started", if is_scheduled { REEVE } else { &self.actor }, Some(run), started).await?;
         tx.save(&receipt).await?;

@@ -17,8 +17,8 @@ use reeve_sandbox::Host;
 use reeve_store::Tx;
 use serde_json::json;
 
+use super::apply::Applying;
 use super::outcome::{decision_after, learn, use_up_level};
-use crate::audit::digest_of;
 use crate::decide::docket;
 use crate::tools::waiting_calls;
 use crate::{Engine, REEVE, Result, ledger, new_id, tree};
@@ -44,7 +44,8 @@ impl Engine {
     }
 
     pub(crate) async fn keep_commit(&self, receipt: &Receipt, commit: &str) -> Result<()> {
-        self.repository()?.keep(&format!("tasks/{}/{}", receipt.task_id, receipt.run_id), commit).await
+        let name = if self.is_shared() { commit } else { receipt.run_id.as_str() };
+        self.repository()?.keep(&format!("tasks/{}/{name}", receipt.task_id), commit).await
     }
 
     /// Imports what the agent left in its checkout. If that fails, the files are put aside.
@@ -79,7 +80,7 @@ impl Engine {
         };
         let (gate, route) = (self.gate_for(&receipt).await?, self.route_if_unanswered(&receipt).await);
         receipt.ended_at = Some(Timestamp::now());
-        receipt.transcript_sha256 = digest_of(&self.transcript_file(&receipt.run_id)).ok();
+        receipt.transcript_sha256 = self.transcript_digest(&receipt.run_id).await?;
 
         let run = receipt.run_id.clone();
         let mut tx = self.write().await?;
@@ -115,7 +116,9 @@ impl Engine {
             }
             receipt.decision_id = Some(decision.id);
         }
-        if !will_apply {
+        if will_apply {
+            tx.begin_step(&task.id, &Applying { run: run.clone() }).await?;
+        } else {
             receipt.warnings.extend(waiting_calls(&mut tx, &task.id).await?);
         }
         let finished = json!({
@@ -134,6 +137,8 @@ impl Engine {
         tx.commit().await?;
         // The work is in the repository now. A folder that stays is removed by the next run.
         let _ = remove_folder(&self.task_folder(&task.id));
+        // It is empty where the store has the transcript.
+        let _ = std::fs::remove_dir(self.run_folder(&run));
         Ok(receipt)
     }
 

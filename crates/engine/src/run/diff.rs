@@ -22,7 +22,9 @@ impl Work<'_> {
         let bench = self.bench("bench", repository, host, &supervision);
         let base = self.base(repository).await?;
         let (start, mut earlier) = self.earlier_work(repository, &base).await?;
-        self.engine.keep_commit(&self.receipt, &start).await?;
+        if !self.engine.is_shared() {
+            self.engine.keep_commit(&self.receipt, &start).await?;
+        }
         self.lay_out(&bench, &start).await?;
         bench.set_up().await?;
         bench.checkout().mark_baseline(host, base, start).await?;
@@ -88,6 +90,7 @@ impl Work<'_> {
             );
             return Ok((base.commit.clone(), Earlier { setbacks: vec![said], ..Earlier::default() }));
         };
+        repository.obtain(&commits.result).await?;
         let replay = repository.replay(&commits, &base.commit).await?;
         let has_changes = replay.tree != repository.tree_of(&base.commit).await?;
         let start = repository.private_commit(&replay.tree, Some(&base.commit), "Earlier work on this task").await?;

@@ -31,7 +31,8 @@ pub struct Journal {
     written: usize,
     denied: usize,
     path: PathBuf,
-    file: File,
+    /// `None` where the store holds transcripts.
+    file: Option<File>,
     denials: Vec<Denial>,
 }
 
@@ -39,7 +40,10 @@ impl Journal {
     pub fn open(engine: &Engine, run: &RunId) -> Result<Self> {
         make_folder(&engine.run_folder(run))?;
         let path = engine.transcript_file(run);
-        let file = File::create(&path).map_err(|error| Problem::io("write", &path, error))?;
+        let file = (!engine.is_shared())
+            .then(|| File::create(&path))
+            .transpose()
+            .map_err(|error| Problem::io("write", &path, error))?;
         Ok(Self { written: 0, denied: 0, path, file, denials: Vec::new() })
     }
 
@@ -53,12 +57,10 @@ impl Journal {
         cancel: CancellationToken,
         watcher: &Watcher,
     ) -> Result<Vec<Denial>> {
-        let (mut batch, mut changes, secrets) = (Vec::new(), engine.store.changes(), engine.secrets());
+        let (mut batch, secrets) = (Vec::new(), engine.secrets());
         // Beside the recording, which may have to wait for the database.
         let listen = async {
-            while !engine.stop_file(&run.run_id).exists() {
-                changes.next().await;
-            }
+            engine.told_to_stop(&run.run_id).await;
             cancel.cancel();
             std::future::pending().await
         };
@@ -75,14 +77,19 @@ impl Journal {
             () = listen => {}
             recorded = record => recorded?,
         }
-        self.file.sync_all().map_err(|error| Problem::io("write", &self.path, error))?;
+        self.file.iter().try_for_each(File::sync_all).map_err(|error| Problem::io("write", &self.path, error))?;
         Ok(self.denials)
     }
 
     async fn record(&mut self, engine: &Engine, run: &Receipt, steps: &[Step]) -> Result<()> {
         let (mut events, mut violation) = (Vec::new(), None);
+        let lines: String = steps.iter().filter_map(|step| self.line(step)).collect();
+        match &mut self.file {
+            Some(file) => file.write_all(lines.as_bytes()).map_err(|error| Problem::io("write", &self.path, error))?,
+            None if lines.is_empty() => {}
+            None => engine.store.append_transcript(&engine.workspace.id, &run.run_id, lines.as_bytes()).await?,
+        }
         for step in steps {
-            self.write(step)?;
             match step {
                 Step::ToolCall { tool, native, detail } => {
                     events.push((
@@ -123,9 +130,10 @@ impl Journal {
         Ok(())
     }
 
-    fn write(&mut self, step: &Step) -> Result<()> {
+    /// `None` once the transcript is full.
+    fn line(&mut self, step: &Step) -> Option<String> {
         if self.written > MAX_TRANSCRIPT_BYTES {
-            return Ok(());
+            return None;
         }
         let line = |step| json!(Entry { at: Timestamp::now(), step }).to_string() + "\n";
         let mut text = line(step.clone());
@@ -134,6 +142,6 @@ impl Journal {
             text =
                 line(Step::Notice { text: "the transcript is cut at 64 MiB; the audit log has every call".to_owned() });
         }
-        self.file.write_all(text.as_bytes()).map_err(|error| Problem::io("write", &self.path, error))
+        Some(text)
     }
 }

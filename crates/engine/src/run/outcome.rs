@@ -15,6 +15,9 @@ use crate::pause::paused_until;
 use crate::route::{ORCHESTRATORS_WORD, Pick, picks_of};
 use crate::{Engine, Result, plan, session};
 
+/// More retries, as it is seldom the task's fault. Without a limit, one that kills its machine would kill them all.
+const FOR_LOST_WORKERS: u32 = 3;
+
 impl Engine {
     /// The router's own guess, if `run` was to pick its task's agent and did not.
     pub(super) async fn route_if_unanswered(&self, run: &Receipt) -> Option<Route> {
@@ -50,6 +53,7 @@ impl Engine {
                 return task.apply(Move::Requeue);
             }
         }
+        let has_lost_worker = cause == Some(Code::Interrupted) && run.worker_id.is_some();
         match (run.purpose, cause) {
             // What a shell activity does is done at once, so there is nothing to review, retry or resume.
             _ if run.provider.is_none() => task.apply(if cause.is_none() { Move::Finish } else { Move::Fail }),
@@ -63,8 +67,9 @@ impl Engine {
                 task.next = Purpose::Work;
                 task.apply(Move::Requeue)
             }
-            (Purpose::Routing, Some(cause)) if cause != Code::Cancelled => task.apply(Move::Block),
+            (Purpose::Routing, Some(cause)) if cause != Code::Cancelled && !has_lost_worker => task.apply(Move::Block),
             (_, None) if run.question.is_some() => task.apply(Move::Block),
+            _ if has_lost_worker => task.conclude(run.status, cause, retries.saturating_add(FOR_LOST_WORKERS)),
             _ => task.conclude(run.status, cause, retries),
         }
     }

@@ -24,8 +24,18 @@ impl Engine {
         input: &Value,
         watcher: &Watcher,
     ) -> Result<Receipt> {
+        let lock = self.lock(task.id.as_str(), || async { Ok(()) }).await?;
+        self.under(&lock).run_shell_under_lock(task, activity, input, watcher).await
+    }
+
+    async fn run_shell_under_lock(
+        &self,
+        task: Task,
+        activity: &Activity,
+        input: &Value,
+        watcher: &Watcher,
+    ) -> Result<Receipt> {
         let run: RunId = new_id()?;
-        let _lock = self.lock(task.id.as_str(), || async { Ok(()) }).await?;
         let journal = Journal::open(self, &run)?;
         let mut task = Task { run_id: Some(run.clone()), ..task };
         task.apply(Move::Claim)?;

@@ -137,8 +137,9 @@ impl<'a> Work<'a> {
 
     pub(super) async fn lay_out(&mut self, bench: &Bench<'_>, commit: &str) -> Result<()> {
         self.warn(bench.lay_out(commit).await?);
-        // The user's own files are better, as they may keep a guide out of git; but not another branch's.
-        if bench.repository.current_branch().await? != self.task.target_branch {
+        // The user's own files are better, as they may keep a guide out of git; but not another
+        // branch's, nor those of a clone that nobody keeps up to date.
+        if self.engine.is_shared() || bench.repository.current_branch().await? != self.task.target_branch {
             self.guides = prompt::guides(&bench.checkout().work(), &self.dispatch.profile);
         }
         Ok(())

@@ -5,7 +5,7 @@ use super::args::{Paging, TaskArgs};
 use super::view::{self, clean};
 use super::{Exit, Result, Ui};
 
-/// Have `reeve serve` make and run a task by the calendar
+/// Have `reeve serve` or a worker make and run a task by the calendar
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Add a schedule; it makes no task while its last one is still open
@@ -33,7 +33,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             ui.show(&engine.add_schedule(name, &cron, time_zone, task.read()?).await?, |added| {
                 let (task, first) = (&added.template, view::time(added.next_at));
                 format!(
-                    "{} goes to {} {}, first at {first}. It fires while `reeve serve` runs.",
+                    "{} goes to {} {}, first at {first}. It fires while `reeve serve` or a worker runs.",
                     added.name, task.agent, task.capability
                 )
             })

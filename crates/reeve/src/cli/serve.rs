@@ -6,6 +6,7 @@ use reeve_engine::Engine;
 use serde_json::json;
 use url::Url;
 
+use super::log::LogFormat;
 use super::review::cancel_on_signal;
 use super::{Exit, Result, Ui};
 use crate::web::{Server, Settings};
@@ -30,15 +31,19 @@ pub struct Args {
     /// Let MCP clients approve and reject decisions
     #[arg(long)]
     allow_decisions: bool,
+    /// Log each run on stderr, and not only warnings
+    #[arg(long, value_name = "FORMAT")]
+    log: Option<LogFormat>,
 }
 
-pub async fn execute(Args { port, bind, public_url, jobs, allow_decisions }: Args, ui: Ui) -> Result<Exit> {
+pub async fn execute(Args { port, bind, public_url, jobs, allow_decisions, log }: Args, ui: Ui) -> Result<Exit> {
     let engine = Engine::open().await?;
     engine.webhook_trouble().await?.inspect(|trouble| ui.warn(trouble));
     if !bind.is_loopback() && public_url.as_ref().is_some_and(|url| url.scheme() == "http") {
         ui.warn("tokens will cross the network in the clear; put a proxy with TLS in front");
     }
-    let watcher = ui.watcher(cancel_on_signal()?);
+    let cancel = cancel_on_signal()?;
+    let watcher = log.map_or_else(|| ui.watcher(cancel.clone()), |log| log.watcher(ui, cancel.clone()));
     let settings = Settings { address: SocketAddr::new(bind, port), public_url, jobs, allow_decisions };
     let server = Server::listen(engine, settings, watcher).await?;
     let (url, token) = (server.url(), server.token());

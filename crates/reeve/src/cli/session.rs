@@ -73,12 +73,15 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             };
             let (session, lock) = engine.open_session(terms).await?;
             if start.detach {
-                engine.detach_session(&session, lock)?;
+                engine.detach_session(&session, lock).await?;
                 return ui.show(&session, view::session::detached);
             }
             work(&engine, &session, ui).await
         }
-        Command::Work { id } => work(&engine, &engine.session(&id).await?, ui).await,
+        Command::Work { id } => {
+            let _lock = engine.take_over(&id).await?;
+            work(&engine, &engine.session(&id).await?, ui).await
+        }
         Command::List(paging) => ui.show(&engine.sessions(paging.request()).await?, view::session::list),
         Command::Show { id } => show(&engine, &engine.session(&id).await?, ui).await,
         Command::Stop { id } => show(&engine, &engine.stop_session(&id).await?, ui).await,

@@ -30,6 +30,9 @@ pub enum Command {
         /// Work that must be done first; may be repeated
         #[arg(long, value_name = "ID", value_delimiter = ',')]
         after: Vec<String>,
+        /// Have a worker or `reeve serve` run it as soon as it is ready
+        #[arg(long)]
+        start: bool,
     },
     /// List tasks, newest first
     List {
@@ -104,12 +107,12 @@ pub enum Command {
 pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
     let engine = Engine::open().await?;
     match command {
-        Command::Add { task, kind, parent, after } => {
+        Command::Add { task, kind, parent, after, start } => {
             let mut new = NewTask { kind, parent, after, ..task.read()? };
             if ui.is_attended() {
                 new = Sitting::new(&engine, ui)?.choose_agent(new).await?;
             }
-            let task = engine.add_task(new).await?;
+            let task = if start { engine.add_started(new).await? } else { engine.add_task(new).await? };
             ui.show(&Outlook::of(&engine, task).await?, view::task::added)
         }
         Command::List { status, paging } => ui.show(&engine.tasks(status, paging.request()).await?, view::task::list),
@@ -142,7 +145,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             artifact::show(&made, &content, ui)
         }
         Command::Logs { id, full } => {
-            let items = engine.transcript(&engine.receipt(&id).await?.run_id, u64::MAX)?.collect();
+            let items = engine.transcript(&engine.receipt(&id).await?.run_id, u64::MAX).await?.collect();
             ui.show(&Page { items, next: None }, |page| view::transcript::render(&page.items, full))
         }
         Command::Checkout { id, folder } => {

@@ -42,6 +42,7 @@ fn details(status: &WorkspaceStatus) -> String {
     let mut fields = Fields::default();
     fields.add("id", &status.workspace.id);
     fields.add("root", clean(&status.workspace.root));
+    fields.add("origin", clean(status.origin.as_deref().unwrap_or_default()));
     fields.add("kind", if status.git { "git repository" } else { "folder, for documents only" });
     fields.add(".reeve/", trust);
     fields.add("files", clean(&status.files.join("\n")));

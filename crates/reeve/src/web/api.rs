@@ -59,6 +59,7 @@ pub fn routes() -> Router<App> {
     api.add(Post, "/autonomy", "Set a level of autonomy", writes::set_autonomy);
     api.add(Get, "/budget", "Show what is spent, held and left", reads::budget);
     api.add(Post, "/budget", "Set or remove caps", writes::set_budget);
+    api.add(Get, "/workers", "List the live workers", reads::workers);
     api.add(Get, "/schedules", "List the schedules", reads::schedules);
     api.add(Create, "/schedules", "Add a schedule", writes::add_schedule);
     api.add(Delete, "/schedules/{id}", "Remove the schedule with this name", writes::remove_schedule);

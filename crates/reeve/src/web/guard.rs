@@ -92,7 +92,7 @@ fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
 }
 
 pub async fn admit(State(app): State<App>, request: Request, next: Next) -> Response {
-    let is_page = !request.uri().path().starts_with("/api/") && request.uri().path() != "/mcp";
+    let is_page = !request.uri().path().starts_with("/api/") && !["/mcp", "/metrics"].contains(&request.uri().path());
     let write = (!request.method().is_safe()).then(|| format!("{} {}", request.method(), request.uri().path()));
     let passed = pass(app.clone(), request, next).await;
     let refused = passed.as_ref().err().filter(|problem| matches!(problem.code, Code::Unauthorized | Code::Forbidden));

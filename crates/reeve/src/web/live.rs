@@ -78,5 +78,5 @@ async fn version(desk: &Desk, run: Option<&str>) -> Result<(String, bool)> {
     let head = desk.engine.head().await?.seq;
     let Some(run) = run else { return Ok((head.to_string(), false)) };
     let run = desk.engine.receipt(run).await?;
-    Ok((format!("{head}.{}", desk.engine.transcript_bytes(&run.run_id)), run.status == RunStatus::Running))
+    Ok((format!("{head}.{}", desk.engine.transcript_bytes(&run.run_id).await?), run.status == RunStatus::Running))
 }

@@ -18,6 +18,7 @@ mod spend;
 mod task;
 mod team;
 mod work;
+mod workers;
 
 use axum::Router;
 use axum::http::{StatusCode, header};
@@ -48,6 +49,7 @@ pub fn routes() -> Router<App> {
         .route("/new-task", page(Section::Work, work::new_task))
         .route("/new-plan", page(Section::Work, work::new_plan))
         .route("/schedules", page(Section::Work, schedules::show))
+        .route("/workers", page(Section::Work, workers::show))
         .route("/team", page(Section::Team, team::all))
         .route("/team/{id}", page(Section::Team, team::one))
         .route("/spend", page(Section::Spend, spend::show))

@@ -17,6 +17,9 @@ pub fn connect(world: &World, sql: &str) -> (SqliteConnection, tokio::runtime::R
 
 /// Changes the database behind reeve's back.
 pub fn execute(world: &World, sql: &str) {
+    if let Some(postgres) = &world.postgres {
+        return drop(postgres.sql(sql));
+    }
     let (connection, runtime) = connect(world, sql);
     runtime.block_on(connection.close()).unwrap();
 }

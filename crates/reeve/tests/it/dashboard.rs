@@ -10,13 +10,14 @@ use crate::api::until;
 use crate::team::{by_http, diligent};
 use crate::{add, has, lacks, pending, session, text, world};
 
-const LISTS: [&str; 12] = [
+const LISTS: [&str; 13] = [
     "inbox",
     "tasks",
     "plans",
     "new-task",
     "new-plan",
     "schedules",
+    "workers",
     "team",
     "spend",
     "sessions",

@@ -7,13 +7,14 @@ use crate::audit::execute;
 use crate::{ran, session, text, world_with};
 
 /// A world with the store in `tests/stores/FORMAT`.
-fn stored(format: usize, script: &str) -> World {
+pub fn stored(format: usize, script: &str) -> World {
     let (world, read) = (world_with(script), |path| std::fs::read_to_string(path).unwrap());
     let folder = project_root().join(format!("crates/reeve/tests/stores/{format}"));
-    let mut migrations: Vec<_> =
-        project_root().join("crates/store/migrations").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
-    migrations.sort();
-    migrations.into_iter().take(format).for_each(|migration| execute(&world, &read(migration)));
+    let migrations = project_root().join("crates/store/migrations").read_dir().unwrap();
+    let mut names: Vec<String> = migrations.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.retain(|name| name[..4].parse::<usize>().unwrap() <= format && !name.contains("postgres"));
+    names.sort();
+    names.iter().for_each(|name| execute(&world, &read(project_root().join("crates/store/migrations").join(name))));
     execute(&world, &read(folder.join("rows.sql")).replace("ROOT", world.repo.to_str().unwrap()));
     world.sh(&format!("cp -r '{}/workspaces' ../data/", folder.display())).ok();
     world

@@ -11,6 +11,7 @@ use reeve_core::schedule::Schedule;
 use reeve_core::session::Session;
 use reeve_core::task::{Task, TaskStatus};
 use reeve_core::transcript::Entry;
+use reeve_core::worker::Worker;
 use reeve_core::workspace::Workspace;
 use reeve_engine::{AgentTrust, Brief, BudgetReport, ChronicleEntry, Pulse, Search, Verified};
 use schemars::JsonSchema;
@@ -37,7 +38,7 @@ pub async fn task(desk: Desk, _: Nothing) -> Result<Outlook> {
 
 pub async fn logs(desk: Desk, _: Nothing) -> Result<Page<Entry>> {
     let run = desk.engine.receipt(&desk.id).await?;
-    Ok(Page::slice(desk.engine.transcript(&run.run_id, u64::MAX)?, desk.page))
+    Ok(Page::slice(desk.engine.transcript(&run.run_id, u64::MAX).await?, desk.page))
 }
 
 pub async fn plans(desk: Desk, _: Nothing) -> Result<Page<Task>> {
@@ -120,6 +121,10 @@ pub async fn budget(desk: Desk, Breakdown { period }: Breakdown) -> Result<Budge
         Period::Run => Err(invalid("`period` must be day, week or month")),
         period => desk.engine.budget(period).await,
     }
+}
+
+pub async fn workers(desk: Desk, _: Nothing) -> Result<Page<Worker>> {
+    Ok(Page::slice(desk.engine.workers().await?, desk.page))
 }
 
 pub async fn schedules(desk: Desk, _: Nothing) -> Result<Page<Schedule>> {

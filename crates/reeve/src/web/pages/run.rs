@@ -99,10 +99,12 @@ pub fn product(desk: &Desk, made: &Artifact, content: &[u8]) -> Markup {
     }
 }
 
-pub fn transcript(desk: &Desk, run: &Receipt) -> Markup {
-    let entries: Vec<Entry> = desk.engine.transcript(&run.run_id, SHOWN_BYTES as u64).into_iter().flatten().collect();
+pub async fn transcript(desk: &Desk, run: &Receipt) -> Markup {
+    let entries: Vec<Entry> =
+        desk.engine.transcript(&run.run_id, SHOWN_BYTES as u64).await.into_iter().flatten().collect();
+    let is_cut = desk.engine.transcript_bytes(&run.run_id).await.is_ok_and(|bytes| bytes > SHOWN_BYTES as u64);
     html! {
-        @if desk.engine.transcript_bytes(&run.run_id) > SHOWN_BYTES as u64 {
+        @if is_cut {
             p.notice.quiet { "This is its end. Read all of it with " code { "reeve task logs " (run.run_id) } "." }
         }
         ol.transcript { @for entry in &entries { (step(entry)) } }

@@ -65,7 +65,7 @@ pub async fn show(desk: Desk) -> Result<View> {
                 @if let Some(older) = shown.error.as_ref().filter(|older| Some(*older) != error) { (run::failure(older)) }
                 .panel { dl.facts { (run::observations(&desk, shown).await?) } }
             }
-            section data-key=(shown.run_id) { h2 { "Transcript" } (run::transcript(&desk, shown)) }
+            section data-key=(shown.run_id) { h2 { "Transcript" } (run::transcript(&desk, shown).await) }
         }
     };
     let follows = shown.filter(|run| run.ended_at.is_none()).map(|run| run.run_id.clone());

@@ -16,7 +16,13 @@ pub fn top(desk: &Desk, current: &str) -> Markup {
         a.button href=(desk.link("new-plan")) { "New plan" }
         a.button.primary href=(desk.link("new-task")) { "New task" }
     };
-    masthead(desk, "Work", &[("tasks", "Tasks"), ("plans", "Plans"), ("schedules", "Schedules")], current, new)
+    masthead(
+        desk,
+        "Work",
+        &[("tasks", "Tasks"), ("plans", "Plans"), ("schedules", "Schedules"), ("workers", "Workers")],
+        current,
+        new,
+    )
 }
 
 #[derive(Deserialize)]

@@ -1,0 +1,83 @@
+//! Finds the store, and the workspace in it.
+
+use std::path::{Path, PathBuf};
+
+use jiff::tz::TimeZone;
+use reeve_core::budget::Budget;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::workspace::Workspace;
+use reeve_repo::Repository;
+use reeve_store::Store;
+
+use crate::config::Config;
+use crate::home::Home;
+use crate::{Engine, OPERATOR, Result, new_id};
+
+/// Machines that share a cap must agree on when its day ends, so the first one's time zone holds for all.
+pub fn shared_budget() -> Budget {
+    Budget { time_zone: Some(TimeZone::system().iana_name().unwrap_or("UTC").to_owned()), ..Budget::default() }
+}
+
+/// What a workspace is known by in a shared store.
+pub async fn origin_of(repository: Option<&Repository>, root: &Path) -> Result<String> {
+    let origin = if let Some(repository) = repository { repository.origin().await? } else { None };
+    origin.ok_or_else(|| {
+        let message = format!("with PostgreSQL a workspace is known by its `origin`, and {} has none", root.display());
+        Problem::new(Code::BadWorkspace, message).hint("run reeve in a clone, or run `git remote add origin URL`")
+    })
+}
+
+impl Engine {
+    /// Opens the workspace that encloses the current folder, and closes any run whose process died.
+    pub async fn open() -> Result<Self> {
+        let folder =
+            std::env::current_dir().map_err(|error| Problem::io("enter", "the current folder".as_ref(), error))?;
+        let home = Home::locate()?;
+        // Before git runs: a folder in there may have been written by an agent.
+        home.ensure_apart_from(&folder)?;
+        let mut repository = Repository::discover(&folder).await?;
+        let path = repository.as_ref().map_or(&*folder, Repository::root);
+        home.ensure_apart_from(path)?;
+        let root = path.to_str().filter(|_| path.is_dir()).map(str::to_owned).ok_or_else(|| {
+            Problem::new(Code::BadWorkspace, format!("the path {} is not UTF-8", path.display()))
+                .hint("rename the folder")
+        })?;
+        home.create()?;
+        let config = Config::load(&home)?;
+        let (store, known_as, first_budget): (_, _, fn() -> Budget) = match &config.store.url {
+            None => (Store::open(&home.database()).await?, root.clone(), Budget::default),
+            Some(url) => {
+                let origin = origin_of(repository.as_ref(), path).await?;
+                repository = repository.map(Repository::through_origin);
+                (Store::connect(url).await?, origin, shared_budget)
+            }
+        };
+        let workspace = Workspace { root, ..store.workspace(&known_as, new_id()?, first_budget).await? };
+        let engine = Self { repository, folder, ..Self::on(home, config, store, workspace) };
+        engine.open_outbox().await?;
+        engine.recover().await?;
+        Ok(engine)
+    }
+
+    /// It has no repository until it [enters](Self::enter) its workspace.
+    pub(crate) fn on(home: Home, config: Config, store: Store, workspace: Workspace) -> Self {
+        let (folder, actor) = (PathBuf::from(&workspace.root), OPERATOR.to_owned());
+        Self { home, config, store, workspace, repository: None, folder, actor, worker: None }
+    }
+
+    /// The same reeve, opened on another workspace that it knows.
+    pub async fn enter(&self, workspace: Workspace) -> Result<Self> {
+        let folder = PathBuf::from(&workspace.root);
+        if self.is_shared() {
+            return Err(Problem::new(Code::BadWorkspace, format!("this server has no clone of {}", workspace.root))
+                .hint("run `reeve serve` in one"));
+        }
+        if !folder.is_dir() {
+            return Err(Problem::new(Code::BadWorkspace, format!("the folder {} is gone", workspace.root)));
+        }
+        self.home.ensure_apart_from(&folder)?;
+        let repository = Repository::discover(&folder).await?.filter(|repository| repository.root() == folder);
+        let engine = Self { workspace, repository, folder, ..self.clone() };
+        engine.open_outbox().await.map(|()| engine)
+    }
+}

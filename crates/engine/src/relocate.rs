@@ -1,0 +1,93 @@
+//! Moves the workspaces of the SQLite store to PostgreSQL. Each goes whole or not at all, and the SQLite file stays.
+
+use reeve_core::budget::Budget;
+use reeve_core::id::WorkspaceId;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::receipt::Receipt;
+use reeve_store::{Filter, Store};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::config::Config;
+use crate::home::Home;
+use crate::open::{origin_of, shared_budget};
+use crate::{Engine, Result};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Relocated {
+    pub id: WorkspaceId,
+    pub root: String,
+    /// What it is known by now, if it is in PostgreSQL.
+    pub origin: Option<String>,
+    /// Why it is not.
+    pub error: Option<Problem>,
+}
+
+/// A workspace with no events has nothing to move, and one that was moved before is left as it is there.
+pub async fn relocate() -> Result<Vec<Relocated>> {
+    let home = Home::locate()?;
+    let config = Config::load(&home)?;
+    let url = config.store.url.as_deref().ok_or_else(|| {
+        Problem::new(Code::InvalidInput, "there is no PostgreSQL to move to")
+            .hint(format!("set `url` under [store] in {}", home.config().display()))
+    })?;
+    if !home.database().exists() {
+        return Err(Problem::new(Code::NotFound, format!("there is no store at {}", home.database().display())));
+    }
+    let (source, target) = (Store::open(&home.database()).await?, Store::connect(url).await?);
+    let (there, mut report) = (target.workspaces().await?, Vec::new());
+    for workspace in source.workspaces().await? {
+        let engine = Engine::on(home.clone(), config.clone(), source.clone(), workspace.clone());
+        let moved = match there.iter().find(|other| other.id == workspace.id) {
+            Some(earlier) => Ok(earlier.root.clone()),
+            None if engine.head().await?.seq == 0 => continue,
+            None => async { engine.enter(workspace.clone()).await?.move_to(&target).await }.await,
+        };
+        report.push(Relocated {
+            id: workspace.id,
+            root: workspace.root,
+            origin: moved.clone().ok(),
+            error: moved.err(),
+        });
+    }
+    Ok(report)
+}
+
+impl Engine {
+    async fn move_to(&self, target: &Store) -> Result<String> {
+        let origin = origin_of(self.repository.as_ref(), self.root()).await?;
+        let busy = || {
+            Problem::new(Code::WrongState, "it has live runs, sessions or workers").hint("stop them, and move again")
+        };
+        if self.recover().await? {
+            // That has closed those whose process had died.
+            (!self.recover().await?).then_some(()).ok_or_else(busy)?;
+        }
+        let verified = self.verify(None).await?;
+        self.repository()?.send_kept("tasks").await?;
+        // No one writes to it while it is copied.
+        let mut source = self.write().await?;
+        (source.head().await?.hash == verified.head).then_some(()).ok_or_else(busy)?;
+        let runs: Vec<Receipt> = source.all(Filter::default()).await?;
+        let mut tx = target.adopt(&mut source, &origin).await?.ok_or_else(|| {
+            Problem::new(
+                Code::WrongState,
+                format!("PostgreSQL has a workspace for {origin} already, with its own record"),
+            )
+            .hint("two records cannot be joined; use another database for this one")
+        })?;
+        for run in runs {
+            // One that is missing was never on the chain, which has just been verified.
+            if let Ok(transcript) = std::fs::read(self.transcript_file(&run.run_id)) {
+                for piece in transcript.chunks(1 << 18) {
+                    tx.append_transcript(&run.run_id, piece).await?;
+                }
+            }
+        }
+        let budget = tx.budget().await?;
+        tx.save_budget(&Budget { time_zone: budget.time_zone.clone().or(shared_budget().time_zone), ..budget }).await?;
+        tx.record("store.moved", &self.actor, None, json!({ "origin": origin })).await?;
+        tx.commit().await?;
+        Ok(origin)
+    }
+}

@@ -1,0 +1,72 @@
+//! The log of a long-lived process: a line on stderr for each thing that happens. No agent's output is in it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use reeve_engine::{Progress, Watcher};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::Ui;
+use super::ui::to_json;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    /// One object a line
+    Json,
+}
+
+/// A level, an event and its fields.
+fn entry(progress: Progress) -> Option<(&'static str, &'static str, Value)> {
+    Some(match progress {
+        Progress::Of(task, progress) => {
+            let (level, event, mut fields) = entry(*progress)?;
+            fields["task_id"] = json!(task);
+            (level, event, fields)
+        }
+        Progress::Started { receipt: run, .. } => (
+            "info",
+            "run.started",
+            json!({ "run_id": run.run_id, "agent": run.agent, "provider": run.provider, "model": run.model }),
+        ),
+        Progress::Finished(run) => (
+            if run.error.is_some() { "warning" } else { "info" },
+            "run.finished",
+            json!({
+                "run_id": run.run_id, "status": run.status, "task_status": run.task_status, "cost_usd": run.cost_usd,
+                "message": run.error.map(|error| error.message),
+            }),
+        ),
+        Progress::Skipped(task) => ("info", "task.skipped", json!({ "task_id": task.task_id, "message": task.reason })),
+        Progress::Worker { event, worker } => {
+            ("info", event, json!({ "worker_id": worker.id, "jobs": worker.jobs, "providers": worker.providers }))
+        }
+        Progress::Warning(message) => ("warning", "warning", json!({ "message": message })),
+        Progress::Phase(_) | Progress::Step(_) | Progress::Spent(_) => return None,
+    })
+}
+
+impl LogFormat {
+    pub fn write(self, ui: Ui, level: &str, event: &str, fields: &Value) {
+        let fields = fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let at = format!("{:.3}", Timestamp::now());
+        ui.remark(&match self {
+            Self::Text => {
+                fields.fold(format!("{at} {event}"), |line, (key, value)| format!("{line} {key}={}", to_json(value)))
+            }
+            Self::Json => {
+                let mut line = json!({ "at": at, "level": level, "event": event });
+                fields.for_each(|(key, value)| line[key] = value.clone());
+                to_json(&line)
+            }
+        });
+    }
+
+    pub fn watcher(self, ui: Ui, cancel: CancellationToken) -> Watcher {
+        let log = move |progress| {
+            entry(progress).iter().for_each(|(level, event, fields)| self.write(ui, level, event, fields))
+        };
+        Watcher { on_progress: Arc::new(log), cancel }
+    }
+}

@@ -1,0 +1,31 @@
+use reeve_core::page::Page;
+use reeve_engine::{Relocated, relocate};
+
+use super::view::clean;
+use super::{Exit, Result, Ui};
+
+/// Move reeve's records to PostgreSQL
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Copy every workspace from SQLite to the database that `[store] url` names
+    ///
+    /// Ids and audit chains stay as they are, and work under review is pushed to each workspace's origin.
+    /// The SQLite file is kept. It is safe to run again.
+    Move,
+}
+
+pub async fn execute(Command::Move: Command, ui: Ui) -> Result<Exit> {
+    let page = Page { items: relocate().await?, next: None };
+    let line = |Relocated { root, origin, error, .. }: &Relocated| match (origin, error) {
+        (_, Some(error)) => {
+            let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+            clean(&format!("{root} stays in SQLite: {}{hint}\n", error.message))
+        }
+        (origin, None) => clean(&format!("{root} is in PostgreSQL, as {}\n", origin.as_deref().unwrap_or_default())),
+    };
+    ui.show(&page, |page| match &page.items[..] {
+        [] => "There is nothing to move.".to_owned(),
+        items => items.iter().map(line).collect(),
+    })?;
+    Ok(if page.items.iter().all(|one| one.error.is_none()) { Exit::DONE } else { Exit::FAILED })
+}

@@ -1,0 +1,133 @@
+//! Metrics for Prometheus, and the health routes, of `reeve worker` and `reeve serve`.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use prometheus_client::encoding::text;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::task::TaskStatus;
+use reeve_engine::{Census, Engine, Progress, Watcher};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::Result;
+
+const PATIENCE: Duration = Duration::from_secs(2);
+
+type Label = [(&'static str, &'static str); 1];
+
+#[derive(Clone)]
+pub struct Monitor {
+    engine: Engine,
+    /// Cancelled when the process begins to end.
+    ending: CancellationToken,
+    runs: Family<Label, Counter>,
+    cost: Counter<f64, AtomicU64>,
+    seconds: Histogram,
+    warnings: Counter,
+}
+
+impl Monitor {
+    pub fn new(engine: Engine, ending: CancellationToken) -> Self {
+        let (runs, cost, warnings) = Default::default();
+        Self { engine, ending, runs, cost, warnings, seconds: Histogram::new(exponential_buckets(1.0, 2.0, 13)) }
+    }
+
+    /// The same watcher, with what it is told counted.
+    pub fn counting(&self, Watcher { on_progress, cancel }: Watcher) -> Watcher {
+        let monitor = self.clone();
+        let count = move |progress: Progress| {
+            monitor.count(&progress);
+            on_progress(progress);
+        };
+        Watcher { on_progress: Arc::new(count), cancel }
+    }
+
+    fn count(&self, progress: &Progress) {
+        match progress {
+            Progress::Of(_, progress) if matches!(**progress, Progress::Finished(_)) => self.count(progress),
+            Progress::Finished(run) => {
+                self.runs.get_or_create(&[("status", run.status.as_str())]).inc();
+                self.cost.inc_by(run.cost_usd.dollars());
+                self.seconds.observe(run.ended_at.map_or(0.0, |end| end.duration_since(run.started_at).as_secs_f64()));
+            }
+            Progress::Warning(_) => _ = self.warnings.inc(),
+            _ => {}
+        }
+    }
+
+    /// They tell nothing about the work, and so need no token.
+    pub fn health_routes(&self) -> Router {
+        let monitor = self.clone();
+        Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(async move || monitor.readiness().await))
+    }
+
+    async fn readiness(&self) -> (StatusCode, &'static str) {
+        match tokio::time::timeout(PATIENCE, self.engine.head()).await {
+            _ if self.ending.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
+            Ok(Ok(_)) => (StatusCode::OK, "ok\n"),
+            _ => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
+        }
+    }
+
+    /// This process's counters, and how the workspace of `engine` stands.
+    pub async fn metrics(&self, engine: &Engine) -> Response {
+        let mut registry = Registry::with_prefix("reeve");
+        registry.register("runs", "Runs that this process has finished", self.runs.clone());
+        registry.register("run_cost_usd", "What those runs cost", self.cost.clone());
+        registry.register("run_duration_seconds", "How long those runs took", self.seconds.clone());
+        registry.register("warnings", "Errors that this process has outlived", self.warnings.clone());
+        let census = tokio::time::timeout(PATIENCE, engine.census()).await.ok().and_then(Result::ok);
+        registry.register("store_up", "Whether the database answered", ConstGauge::new(i64::from(census.is_some())));
+        if let Some(census) = census {
+            let workspace = ("workspace".into(), engine.workspace().id.to_string().into());
+            register(registry.sub_registry_with_label(workspace), &census);
+        }
+        let mut body = String::new();
+        let status = text::encode(&mut body, &registry).map_or(StatusCode::INTERNAL_SERVER_ERROR, |()| StatusCode::OK);
+        (status, [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body)
+            .into_response()
+    }
+
+    /// Serves all three for as long as the process lives. Returns the address.
+    pub async fn listen(&self, address: SocketAddr) -> Result<SocketAddr> {
+        let unusable = |error| Problem::new(Code::Io, format!("cannot listen on {address}: {error}"));
+        let (listener, monitor) = (TcpListener::bind(address).await.map_err(unusable)?, self.clone());
+        let address = listener.local_addr().map_err(unusable)?;
+        let routes = self.health_routes().route("/metrics", get(async move || monitor.metrics(&monitor.engine).await));
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        Ok(address)
+    }
+}
+
+fn register(registry: &mut Registry, Census { tasks, pending_decisions, workers, budget }: &Census) {
+    let by_status = Family::<Label, Gauge>::default();
+    for status in TaskStatus::ALL {
+        by_status.get_or_create(&[("status", status.as_str())]).set(tasks.get(status).map_or(0, |count| *count as i64));
+    }
+    registry.register("tasks", "Tasks and the nodes above them", by_status);
+    let slots: u32 = workers.iter().map(|worker| worker.jobs).sum();
+    for (name, help, value) in [
+        ("decisions_pending", "Decisions that wait for a person", Some(*pending_decisions as f64)),
+        ("workers", "Live workers", Some(workers.len() as f64)),
+        ("worker_slots", "How many tasks they can run at a time", Some(slots.into())),
+        ("spent_today_usd", "Spent in the budget's day", Some(budget.spent_usd.dollars())),
+        ("held_usd", "Held by live runs", Some(budget.held_usd.dollars())),
+        ("left_usd", "Left under the tightest cap on the workspace", budget.left_usd.map(|left| left.dollars())),
+    ] {
+        value.into_iter().for_each(|value| registry.register(name, help, ConstGauge::new(value)));
+    }
+}

@@ -1,0 +1,34 @@
+//! The live workers, and what each is running.
+
+use maud::html;
+
+use super::parts::{ago, badge, empty, table, task_link};
+use super::{View, work};
+use crate::Result;
+use crate::web::desk::Desk;
+use crate::words;
+
+pub async fn show(desk: Desk) -> Result<View> {
+    let workers = desk.engine.workers().await?;
+    let rows = html! {
+        @for one in &workers {
+            @let (load, providers) = words::worker(one);
+            tr data-key=(one.id) {
+                td.lead { strong { (one.host) } small { (one.id) " · process " (one.pid) " · reeve " (one.version) } }
+                td { (badge(one.status.as_str())) }
+                td { (providers) }
+                td { (load) @for task in &one.running { " " (task_link(&desk, task, task.as_str())) } }
+                td { (ago(one.started_at)) }
+            }
+        }
+    };
+    let body = html! {
+        (work::top(&desk, "workers"))
+        @if workers.is_empty() {
+            (empty("No workers", html! { "This server runs the started tasks. Add to it with " code { "reeve worker" } "." }))
+        } @else {
+            (table(&["Worker", "Status", "Providers", "Running", "Started"], rows))
+        }
+    };
+    Ok(View::new("Workers", body))
+}
