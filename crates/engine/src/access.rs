@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use reeve_core::asset::{Asset, Capability, Executor, SandboxChoice, Tokens};
-use reeve_core::money::Usd;
+use reeve_core::asset::{Asset, Executor, SandboxChoice};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::{Auth, Backend, Provider};
 use reeve_core::receipt::SandboxLevel;
@@ -33,17 +32,6 @@ impl Access {
             (None, Some(_)) => Auth::ApiKey,
             (None, None) => Auth::None,
         }
-    }
-
-    /// What the tokens that `capability` expects cost on this model.
-    pub fn quote(&self, capability: &Capability) -> Result<Usd> {
-        if self.model.is_empty() {
-            // Whatever it does request is still priced, and capped, at the gateway.
-            return Ok(Usd::ZERO);
-        }
-        // At least one of each, so that only a free model is quoted at nothing.
-        let Tokens { input_tokens, output_tokens } = capability.estimate;
-        self.prices.quote(&self.model, input_tokens.max(1), output_tokens.max(1))
     }
 }
 

@@ -144,7 +144,7 @@ impl Engine {
     pub(crate) async fn estimate_in(&self, task: &Task, catalog: &Catalog) -> Result<Estimate> {
         let task = Task { next: Purpose::Work, ..task.clone() };
         let dispatch = self.dispatch(&task, catalog, Starter::Worker { can_wait: false }).await?;
-        self.estimate_for(&task, &dispatch.access.model, dispatch.access.quote(&dispatch.capability)?).await
+        self.estimate_for(&task, &dispatch.access.model, self.quote(&dispatch)?).await
     }
 
     pub(crate) async fn estimate_for(&self, task: &Task, model: &str, quoted: Usd) -> Result<Estimate> {

@@ -105,7 +105,7 @@ async fn try_provider(config: &Config, mut host: Host, provider: Provider) -> Re
     let access = config.access(provider, Runner::Cli(program), None);
     let access =
         access.map_err(|problem| Problem { message: format!("{starts}, but {}", problem.message), ..problem })?;
-    access.prices.quote(&access.model, 1, 1)?;
+    access.prices.plain_rates(&access.model)?;
     let key = config.provider(provider).api_key_env.or(facts(provider).api_key_env.map(str::to_owned));
     let key = key.filter(|_| access.key.is_some()).map(|name| format!(", key from {name}")).unwrap_or_default();
     let place =

@@ -52,6 +52,9 @@ impl Engine {
         if index.exists() && running().await?.is_empty() {
             remove(&index)?;
         }
+        if !is_dry {
+            reeve_repo::clear_shelf(&self.reading_copies());
+        }
         let uncollected = inside(&self.data_folder().join("runs")).map(|(_, run)| run.join("uncollected"));
         swept.kept = uncollected.filter(|folder| folder.exists()).map(|folder| folder.display().to_string()).collect();
         let Some(repository) = &self.repository else { return Ok(swept) };

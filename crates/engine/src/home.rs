@@ -70,6 +70,10 @@ impl Engine {
     }
 
     /// Holds what a task needs only until it is over.
+    pub(crate) fn reading_copies(&self) -> PathBuf {
+        self.data_folder().join("reading")
+    }
+
     pub(crate) fn task_folder(&self, task: &TaskId) -> PathBuf {
         self.data_folder().join("tasks").join(task.as_str())
     }

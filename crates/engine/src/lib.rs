@@ -25,6 +25,7 @@ mod lookup;
 mod open;
 mod pause;
 mod plan;
+mod quote;
 mod recover;
 mod relocate;
 mod report;
@@ -83,7 +84,7 @@ pub use self::tree::Surroundings;
 pub use self::trust::WorkspaceStatus;
 pub use self::validate::Validated;
 pub use self::worker::Census;
-pub use reeve_runtime::{Server, ToolSpec, answer_mcp};
+pub use reeve_runtime::{Prices, Server, ToolSpec, answer_mcp};
 pub use reeve_store::{Changes, Search};
 
 type Result<T> = std::result::Result<T, Problem>;

@@ -27,7 +27,7 @@ use reeve_core::session::Passed;
 use reeve_core::task::{Purpose, RunOptions, Task};
 use reeve_core::transcript::Step;
 use reeve_core::worker::Worker;
-use reeve_runtime::Supervision;
+use reeve_runtime::{Prices, Supervision};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -144,6 +144,7 @@ impl Engine {
         starter: Starter<'_>,
         lock: Lock,
     ) -> Result<Claimed> {
+        Prices::load_soon();
         let run: RunId = new_id()?;
         let journal = Journal::open(self, &run)?;
         let claimed = self.under(&lock).claim(task, &run, &dispatch, starter).await;

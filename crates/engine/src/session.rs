@@ -78,7 +78,7 @@ impl Engine {
         for task in ready(&tree, &terms.scope) {
             let task = Task { options: terms.apply(task.options.clone()), ..task.clone() };
             let dispatch = self.dispatch(&task, &catalog, Starter::Worker { can_wait: false }).await;
-            match dispatch.and_then(|dispatch| dispatch.access.quote(&dispatch.capability)) {
+            match dispatch.and_then(|dispatch| self.quote(&dispatch)) {
                 Ok(_) => return sandbox::probe(&self.host()).await,
                 Err(problem) => obstacle = obstacle.or(Some(problem)),
             }

@@ -143,7 +143,7 @@ impl Engine {
     pub async fn census(&self) -> Result<Census> {
         let tasks = self.read().await?.statuses(None).await?;
         let (pending_decisions, workers) = (self.count_pending().await?, self.workers().await?);
-        Ok(Census { tasks, pending_decisions, workers, budget: self.budget(Period::Daily).await? })
+        Ok(Census { tasks, pending_decisions, workers, budget: self.budget(Period::Day).await? })
     }
 }
 

@@ -53,7 +53,7 @@ fn run() -> bool {
     };
     let by_reeve = || assert_eq!(world.json(&["run", "fix the readme"])["changed_files"], json!(["made"]));
     let [ours, theirs] = interleaved(21, [&by_reeve, &bare]);
-    println!("run: {ours:.0?}, the bare CLI {theirs:.0?}: {:.2} times", ratio(ours, theirs));
+    println!("run: {ours:.2?}, the bare CLI {theirs:.2?}: {:.2} times", ratio(ours, theirs));
     ratio(ours, theirs) <= 1.3
 }
 

@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 
 pub use self::collect::Collected;
 use crate::git::{self, Git};
-use crate::{Repository, Result};
+use crate::{Repository, Result, Shelved};
 
 /// Where reeve's own git folder appears in a sandbox: beside the checkout, as on the host.
 const GIT_INSIDE: &str = "/sandbox/git";
@@ -74,6 +74,12 @@ impl Checkout {
 }
 
 impl Repository {
+    /// The folder of a [`Checkout`] of `commit`, for all runs that only read it.
+    pub async fn reading_copy(&self, commit: &str, profile: &Profile, shelf: &Path) -> Result<Shelved> {
+        let make = |folder| async move { Checkout::at(folder).create(self, commit, profile).await };
+        Shelved::take(shelf, (commit, profile.reading_rules()), make).await
+    }
+
     /// Checks `commit` out in the new `folder` for a person. No agent has touched its `.git`.
     pub async fn check_out(&self, commit: &str, folder: &Path) -> Result<()> {
         self.obtain(commit).await?;

@@ -10,6 +10,7 @@ mod history;
 mod land;
 mod origin;
 mod repository;
+mod shelf;
 mod stand_in;
 
 pub use self::change::Replay;
@@ -17,6 +18,6 @@ pub use self::checkout::{Checkout, Collected, remove_folder};
 pub use self::graph::{Graph, Symbol};
 pub use self::land::Obstacle;
 pub use self::repository::{Base, Repository, git_version};
-pub use self::stand_in::StandIn;
+pub use self::shelf::{Shelved, clear_shelf};
 
 type Result<T> = std::result::Result<T, reeve_core::problem::Problem>;

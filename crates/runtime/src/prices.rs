@@ -82,14 +82,19 @@ pub struct Prices {
 }
 
 impl Prices {
-    /// What a run of so many uncached tokens of `model` costs. They come in many requests, so no
-    /// long-context rate applies.
-    pub fn quote(&self, model: &str, input: u64, output: u64) -> Result<Usd, Problem> {
+    /// Starts to load the table in the background. That takes about 90 ms, which a first request would wait for.
+    pub fn load_soon() {
+        static STARTED: std::sync::Once = std::sync::Once::new();
+        STARTED.call_once(|| drop(std::thread::Builder::new().spawn(genai_prices::Calculator::bundled)));
+    }
+
+    /// What a million uncached tokens of `model` cost, in and out, in requests too short for a long-context rate.
+    pub fn plain_rates(&self, model: &str) -> Result<(Usd, Usd), Problem> {
         const SHORT: u64 = 10_000;
         let rate = |tally| {
             self.charge(model, &tally).map(|charge| Usd::from_micros(charge.cost_usd.micros() * (MILLION / SHORT)))
         };
-        Ok(rate(Tally::plain(SHORT, 0))?.for_tokens(input) + rate(Tally::plain(0, SHORT))?.for_tokens(output))
+        Ok((rate(Tally::plain(SHORT, 0))?, rate(Tally::plain(0, SHORT))?))
     }
 
     /// The cost of `tokens` of input, and the rate for output, at the dearest rates that `request` could meet.

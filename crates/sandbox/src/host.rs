@@ -1,10 +1,10 @@
 //! What of the host every sandbox sees, read-only: the system and the user's toolchains.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs;
 use std::io::Read;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use reeve_core::receipt::SandboxLevel;
 
@@ -111,6 +111,8 @@ pub struct Host {
     search_path: Vec<PathBuf>,
     shown: BTreeSet<PathBuf>,
     symlinks: BTreeMap<PathBuf, PathBuf>,
+    /// Where each path that was looked at leads.
+    traced: HashMap<PathBuf, Option<PathBuf>>,
     env: Vec<(OsString, OsString)>,
 }
 
@@ -119,8 +121,8 @@ impl Host {
         surroundings.home = surroundings.home.and_then(|home| home.canonicalize().ok());
         let folders = std::env::split_paths(&surroundings.path).filter(|folder| folder.is_absolute());
         let search_path = folders.filter_map(|folder| dunce::canonicalize(folder).ok()).collect();
-        let (shown, symlinks, env) = Default::default();
-        let mut host = Self { surroundings, search_path, shown, symlinks, env };
+        let (shown, symlinks, traced, env) = Default::default();
+        let mut host = Self { surroundings, search_path, shown, symlinks, traced, env };
         SYSTEM.iter().chain(CERTIFICATES).for_each(|path| host.show(Path::new(path)));
         for entry in fs::read_dir("/etc").into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
@@ -159,7 +161,7 @@ impl Host {
     pub fn find(&self, name: &str) -> Option<PathBuf> {
         self.search_path.iter().map(|folder| folder.join(name)).find(|program| {
             let outside = |real: PathBuf| !self.is_private(&real);
-            which::which(program).is_ok() && program.canonicalize().is_ok_and(outside)
+            program.is_file() && which::which(program).is_ok() && program.canonicalize().is_ok_and(outside)
         })
     }
 
@@ -266,20 +268,29 @@ impl Host {
 
     /// Resolves `path` as the kernel would, and keeps each symlink on the way.
     fn trace(&mut self, path: &Path) -> Option<PathBuf> {
-        // This also rules out a loop of links, so the walk below ends.
-        let real = path.canonicalize().ok()?;
-        let mut reached = PathBuf::from("/");
-        for component in std::path::absolute(path).ok()?.components() {
-            match component {
-                Component::Normal(name) => reached.push(name),
-                Component::ParentDir => drop(reached.pop()),
-                _ => continue,
-            }
-            if let Ok(target) = reached.read_link() {
-                self.symlinks.insert(reached.clone(), target.clone());
-                reached = self.trace(&reached.parent()?.join(target))?;
-            }
+        let path = std::path::absolute(path).ok()?;
+        if let Some(known) = self.traced.get(&path) {
+            return known.clone();
         }
+        // A loop of links comes back here, and finds nothing.
+        self.traced.insert(path.clone(), None);
+        let real = match (path.parent(), path.file_name()) {
+            (None, _) => path.clone(),
+            (Some(above), None) => self.trace(above).map(|folder| folder.parent().unwrap_or(&folder).to_owned())?,
+            (Some(above), Some(name)) => {
+                let folder = self.trace(above)?;
+                let entry = folder.join(name);
+                if entry.symlink_metadata().ok()?.is_symlink() {
+                    let target = entry.read_link().ok()?;
+                    let real = self.trace(&folder.join(&target))?;
+                    self.symlinks.insert(entry, target);
+                    real
+                } else {
+                    entry
+                }
+            }
+        };
+        self.traced.insert(path, Some(real.clone()));
         Some(real)
     }
 }
@@ -323,6 +334,7 @@ mod tests {
         program(&home.join(".nvm/v22/bin/node"));
         program(&home.join(".nvm/v22/lib/node_modules/npm/cli.js"));
         program(&home.join(".nvm/v22/etc/npmrc"));
+        symlink("../bin/uv", home.join(".nvm/v22/bin/uv")).unwrap();
         symlink("v22", home.join(".nvm/current")).unwrap();
         program(&home.join(".cargo/bin/rustup"));
         program(&home.join(".cargo/credentials.toml"));

@@ -1,4 +1,4 @@
-CREATE INDEX tasks_that_hold_work ON tasks (workspace_id, seq) WHERE task_id IS NULL AND body ->> 'kind' <> 'task';
+CREATE INDEX tasks_that_hold_work ON tasks (workspace_id, task_id, seq) WHERE task_id IS NULL AND body ->> 'kind' <> 'task';
 CREATE INDEX events_by_kind ON events (workspace_id, kind, seq);
 
 CREATE TABLE tokens (

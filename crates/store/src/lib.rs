@@ -94,6 +94,7 @@ impl Store {
         let pool = SqlitePoolOptions::new().max_connections(4).test_before_acquire(false).acquire_timeout(4 * PATIENCE);
         let pool = pool.connect_with(options).await?;
         migrate::sqlite(&pool, path).await?;
+        empty_long_log(&pool, path).await?;
         Ok(Self::of(Database::Sqlite(pool), Bell::at(path.with_extension("bell"))))
     }
 
@@ -185,6 +186,19 @@ impl Tx {
         }
         Ok(())
     }
+}
+
+/// A process that is the first to open the database reads all of its log, and SQLite lets that grow while
+/// processes are short. This empties a long one, unless it would have to wait for that.
+async fn empty_long_log(pool: &SqlitePool, path: &Path) -> Result<()> {
+    let mut log = path.as_os_str().to_owned();
+    log.push("-wal");
+    if std::fs::metadata(log).is_ok_and(|log| log.len() > 256 << 10) {
+        let mut connection = pool.acquire().await?.detach();
+        let _ =
+            sqlx::raw_sql("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut connection).await;
+    }
+    Ok(())
 }
 
 /// An id or a named value, from its column.

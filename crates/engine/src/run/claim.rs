@@ -27,7 +27,7 @@ impl Engine {
         dispatch: &Dispatch,
         starter: Starter<'_>,
     ) -> Result<(Task, Receipt)> {
-        let quoted = dispatch.access.quote(&dispatch.capability);
+        let quoted = self.quote(dispatch);
         let estimate = self.estimate_for(&wanted, &dispatch.access.model, quoted.clone().unwrap_or_default()).await?;
 
         let mut tx = self.write().await?;

@@ -27,7 +27,7 @@ impl Work<'_> {
         }
         self.lay_out(&bench, &start).await?;
         bench.set_up().await?;
-        bench.checkout().mark_baseline(host, base, start).await?;
+        bench.checkout().mark_baseline(host, base, start, !bench.settings.setup.is_empty()).await?;
 
         let mut result = String::new();
         for _attempt_then_repair in 0..2 {

@@ -4,6 +4,7 @@ use reeve_core::artifact::Artifact;
 use reeve_core::contract::document_misses;
 use reeve_core::plan::{Proposal, in_document};
 use reeve_core::problem::{Code, Problem};
+use reeve_core::receipt::SandboxLevel;
 use reeve_core::task::Purpose;
 use reeve_sandbox::{HOME, Host, Plan, Tree, TreeKind, WORK};
 
@@ -83,8 +84,16 @@ impl Work<'_> {
         match engine.repository.as_ref().filter(|_| self.task.origin.is_some()) {
             _ if !has_tools => Ok(host.plan().scratch(HOME).scratch(WORK).cwd(WORK)),
             Some(repository) => {
-                let bench = self.bench("bench", repository, host, &supervision);
                 let base = self.base(repository).await?;
+                let only_reads =
+                    dispatch.profile.grants.modify.is_empty() && engine.config.sandbox.level != SandboxLevel::None;
+                if only_reads && dispatch.settings.copy.is_empty() {
+                    let checkout = self.borrow_files(repository, &base.commit).await?;
+                    let (source, profile) = (&checkout.work(), &dispatch.profile);
+                    let files = Tree { source, at: WORK.as_ref(), profile, kind: TreeKind::Private };
+                    return checkout.lend_objects(host.plan().scratch(HOME)).tree(files);
+                }
+                let bench = self.bench("bench", repository, host, &supervision);
                 self.lay_out(&bench, &base.commit).await?;
                 bench.agent_plan()
             }

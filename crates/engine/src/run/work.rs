@@ -6,7 +6,7 @@ use reeve_core::artifact::ArtifactKind;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{Receipt, SandboxLevel};
 use reeve_core::task::{Purpose, Task};
-use reeve_repo::{Graph, Repository};
+use reeve_repo::{Checkout, Graph, Repository, Shelved};
 use reeve_runtime::{Supervision, Toolbox, Turn, Upstream, run_turn};
 use reeve_sandbox::{Host, Plan};
 use serde_json::Value;
@@ -35,6 +35,8 @@ pub struct Work<'a> {
     toolbox: Option<Arc<dyn Toolbox>>,
     /// Set by the tool `reeve.task.escalate`.
     question: Arc<OnceLock<String>>,
+    /// The checkout that it shares with other runs, if it has none of its own.
+    borrowed: Option<Shelved>,
 }
 
 impl<'a> Work<'a> {
@@ -47,8 +49,21 @@ impl<'a> Work<'a> {
         receipt: Receipt,
     ) -> Self {
         let guides = prompt::guides(engine.root(), &dispatch.profile);
-        let (product, briefing, toolbox, question) = Default::default();
-        Self { engine, task, dispatch, watcher, supervision, receipt, product, guides, briefing, toolbox, question }
+        let (product, briefing, toolbox, question, borrowed) = Default::default();
+        Self {
+            engine,
+            task,
+            dispatch,
+            watcher,
+            supervision,
+            receipt,
+            product,
+            guides,
+            briefing,
+            toolbox,
+            question,
+            borrowed,
+        }
     }
 
     /// Does the run. If it ends badly, the receipt's `error` says why.
@@ -97,7 +112,7 @@ impl<'a> Work<'a> {
         if let Some(toolbox) = &self.toolbox {
             return Ok(toolbox.clone());
         }
-        let (engine, checkout) = (self.engine, self.engine.checkout_of(&self.receipt).work());
+        let (engine, checkout) = (self.engine, self.checkout().work());
         let graph = Graph {
             root: if checkout.is_dir() { checkout } else { engine.root().to_owned() },
             profile: self.dispatch.profile.clone(),
@@ -137,10 +152,27 @@ impl<'a> Work<'a> {
 
     pub(super) async fn lay_out(&mut self, bench: &Bench<'_>, commit: &str) -> Result<()> {
         self.warn(bench.lay_out(commit).await?);
+        self.read_guides(bench.repository).await
+    }
+
+    /// The checkout of `commit` that all runs share which only read.
+    pub(super) async fn borrow_files(&mut self, repository: &Repository, commit: &str) -> Result<Checkout> {
+        let copy = repository.reading_copy(commit, &self.dispatch.profile, &self.engine.reading_copies()).await?;
+        self.warn(copy.warnings.clone());
+        self.borrowed = Some(copy);
+        self.read_guides(repository).await.map(|()| self.checkout())
+    }
+
+    fn checkout(&self) -> Checkout {
+        let borrowed = self.borrowed.as_ref().map(|copy| Checkout::at(copy.folder.clone()));
+        borrowed.unwrap_or_else(|| self.engine.checkout_of(&self.receipt))
+    }
+
+    async fn read_guides(&mut self, repository: &Repository) -> Result<()> {
         // The user's own files are better, as they may keep a guide out of git; but not another
         // branch's, nor those of a clone that nobody keeps up to date.
-        if self.engine.is_shared() || bench.repository.current_branch().await? != self.task.target_branch {
-            self.guides = prompt::guides(&bench.checkout().work(), &self.dispatch.profile);
+        if self.engine.is_shared() || repository.current_branch().await? != self.task.target_branch {
+            self.guides = prompt::guides(&self.checkout().work(), &self.dispatch.profile);
         }
         Ok(())
     }

@@ -180,7 +180,7 @@ impl Engine {
         let terms =
             Terms { max_cost_usd, max_receipts, scope, cap: self.usual_cap(), jobs: 1, provider: None, model: None };
         let (session, lock) = self.open_session(terms).await?;
-        self.detach_session(&session, lock)?;
+        self.detach_session(&session, lock).await?;
         Ok(json!(session))
     }
 }

@@ -16,7 +16,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Checkout, GIT_INSIDE, write};
 use crate::change::{DELETED, Entry, RAW_DIFF, SUBMODULE, nested};
-use crate::{Base, Repository, Result, git};
+use crate::git::{self, Git};
+use crate::{Base, Repository, Result};
 
 /// The most that one change may weigh, compressed.
 const MAX_CHANGE_BYTES: u64 = 100 << 20;
@@ -45,10 +46,22 @@ pub struct Collected {
 }
 
 impl Checkout {
-    /// Notes how the files stand before the agent starts.
-    pub async fn mark_baseline(&self, host: &Host, base: Base, start: String) -> Result<()> {
-        let fresh = self.write_tree(host).await?;
-        let baseline = Baseline { base, start, fresh, prepared: self.snapshot(host).await? };
+    /// Notes how the files stand before the agent starts. `was_set_up` says whether any command has run on them.
+    pub async fn mark_baseline(&self, host: &Host, base: Base, start: String, was_set_up: bool) -> Result<()> {
+        let (fresh, prepared) = if was_set_up {
+            let fresh = self.write_tree(host).await?;
+            self.stage(host).await?;
+            (fresh, self.write_tree(host).await?)
+        } else {
+            // Only reeve has written here so far, so git needs no sandbox.
+            let git = |args: &[&str]| {
+                Git::new(&self.work(), &[&["--git-dir=../git", "--work-tree=."], args].concat()).unconfigured()
+            };
+            let fresh = git(&["write-tree"]).line().await?;
+            git(&["add", "--all"]).bytes().await?;
+            (fresh, git(&["write-tree"]).line().await?)
+        };
+        let baseline = Baseline { base, start, fresh, prepared };
         let (draft, file) = (self.folder.join("baseline.new"), self.folder.join("baseline.json"));
         write(&draft, &serde_json::to_vec(&baseline).map_err(|error| Problem::io("write", &file, error))?)?;
         std::fs::rename(draft, &file).map_err(|error| Problem::io("write", &file, error))
@@ -64,8 +77,9 @@ impl Checkout {
         let read = || -> std::io::Result<Baseline> { Ok(serde_json::from_slice(&std::fs::read(&file)?)?) };
         let Baseline { base, start, fresh, prepared } = read().map_err(|error| Problem::io("read", &file, error))?;
 
-        let now = self.snapshot(host).await?;
-        let entries = Entry::parse(&self.git_inside(host, &[RAW_DIFF, &[&prepared, &now]].concat(), &[]).await?);
+        self.stage(host).await?;
+        let staged = [&["diff-index", "--cached"], &RAW_DIFF[1..], &[&prepared, "--"]].concat();
+        let entries = Entry::parse(&self.git_inside(host, &staged, &[]).await?);
         let blobs = entries.iter().filter(|entry| ![DELETED, SUBMODULE].contains(&entry.mode.as_str()));
         let wanted: String = blobs.map(|entry| format!("{}\n", entry.object)).collect();
         if !wanted.is_empty() {
@@ -101,26 +115,30 @@ impl Checkout {
         Ok(Collected { commits: Commits { base: base.commit, result, dirty_base: base.dirty }, paths, refused, mixed })
     }
 
-    /// The tree of the files as they are, whatever the agent committed, staged or configured.
-    async fn snapshot(&self, host: &Host) -> Result<String> {
+    /// Puts the files in reeve's index as they are, whatever the agent committed, staged or configured.
+    async fn stage(&self, host: &Host) -> Result<()> {
+        // An ignored file counts if the agent added it by force. The agent may have wrecked its index.
+        let listing = self.git_plan(host).env("GIT_INDEX_FILE", format!("{WORK}/.git/index"));
+        let listing = listing.args(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
+        let (added, forced) = tokio::join!(self.add_all(host), capture("ls-files", listing, &[]));
+        added?;
+        if let Some(forced) = forced.ok().filter(|forced| !forced.is_empty()) {
+            let _ = self.git_inside(host, &["update-index", "--add", "--remove", "-z", "--stdin"], &forced).await;
+        }
+        Ok(())
+    }
+
+    async fn add_all(&self, host: &Host) -> Result<()> {
         // git lists a nested repository as a folder and skips its files, as after `cargo new`.
         loop {
             let untracked = self.git_inside(host, &["ls-files", "-z", "--others", "--exclude-standard"], &[]).await?;
             let nested = git::fields(&untracked).filter(|path| path.ends_with(b"/"));
             let nested: Vec<_> = nested.map(|path| path.to_path_lossy().join(".git")).collect();
             if nested.is_empty() {
-                break;
+                return self.git_inside(host, &["add", "--all"], &[]).await.map(drop);
             }
             capture("rm", self.plan(host).args(["rm", "-r", "-f", "--"]).args(nested), &[]).await?;
         }
-        self.git_inside(host, &["add", "--all"], &[]).await?;
-        // An ignored file counts if the agent added it by force. The agent may have wrecked its index.
-        let listing = self.git_plan(host).env("GIT_INDEX_FILE", format!("{WORK}/.git/index"));
-        let listing = listing.args(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
-        if let Some(forced) = capture("ls-files", listing, &[]).await.ok().filter(|forced| !forced.is_empty()) {
-            let _ = self.git_inside(host, &["update-index", "--add", "--remove", "-z", "--stdin"], &forced).await;
-        }
-        self.write_tree(host).await
     }
 
     async fn write_tree(&self, host: &Host) -> Result<String> {

@@ -1,0 +1,44 @@
+//! What a run's expected tokens cost. Only estimates come from here: the gateway prices each request itself.
+
+use std::collections::BTreeMap;
+
+use reeve_core::asset::Tokens;
+use reeve_core::money::Usd;
+use reeve_runtime::Prices;
+
+use crate::dispatch::Dispatch;
+use crate::{Engine, Result};
+
+impl Engine {
+    pub(crate) fn quote(&self, dispatch: &Dispatch) -> Result<Usd> {
+        if dispatch.access.model.is_empty() {
+            // Whatever it does request is still priced, and capped, at the gateway.
+            return Ok(Usd::ZERO);
+        }
+        let (input, output) = self.rates(&dispatch.access.prices, &dispatch.access.model)?;
+        // At least one of each, so that only a free model is quoted at nothing.
+        let Tokens { input_tokens, output_tokens } = dispatch.capability.estimate;
+        Ok(input.for_tokens(input_tokens.max(1)) + output.for_tokens(output_tokens.max(1)))
+    }
+
+    /// To load the price table takes far longer than the rest of `task add`, so its rates are noted for the day.
+    fn rates(&self, prices: &Prices, model: &str) -> Result<(Usd, Usd)> {
+        if prices.overrides.contains_key(model) {
+            return prices.plain_rates(model);
+        }
+        let file = self.home.path.join("rates.json");
+        let today = format!("{} {} ", env!("CARGO_PKG_VERSION"), jiff::Timestamp::now().strftime("%F"));
+        let key = format!("{today}{} {model}", prices.provider);
+        let noted = std::fs::read(&file).ok().and_then(|text| serde_json::from_slice(&text).ok());
+        let mut noted: BTreeMap<String, (Usd, Usd)> = noted.unwrap_or_default();
+        if let Some(rates) = noted.get(&key) {
+            return Ok(*rates);
+        }
+        let rates = prices.plain_rates(model)?;
+        noted.retain(|key, _| key.starts_with(&today));
+        noted.insert(key, rates);
+        // A note that is torn or missing is only made again.
+        let _ = serde_json::to_vec(&noted).map(|text| std::fs::write(file, text));
+        Ok(rates)
+    }
+}
