@@ -44,6 +44,7 @@ named_enum! {
         RepositoryBusy = "repository_busy",
         ChainBroken = "chain_broken",
         Git = "git",
+        OriginUnreachable = "origin_unreachable",
         Store = "store",
         Io = "io",
     }
@@ -68,7 +69,7 @@ impl Code {
             | LimitReached | Unauthorized | Forbidden => Class::Stopped,
             AgentFailed | MaxIterations | InvalidOutput | ToolFailed | ProviderError | ProviderBusy | TimedOut
             | Stalled | Interrupted | Cancelled | SetupFailed | TooLarge | MergeConflict | RepositoryBusy
-            | LoginExpired | ChainBroken | Git | Store | Io => Class::Failed,
+            | LoginExpired | ChainBroken | Git | OriginUnreachable | Store | Io => Class::Failed,
         }
     }
 
@@ -77,6 +78,9 @@ impl Code {
         matches!(self, Self::ProviderBusy | Self::Stalled | Self::Interrupted)
     }
 }
+
+/// The hint of a `provider_error` that is about the key, and not the request.
+pub const CHECK_THE_KEY: &str = "check the API key; `reeve doctor` names it";
 
 /// What happened, and what to do next.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, JsonSchema)]
@@ -89,6 +93,10 @@ pub struct Problem {
 }
 
 impl Problem {
+    pub fn is_refused_key(&self) -> bool {
+        self.hint.as_deref() == Some(CHECK_THE_KEY)
+    }
+
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), hint: None }
     }

@@ -53,6 +53,16 @@ impl Secrets {
     }
 }
 
+/// `text`, with the user and the password taken out of each URL.
+pub fn without_userinfo(text: &str) -> String {
+    let mut pieces = text.split("://");
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |said, piece| {
+        let url = piece.split(char::is_whitespace).next().unwrap_or_default();
+        format!("{said}://{}", url.rfind('@').map_or(piece, |at| &piece[at + 1..]))
+    })
+}
+
 /// Whether a variable's name says that it holds a secret.
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_uppercase();

@@ -1,5 +1,6 @@
 //! Lists of tasks as people save them: CSV from a spreadsheet or a tracker, and JSON lines.
 
+use csv::StringRecord;
 use serde_json::{Map, Value};
 
 use crate::task::{Priority, TITLE_CHARS, Task, validate_text};
@@ -17,13 +18,30 @@ const END: &str = "\u{4}";
 const FORMULA: [char; 5] = ['=', '+', '-', '@', '\''];
 
 /// Each field's names, the best first.
-const TITLE: &[&str] = &["title", "summary", "taskname", "task", "subject", "name", "text"];
+const TITLE: &[&str] = &["title", "summary", "taskname", "cardname", "task", "subject", "name", "text"];
 const FIELDS: [&[&str]; 5] =
     [TITLE, &["description", "body", "details", "notes"], &["agent"], &["capability"], &["priority"]];
 
+/// Where in its file a task is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Line(u64),
+    /// Of a JSON array.
+    Item(u64),
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Line(number) => write!(formatter, "line {number}"),
+            Self::Item(number) => write!(formatter, "item {number}"),
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Row {
-    pub line: u64,
+    pub place: Place,
     pub text: String,
     pub agent: Option<String>,
     pub capability: Option<String>,
@@ -71,7 +89,11 @@ impl Sheet {
         Ok(places)
     }
 
-    fn push(&mut self, line: u64, [title, description, agent, capability, priority]: [&str; 5]) -> Result<(), String> {
+    fn push(
+        &mut self,
+        place: Place,
+        [title, description, agent, capability, priority]: [&str; 5],
+    ) -> Result<(), String> {
         let (title, description) = (title.trim(), description.trim());
         validate_text("title", title).map_err(|problem| problem.message)?;
         let text = match description {
@@ -88,7 +110,7 @@ impl Sheet {
         };
         let given =
             |name: &str| Some(name.split_whitespace().collect::<Vec<_>>().join("_")).filter(|name| !name.is_empty());
-        self.rows.push(Row { line, text, agent: given(agent), capability: given(capability), priority });
+        self.rows.push(Row { place, text, agent: given(agent), capability: given(capability), priority });
         if self.rows.len() > MAX_ROWS { Err("there are more than a million tasks".to_owned()) } else { Ok(()) }
     }
 
@@ -98,19 +120,29 @@ impl Sheet {
             let value = value.map_err(|error| format!("it is not JSON: {error}"))?;
             line += text[counted..values.byte_offset()].matches('\n').count() as u64;
             counted = values.byte_offset();
-            let objects = if let Value::Array(objects) = value { objects } else { vec![value] };
-            for object in &objects {
+            let (objects, is_list) = match value {
+                Value::Array(objects) => (objects, true),
+                // As `task export --json` prints them.
+                Value::Object(page)
+                    if page.get("items").is_some_and(Value::is_array) && !page.contains_key("title") =>
+                {
+                    (page["items"].as_array().cloned().unwrap_or_default(), true)
+                }
+                one => (vec![one], false),
+            };
+            for (number, object) in (1..).zip(&objects) {
+                let place = if is_list { Place::Item(number) } else { Place::Line(line) };
                 let read = object
                     .as_object()
                     .ok_or("it is no JSON object".to_owned())
-                    .and_then(|it| self.read_object(line, it));
-                read.map_err(|why| format!("line {line}: {why}"))?;
+                    .and_then(|it| self.read_object(place, it));
+                read.map_err(|why| format!("{place}: {why}"))?;
             }
         }
         Ok(())
     }
 
-    fn read_object(&mut self, line: u64, object: &Map<String, Value>) -> Result<(), String> {
+    fn read_object(&mut self, at: Place, object: &Map<String, Value>) -> Result<(), String> {
         let (names, values): (Vec<&str>, Vec<&Value>) =
             object.iter().map(|(name, value)| (name.as_str(), value)).unzip();
         let mut cells = [""; 5];
@@ -119,7 +151,7 @@ impl Sheet {
                 *cell = values[place].as_str().ok_or_else(|| format!("`{}` must be a string", names[place]))?;
             }
         }
-        self.push(line, cells)
+        self.push(at, cells)
     }
 
     fn read_csv(&mut self, text: &str) -> Result<(), String> {
@@ -137,16 +169,26 @@ impl Sheet {
         // Of the rows that could be the header, it is the first that names the most fields.
         let headers = [b',', b';', b'\t', b'|'].into_iter().flat_map(|separator| {
             records(separator).take(PREAMBLE).enumerate().filter_map(move |(place, row)| {
-                let has = |field: &[&str]| row.iter().any(|cell| field.contains(&key(cell).as_str()));
-                let named = FIELDS.iter().filter(|field| has(field)).count();
-                has(TITLE).then_some(((named, std::cmp::Reverse(place), row.len()), separator, row))
+                let named = FIELDS.iter().filter(|field| names(&row, field)).count();
+                names(&row, TITLE).then_some(((named, std::cmp::Reverse(place), row.len()), separator, row))
             })
         });
-        let ((_, above, _), separator, header) =
+        let ((named, above, _), separator, header) =
             headers.max_by_key(|(rank, ..)| *rank).ok_or("no row at its top has a column called `title`")?;
+        // A cell such as "Task" in a row of data looks like a header too.
+        let filled = |row: &StringRecord| row.iter().filter(|cell| !cell.trim().is_empty()).count();
+        let is_weak = named == 1 && !names(&header, &TITLE[..2]);
+        let is_rival = |row: &StringRecord| filled(row) >= filled(&header).max(2) && (is_weak || names(row, TITLE));
+        if let Some(rival) = records(separator).take(above.0).find(is_rival) {
+            let [one, other] = [rival, header].map(|row| headline(&row.iter().collect::<Vec<_>>().join(", "), 60));
+            return Err(format!(
+                "the header could be `{one}` or `{other}`; put it first, with a column called `title`"
+            ));
+        }
         let places = self.places(&header.iter().collect::<Vec<_>>()).map_err(|why| format!("in the header, {why}"))?;
         // With one column, nothing separates: a comma is part of the title.
-        let mut rows = records(if header.len() == 1 { 0 } else { separator }).skip(above.0 + 1).peekable();
+        let separator = if header.len() == 1 { 0 } else { separator };
+        let mut rows = records(separator).skip(above.0 + 1).peekable();
         while let Some(row) = rows.next() {
             // The reader gives the line where it began to look, which may be a blank one.
             let start = row.position().map_or((0, 0), |at| (at.line(), at.byte() as usize));
@@ -155,16 +197,41 @@ impl Sheet {
             let read = match rows.peek() {
                 None if row.get(0) == Some(END) => Ok(()),
                 None => Err("a quote is never closed".to_owned()),
+                _ if has_stray_quote(text[start.1..].trim_start_matches('\n'), separator.into()) => {
+                    Err("a cell that starts with a quote must end with it; put quotes round the cell, and double those inside".to_owned())
+                }
                 _ if row.iter().all(is_blank) || row == header => Ok(()),
                 _ if !row.iter().skip(header.len()).all(is_blank) => Err(format!(
                     "it has more cells than the header; put quotes round a cell that has {:?} in it",
                     separator as char
                 )),
-                _ => self.push(line, places.map(|place| place.and_then(|place| row.get(place)).map_or("", unguarded))),
+                _ => self.push(Place::Line(line), places.map(|place| place.and_then(|place| row.get(place)).map_or("", unguarded))),
             };
             read.map_err(|why| format!("line {line}: {why}"))?;
         }
         Ok(())
+    }
+}
+
+fn names(row: &StringRecord, field: &[&str]) -> bool {
+    row.iter().any(|cell| field.contains(&key(cell).as_str()))
+}
+
+/// Whether, in the row that `rest` begins with, text follows a closing quote. The reader would
+/// let that pass, having dropped the quotes, or taken in other rows as far as some later quote.
+fn has_stray_quote(mut rest: &str, separator: char) -> bool {
+    loop {
+        let is_quoted = rest.starts_with('"');
+        // A doubled quote reads as one quoted part after another.
+        while let Some((_, after)) = rest.strip_prefix('"').and_then(|inside| inside.split_once('"')) {
+            rest = after;
+        }
+        let (tail, next) = rest.split_at(rest.find([separator, '\n']).unwrap_or(rest.len()));
+        match next.strip_prefix(separator) {
+            _ if is_quoted && !tail.trim().is_empty() => return true,
+            Some(next) => rest = next,
+            None => return false,
+        }
     }
 }
 
@@ -216,6 +283,8 @@ mod tests {
             "Task\t\t\n\t\t\n TITLE \tagent\tNotes\nFix it, now\t sales \t\"Two\nlines\"\nCafé",
             "Issue key,Summary,Status,Description,Agent\rA-1,\"Fix it, now\",Open,\"Two\rlines\",sales,,\r\rA-2,Café",
             "\n{\"Title\":\"Fix it, now\",\"agent\":\"sales\",\"body\":\"Two\\nlines\"}\n\n{\"title\":\"Café\",\"agent\":null}",
+            "Backlog, Q3, draft\nTitle,Agent,Notes\n\"Fix it, now\",sales,\"Two\nlines\"\nCafé",
+            "{\"items\":[{\"title\":\"Fix it, now\",\"agent\":\"sales\",\"body\":\"Two\\nlines\"},{\"title\":\"Café\"}]}",
             "[\n {\"title\":\"Fix it, now\",\"agent\":\"sales\",\"body\":\"Two\\nlines\"},\n {\"title\":\"Café\"}\n]",
         ] {
             assert_eq!(texts(file), clean, "{file:?}");
@@ -233,6 +302,14 @@ mod tests {
             ("title,Title\na,b\n", "two columns called `Title`"),
             ("Fix it\nShip it\n", "a column called `title`"),
             ("title\n", "no tasks"),
+            ("Issue,Type\nFix it,Task\nShip it,Bug\n", "could be `Issue, Type` or `Fix it, Task`"),
+            ("Title,Owner\nFix it,Al\nSummary,Notes\nLast,Cy\n", "the header could be"),
+            (
+                "title,notes\n\"Fix it,one\nShip it,two\n\"Save\" fails,three\n",
+                "line 2: a cell that starts with a quote",
+            ),
+            ("title\n5\" disks\n\"Save\" fails\n", "line 3: a cell that starts with a quote"),
+            ("[\n{\"title\":\"a\"},\n{\"title\":5},\n{}\n]", "item 2: `title` must be a string"),
             ("{\"title\":\"a\"}\n{\"title\":5}\n", "line 2: `title` must be a string"),
             ("{\"title\":\"a\"}\n{\"title\":\n", "it is not JSON"),
         ] {

@@ -136,7 +136,7 @@ impl Config {
         let key_name = own.api_key_env.as_deref().or(facts.api_key_env);
         let can_log_in = matches!(runner, Runner::Cli(_)) && login_of(provider).is_some();
         // A key that the settings point to is no stray one.
-        let is_meant = (own.api_key_env.is_some() || own.base_url.is_some()) && key_name.and_then(variable).is_some();
+        let is_meant = own.api_key_env.is_some() || own.base_url.is_some();
         let wants_login = own.auth.map_or(!is_meant, |auth| auth == Auth::Login);
         let login = (can_log_in && wants_login).then(|| Credential::find(provider, &self.home)).flatten();
         let key = match (own.auth, key_name) {
@@ -152,9 +152,13 @@ impl Config {
                     .hint(format!("use `--backend cli`, or set `auth = \"api_key\"` {section}")));
             }
             (Some(Auth::None), _) | (_, None) => None,
+            (_, Some(name)) if variable(name).is_none() && looks_like_a_key(name) => {
+                return Err(Problem::new(Code::InvalidFile, format!("`api_key_env` {section} must name a variable"))
+                    .hint("put the key in a variable of your environment, and that variable's name there"));
+            }
             (_, Some(name)) => Some(ApiKey(variable(name).ok_or_else(|| {
                 let or_login = format!("; or, with a subscription, `reeve login {provider}`");
-                let or_login = if can_log_in && own.auth.is_none() { &or_login } else { "" };
+                let or_login = if can_log_in && wants_login { &or_login } else { "" };
                 unavailable(format!("{provider} needs an API key, and {name} is not set"))
                     .hint(format!("run `export {name}=...`, which stays outside the sandbox{or_login}"))
             })?)),
@@ -170,6 +174,11 @@ impl Config {
             context_tokens,
         })
     }
+}
+
+fn looks_like_a_key(name: &str) -> bool {
+    name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        || (name.len() > 30 && name.contains(char::is_lowercase))
 }
 
 /// A relative path would mean a different program in each workspace, so it finds none.

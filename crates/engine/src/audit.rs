@@ -56,6 +56,9 @@ impl Engine {
     /// Checks every link and transcript, and that `known`, a head noted earlier, is on the chain.
     pub async fn verify(&self, known: Option<&str>) -> Result<Verified> {
         let known = known.map(|hash| hash.trim().to_lowercase());
+        if known.as_ref().is_some_and(|hash| hash.len() != 64 || !hash.bytes().all(|digit| digit.is_ascii_hexdigit())) {
+            return Err(Problem::new(Code::InvalidInput, "a head is 64 hex digits, as `reeve audit verify` prints it"));
+        }
         let (mut head, mut transcripts) = (Head::genesis(), Vec::new());
         let mut passed_known = known.as_ref().is_none_or(|known| *known == head.hash);
         let visit = |stored: &Stored| {

@@ -11,6 +11,7 @@ use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Rule;
 use reeve_core::provider::{Auth, BackendChoice, Provider};
 use reeve_core::receipt::{CapKind, SandboxLevel};
+use reeve_core::secrets::without_userinfo;
 use reeve_core::task::RunOptions;
 use reeve_core::text::{one_or_many, suggest_key};
 use reeve_core::workspace::Land;
@@ -199,7 +200,12 @@ impl Egress {
 pub fn parse<T: DeserializeOwned>(file: &str, text: &str) -> Result<T> {
     toml::from_str(text).map_err(|error| {
         let line = error.span().map_or(1, |span| text.as_bytes()[..span.start].split(|byte| *byte == b'\n').count());
-        Problem::new(Code::InvalidFile, format!("{file}: line {line}: {}", suggest_key(error.message())))
+        let problem = Problem::new(
+            Code::InvalidFile,
+            format!("{file}: line {line}: {}", suggest_key(&without_userinfo(error.message()))),
+        );
+        let has_path = text.lines().nth(line - 1).is_some_and(|line| line.contains(":\\"));
+        if has_path { problem.hint("put a path that has backslashes in single quotes") } else { problem }
     })
 }
 

@@ -46,13 +46,19 @@ pub async fn doctor() -> Result<Vec<Finding>> {
     let mut findings =
         vec![Finding::new("config", config.as_ref().map(|_| place).map_err(Clone::clone), Health::Failed)];
     if config.is_ok() {
-        let workspace = workspace().await;
+        let engine = Engine::open().await;
+        let workspace = async { describe(engine.as_ref().map_err(Clone::clone)?).await }.await;
         let passing = workspace.as_ref().is_err_and(|problem| problem.code == Code::BadWorkspace);
         findings.push(Finding::new("workspace", workspace, if passing { Health::Warning } else { Health::Failed }));
+        if let Some(repository) = engine.ok().filter(Engine::is_shared).and_then(|engine| engine.repository) {
+            let tried = repository.try_origin().await.map(|()| "takes pushes from this machine".to_owned());
+            findings.push(Finding::new("origin", tried, Health::Failed));
+        }
     }
     findings.push(Finding::new("git", reeve_repo::git_version().await, Health::Warning));
 
-    let config = config.unwrap_or_default();
+    // Whatever else is found would be about the defaults, and not about this machine's settings.
+    let Ok(config) = config else { return Ok(findings) };
     let host = sandbox::host(&config, &home, None);
     let launched = sandbox::probe(&host).await.map(|()| match config.sandbox.level {
         SandboxLevel::Namespaces => "namespaces, Landlock and seccomp".to_owned(),
@@ -71,7 +77,8 @@ pub async fn doctor() -> Result<Vec<Finding>> {
         let tried = futures_util::future::join_all(tried).await;
         let any_works = tried.iter().any(|(_, outcome)| outcome.is_ok());
         for (provider, outcome) in tried {
-            let needed = !any_works || config.runtime.provider == Some(provider);
+            // With a shared store, the workers may have the keys.
+            let needed = (!any_works && config.store.url.is_none()) || config.runtime.provider == Some(provider);
             findings.push(Finding::new(
                 provider.as_str(),
                 outcome,
@@ -82,11 +89,10 @@ pub async fn doctor() -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-async fn workspace() -> Result<String> {
-    let engine = Engine::open().await?;
+async fn describe(engine: &Engine) -> Result<String> {
     match engine.catalog().await?.warning() {
         Some(warning) => Err(Problem::new(Code::BadWorkspace, warning)),
-        None => Ok(engine.workspace.root),
+        None => Ok(engine.workspace.root.clone()),
     }
 }
 
@@ -106,6 +112,7 @@ async fn try_provider(config: &Config, mut host: Host, provider: Provider) -> Re
     let access =
         access.map_err(|problem| Problem { message: format!("{starts}, but {}", problem.message), ..problem })?;
     access.prices.plain_rates(&access.model)?;
+    access.login.iter().try_for_each(|login| login.token().map(drop).ok_or_else(|| login.dead()))?;
     let key = config.provider(provider).api_key_env.or(facts(provider).api_key_env.map(str::to_owned));
     let key = key.filter(|_| access.key.is_some()).map(|name| format!(", key from {name}")).unwrap_or_default();
     let place =

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use reeve_core::receipt::{Receipt, RunStatus};
 use reeve_core::task::{Task, TaskStatus};
-use reeve_repo::remove_folder;
+use reeve_repo::{clear_shelf, remove_folder};
 use reeve_store::Filter;
 use serde::Serialize;
 use walkdir::WalkDir;
@@ -22,6 +22,14 @@ pub struct Swept {
     pub kept: Vec<String>,
 }
 
+impl Swept {
+    fn count(&mut self, folder: &Path) {
+        let files = WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
+        self.bytes += files.filter(|file| file.is_file()).map(|file| file.len()).sum::<u64>();
+        self.folders.push(folder.display().to_string());
+    }
+}
+
 fn inside(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     entries.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
@@ -31,9 +39,7 @@ impl Engine {
     pub async fn sweep(&self, is_dry: bool) -> Result<Swept> {
         let mut swept = Swept::default();
         let mut remove = |folder: &Path| {
-            let files = WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
-            swept.bytes += files.filter(|file| file.is_file()).map(|file| file.len()).sum::<u64>();
-            swept.folders.push(folder.display().to_string());
+            swept.count(folder);
             if is_dry { Ok(()) } else { remove_folder(folder) }
         };
         let running = || async {
@@ -52,8 +58,11 @@ impl Engine {
         if index.exists() && running().await?.is_empty() {
             remove(&index)?;
         }
-        if !is_dry {
-            reeve_repo::clear_shelf(&self.reading_copies());
+        for shelf in [self.reading_copies(), self.stand_ins()] {
+            clear_shelf(&shelf, |unused| {
+                swept.count(unused);
+                !is_dry
+            });
         }
         let uncollected = inside(&self.data_folder().join("runs")).map(|(_, run)| run.join("uncollected"));
         swept.kept = uncollected.filter(|folder| folder.exists()).map(|folder| folder.display().to_string()).collect();

@@ -70,6 +70,14 @@ impl Engine {
     }
 
     /// Holds what a task needs only until it is over.
+    pub(crate) fn submodule_edits(&self, run: &RunId) -> PathBuf {
+        self.run_folder(run).join("submodules")
+    }
+
+    pub(crate) fn stand_ins(&self) -> PathBuf {
+        self.data_folder().join("stand-ins")
+    }
+
     pub(crate) fn reading_copies(&self) -> PathBuf {
         self.data_folder().join("reading")
     }

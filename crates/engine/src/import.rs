@@ -32,7 +32,7 @@ impl Engine {
             sheet::read(&read_up_to(file, MAX_FILE_MIB)?).map_err(|why| invalid(why).hint("nothing was imported"))?;
         let (catalog, here) = (self.catalog().await?, self.blank("here".to_owned()).await?);
         let lessons = self.read().await?.lessons().await?;
-        let draft = |selector: &Selector<'_>, Row { line, text, agent, capability, priority }: &Row| {
+        let draft = |selector: &Selector<'_>, Row { place, text, agent, capability, priority }: &Row| {
             let Task { target_branch, origin, folder, created_at, .. } = here.clone();
             let blank = Task::new(new_id()?, text.clone(), created_at);
             let mut task = Task { target_branch, origin, folder, priority: *priority, ..blank };
@@ -40,7 +40,7 @@ impl Engine {
             let possible = assigned.and_then(|()| self.ensure_possible(&task, &catalog));
             possible.map_err(|problem| Problem {
                 hint: problem.hint,
-                ..invalid(format!("line {line}: {}", problem.message))
+                ..invalid(format!("{place}: {}", problem.message))
             })?;
             Ok(task)
         };

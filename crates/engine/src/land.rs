@@ -43,7 +43,10 @@ impl Engine {
                         Code::Git,
                         format!("origin has no branch {branch}, which task {} is for", task.id),
                     )
-                    .hint(format!("run `git push origin {branch}`, and then `reeve task resume {}`", task.id)));
+                    .hint(format!(
+                        "run `git push origin {branch}`, and then `reeve task resume {} --detach`",
+                        task.id
+                    )));
                 }
                 None => {}
             }

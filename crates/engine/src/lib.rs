@@ -14,6 +14,7 @@ mod control;
 mod decide;
 mod dispatch;
 mod doctor;
+mod fitness;
 mod gc;
 mod home;
 mod import;
@@ -79,13 +80,14 @@ pub use self::run::{Progress, Watcher};
 pub use self::sandbox::PolicyAnswer;
 pub use self::scheduler::Shift;
 pub use self::schema::file_schema;
+pub use self::serve::Serving;
 pub use self::tokens::new_secret;
 pub use self::tree::Surroundings;
 pub use self::trust::WorkspaceStatus;
 pub use self::validate::Validated;
 pub use self::worker::Census;
 pub use reeve_runtime::{Prices, Server, ToolSpec, answer_mcp};
-pub use reeve_store::{Changes, Search};
+pub use reeve_store::{Changes, Need, Search};
 
 type Result<T> = std::result::Result<T, Problem>;
 
@@ -107,6 +109,8 @@ pub struct Engine {
     actor: String,
     /// The worker that it runs tasks as.
     worker: Option<WorkerId>,
+    serving: Option<Serving>,
+    trouble: fitness::Trouble,
 }
 
 impl Engine {

@@ -54,8 +54,12 @@ impl Credential {
     /// The one that `reeve login` made; else a token in the environment; else the CLI's own.
     pub fn find(provider: Provider, home: &Path) -> Option<Self> {
         let (login, folder) = (login_of(provider)?, home.join("logins"));
-        let holding =
-            |state: PathBuf| Some(state.join(login.file)).filter(|file| login.access_token(&read(file)).is_some());
+        // One that is damaged counts, or a stray key would be billed in its place.
+        let is_login = |file: &PathBuf| {
+            let credential = read(file);
+            login.access_token(&credential).is_some() || (credential.is_null() && file.exists())
+        };
+        let holding = |state: PathBuf| Some(state.join(login.file)).filter(is_login);
         let usual = || variable(login.state.0).map(PathBuf::from).or(Some(std::env::home_dir()?.join(login.state.1)));
         let file = match holding(folder.join(provider.as_str())) {
             None if login.token_env.and_then(variable).is_some() => None,
@@ -71,7 +75,7 @@ impl Credential {
         }
     }
 
-    fn dead(&self) -> Problem {
+    pub fn dead(&self) -> Problem {
         let provider = self.provider;
         Problem::new(
             Code::LoginExpired,
@@ -109,31 +113,42 @@ impl Credential {
         locked.map_err(std::io::Error::other).flatten().map_err(|error| Problem::io("lock", &path, error))
     }
 
-    /// The CLI renews a copy, since Claude Code wipes a credential that it cannot renew. The copy is named
-    /// after the original, and so is found again if reeve dies with the only new token in it.
+    /// The CLI renews a copy, since Claude Code wipes a credential that it cannot renew.
     async fn renew(&self, file: &Path, plan: Plan, program: &Path) -> Result<()> {
+        self.login.access_token(&read(file)).ok_or_else(|| self.dead())?;
+        // reeve may have died with the only new token in an earlier copy.
+        if self.take_back(file, &read(file))? && self.login.lasts(&read(file), Timestamp::now() + MARGIN) {
+            return Ok(());
+        }
         let original = read(file);
-        let state = self.folder.join(format!("renewing-{}", &sha256(original.to_string())[..16]));
-        let copy = state.join(self.login.file);
+        let (state, expired) = self.copy_of(&original);
+        replace(&state.join(self.login.file), &expired.to_string())?;
+        self.login.settings.iter().try_for_each(|(name, text)| replace(&state.join(name), text))?;
+        let renewed = self.login.renew(plan, program, &state).await;
+        self.take_back(file, &original).and(renewed)
+    }
+
+    /// Where `original` is renewed, and what the CLI is given there.
+    fn copy_of(&self, original: &Value) -> (PathBuf, Value) {
         let mut expired = original.clone();
-        self.login.access_token(&original).ok_or_else(|| self.dead())?;
         (self.login.expire)(&mut expired);
-        let renewed = || {
-            let is_new = |new: &Value| {
-                self.login.access_token(new).is_some_and(|token| Some(token) != self.login.access_token(&expired))
-            };
-            Some(read(&copy)).filter(is_new)
-        };
-        if renewed().is_none() {
-            replace(&copy, &expired.to_string())?;
-            self.login.settings.iter().try_for_each(|(name, text)| replace(&state.join(name), text))?;
-            self.login.renew(plan, program, &state).await?;
+        (self.folder.join(format!("renewing-{}", &sha256(self.login.refresh_token(original))[..16])), expired)
+    }
+
+    /// Moves new tokens from the copy of `original` to `file`, and removes the copy. Returns whether it had any.
+    fn take_back(&self, file: &Path, original: &Value) -> Result<bool> {
+        let (state, expired) = self.copy_of(original);
+        let (copy, mut current) = (read(&state.join(self.login.file)), read(file));
+        let is_new =
+            self.login.access_token(&copy).is_some_and(|token| Some(token) != self.login.access_token(&expired));
+        // The user's own CLI may have renewed it, or they may have signed out or in anew.
+        let is_wanted =
+            is_new && current.is_object() && self.login.refresh_token(&current) == self.login.refresh_token(original);
+        if is_wanted {
+            self.login.merge(&mut current, &copy);
+            replace(file, &current.to_string())?;
         }
-        // The user's own CLI may have renewed it, or they may have logged in anew.
-        if let Some(renewed) = renewed().filter(|_| read(file) == original) {
-            replace(file, &renewed.to_string())?;
-        }
-        remove_folder(&state)
+        remove_folder(&state).map(|()| is_wanted)
     }
 }
 

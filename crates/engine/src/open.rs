@@ -1,6 +1,7 @@
 //! Finds the store, and the workspace in it.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use reeve_core::budget::Budget;
@@ -12,6 +13,9 @@ use reeve_store::Store;
 use crate::config::Config;
 use crate::home::Home;
 use crate::{Engine, OPERATOR, Result, new_id};
+
+/// How long a command waits for origin to say what became of a landing. The workers go on asking.
+const FOR_LANDINGS: Duration = Duration::from_secs(3);
 
 /// Machines that share a cap must agree on when its day ends, so the first one's time zone holds for all.
 pub fn shared_budget() -> Budget {
@@ -55,6 +59,9 @@ impl Engine {
         let workspace = Workspace { root, ..store.workspace(&known_as, new_id()?, first_budget).await? };
         let engine = Self { repository, folder, ..Self::on(home, config, store, workspace) };
         engine.open_outbox().await?;
+        if engine.is_shared() {
+            tokio::time::timeout(FOR_LANDINGS, engine.finish_landings()).await.ok().transpose()?;
+        }
         engine.recover().await?;
         Ok(engine)
     }
@@ -62,7 +69,18 @@ impl Engine {
     /// It has no repository until it [enters](Self::enter) its workspace.
     pub(crate) fn on(home: Home, config: Config, store: Store, workspace: Workspace) -> Self {
         let (folder, actor) = (PathBuf::from(&workspace.root), OPERATOR.to_owned());
-        Self { home, config, store, workspace, repository: None, folder, actor, worker: None }
+        Self {
+            home,
+            config,
+            store,
+            workspace,
+            repository: None,
+            folder,
+            actor,
+            worker: None,
+            serving: None,
+            trouble: Default::default(),
+        }
     }
 
     /// The same reeve, opened on another workspace that it knows.

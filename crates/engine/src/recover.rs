@@ -6,6 +6,7 @@ use reeve_core::receipt::{Receipt, RunStatus};
 use reeve_core::session::Session;
 use reeve_core::task::Purpose;
 use reeve_core::transcript::Step;
+use tokio_util::sync::CancellationToken;
 
 use crate::run::Product;
 use crate::{Engine, Result};
@@ -13,7 +14,10 @@ use crate::{Engine, Result};
 impl Engine {
     /// Returns whether any run, session or worker was on record as live.
     pub(crate) async fn recover(&self) -> Result<bool> {
-        self.finish_landings().await?;
+        // The dead must not wait for an origin that does not answer.
+        if !self.is_shared() {
+            self.finish_landings().await?;
+        }
         let (mut tx, running) = (self.read().await?, RunStatus::Running.as_str());
         let (runs, sessions) = (tx.keys_with::<Receipt>(running).await?, tx.keys_with::<Session>(running).await?);
         let workers = tx.workers().await?;
@@ -78,7 +82,10 @@ impl Engine {
         }
         let profile = self.catalog().await.and_then(|catalog| catalog.policies.profile(&receipt.profile));
         let profile = profile.map_err(|problem| self.put_aside(receipt, problem))?;
-        let collected = self.collect(receipt, &self.host(), &profile).await?;
-        Ok((!collected.paths.is_empty()).then(|| Product::Diff { collected, reason: String::new() }))
+        let hurry = CancellationToken::new();
+        hurry.cancel();
+        let collected = self.collect(receipt, &self.host(), &profile, &hurry).await?;
+        let has_work = !collected.paths.is_empty() || !collected.in_submodules.is_empty();
+        Ok(has_work.then(|| Product::Diff { collected, reason: String::new() }))
     }
 }

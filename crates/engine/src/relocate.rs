@@ -2,6 +2,7 @@
 
 use reeve_core::budget::Budget;
 use reeve_core::id::WorkspaceId;
+use reeve_core::page::PageRequest;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_store::{Filter, Store};
@@ -39,7 +40,7 @@ pub async fn relocate() -> Result<Vec<Relocated>> {
     for workspace in source.workspaces().await? {
         let engine = Engine::on(home.clone(), config.clone(), source.clone(), workspace.clone());
         let moved = match there.iter().find(|other| other.id == workspace.id) {
-            Some(earlier) => Ok(earlier.root.clone()),
+            Some(earlier) => engine.ensure_all_is_in(&target).await.map(|()| earlier.root.clone()),
             None if engine.head().await?.seq == 0 => continue,
             None => async { engine.enter(workspace.clone()).await?.move_to(&target).await }.await,
         };
@@ -54,6 +55,15 @@ pub async fn relocate() -> Result<Vec<Relocated>> {
 }
 
 impl Engine {
+    async fn ensure_all_is_in(&self, target: &Store) -> Result<()> {
+        let (head, mut there) = (self.head().await?, target.read(&self.workspace.id).await?);
+        let same_place = there.events(None, PageRequest { limit: 1, cursor: Some(head.seq - 1) }).await?;
+        same_place.items.iter().any(|event| event.hash == head.hash).then_some(()).ok_or_else(|| {
+            Problem::new(Code::WrongState, "it was moved before, and has been used with SQLite since")
+                .hint("two records cannot be joined; bring the newer tasks over with `task export` and `task import`")
+        })
+    }
+
     async fn move_to(&self, target: &Store) -> Result<String> {
         let origin = origin_of(self.repository.as_ref(), self.root()).await?;
         let busy = || {
@@ -74,7 +84,7 @@ impl Engine {
                 Code::WrongState,
                 format!("PostgreSQL has a workspace for {origin} already, with its own record"),
             )
-            .hint("two records cannot be joined; use another database for this one")
+            .hint("two records cannot be joined; use another database, or drop and create this one if it holds no work")
         })?;
         for run in runs {
             // One that is missing was never on the chain, which has just been verified.

@@ -8,6 +8,7 @@ mod close;
 mod diff;
 mod document;
 mod journal;
+mod keep;
 mod meter;
 mod notional;
 mod outcome;
@@ -23,6 +24,7 @@ use reeve_core::id::{RunId, TaskId};
 use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
+use reeve_core::schedule::Schedule;
 use reeve_core::session::Passed;
 use reeve_core::task::{Purpose, RunOptions, Task};
 use reeve_core::transcript::Step;
@@ -170,19 +172,24 @@ impl Engine {
             Ok(denials) => receipt.denials = denials,
             Err(problem) => receipt.error = Some(problem),
         }
-        // Another worker can go on where this one was shut down, or could not reach the database.
-        if let Some(error) = receipt.error.as_mut().filter(|_| self.worker.is_some()) {
+        let is_shut_down = watcher.cancel.is_cancelled() && self.goes_on_unasked(&task).await;
+        if let Some(error) = &mut receipt.error {
             match error.code {
-                Code::Store => error.code = Code::Interrupted,
-                Code::Cancelled if watcher.cancel.is_cancelled() => {
-                    *error = Problem::new(Code::Interrupted, "its worker was shut down");
-                }
+                Code::Store if self.worker.is_some() => error.code = Code::Interrupted,
+                Code::Cancelled if is_shut_down => *error = Problem::new(Code::Interrupted, outcome::HANDED_BACK),
                 _ => {}
             }
         }
         let receipt = self.apply(self.close(receipt, product).await?, watcher).await?;
         watcher.tell(Progress::Finished(receipt.clone().into()));
         Ok(receipt)
+    }
+
+    /// Whether a shutdown queues the task again, in place of a pause. Another worker can take it; and
+    /// nobody would think to resume a schedule's task, which holds up the schedule.
+    async fn goes_on_unasked(&self, task: &Task) -> bool {
+        let is_its = |schedules: Vec<Schedule>| schedules.iter().any(|one| one.last_task_id.as_ref() == Some(&task.id));
+        self.worker.is_some() || (self.serving.is_some() && self.schedules().await.is_ok_and(is_its))
     }
 
     /// Has a run pause its task, in whichever process it runs.

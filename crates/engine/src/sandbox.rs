@@ -69,7 +69,7 @@ impl Engine {
         // The real `.git` holds hidden files in its history, and hooks that would run outside.
         let stand_in = async {
             match self.repository.as_ref().filter(|_| git_folder.is_dir() && !git_folder.is_symlink()) {
-                Some(repository) => repository.stand_in(&profile, &self.data_folder().join("stand-ins")).await,
+                Some(repository) => repository.stand_in(&profile, &self.stand_ins()).await,
                 None => Ok(None),
             }
         };

@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::decide::docket;
 use crate::dispatch::Starter;
+use crate::fitness::{BETWEEN_CHECKS, Fitness};
 use crate::pause::Hindrance;
 use crate::session::{passed, skip};
 use crate::{Engine, Progress, Result, Watcher, tree};
@@ -71,6 +72,7 @@ struct Scheduler<'a> {
     resting: (HashSet<TaskId>, Option<Timestamp>),
     /// Why the latest tasks failed, if nothing has succeeded since.
     failures: Vec<String>,
+    fitness: Fitness,
 }
 
 impl Engine {
@@ -82,9 +84,9 @@ impl Engine {
     }
 
     /// Hands the started tasks at or below `node` to a process that outlives this one and its terminal.
-    /// With a shared store the workers are such processes.
+    /// A server is such a process, and with a shared store the workers are.
     pub fn detach_shift(&self, node: &TaskId, jobs: u32) -> Result<()> {
-        if self.is_shared() {
+        if self.is_shared() || self.serving.is_some() {
             return Ok(());
         }
         self.detach(&["task", "work", node.as_str(), "--jobs", &jobs.to_string()], Stdio::null())
@@ -130,6 +132,7 @@ impl Engine {
             foreign: HashMap::new(),
             resting: Default::default(),
             failures: Vec::new(),
+            fitness: Fitness::of(self),
         };
         // A message that is on its way is not cut off, or it would be sent twice.
         let courier = Watcher::default();
@@ -137,7 +140,7 @@ impl Engine {
             let _ends_delivery = courier.cancel.drop_guard_ref();
             scheduler.work().await
         };
-        let (worked, ()) = tokio::join!(work, self.repeat(&courier, || self.deliver()));
+        let (worked, ()) = tokio::join!(work, self.keep_delivering(&courier));
         scheduler.halt.cancel();
         scheduler.running.join_all().await;
         let last = scheduler.failures.get(FAILURES_IN_A_ROW - 1);
@@ -161,7 +164,8 @@ impl Scheduler<'_> {
             self.contested.clear();
             // A task may have been handed to another agent since.
             self.foreign.retain(|_, since| since.elapsed() < LONGEST_REST);
-            while self.start_next().await? {}
+            self.halt.run_until_cancelled(self.fitness.check(self.engine, self.watcher)).await;
+            while self.fitness.may_start() && self.start_next().await? {}
             let rest =
                 self.resting.1.map(|reset| reset.duration_since(Timestamp::now()).try_into().unwrap_or_default());
             if self.running.is_empty()
@@ -183,6 +187,7 @@ impl Scheduler<'_> {
                 () = changes.next(), if !self.is_full() => {}
                 () = tokio::time::sleep(WAKE_FOR_A_LOCK), if !self.contested.is_empty() => {}
                 () = tokio::time::sleep(LONGEST_REST), if !self.foreign.is_empty() => {}
+                () = tokio::time::sleep(BETWEEN_CHECKS), if !self.fitness.is_well() => {}
                 () = self.drain.cancelled(), if !self.drain.is_cancelled() => {}
                 // A timer stands still while the machine sleeps.
                 () = tokio::time::sleep(LONGEST_REST.min(rest.unwrap_or_default())), if rest.is_some() => {}
@@ -232,6 +237,7 @@ impl Scheduler<'_> {
 
     fn note(&mut self, run: Receipt) {
         self.put_off.clear();
+        self.fitness.note(&run);
         match run.error {
             _ if self.is_server() => {}
             None if self.failures.len() < FAILURES_IN_A_ROW => self.failures.clear(),
@@ -299,7 +305,8 @@ impl Scheduler<'_> {
             task.options = session.terms.apply(task.options);
         }
         let dispatch = async { engine.dispatch(&task, &engine.catalog().await?, starter).await }.await;
-        if let Some(lack) = engine.lack(&task, &dispatch).filter(|_| self.has_colleagues()) {
+        let refusal = dispatch.as_ref().ok().and_then(|dispatch| self.fitness.lack(dispatch.access.prices.provider));
+        if let Some(lack) = engine.lack(&task, &dispatch).or(refusal).filter(|_| self.has_colleagues()) {
             self.watcher.tell(Progress::Skipped(passed(&task, format!("it is left to other workers: {lack}"))));
             self.foreign.insert(task.id, Instant::now());
             return Ok(true);

@@ -9,7 +9,6 @@ use reeve_core::problem::{Code, Problem};
 use reeve_core::schedule::{Schedule, holds_up, next_slot};
 use reeve_core::task::Task;
 use reeve_core::tree::WorkTree;
-use reeve_core::workspace::Workspace;
 use reeve_store::Tx;
 use serde_json::json;
 
@@ -19,8 +18,12 @@ use crate::{Engine, NewTask, REEVE, Result, new_id};
 /// A timer stands still while the machine sleeps, so the calendar is read at least this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
+/// The machine's own time zone, where that has no name.
+const LOCAL: &str = "local";
+
 fn slot_after(cron: &str, time_zone: &str, at: Timestamp) -> Result<Timestamp> {
-    next_slot(cron, &zone_of(&Budget { time_zone: Some(time_zone.to_owned()), ..Budget::default() })?, at)
+    let named = Budget { time_zone: (time_zone != LOCAL).then(|| time_zone.to_owned()), ..Budget::default() };
+    next_slot(cron, &zone_of(&named).map_err(|problem| problem.hint("give one such as Europe/Paris or UTC"))?, at)
 }
 
 impl Engine {
@@ -39,7 +42,7 @@ impl Engine {
             return Err(Problem::new(Code::WrongState, format!("there is a schedule called `{name}` already"))
                 .hint("remove it first, or choose another name"));
         }
-        let time_zone = time_zone.unwrap_or(zone_of(&tx.budget().await?)?.iana_name().unwrap_or("UTC").to_owned());
+        let time_zone = time_zone.unwrap_or(zone_of(&tx.budget().await?)?.iana_name().unwrap_or(LOCAL).to_owned());
         let (cron, next_at) = (cron.trim().to_owned(), slot_after(cron.trim(), &time_zone, Timestamp::now())?);
         let schedule = Schedule { name, cron, time_zone, template, next_at, last_task_id: None };
         let data = json!({ "name": schedule.name, "cron": schedule.cron, "title": schedule.template.title });
@@ -65,18 +68,28 @@ impl Engine {
         Ok(self.read().await?.schedules().await?)
     }
 
-    /// The workspaces that have a schedule, and that this process can enter.
-    pub async fn scheduled_workspaces(&self) -> Result<Vec<Workspace>> {
-        Ok(if self.is_shared() { Vec::new() } else { self.store.scheduled_workspaces().await? })
+    /// The template, on what its branch is today. If the branch is gone, on the one that is checked out.
+    async fn brought_up_to_date(&self, template: Task) -> Result<Task> {
+        if let (Some(repository), Some(branch)) = (&self.repository, &template.target_branch)
+            && let Some(tip) = repository.branch_tip(branch).await?
+        {
+            return Ok(Task { origin: Some(tip), ..template });
+        }
+        let Task { target_branch, origin, .. } = self.blank(template.title.clone()).await?;
+        Ok(Task { target_branch, origin, ..template })
     }
 
     /// Makes and starts the tasks that are due. Returns how long until another could be.
     pub(crate) async fn fire_schedules(&self) -> Result<Option<Duration>> {
         let now = Timestamp::now();
-        if !due(&mut self.read().await?, now).await?.is_empty() {
+        let found = due(&mut self.read().await?, now).await?;
+        for schedule in found {
+            // A task that cannot start says why, where a slot that made none would go unnoticed.
+            let template =
+                self.brought_up_to_date(schedule.template.clone()).await.unwrap_or(schedule.template.clone());
             let (reeve, mut tx) = (self.acting_as(REEVE), self.write().await?);
-            for schedule in due(&mut tx, now).await? {
-                let task = Task { id: new_id()?, created_at: now, started: true, ..schedule.template.clone() };
+            if due(&mut tx, now).await?.contains(&schedule) {
+                let task = Task { id: new_id()?, created_at: now, started: true, ..template };
                 reeve.insert(&mut tx, &task, &WorkTree::default()).await?;
                 let data = json!({ "name": schedule.name, "task_id": task.id, "slot": schedule.next_at });
                 tx.record("schedule.fired", REEVE, None, data).await?;

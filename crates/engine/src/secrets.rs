@@ -19,8 +19,11 @@ impl Engine {
             .iter()
             .filter_map(key_name)
             .chain([self.webhook_secret_name(), "PGPASSWORD"].map(str::to_owned));
-        let password =
-            self.config.store.url.iter().filter_map(|url| Some(url::Url::parse(url).ok()?.password()?.to_owned()));
+        let password = self.config.store.url.iter().filter_map(|url| {
+            let url = url::Url::parse(url).ok()?;
+            let in_query = url.query_pairs().find(|(key, _)| key == "password").map(|(_, value)| value.into_owned());
+            url.password().map(str::to_owned).or(in_query)
+        });
         let given =
             self.config.sandbox.env.iter().filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value.clone());
         let tokens = Provider::ALL.iter().filter_map(|provider| Credential::find(*provider, &self.home.path)?.token());

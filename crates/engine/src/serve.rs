@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use reeve_core::problem::Code;
 use reeve_core::task::{RunOptions, Task};
+use reeve_core::workspace::Workspace;
+use reeve_store::Need;
+use tokio_util::task::TaskTracker;
 
 use crate::dispatch::Starter;
 use crate::scheduler::WAKE_FOR_THE_DEAD;
@@ -14,7 +17,36 @@ const AFTER_AN_ERROR: Duration = Duration::from_secs(5);
 /// A busy workspace changes hundreds of times a second.
 const BETWEEN_CHORES: Duration = Duration::from_millis(100);
 
+/// A server, which itself does the work that a command would hand to a process of its own.
+#[derive(Clone)]
+pub struct Serving {
+    /// What must end before the process does.
+    pub work: TaskTracker,
+    pub watcher: Watcher,
+}
+
+impl std::fmt::Debug for Serving {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Serving").finish_non_exhaustive()
+    }
+}
+
 impl Engine {
+    pub fn within(self, serving: Serving) -> Self {
+        Self { serving: Some(serving), ..self }
+    }
+
+    /// The workspaces that this process can enter, and that have `need` of a server.
+    pub async fn workspaces_with(&self, need: Need) -> Result<Vec<Workspace>> {
+        let is_moot = self.is_shared() || (need == Need::Delivery && self.config.webhook.is_none());
+        Ok(if is_moot { Vec::new() } else { self.store.workspaces_with(need).await? })
+    }
+
+    /// Delivers the webhook until `watcher` is cancelled.
+    pub async fn keep_delivering(&self, watcher: &Watcher) {
+        self.repeat(watcher, || self.deliver()).await;
+    }
+
     /// Works until `watcher` is cancelled. Errors are told, and outlived. The running tasks are then
     /// paused; with a shared store it is one worker among others, and hands them back.
     pub async fn serve(&self, jobs: u32, watcher: &Watcher) {
@@ -24,7 +56,7 @@ impl Engine {
         let shift = Shift { node: None, jobs, stays: true };
         tokio::join!(
             self.repeat(watcher, || async { self.work_shift(&shift, watcher).await.map(|()| None) }),
-            self.repeat(watcher, || self.deliver()),
+            self.keep_delivering(watcher),
             self.do_chores(watcher),
         );
     }
@@ -39,7 +71,8 @@ impl Engine {
 
     /// Apart from the dead, who must not wait for a landing and its check.
     async fn look_for_the_unapplied(&self, watcher: &Watcher) -> Result<Option<Duration>> {
-        while self.finish_applying(watcher).await? && !watcher.cancel.is_cancelled() {
+        let landings = async || watcher.cancel.run_until_cancelled(self.finish_landings()).await.unwrap_or(Ok(false));
+        while (landings().await? | self.finish_applying(watcher).await?) && !watcher.cancel.is_cancelled() {
             watcher.cancel.run_until_cancelled(tokio::time::sleep(WAKE_FOR_THE_DEAD)).await;
         }
         Ok(None)

@@ -17,7 +17,7 @@ use crate::dispatch::Starter;
 use crate::lock::Lock;
 use crate::lookup::find;
 use crate::report::standing;
-use crate::{Engine, REEVE, Result, new_id, sandbox, tree};
+use crate::{Engine, Progress, REEVE, Result, Serving, new_id, sandbox, tree};
 
 impl Engine {
     /// The kind of cap that applies where none is named.
@@ -61,14 +61,28 @@ impl Engine {
         Ok((session, lock))
     }
 
-    /// Hands the session to a process that outlives this one and its terminal.
+    /// Hands the session to a process that outlives this one and its terminal. A server keeps it.
     pub async fn detach_session(&self, session: &Session, lock: Lock) -> Result<()> {
+        if let Some(serving) = &self.serving {
+            self.host_session(serving.clone(), session.id.clone(), lock);
+            return Ok(());
+        }
         if cfg!(windows) {
             // There a lock ends with the process that took it, so the session would look dead.
             return Err(Problem::new(Code::Usage, "on Windows a session cannot be detached")
                 .hint("start it from `reeve serve`"));
         }
         self.hand_over(lock, &["session", "work", session.id.as_str()]).await
+    }
+
+    fn host_session(&self, Serving { work, watcher }: Serving, id: SessionId, lock: Lock) {
+        let engine = self.clone();
+        work.spawn(async move {
+            if let Err(problem) = engine.work_session(&id, &watcher).await {
+                watcher.tell(Progress::Warning(format!("session {id} broke off: {problem}")));
+            }
+            drop(lock);
+        });
     }
 
     /// Says at once if no ready task could run, before the operator walks away.

@@ -138,7 +138,9 @@ impl Engine {
     /// The operator's tools, for one client of the server.
     pub async fn toolbox(&self, role: Role, allow_decisions: bool) -> Result<Arc<dyn Toolbox>> {
         let mut registry = self.operator_tools(allow_decisions, Vec::new()).await?;
-        registry.specs.retain(|spec| spec.read_only || role == Role::Operator);
+        // A viewer reads the record. The code graph would show it the files, uncommitted ones too.
+        let is_of_the_record = |spec: &ToolSpec| spec.read_only && !spec.name.starts_with("reeve.graph.");
+        registry.specs.retain(|spec| role == Role::Operator || is_of_the_record(spec));
         Ok(Arc::new(registry))
     }
 

@@ -37,11 +37,17 @@ struct Courier {
 impl Engine {
     /// Messages begin with the first command that finds a webhook set, so that it is not sent the past.
     pub(crate) async fn open_outbox(&self) -> Result<()> {
-        if self.config.webhook.is_some() && self.read().await?.outbox().await?.is_none() {
+        let is_set = self.config.webhook.is_some();
+        // With a shared store, other machines may have one.
+        if (is_set || !self.is_shared()) && self.read().await?.outbox().await?.is_some() != is_set {
             let mut tx = self.write().await?;
             let outbox = Outbox { seq: tx.head().await?.seq, ..Outbox::default() };
             let outbox = tx.outbox().await?.unwrap_or(outbox);
-            tx.save_outbox(&outbox).await?;
+            if is_set {
+                tx.save_outbox(&outbox).await?
+            } else {
+                tx.close_outbox().await?
+            }
             tx.commit().await?;
         }
         Ok(())

@@ -75,12 +75,15 @@ impl Monitor {
             .route("/readyz", get(async move || monitor.readiness().await))
     }
 
-    async fn readiness(&self) -> (StatusCode, &'static str) {
-        match tokio::time::timeout(PATIENCE, self.engine.head()).await {
-            _ if self.ending.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
-            Ok(Ok(_)) => (StatusCode::OK, "ok\n"),
-            _ => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
-        }
+    async fn readiness(&self) -> (StatusCode, String) {
+        let trouble = match tokio::time::timeout(PATIENCE, self.engine.head()).await {
+            _ if self.ending.is_cancelled() => Some("draining"),
+            Ok(Ok(_)) => self.engine.trouble(),
+            _ => Some("the database does not answer"),
+        };
+        let (status, text) =
+            trouble.map_or((StatusCode::OK, "ok"), |trouble| (StatusCode::SERVICE_UNAVAILABLE, trouble));
+        (status, format!("{text}\n"))
     }
 
     /// This process's counters, and how the workspace of `engine` stands.

@@ -10,6 +10,7 @@ mod refusal;
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
@@ -19,7 +20,7 @@ use axum::{Router, middleware};
 use reeve_core::id::WorkspaceId;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::workspace::Workspace;
-use reeve_engine::{Engine, Progress, Watcher, answer_mcp, new_secret};
+use reeve_engine::{Engine, Need, Progress, Serving, Watcher, answer_mcp, new_secret};
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 use tokio_util::task::TaskTracker;
@@ -29,6 +30,9 @@ use self::desk::Desk;
 use self::refusal::Refusal;
 use crate::Result;
 use crate::monitor::Monitor;
+
+/// A busy workspace changes hundreds of times a second.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 
 #[derive(Debug)]
 pub struct Settings {
@@ -82,8 +86,10 @@ impl Server {
         settings.address = listener.local_addr().map_err(unusable)?;
         let monitor = Monitor::new(engine.clone(), watcher.cancel.clone());
         let watcher = monitor.counting(watcher);
+        let work = TaskTracker::new();
+        let engine = engine.within(Serving { work: work.clone(), watcher: watcher.clone() });
         let entered = Mutex::new([(engine.workspace().id.clone(), engine.clone())].into());
-        let (secret, (work, staffed, refusals)) = (new_secret()?, Default::default());
+        let (secret, (staffed, refusals)) = (new_secret()?, Default::default());
         Ok(Self {
             listener,
             app: Arc::new(Shared { engine, settings, secret, watcher, monitor, work, entered, staffed, refusals }),
@@ -115,7 +121,7 @@ impl Server {
         app.staff(&app.engine).await;
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let stopped = async {
-            app.watcher.cancel.run_until_cancelled(app.follow_schedules()).await;
+            app.watcher.cancel.run_until_cancelled(app.follow_workspaces()).await;
             app.work.close();
             app.work.wait().await;
         };
@@ -145,19 +151,32 @@ impl Shared {
         }
     }
 
-    /// A schedule fires whichever workspace the server was started in.
-    async fn follow_schedules(&self) {
+    /// Schedules fire, messages go out and started tasks go on, whichever workspace the server was started in.
+    async fn follow_workspaces(&self) {
         let (mut changes, mut seen) = (self.engine.changes(), HashSet::new());
+        // A task that is started later has the command that started it.
+        self.meet(Need::Worker, &mut seen).await;
         loop {
-            for workspace in self.engine.scheduled_workspaces().await.unwrap_or_default() {
-                if seen.insert(workspace.id.clone()) {
-                    match self.enter(workspace).await {
-                        Ok(engine) => self.staff(&engine).await,
-                        Err(problem) => self.warn(format!("a schedule cannot fire: {problem}")),
-                    }
-                }
-            }
+            self.meet(Need::Schedule, &mut seen).await;
+            self.meet(Need::Delivery, &mut seen).await;
             changes.next().await;
+            tokio::time::sleep(BETWEEN_LOOKS).await;
+        }
+    }
+
+    async fn meet(&self, need: Need, seen: &mut HashSet<(Need, WorkspaceId)>) {
+        for workspace in self.engine.workspaces_with(need).await.unwrap_or_default() {
+            if !seen.insert((need, workspace.id.clone())) || self.staffed.lock().await.contains(&workspace.id) {
+                continue;
+            }
+            match self.enter(workspace).await {
+                Ok(engine) if need == Need::Delivery => {
+                    let watcher = self.watcher.clone();
+                    self.work.spawn(async move { engine.keep_delivering(&watcher).await });
+                }
+                Ok(engine) => self.staff(&engine).await,
+                Err(problem) => self.warn(format!("a workspace's work cannot go on: {problem}")),
+            }
         }
     }
 
@@ -167,6 +186,9 @@ impl Shared {
 }
 
 async fn mcp(desk: Desk, request: Request) -> std::result::Result<Response, Refusal> {
+    if desk.may_write() {
+        desk.staff().await?;
+    }
     let toolbox = desk.engine.toolbox(desk.caller.role, desk.app.settings.allow_decisions).await?;
     Ok(answer_mcp(toolbox, request).await.into_response())
 }

@@ -130,3 +130,9 @@ pub fn worker(worker: &Worker) -> (String, String) {
     let providers: Vec<&str> = worker.providers.iter().map(|provider| provider.as_str()).collect();
     (format!("{} of {}", worker.running.len(), worker.jobs), providers.join(", "))
 }
+
+/// When a schedule makes its next task.
+pub fn slot(schedule: &reeve_core::schedule::Schedule) -> String {
+    let since = if schedule.next_at < jiff::Timestamp::now() { "due since " } else { "" };
+    format!("{since}{}", time(schedule.next_at))
+}

@@ -91,6 +91,12 @@ impl Repository {
         self.git(&how).arg(&change.base).arg(&change.result).bytes().await
     }
 
+    /// The change with the bytes of binary files as they are, where a patch has them encoded.
+    pub async fn raw_text(&self, change: &Commits) -> Result<Vec<u8>> {
+        let how = ["diff-tree", "--patch", "--text", "--find-renames", "--no-ext-diff", "--no-textconv"];
+        self.git(&how).arg(&change.base).arg(&change.result).bytes().await
+    }
+
     /// The tree `start` with `entries` applied.
     pub(crate) async fn apply(&self, start: &str, entries: &[Entry]) -> Result<String> {
         let index = ScratchIndex::of(self, start).await?;

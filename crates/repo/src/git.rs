@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{Output, Stdio};
 
 use reeve_core::problem::{Code, Problem};
+use reeve_core::secrets::without_userinfo;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -77,6 +78,9 @@ impl Git {
     /// Leaves out the user's settings, and with them their filters and templates.
     pub fn unconfigured(mut self) -> Self {
         self.command.envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")]);
+        // Attributes and ignore rules have files of their own, which git reads with no setting.
+        self.command.envs([("XDG_CONFIG_HOME", "/dev/null"), ("GIT_ATTR_NOSYSTEM", "1")]);
+        self.command.env_remove("GIT_CONFIG_COUNT").env_remove("GIT_CONFIG_PARAMETERS");
         self
     }
 
@@ -134,7 +138,7 @@ impl Git {
 }
 
 pub fn failure(name: &str, stderr: &[u8]) -> Problem {
-    Problem::new(Code::Git, format!("git {name} failed: {}", text(stderr).trim()))
+    Problem::new(Code::Git, format!("git {name} failed: {}", without_userinfo(text(stderr).trim())))
 }
 
 pub fn text(bytes: &[u8]) -> String {

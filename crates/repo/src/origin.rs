@@ -12,6 +12,7 @@ use crate::git::{self, Git};
 use crate::{Obstacle, Repository, Result};
 
 const PATIENCE: Duration = Duration::from_secs(600);
+const TO_ANSWER: Duration = Duration::from_secs(20);
 /// The user's settings could add tags, submodules or a signature to a push.
 const PUSH: &[&str] = &["push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", "--no-signed"];
 
@@ -32,8 +33,12 @@ fn identity(address: &str, root: &Path) -> String {
 
 /// Runs a git that talks to the remote. That may never answer.
 async fn over_network(git: Git) -> Result<Vec<u8>> {
-    let late = |_| Problem::new(Code::Git, format!("origin has not answered for {PATIENCE:?}"));
-    tokio::time::timeout(PATIENCE, git.ended_on_drop().bytes()).await.map_err(late)?
+    let late = |_| Problem::new(Code::OriginUnreachable, format!("origin has not answered for {PATIENCE:?}"));
+    tokio::time::timeout(PATIENCE, git.ended_on_drop().bytes()).await.map_err(late)?.map_err(|problem| {
+        // A ref that origin refuses is an `error:`, and a commit that it lacks is "not our ref".
+        let is_transport = problem.message.contains("fatal: ") && !problem.message.contains("not our ref");
+        if is_transport { Problem { code: Code::OriginUnreachable, ..problem } } else { problem }
+    })
 }
 
 impl Repository {
@@ -41,6 +46,13 @@ impl Repository {
     pub async fn origin(&self) -> Result<Option<String>> {
         let address = self.git(&["remote", "get-url", "origin"]).answer().await?;
         Ok(address.map(|address| identity(&address, &self.root)))
+    }
+
+    /// Whether this machine may push to origin. It changes nothing there.
+    pub async fn try_origin(&self) -> Result<()> {
+        let asked = self.push(&["--dry-run", "origin", ":refs/reeve/nothing"]);
+        let late = |_| Problem::new(Code::OriginUnreachable, format!("origin has not answered for {TO_ANSWER:?}"));
+        tokio::time::timeout(TO_ANSWER, asked).await.map_err(late)?
     }
 
     /// From now on its branches are origin's, and what it keeps is kept there.

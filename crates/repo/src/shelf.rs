@@ -4,6 +4,7 @@
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use reeve_core::problem::Problem;
 
@@ -12,6 +13,8 @@ use crate::{Result, remove_folder};
 
 /// It holds the warnings, a line each, and whoever uses the folder has a shared lock on it.
 const LABEL: &str = "reeve-warnings";
+/// The process that was making a draft so old has died.
+const ABANDONED: Duration = Duration::from_secs(3600);
 
 /// It is not removed while this lives. Show it read-only.
 pub struct Shelved {
@@ -42,7 +45,7 @@ impl Shelved {
                 continue;
             }
             fs::create_dir_all(shelf).map_err(failed)?;
-            clear_shelf(shelf);
+            clear_shelf(shelf, |_| true);
             let draft = tempfile::tempdir_in(shelf).map_err(failed)?;
             let warnings = make(draft.path().to_owned()).await?;
             write(&draft.path().join(LABEL), warnings.join("\n").as_bytes())?;
@@ -63,13 +66,19 @@ impl Shelved {
     }
 }
 
-/// Removes what nobody uses.
-pub fn clear_shelf(shelf: &Path) {
-    let all = fs::read_dir(shelf).into_iter().flatten().flatten();
-    for folder in all.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).map(|one| one.path()) {
-        let unused = File::open(folder.join(LABEL)).ok().filter(|label| label.try_lock().is_ok());
+/// Removes what nobody uses, if `agree` does.
+pub fn clear_shelf(shelf: &Path, mut agree: impl FnMut(&Path) -> bool) {
+    for entry in fs::read_dir(shelf).into_iter().flatten().flatten().collect::<Vec<_>>() {
+        let folder = entry.path();
+        let is_draft = entry.file_name().as_encoded_bytes().starts_with(b".");
+        let age = entry.metadata().and_then(|it| it.modified()).ok().and_then(|then| then.elapsed().ok());
+        let lock = File::open(folder.join(LABEL)).ok().filter(|label| !is_draft && label.try_lock().is_ok());
+        let is_unused = lock.is_some() || (is_draft && age.is_some_and(|age| age > ABANDONED));
         // It loses its name at once, so that nobody finds half of it.
-        if let (Some(_unused), Ok(bin)) = (unused, tempfile::tempdir_in(shelf)) {
+        if is_unused
+            && agree(&folder)
+            && let Ok(bin) = tempfile::tempdir_in(shelf)
+        {
             let _ = fs::rename(folder, bin.path().join("old")).map(|()| remove_folder(bin.path()));
         }
     }

@@ -111,6 +111,6 @@ pub async fn run_unconfined(
     }
 }
 
-pub(crate) fn cancelled() -> Problem {
+pub fn cancelled() -> Problem {
     Problem::new(Code::Cancelled, "the run was stopped by the operator")
 }

@@ -24,7 +24,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use self::agent::{Runner, Turn, run_turn};
-pub use self::command::{Finished, run_attached, run_command, run_unconfined, version_of};
+pub use self::command::{Finished, cancelled, run_attached, run_command, run_unconfined, version_of};
 pub use self::gateway::{ApiKey, Upstream};
 pub use self::login::{Login, Pass, Refusal, login_of};
 pub use self::meter::{Desk, Meter, Ticket};

@@ -40,8 +40,9 @@ pub struct Login {
     renew: &'static str,
     model_host: &'static str,
     token_host: &'static str,
-    /// Where in the credential the access token is, as a JSON pointer.
+    /// Where in the credential the access token and the refresh token are, as JSON pointers.
     token: &'static str,
+    refresh_token: &'static str,
     expiry: fn(&Value) -> Option<Timestamp>,
     /// Makes a credential look expired.
     pub expire: fn(&mut Value),
@@ -69,6 +70,19 @@ fn on_https(host: &str) -> Option<HostRule> {
 impl Login {
     pub fn access_token<'a>(&self, credential: &'a Value) -> Option<&'a str> {
         credential.pointer(self.token)?.as_str().filter(|token| !token.is_empty())
+    }
+
+    /// It tells one login from another, and from what it becomes when it is renewed.
+    pub fn refresh_token<'a>(&self, credential: &'a Value) -> &'a str {
+        credential.pointer(self.refresh_token).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// Puts the tokens of `renewed` into `credential`, which keeps its other sections, such as other services' logins.
+    pub fn merge(&self, credential: &mut Value, renewed: &Value) {
+        let is_ours = |key: &str, value: &Value| !value.is_object() || self.token.starts_with(&format!("/{key}/"));
+        for (key, value) in renewed.as_object().into_iter().flatten().filter(|(key, value)| is_ours(key, value)) {
+            credential[key] = value.clone();
+        }
     }
 
     /// Whether its access token is good until `time`. One that names no end is.

@@ -17,7 +17,7 @@ pub const NOTIFY: &str = "NOTIFY reeve";
 /// How often to look, where the kernel has no watch left to give.
 const UNWATCHED_POLL: Duration = Duration::from_millis(250);
 /// A connection can die without a sign, so one that has been silent for so long is made anew.
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+const LONGEST_SILENCE: Duration = Duration::from_secs(20);
 
 #[derive(Debug)]
 pub struct Bell {

@@ -6,7 +6,7 @@ use crate::PATIENCE;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the database failed: {0}")]
+    #[error("the database failed: {}", .0.as_database_error().map_or(.0.to_string(), |said| said.message().to_owned()))]
     Sql(#[from] sqlx::Error),
     #[error("the database holds a record that cannot be read: {0}")]
     Json(#[from] serde_json::Error),
@@ -36,8 +36,10 @@ impl From<Error> for Problem {
                     .hint("nothing is lost; make room, and try again")
             }
             (Some("RV001"), _) => Self::new(Code::Store, Error::LeaseLost.to_string()),
-            (_, Error::Address(_)) => {
-                Self::new(Code::InvalidFile, error.to_string()).hint("write it as postgres://USER@HOST/DATABASE")
+            (_, Error::Address(_)) => Self::new(Code::InvalidFile, error.to_string())
+                .hint("write it as postgres://USER@HOST/DATABASE, and put the password in PGPASSWORD"),
+            (_, Error::Unreachable { cause, .. }) if cause.contains("password") => {
+                Self::new(Code::Store, error.to_string()).hint("put the right one in PGPASSWORD or ~/.pgpass")
             }
             (_, Error::Unreachable { .. }) => Self::new(Code::Store, error.to_string())
                 .hint("check `url` under [store] in config.toml; for a private certificate, add `?sslrootcert=FILE`"),

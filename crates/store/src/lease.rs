@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_core::id::{RunId, WorkspaceId};
-use sqlx::{PgConnection, PgPool};
+use sqlx::PgConnection;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use crate::postgres::Server;
+use crate::postgres::{Pools, Server};
 use crate::{Error, Result, Store};
 
 const TERM: Duration = Duration::from_secs(10);
@@ -67,7 +67,7 @@ impl Keeper {
         let (number, _): (i64, bool) = query.bind(TERM).fetch_one(&mut connection).await?;
         // A crash of the server ends every lease, so nothing after its number needs to outlast one.
         sqlx::query("SET synchronous_commit = off").execute(&mut connection).await?;
-        let lease = Arc::new(Lease { number, lost: CancellationToken::new(), stops: watch::Sender::default() });
+        let lease = Arc::new(Lease { number, lost: server.pools().lost, stops: watch::Sender::default() });
         let (errands, inbox) = mpsc::unbounded_channel();
         tokio::spawn(lease.clone().keep(connection, asked, inbox));
         Ok(Self { lease, errands })
@@ -136,14 +136,14 @@ impl Lease {
 }
 
 /// Deletes the leases that have ended, and says whether there were any.
-async fn reap(pool: &PgPool) -> Result<bool> {
+async fn reap(pools: &Pools) -> Result<bool> {
     let query = sqlx::query(
         "DELETE FROM leases WHERE number IN (
             SELECT number FROM leases
             WHERE expires_at < clock_timestamp() OR pg_try_advisory_xact_lock_shared(lease_key(number))
             FOR UPDATE SKIP LOCKED)",
     );
-    Ok(query.execute(pool).await?.rows_affected() > 0)
+    Ok(pools.answer(query.execute(&pools.readers)).await?.rows_affected() > 0)
 }
 
 /// On SQLite there are no such locks: none is held, and none can be taken.
@@ -157,7 +157,7 @@ impl Store {
         };
         let take = || keeper.take((workspace.to_string(), name.to_owned()), is_handed_over);
         match take().await? {
-            None if reap(&server.readers).await? => take().await,
+            None if reap(&server.pools()).await? => take().await,
             held => Ok(held),
         }
     }
@@ -165,15 +165,17 @@ impl Store {
     /// The names of the locks that live processes hold.
     pub async fn held(&self, workspace: &WorkspaceId) -> Result<HashSet<String>> {
         let Some(server) = self.server() else { return Ok(HashSet::new()) };
-        reap(&server.readers).await?;
+        reap(&server.pools()).await?;
         let query = sqlx::query_scalar("SELECT name FROM locks WHERE workspace_id = $1").bind(workspace.as_str());
-        Ok(query.fetch_all(&server.readers).await?.into_iter().collect())
+        let pools = server.pools();
+        Ok(pools.answer(query.fetch_all(&pools.readers)).await?.into_iter().collect())
     }
 
     pub async fn still_holds(&self, Held { key, keeper }: &Held) -> Result<bool> {
         let Some(server) = self.server() else { return Ok(false) };
         let query = sqlx::query("SELECT FROM locks WHERE workspace_id = $1 AND name = $2 AND lease = $3");
-        Ok(query.bind(&key.0).bind(&key.1).bind(keeper.lease.number).fetch_optional(&server.readers).await?.is_some())
+        let (query, pools) = (query.bind(&key.0).bind(&key.1).bind(keeper.lease.number), server.pools());
+        Ok(pools.answer(query.fetch_optional(&pools.readers)).await?.is_some())
     }
 
     /// The same store, which writes nothing once `held` is lost.
@@ -193,8 +195,8 @@ impl Store {
     pub async fn ask_to_stop(&self, workspace: &WorkspaceId, name: &str, run: &RunId) -> Result<()> {
         let Some(server) = self.server() else { return Ok(()) };
         let query = sqlx::query("UPDATE locks SET stop = $3 WHERE workspace_id = $1 AND name = $2");
-        query.bind(workspace.as_str()).bind(name).bind(run.as_str()).execute(&server.readers).await?;
-        Ok(())
+        let (query, pools) = (query.bind(workspace.as_str()).bind(name).bind(run.as_str()), server.pools());
+        pools.answer(query.execute(&pools.readers)).await.map(drop)
     }
 
     /// Returns when the lease that fences this store is asked to stop `run`.

@@ -49,6 +49,7 @@ pub use self::queue::Ready;
 pub use self::record::{Filter, Record};
 use self::sql::{Query, Sql};
 pub use self::unfinished::Unfinished;
+pub use self::workspace::Need;
 
 /// How long a write waits for another process's.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -101,7 +102,7 @@ impl Store {
     /// The same for the PostgreSQL database at `url`.
     pub async fn connect(url: &str) -> Result<Self> {
         let server = Server::connect(url).await?;
-        migrate::postgres(&server.readers).await?;
+        migrate::postgres(&server).await?;
         let bell = Bell::on(server.pool(1));
         Ok(Self::of(Database::Postgres(server.into()), bell))
     }
@@ -177,7 +178,7 @@ impl Tx {
     }
 
     pub async fn commit(mut self) -> Result<()> {
-        if self.is_news && matches!(self.sql, Sql::Postgres(_)) {
+        if self.is_news && matches!(self.sql, Sql::Postgres(..)) {
             self.sql.script(bell::NOTIFY).await?;
         }
         self.sql.commit().await?;

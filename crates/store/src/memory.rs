@@ -36,7 +36,7 @@ impl Tx {
                 "SELECT kind, id, task_id, title, snippet(memory, 5, '', '', '…', 64) FROM memory
                  WHERE memory MATCH $2 AND workspace_id = $1 ORDER BY rank LIMIT $3"
             }
-            Sql::Postgres(_) => {
+            Sql::Postgres(..) => {
                 "SELECT kind, id, task_id, title,
                         ts_headline('english', left(text, 100000), wanted, 'StartSel=\"\", StopSel=\"\", MinWords=48, MaxWords=64')
                  FROM memory, websearch_to_tsquery('english', $2) wanted

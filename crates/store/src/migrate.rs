@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::path::Path;
 
-use sqlx::{PgPool, SqlitePool};
+use sqlx::SqlitePool;
 
+use crate::postgres::Server;
 use crate::sql::{Query, Sql};
 use crate::{Error, Result};
 
@@ -50,12 +51,12 @@ pub async fn sqlite(pool: &SqlitePool, path: &Path) -> Result<()> {
     upgrade(Sql::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?)).await
 }
 
-pub async fn postgres(pool: &PgPool) -> Result<()> {
-    if format_of(&mut Sql::Postgres(pool.begin().await?)).await? == KNOWN {
+pub async fn postgres(server: &Server) -> Result<()> {
+    if format_of(&mut server.view().await?).await? == KNOWN {
         return Ok(());
     }
     let in_turn = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('reeve'), 0)";
-    upgrade(Sql::Postgres(pool.begin_with(in_turn).await?)).await
+    upgrade(server.pools().begin(|pools| &pools.readers, in_turn.to_owned()).await?).await
 }
 
 async fn upgrade(mut sql: Sql) -> Result<()> {
@@ -65,7 +66,7 @@ async fn upgrade(mut sql: Sql) -> Result<()> {
         let script = match sql {
             Sql::Sqlite(_) => format!("{common}{sqlite}"),
             // Ids are compared byte by byte, whatever the database's language.
-            Sql::Postgres(_) => common.replace(" TEXT", " TEXT COLLATE \"C\"") + postgres,
+            Sql::Postgres(..) => common.replace(" TEXT", " TEXT COLLATE \"C\"") + postgres,
         };
         sql.script(&script).await?;
         Query::new("INSERT INTO migrations (version) VALUES ($1)").bind(version).execute(&mut sql).await?;
@@ -87,7 +88,7 @@ async fn back_up(pool: &SqlitePool, backup: &Path) -> Result<()> {
 async fn format_of(sql: &mut Sql) -> Result<i64> {
     let has_table = match sql {
         Sql::Sqlite(_) => "SELECT COUNT(*) FROM sqlite_master WHERE name = 'migrations'",
-        Sql::Postgres(_) => "SELECT COUNT(to_regclass('migrations'))",
+        Sql::Postgres(..) => "SELECT COUNT(to_regclass('migrations'))",
     };
     let found = match Query::new(has_table).value(sql).await? {
         0_i64 => 0,

@@ -21,6 +21,10 @@ impl Tx {
         Ok(self.parsed(self.query("SELECT outbox FROM workspaces WHERE id = $1 AND outbox IS NOT NULL")).await?.pop())
     }
 
+    pub async fn close_outbox(&mut self) -> Result<()> {
+        self.execute(self.query("UPDATE workspaces SET outbox = NULL WHERE id = $1")).await
+    }
+
     pub async fn save_outbox(&mut self, outbox: &Outbox) -> Result<()> {
         self.set("outbox", outbox).await
     }

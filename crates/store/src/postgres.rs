@@ -1,12 +1,14 @@
 //! The connections to PostgreSQL, and how its transactions begin.
 
 use std::net::IpAddr;
+use std::sync::PoisonError;
 use std::time::Duration;
 
 use reeve_core::id::WorkspaceId;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgSslMode};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, PgPool};
 use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::lease::Keeper;
@@ -17,13 +19,38 @@ const READERS: u32 = 4;
 const TO_CONNECT: Duration = Duration::from_secs(10);
 /// The server ends a write that stands still for so long, as when its process is frozen. It is shorter than a lease.
 const LONGEST_HESITATION: Duration = Duration::from_secs(8);
+/// A router may forget a connection that is silent for minutes, and tell neither end.
+const LONGEST_IDLE: Duration = Duration::from_secs(60);
 
 pub struct Server {
     options: PgConnectOptions,
+    pools: std::sync::Mutex<Pools>,
+    pub keeper: Mutex<Option<Keeper>>,
+}
+
+/// They last as long as the lease. Whatever ended that, such as a failover, may have left their connections
+/// silent, so nothing waits for them any more.
+#[derive(Clone)]
+pub struct Pools {
     pub readers: PgPool,
     /// Apart, so that no number of reads keeps a write waiting.
     writer: PgPool,
-    pub keeper: Mutex<Option<Keeper>>,
+    pub lost: CancellationToken,
+}
+
+impl Pools {
+    fn new(options: &PgConnectOptions) -> Self {
+        Self { readers: pool(options, READERS), writer: pool(options, 1), lost: CancellationToken::new() }
+    }
+
+    pub async fn answer<T>(&self, asked: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+        Ok(self.lost.run_until_cancelled(asked).await.ok_or(Error::LeaseLost)??)
+    }
+
+    /// `begin` must hold nothing from outside.
+    pub async fn begin(self, pool: fn(&Self) -> &PgPool, begin: String) -> Result<Sql> {
+        Ok(Sql::Postgres(self.answer(pool(&self).begin_with(AssertSqlSafe(begin))).await?, self))
+    }
 }
 
 /// Its options hold the password.
@@ -57,17 +84,25 @@ fn options(url: &str) -> Result<PgConnectOptions> {
 }
 
 fn pool(options: &PgConnectOptions, size: u32) -> PgPool {
-    PgPoolOptions::new().max_connections(size).acquire_timeout(PATIENCE).connect_lazy_with(options.clone())
+    let limits = PgPoolOptions::new().max_connections(size).acquire_timeout(PATIENCE);
+    limits.idle_timeout(LONGEST_IDLE).connect_lazy_with(options.clone())
 }
 
 impl Server {
     pub async fn connect(url: &str) -> Result<Self> {
         let options = options(url)?;
-        let (readers, writer) = (pool(&options, READERS), pool(&options, 1));
-        let server = Self { options, readers, writer, keeper: Mutex::default() };
+        let server = Self { pools: Pools::new(&options).into(), options, keeper: Mutex::default() };
         // A pool would try again and again, and then not say why.
         server.connection().await?.close().await?;
         Ok(server)
+    }
+
+    pub fn pools(&self) -> Pools {
+        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
+        if pools.lost.is_cancelled() {
+            *pools = Pools::new(&self.options);
+        }
+        pools.clone()
     }
 
     pub fn pool(&self, size: u32) -> PgPool {
@@ -77,13 +112,15 @@ impl Server {
     pub async fn connection(&self) -> Result<PgConnection> {
         let unreachable = |cause: String| Error::Unreachable { place: place(&self.options), cause };
         match tokio::time::timeout(TO_CONNECT, self.options.connect()).await {
-            Ok(connected) => connected.map_err(|error| unreachable(error.to_string())),
+            Ok(connected) => connected.map_err(|error| {
+                unreachable(error.as_database_error().map_or(error.to_string(), |said| said.message().to_owned()))
+            }),
             Err(_) => Err(unreachable(format!("no answer in {TO_CONNECT:?}"))),
         }
     }
 
     pub async fn view(&self) -> Result<Sql> {
-        Ok(Sql::Postgres(self.readers.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?))
+        self.pools().begin(|pools| &pools.readers, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY".to_owned()).await
     }
 
     /// Locks `workspace`, if one is given, and requires the lease, in one round trip.
@@ -101,17 +138,10 @@ impl Server {
         if let Some(lease) = fence {
             begin += &format!("SELECT require_lease({});", lease.number);
         }
-        let pool = if workspace.is_some() { &self.writer } else { &self.readers };
-        let lost = async {
-            match fence {
-                Some(lease) => lease.lost.cancelled().await,
-                None => std::future::pending().await,
-            }
-        };
-        tokio::select! {
-            biased;
-            () = lost => Err(Error::LeaseLost),
-            begun = pool.begin_with(AssertSqlSafe(begin)) => Ok(Sql::Postgres(begun?)),
+        let pools = self.pools();
+        if fence.is_some_and(|lease| lease.lost.is_cancelled()) {
+            return Err(Error::LeaseLost);
         }
+        pools.begin(if workspace.is_some() { |pools| &pools.writer } else { |pools| &pools.readers }, begin).await
     }
 }

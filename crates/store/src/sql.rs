@@ -5,11 +5,12 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{Arguments, AssertSqlSafe, FromRow, Postgres, Sqlite, Transaction};
 
 use crate::Result;
+use crate::postgres::Pools;
 
 /// An open transaction.
 pub enum Sql {
     Sqlite(Transaction<'static, Sqlite>),
-    Postgres(Transaction<'static, Postgres>),
+    Postgres(Transaction<'static, Postgres>, Pools),
 }
 
 /// Only text is ever null.
@@ -48,18 +49,18 @@ pub struct Query {
     values: Vec<Value>,
 }
 
-/// Runs `$body` with the query's text, its arguments and the connection, for whichever database it is.
+/// Awaits `$body`, which has the query's text, its arguments and the connection, for whichever database it is.
 macro_rules! on_either {
     ($query:expr, $sql:expr, |$text:ident, $arguments:ident, $connection:ident| $body:expr) => {{
         let ($text, values) = (AssertSqlSafe($query.text), $query.values);
         match $sql {
             Sql::Sqlite(tx) => {
                 let ($arguments, $connection) = (arguments!(Sqlite, values, |text| text), &mut **tx);
-                $body
+                Ok($body.await?)
             }
-            Sql::Postgres(tx) => {
+            Sql::Postgres(tx, pools) => {
                 let ($arguments, $connection) = (arguments!(Postgres, values, without_nul), &mut **tx);
-                $body
+                pools.answer($body).await
             }
         }
     }};
@@ -109,13 +110,13 @@ impl Query {
     /// Returns how many rows it changed.
     pub async fn execute(self, sql: &mut Sql) -> Result<u64> {
         on_either!(self, sql, |text, arguments, connection| {
-            Ok(sqlx::query_with(text, arguments).execute(connection).await?.rows_affected())
+            async { Ok::<_, sqlx::Error>(sqlx::query_with(text, arguments).execute(connection).await?.rows_affected()) }
         })
     }
 
     pub async fn rows<R: Row>(self, sql: &mut Sql) -> Result<Vec<R>> {
         on_either!(self, sql, |text, arguments, connection| {
-            Ok(sqlx::query_as_with(text, arguments).fetch_all(connection).await?)
+            sqlx::query_as_with(text, arguments).fetch_all(connection)
         })
     }
 
@@ -152,7 +153,7 @@ impl Sql {
                 match self {
                     // It looks each numbered one up in a list of all the others.
                     Self::Sqlite(_) => query.push("?").values.push(value),
-                    Self::Postgres(_) => _ = query.push_bind(value),
+                    Self::Postgres(..) => _ = query.push_bind(value),
                 }
             }
         }
@@ -165,15 +166,15 @@ impl Sql {
         let script = sqlx::raw_sql(AssertSqlSafe(script.to_owned()));
         match self {
             Self::Sqlite(tx) => _ = script.execute(&mut **tx).await?,
-            Self::Postgres(tx) => _ = script.execute(&mut **tx).await?,
+            Self::Postgres(tx, pools) => _ = pools.answer(script.execute(&mut **tx)).await?,
         }
         Ok(())
     }
 
     pub async fn commit(self) -> Result<()> {
-        Ok(match self {
-            Self::Sqlite(tx) => tx.commit().await,
-            Self::Postgres(tx) => tx.commit().await,
-        }?)
+        match self {
+            Self::Sqlite(tx) => Ok(tx.commit().await?),
+            Self::Postgres(tx, pools) => pools.answer(tx.commit()).await,
+        }
     }
 }

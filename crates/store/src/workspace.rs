@@ -8,6 +8,16 @@ use reeve_core::workspace::{Workspace, WorkspaceFiles};
 use crate::sql::Query;
 use crate::{Result, Store, Tx, from_name};
 
+/// What a workspace may need a server for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Need {
+    Schedule,
+    /// It has tasks that are started and queued.
+    Worker,
+    /// It has events that its webhook has not got past.
+    Delivery,
+}
+
 impl Store {
     /// The workspace that is known as `root`: its folder, or in a shared store its origin.
     /// If it is new, it is registered with `id` and the budget that `first_budget` gives.
@@ -30,9 +40,16 @@ impl Store {
         self.workspaces_by(Query::new("SELECT id, root FROM workspaces ORDER BY root")).await
     }
 
-    pub async fn scheduled_workspaces(&self) -> Result<Vec<Workspace>> {
-        let query = Query::new("SELECT id, root FROM workspaces WHERE id IN (SELECT workspace_id FROM schedules)");
-        self.workspaces_by(query).await
+    pub async fn workspaces_with(&self, need: Need) -> Result<Vec<Workspace>> {
+        let cause = match need {
+            Need::Schedule => "schedules WHERE workspace_id = own.id",
+            Need::Worker => "queue WHERE workspace_id = own.id AND started = 1",
+            Need::Delivery => "events WHERE workspace_id = own.id AND seq > CAST(outbox ->> 'seq' AS BIGINT)",
+        };
+        self.workspaces_by(Query::new(format!(
+            "SELECT id, root FROM workspaces own WHERE EXISTS (SELECT 1 FROM {cause})"
+        )))
+        .await
     }
 
     async fn workspaces_by(&self, query: Query) -> Result<Vec<Workspace>> {

@@ -90,22 +90,24 @@ impl Engine {
     }
 
     /// Puts each landing whose process died on record, if its branch did move. If not, its card still waits.
-    pub(crate) async fn finish_landings(&self) -> Result<()> {
+    /// Returns whether any landing was under way. With a shared store it talks to origin, and may be dropped.
+    pub(crate) async fn finish_landings(&self) -> Result<bool> {
         let notes = fs::read_dir(self.intents()).into_iter().flatten().flatten();
         let mut tasks: Vec<String> = notes.map(|note| note.file_name().to_string_lossy().into_owned()).collect();
         if self.is_shared() {
             tasks = self.read().await?.tasks_amid::<Intent>().await?;
         }
-        for task in tasks {
-            if let Some(lock) = self.try_lock(&task).await? {
-                match self.under(&lock).finish_landing(&task).await {
+        for task in &tasks {
+            if let Some(lock) = self.try_lock(task).await? {
+                match self.under(&lock).finish_landing(task).await {
                     // While origin is out of reach, the note stays, and other work goes on.
-                    Err(problem) if problem.code == Code::Git && self.is_shared() => {}
+                    Err(problem)
+                        if [Code::Git, Code::OriginUnreachable].contains(&problem.code) && self.is_shared() => {}
                     finished => finished?,
                 }
             }
         }
-        Ok(())
+        Ok(!tasks.is_empty())
     }
 
     /// The caller holds the task's lock.

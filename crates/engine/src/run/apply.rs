@@ -111,7 +111,8 @@ impl Engine {
 
     async fn finish_applying_to(&self, task: &str, watcher: &Watcher) -> Result<()> {
         let Some(Applying { run }) = self.read().await?.step(task).await? else { return Ok(()) };
-        self.finish_landing(task).await?;
+        let Some(finished) = watcher.cancel.run_until_cancelled(self.finish_landing(task)).await else { return Ok(()) };
+        finished?;
         let run = self.receipt(run.as_str()).await?;
         let decision = self.decision(run.decision_id.as_ref().map_or(task, |id| id.as_str())).await?;
         // Since then a person may have decided it, or lowered the level.

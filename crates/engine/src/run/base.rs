@@ -18,7 +18,8 @@ impl Work<'_> {
     pub(super) async fn base(&mut self, repository: &Repository) -> Result<Base> {
         self.watcher.tell(Progress::Phase("making a private checkout".to_owned()));
         let profile = &self.dispatch.profile;
-        let tip = self.engine.tip_for(self.task).await?;
+        let tip = self.supervision.cancel.run_until_cancelled(self.engine.tip_for(self.task)).await;
+        let tip = tip.ok_or_else(reeve_runtime::cancelled)??;
         if self.engine.is_shared() {
             let left_out = "uncommitted changes are left out: with PostgreSQL, work starts from origin";
             self.warn(self.task.options.include_dirty.then(|| left_out.to_owned()).into_iter().collect());

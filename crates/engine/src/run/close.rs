@@ -6,14 +6,11 @@ use reeve_core::audit::sha256;
 use reeve_core::decision::DecisionKind;
 use reeve_core::gate::runs_unasked;
 use reeve_core::plan::Proposal;
-use reeve_core::problem::Problem;
-use reeve_core::profile::Profile;
 use reeve_core::receipt::{Receipt, RunStatus};
 use reeve_core::session::Session;
 use reeve_core::task::{Task, TaskStatus};
 use reeve_core::text::some_of;
-use reeve_repo::{Checkout, Collected, remove_folder};
-use reeve_sandbox::Host;
+use reeve_repo::{Collected, remove_folder};
 use reeve_store::Tx;
 use serde_json::json;
 
@@ -39,36 +36,6 @@ pub enum Product {
 }
 
 impl Engine {
-    pub(crate) fn checkout_of(&self, receipt: &Receipt) -> Checkout {
-        Checkout::at(self.task_folder(&receipt.task_id).join("bench"))
-    }
-
-    pub(crate) async fn keep_commit(&self, receipt: &Receipt, commit: &str) -> Result<()> {
-        let name = if self.is_shared() { commit } else { receipt.run_id.as_str() };
-        self.repository()?.keep(&format!("tasks/{}/{name}", receipt.task_id), commit).await
-    }
-
-    /// Imports what the agent left in its checkout. If that fails, the files are put aside.
-    pub(crate) async fn collect(&self, receipt: &Receipt, host: &Host, profile: &Profile) -> Result<Collected> {
-        let checkout = self.checkout_of(receipt);
-        let imported = async {
-            let collected = checkout.collect(host, self.repository()?, profile).await?;
-            self.keep_commit(receipt, &collected.commits.result).await.map(|()| collected)
-        };
-        imported.await.map_err(|problem| self.put_aside(receipt, problem))
-    }
-
-    /// Moves the checkout's files to where nothing removes them, and adds the place to `problem`.
-    pub(crate) fn put_aside(&self, receipt: &Receipt, problem: Problem) -> Problem {
-        let aside = self.uncollected(&receipt.run_id);
-        // The agent's `.git` could run its commands for whoever looks there.
-        let moved = std::fs::rename(self.checkout_of(receipt).work(), &aside).is_ok();
-        if !moved || remove_folder(&aside.join(".git")).is_err() {
-            return problem;
-        }
-        Problem { message: format!("{}; the agent's files are in {}", problem.message, aside.display()), ..problem }
-    }
-
     /// Closes the run of `receipt`, whose `error` says how it ended. The caller holds the task's lock.
     pub(crate) async fn close(&self, mut receipt: Receipt, mut product: Option<Product>) -> Result<Receipt> {
         let secrets = self.secrets();
@@ -77,6 +44,15 @@ impl Engine {
         let made = match product {
             Some(product) => Some(self.artifact_of(&mut receipt, product).await?),
             None => None,
+        };
+        let has_secret = match &made {
+            Some((Artifact { commits: Some(commits), .. }, patch)) => {
+                let patch = String::from_utf8_lossy(patch);
+                secrets.are_in(&patch)
+                    || (patch.contains("\nGIT binary patch\n")
+                        && secrets.are_in(&String::from_utf8_lossy(&self.repository()?.raw_text(commits).await?)))
+            }
+            _ => false,
         };
         let (gate, route) = (self.gate_for(&receipt).await?, self.route_if_unanswered(&receipt).await);
         receipt.ended_at = Some(Timestamp::now());
@@ -103,7 +79,7 @@ impl Engine {
         if let Some(gate) = gate.as_ref().filter(|_| task.status == TaskStatus::Review) {
             receipt.held_back = gate.objections(&mut tx, &receipt, &patch).await?;
         }
-        if secrets.are_in(&String::from_utf8_lossy(&patch)) {
+        if has_secret {
             let notes = if gate.is_some() { &mut receipt.held_back } else { &mut receipt.warnings };
             notes.push("the change has one of your secrets in it".to_owned());
         }
@@ -147,7 +123,14 @@ impl Engine {
             Product::Document(text) | Product::Plan { text, .. } => {
                 (ArtifactKind::Document, format!("{}\n", text.trim_end()).into_bytes(), None, None)
             }
-            Product::Diff { collected: Collected { commits, paths, mixed, .. }, reason } => {
+            Product::Diff { collected: Collected { commits, paths, mixed, in_submodules, .. }, reason } => {
+                if !in_submodules.is_empty() {
+                    let files: Vec<_> = in_submodules.iter().map(|path| path.display().to_string()).collect();
+                    let (files, place) = (some_of(&files), self.submodule_edits(&receipt.run_id));
+                    receipt
+                        .warnings
+                        .push(format!("edits in a submodule cannot land: {files}; they are in {}", place.display()));
+                }
                 let repository = self.repository()?;
                 let hooks = repository.hooks_folder().await?;
                 let risky: Vec<&String> = paths.iter().filter(|path| runs_unasked(path, hooks.as_deref())).collect();

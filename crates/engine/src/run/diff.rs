@@ -34,7 +34,8 @@ impl Work<'_> {
             let answer = self.turn(bench.agent_plan()?, &earlier, &mut String::new()).await;
             // Whatever ended the turn, what the agent did is kept.
             self.watcher.tell(Progress::Phase("collecting the change".to_owned()));
-            let collected = self.engine.collect(&self.receipt, host, &self.dispatch.profile).await?;
+            let collected =
+                self.engine.collect(&self.receipt, host, &self.dispatch.profile, &supervision.cancel).await?;
             // A repair that the cap has no room for leaves the first answer standing.
             let is_capped = answer.as_ref().is_err_and(|problem| problem.code == Code::CapReached);
             if is_capped
@@ -55,7 +56,7 @@ impl Work<'_> {
             result.clone_from(&collected.commits.result);
             earlier = Earlier { answer: reason.clone(), has_changes: !collected.paths.is_empty(), misses, ..earlier };
             let gated = self.gate(&collected).await;
-            if (answer.is_ok() && !self.has_escalated()) || earlier.has_changes {
+            if (answer.is_ok() && !self.has_escalated()) || earlier.has_changes || !collected.in_submodules.is_empty() {
                 self.product =
                     Some(if only_answers { Product::Document(reason) } else { Product::Diff { collected, reason } });
             }

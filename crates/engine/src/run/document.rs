@@ -85,8 +85,9 @@ impl Work<'_> {
             _ if !has_tools => Ok(host.plan().scratch(HOME).scratch(WORK).cwd(WORK)),
             Some(repository) => {
                 let base = self.base(repository).await?;
-                let only_reads =
-                    dispatch.profile.grants.modify.is_empty() && engine.config.sandbox.level != SandboxLevel::None;
+                // The weaker levels let an agent at least change a file's mode.
+                let only_reads = dispatch.profile.grants.modify.is_empty()
+                    && matches!(engine.config.sandbox.level, SandboxLevel::Namespaces | SandboxLevel::Seatbelt);
                 if only_reads && dispatch.settings.copy.is_empty() {
                     let checkout = self.borrow_files(repository, &base.commit).await?;
                     let (source, profile) = (&checkout.work(), &dispatch.profile);

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use reeve_core::autonomy::{Autonomy, Outcome};
 use reeve_core::decision::{Decision, DecisionKind};
+use reeve_core::money::Usd;
 use reeve_core::plan::Proposal;
 use reeve_core::problem::Code;
 use reeve_core::receipt::{CostBasis, Receipt, RunStatus};
@@ -11,12 +12,14 @@ use reeve_core::task::{Move, Purpose, Task, TaskStatus};
 use reeve_store::Tx;
 
 use crate::decide::docket;
+use crate::fitness::is_the_machines;
 use crate::pause::paused_until;
 use crate::route::{ORCHESTRATORS_WORD, Pick, picks_of};
 use crate::{Engine, Result, plan, session};
 
 /// More retries, as it is seldom the task's fault. Without a limit, one that kills its machine would kill them all.
 const FOR_LOST_WORKERS: u32 = 3;
+pub const HANDED_BACK: &str = "its worker was shut down";
 
 impl Engine {
     /// The router's own guess, if `run` was to pick its task's agent and did not.
@@ -53,7 +56,12 @@ impl Engine {
                 return task.apply(Move::Requeue);
             }
         }
-        let has_lost_worker = cause == Some(Code::Interrupted) && run.worker_id.is_some();
+        let is_workers_fault = run.worker_id.is_some() && run.error.as_ref().is_some_and(is_the_machines);
+        let is_handed_back = run.error.as_ref().is_some_and(|error| error.message == HANDED_BACK);
+        if is_handed_back || (is_workers_fault && run.cost_usd == Usd::ZERO) {
+            return task.apply(Move::Requeue);
+        }
+        let has_lost_worker = is_workers_fault || (cause == Some(Code::Interrupted) && run.worker_id.is_some());
         match (run.purpose, cause) {
             // What a shell activity does is done at once, so there is nothing to review, retry or resume.
             _ if run.provider.is_none() => task.apply(if cause.is_none() { Move::Finish } else { Move::Fail }),
@@ -69,7 +77,9 @@ impl Engine {
             }
             (Purpose::Routing, Some(cause)) if cause != Code::Cancelled && !has_lost_worker => task.apply(Move::Block),
             (_, None) if run.question.is_some() => task.apply(Move::Block),
-            _ if has_lost_worker => task.conclude(run.status, cause, retries.saturating_add(FOR_LOST_WORKERS)),
+            _ if has_lost_worker => {
+                task.conclude(run.status, Some(Code::Interrupted), retries.saturating_add(FOR_LOST_WORKERS))
+            }
             _ => task.conclude(run.status, cause, retries),
         }
     }

@@ -1,6 +1,7 @@
 //! The commands of `reeve task` that move a task, or all the tasks below a node.
 
 use reeve_core::id::TaskId;
+use reeve_core::problem::Code;
 use reeve_core::task::{Action, RunOptions, Task, TaskStatus};
 use reeve_engine::{Control, Engine, Shift};
 
@@ -55,7 +56,13 @@ pub async fn go(engine: &Engine, action: Action, go: Go, ui: Ui) -> Result<Exit>
         let is_moved_first = action == Action::Restart || control.note.is_some();
         let task: Task = if is_moved_first { engine.control(&node.id, &control).await?.task } else { node };
         let sitting = Sitting::new(engine, ui)?;
-        let receipt = sitting.watching(async |watcher| engine.start(task, options, watcher).await).await?;
+        let receipt = sitting.watching(async |watcher| engine.start(task, options, watcher).await).await;
+        let receipt = receipt.map_err(|problem| match problem.code {
+            Code::ProviderUnavailable if engine.is_shared() => {
+                problem.hint("add `--detach` to leave it to the workers")
+            }
+            _ => problem,
+        })?;
         return sitting.present(receipt).await;
     }
     let moved = engine.control(&node.id, &Control { options, starts: true, ..control }).await?;

@@ -44,7 +44,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
                 [
                     one.name.clone(),
                     clean(&format!("{} ({})", one.cron, one.time_zone)),
-                    view::time(one.next_at),
+                    crate::words::slot(one),
                     last,
                     clean(&one.template.title),
                 ]

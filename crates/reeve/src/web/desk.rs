@@ -78,6 +78,13 @@ impl Desk {
         parse(&self.pairs)
     }
 
+    /// A mistyped `workspace` would otherwise be a write to another one. `own` gives the route's own keys.
+    pub fn refuse_other_keys(&self, own: impl Fn() -> Vec<String>) -> Result<()> {
+        let is_known = |key: &String| ["workspace", "limit", "cursor"].contains(&key.as_str()) || own().contains(key);
+        let other = self.pairs.iter().find(|(key, _)| !is_known(key));
+        other.map_or(Ok(()), |(key, _)| Err(invalid(format!("the query has an unknown key `{key}`"))))
+    }
+
     /// A link to this page, with one part of its query changed.
     pub fn with(&self, name: &str, value: &str) -> String {
         let kept = self.pairs.iter().filter(|(other, _)| other != name && other != "cursor");

@@ -27,7 +27,7 @@ impl From<Problem> for Refusal {
                 StatusCode::CONFLICT
             }
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Code::Store | Code::Io | Code::Git => StatusCode::INTERNAL_SERVER_ERROR,
+            Code::Store | Code::Io | Code::Git | Code::OriginUnreachable => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
         Self { error, status }

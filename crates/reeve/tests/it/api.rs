@@ -53,6 +53,10 @@ fn bad_requests_say_what_is_wrong_and_store_nothing() {
     let server = Server::start(&world, &[]);
     for (line, body, status, part) in [
         ("POST tasks", r#"{"text":"fix it","options":{"max_cost":1}}"#, 400, "unknown key `options.max_cost`"),
+        ("POST tasks", r#"{"text":"fix it","options":{"modle":"m"}}"#, 400, "did you mean `model`?"),
+        ("POST sessions", r#"{"max_cost_usd":"two"}"#, 400, "max_cost_usd: invalid type"),
+        ("POST tasks?workspac=other", r#"{"text":"fix it"}"#, 400, "unknown key `workspac`"),
+        ("GET tasks?stauts=done", "", 400, "unknown key `stauts`"),
         ("POST tasks", r#"{"text":"fix it","strat":true}"#, 400, "did you mean `start`?"),
         ("POST tasks", r#"{"text":" "}"#, 400, "is empty"),
         ("POST tasks", "text=fix", 400, "the body is wrong"),
@@ -119,6 +123,25 @@ fn a_session_and_a_task_stop_by_request_and_with_the_server() {
 }
 
 #[test]
+fn what_is_started_over_mcp_runs_in_the_server_and_stops_with_it() {
+    let world = world_with("sleep 6301");
+    let (server, tasks) = (Server::start(&world, &["--jobs", "1"]), [(); 3].map(|()| add(&world, "fix it", &[])));
+    let call = |name: &str, arguments: Value| {
+        let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": name, "arguments": arguments } });
+        let token = format!("Bearer {}", server.token);
+        let accept = ("accept", "application/json, text/event-stream");
+        let headers = [("authorization", &*token), accept, ("content-type", "application/json")];
+        has(&server.send("POST /mcp", &headers, &body.to_string()).text, r#""isError":false"#);
+    };
+    tasks[..2].iter().for_each(|task| call("reeve_task_start", json!({ "task_id": task })));
+    call("start_autonomous_session", json!({ "max_cost_usd": 5, "scope": [tasks[2]] }));
+    eventually("one of each runs", || reeve_testkit::processes_with("6301") == 2);
+    server.process.interrupt();
+    server.process.wait().ok();
+    assert_eq!(tasks.map(|task| status(&world, &task)), ["paused", "queued", "paused"]);
+}
+
+#[test]
 fn the_workers_runs_meet_the_caps() {
     let model = Model::scripted(|_, call| diligent(call));
     let world = by_http(&model);
@@ -170,7 +193,8 @@ fn the_official_sdk_speaks_mcp_over_http() {
     let (viewer, ada) = (token(&world, "vi", &["--role", "viewer"]), token(&world, "ada", &[]));
     let listed = client(&deciding, &viewer, "client.listTools()").to_string();
     has(&listed, "get_pending_decisions");
-    lacks(&listed, "spawn_agent_task");
+    ["spawn_agent_task", "reeve_graph_show"].iter().for_each(|tool| lacks(&listed, tool));
+    has(&client(&plain, &ada, "client.listTools()").to_string(), "reeve_graph_show");
     let decision = pending(&world, "approval")[0]["id"].clone();
     let approve = format!("client.callTool({{ name: 'approve_decision', arguments: {{ decision_id: {decision} }} }})");
     assert_eq!(

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::api::until;
 use crate::caps::{INPUT, OUTPUT};
-use crate::workers::{WRITE, fleet, logged, machine_with};
+use crate::workers::{WRITE, fleet, logged, machine_with, writer};
 use crate::{add, has, micros, run, status, text};
 
 fn statuses(world: &World, task: &str) -> Vec<Value> {
@@ -174,4 +174,85 @@ fn a_thousand_tasks_are_done_once_each_under_one_cap_whatever_fails() {
     assert_eq!(landed, [DIFFS + 1, DIFFS]);
     assert_eq!(desk.json(&["audit", "verify"])["transcripts"], runs.len());
     crate::lacks(&fleet.postgres.log(), "deadlock");
+}
+
+fn readiness(machine: &World) -> String {
+    machine.sh(&format!("curl -s {}/readyz", text(&logged(machine)[0]["address"]))).stdout
+}
+
+#[test]
+fn a_worker_whose_key_is_refused_leaves_the_queue_to_the_others() {
+    let (fleet, refusing, model) = (fleet(), Model::replying([Reply::fail(401, "no")]), writer());
+    let (desk, broken, sound) = (&fleet.desk, fleet.machine(&refusing), fleet.machine(&model));
+    let tasks = [(); 4].map(|()| add(desk, "Write it", &WRITE));
+    let _broken = broken.worker(&["--jobs", "1", "--listen", "127.0.0.1:0"]);
+    eventually("it says so", || readiness(&broken).contains("refused its key"));
+    let _sound = sound.worker(&[]);
+    tasks.iter().for_each(|task| until(desk, task, "review"));
+    assert_eq!((refusing.calls().len(), &desk.json(&["task", "show", &tasks[0]])["retries"]), (1, &json!(0)));
+}
+
+#[test]
+fn while_origin_is_out_no_task_fails_and_finished_work_waits() {
+    let fleet = fleet();
+    let (desk, machine) = (&fleet.desk, machine_with(&fleet, "grep -q first /tmp/prompt && sleep 3.8202; touch made"));
+    let (_worker, first) = (machine.worker(&["--listen", "127.0.0.1:0"]), add(desk, "fix it first", &["--start"]));
+    eventually("it runs", || processes_with("3.8202") == 1);
+    desk.sh("mv ../origin.git ../away").ok();
+    let later = [(); 3].map(|()| add(desk, "fix more", &["--start"]));
+    eventually("it has noticed", || readiness(&machine).contains("origin") && processes_with("3.8202") == 0);
+    has(&desk.reeve(&["doctor"]).exits(1).stdout, "does not appear to be a git repository");
+    desk.sh("mv ../away ../origin.git").ok();
+    later.iter().chain([&first]).for_each(|task| until(desk, task, "review"));
+    assert_eq!((statuses(desk, &first), readiness(&machine).as_str()), (vec![json!("succeeded")], "ok\n"));
+}
+
+#[test]
+fn a_token_in_origins_address_stays_off_the_record() {
+    let (fleet, refusing) = (fleet(), Model::replying([Reply::fail(401, "no")]));
+    let machine = machine_with(&fleet, "touch made");
+    machine.git(&format!("remote set-url origin {}/v1/messages", refusing.url.replace("://", "://CANARY@")));
+    has(&machine.sh("git ls-remote origin 2>&1; true").stdout, "CANARY");
+    let receipt = machine.exits(1, &["run", "fix it"]);
+    assert_eq!(receipt["error"]["code"], "origin_unreachable");
+    crate::lacks(&format!("{receipt}{}", fleet.postgres.sql("SELECT body FROM events")), "CANARY");
+}
+
+#[test]
+fn a_landing_that_hangs_at_origin_holds_up_no_command_and_no_recovery() {
+    let fleet = fleet();
+    let (desk, machine) = (&fleet.desk, machine_with(&fleet, "grep -q slow /tmp/prompt && sleep 8203; touch made"));
+    let (landing, slow) = (run(&machine, &[]), add(desk, "fix it slowly", &["--start"]));
+    let dying = machine.worker(&[]);
+    eventually("it runs", || processes_with("8203") == 1);
+    let approval = frozen_in_mid_push(&fleet, desk, &landing);
+    // From now on every push waits.
+    desk.sh("sed -i 's/grep -q refs.heads.main/true/' ../origin.git/hooks/pre-receive").ok();
+    let other = machine_with(&fleet, "touch made");
+    let survivor = other.worker(&[]);
+    drop((approval, dying));
+    eventually("its run is closed", || statuses(desk, &slow).contains(&json!("interrupted")));
+    desk.write("../go", "");
+    until(desk, &slow, "review");
+    survivor.signal(Signal::TERM);
+    survivor.wait().ok();
+}
+
+#[test]
+fn a_worker_goes_on_when_its_connections_have_fallen_silent() {
+    let (fleet, model) = (fleet(), writer());
+    let machine = fleet.machine(&model);
+    let _worker = machine.worker(&[]);
+    until(&fleet.desk, &add(&fleet.desk, "Write it", &WRITE), "review");
+    let backends = fleet.postgres.sql("SELECT pid FROM pg_stat_activity WHERE application_name = 'reeve'");
+    let signal = |signal| {
+        let pids = backends.lines().filter_map(|pid| rustix::process::Pid::from_raw(pid.parse().unwrap()));
+        pids.for_each(|pid| _ = rustix::process::kill_process(pid, signal));
+    };
+    signal(Signal::STOP);
+    eventually("it has begun anew", || {
+        logged(&machine).iter().filter(|it| it["event"] == "worker.started").count() == 2
+    });
+    signal(Signal::CONT);
+    until(&fleet.desk, &add(&fleet.desk, "Write another", &WRITE), "review");
 }

@@ -29,6 +29,16 @@ fn an_endless_line_and_endless_denials_end_the_run() {
 }
 
 #[test]
+fn a_secret_in_a_binary_file_waits_for_a_person() {
+    let mut world = world_with(r#"printf '\0\1%s' "$NPM_TOKEN" > cache"#);
+    let apply =
+        |world: &reeve_testkit::World| world.json(&["run", "fix it", "--autonomy", "full_auto", "--max-cost-usd", "1"]);
+    assert_eq!(apply(&world)["applied"], true);
+    world.configure("[sandbox.env]\nNPM_TOKEN = 'CANARY-FOR-THE-TASK'");
+    has(&apply(&world)["held_back"].to_string(), "has one of your secrets in it");
+}
+
+#[test]
 fn known_secrets_stay_off_the_record() {
     let mut world = world_with(r#"env; printf CANARY-; sleep 0.1; echo 'FOR-THE-TASK!'; echo "$NPM_TOKEN" > npmrc"#);
     world.configure("[sandbox.env]\nNPM_TOKEN = 'CANARY-FOR-THE-TASK'\nCOLOUR = 'CANARY-PLAIN'");

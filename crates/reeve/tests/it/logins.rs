@@ -196,3 +196,37 @@ fn reeve_login_keeps_a_login_of_its_own_and_a_key_that_is_asked_for_wins() {
     world.sh("sed -i '/providers.claude/a auth = \"api_key\"' ../data/config.toml").ok();
     assert_eq!(world.json(&["run", "fix it"])["auth"], "api_key");
 }
+
+#[test]
+fn a_renewal_is_kept_when_the_rest_of_the_file_changes_meanwhile() {
+    let mut vendor = Vendor::start("claude");
+    let world = &mut vendor.world;
+    let file = log_in(world, "claude", EXPIRED, "old", "refresh-1");
+    let new = r#"{"claudeAiOauth":{"accessToken":"dummy-new-token","refreshToken":"refresh-2"}}"#;
+    let renew = format!(r#"sleep 2.7101; echo '{new}' > "$CLAUDE_CONFIG_DIR/.credentials.json""#);
+    world.stub("claude", &format!(r#"if [ "$*" = 'auth status' ]; then {renew}; else touch made; {SUCCESS}; fi"#));
+    let running = world.spawn(&["run", "fix it"]);
+    eventually("it renews", || reeve_testkit::processes_with("2.7101") == 1);
+    world.write(file, &world.read(file).replacen('{', r#"{"mcpOAuth":{"other":"KEPT"},"#, 1));
+    running.wait().ok();
+    ["refresh-2", "KEPT"].iter().for_each(|part| has(&world.read(file), part));
+    assert_eq!(world.sh("ls ../data/logins").stdout, "claude.lock\n");
+}
+
+#[test]
+fn neither_a_damaged_login_nor_a_missing_key_falls_back_to_the_other() {
+    let mut world = crate::world_with("touch made");
+    world.serve_by_vendors();
+    let file = log_in(&world, "claude", LASTING, "good", "refresh-1");
+    let with_name = |name: &str| {
+        world
+            .sh(&format!("sed -i '/api_key_env/d; /providers.claude/a api_key_env = \"{name}\"' ../data/config.toml"))
+            .ok();
+        world.exits(2, &["run", "fix it"]).to_string()
+    };
+    has(&with_name("WORK_KEY"), "WORK_KEY is not set");
+    lacks(&with_name("sk-ant-CANARY"), "CANARY");
+    world.serve_by_vendors();
+    world.write(file, "{\"claudeAi");
+    assert_eq!(world.exits(1, &["run", "fix it"])["error"]["code"], "login_expired");
+}

@@ -53,6 +53,8 @@ fn a_workspace_needs_an_origin_and_a_newer_store_is_refused() {
     has(&machine.reeve(&["task", "list"]).exits(2).stderr, "git remote add origin");
     fleet.postgres.sql("INSERT INTO migrations VALUES (999)");
     has(&fleet.desk.reeve(&["task", "list"]).exits(1).stderr, "upgrade reeve");
+    fleet.desk.write("../data/config.toml", "store = 'postgres://reeve:CANARY@localhost/reeve'");
+    lacks(&fleet.desk.reeve(&["task", "list"]).exits(2).stderr, "CANARY");
     fleet.desk.use_store("mysql://localhost/reeve");
     has(&fleet.desk.reeve(&["task", "list"]).exits(2).stderr, "must start with postgres://");
 }
@@ -122,6 +124,9 @@ fn a_released_store_moves_and_no_table_is_left_behind() {
     world.json(&["audit", "verify"]);
     world.sh("cp ../sqlite.toml ../data/config.toml").ok();
     assert_eq!((everything(&world), world.json(&["trust", "product"])), moved);
+    add(&world, "fix more", &[]);
+    world.use_store(&postgres.url());
+    has(&world.exits(1, &["store", "move"]).to_string(), "has been used with SQLite since");
 
     let copier = std::fs::read_to_string(reeve_testkit::project_root().join("crates/store/src/copy.rs")).unwrap();
     let tables = postgres.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1");

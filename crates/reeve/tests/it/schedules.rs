@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::api::until;
 use crate::team::{by_http, diligent};
-use crate::{has, text, world};
+use crate::{has, text, world, world_with};
 
 fn every_second(world: &World) -> Value {
     world.json(&[
@@ -67,4 +67,22 @@ fn a_slot_is_on_its_own_zones_clock_and_a_bad_one_is_refused() {
     has(text(&add(2, "@daily", "Mars/Olympus")["error"]["message"]), "Mars/Olympus");
     has(text(&add(0, "0 9 * * MON", "Asia/Kathmandu")["next_at"]), "T03:15:00Z");
     has(text(&add(2, "@daily", "UTC")["error"]["message"]), "already");
+}
+
+#[test]
+fn a_schedule_outlives_its_branch_and_a_shutdown_in_mid_run() {
+    let mut world = world_with("[ -e begun ] || { touch begun; sleep 6401; }; cp news seen");
+    world.git("switch --quiet -c feature");
+    world.env.insert("TZ", "JST-9".into());
+    has(text(&world.json(&["schedule", "add", "daily", "--cron", "0 9 1 1 *", "fix it"])["next_at"]), "T00:00:00Z");
+    world.json(&["schedule", "add", "often", "--cron", "* * * * * *", "fix it"]);
+    world.git("switch --quiet main && git branch --quiet -D feature");
+    world.commit("news", "today");
+    let server = Server::start(&world, &[]);
+    eventually("it runs", || reeve_testkit::processes_with("6401") == 1);
+    server.process.interrupt();
+    server.process.wait().ok();
+    let (_server, task) = (Server::start(&world, &[]), made(&world, 1));
+    until(&world, &task, "review");
+    has(&world.reeve(&["task", "diff", &task]).stdout, "+today");
 }

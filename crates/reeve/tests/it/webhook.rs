@@ -80,3 +80,34 @@ fn a_message_outlives_a_failing_receiver_and_a_killed_server() {
     assert_eq!([receiver.next(), receiver.next()].map(|message| message["data"]["task_id"].clone()), tasks);
     assert!(world.events().contains(&"webhook.dropped".to_owned()));
 }
+
+#[test]
+fn a_server_takes_up_what_is_left_in_other_workspaces() {
+    let model = Model::replying([Reply::say(&document("competitive_response"))]);
+    let mut world = by_http(&model);
+    let mut receiver = Receiver::start(&mut world, &[]);
+    let (own, writing) = (world.repo.clone(), ["--capability", "competitive_response"]);
+    ["second", "third"].iter().for_each(|name| world.write(&format!("../{name}/notes.txt"), ""));
+    world.repo = world.root.join("second");
+    let started = add(&world, "Write it", &[&writing[..], &["--start"]].concat());
+    world.repo = world.root.join("third");
+    let secret = world.env.remove("REEVE_WEBHOOK_SECRET").unwrap();
+    let untold = run(&world, &writing);
+    world.env.insert("REEVE_WEBHOOK_SECRET", secret);
+    world.repo = own;
+    let _server = Server::start(&world, &[]);
+    let told = [receiver.next(), receiver.next()].map(|message| text(&message["data"]["task_id"]).to_owned());
+    assert!(told.contains(&started) && told.contains(&untold), "{told:?}");
+}
+
+#[test]
+fn what_happened_while_it_was_off_is_not_sent() {
+    let mut world = world_with("touch made");
+    let mut receiver = Receiver::start(&mut world, &[]);
+    add(&world, "fix it", &[]);
+    world.sh("cp ../data/config.toml ../on.toml && sed -i '/webhook/d; /hook/d' ../data/config.toml").ok();
+    run(&world, &[]);
+    world.sh("cp ../on.toml ../data/config.toml").ok();
+    let task = run(&world, &[]);
+    assert_eq!(receiver.next()["data"]["task_id"], task);
+}

@@ -124,6 +124,7 @@ fn sigterm_drains_and_a_second_hands_the_runs_back() {
     worker.wait().ok();
     assert_eq!((processes_with("8101"), desk.items(&["worker", "list"]).len()), (0, 0));
     assert_eq!([&slow, &next].map(|task| status(desk, task)), ["queued"; 2]);
+    assert_eq!(desk.json(&["task", "show", &slow])["retries"], 0);
     let other = machine_with(&fleet, "touch made");
     let _worker = other.worker(&[]);
     until(desk, &slow, "review");

@@ -4,6 +4,7 @@
 //! are built again on the host, and the gate judges those.
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use reeve_core::artifact::Commits;
@@ -13,6 +14,7 @@ use reeve_core::receipt::Denial;
 use reeve_sandbox::{Host, Plan, Streams, WORK};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use walkdir::WalkDir;
 
 use super::{Checkout, GIT_INSIDE, write};
 use crate::change::{DELETED, Entry, RAW_DIFF, SUBMODULE, nested};
@@ -43,6 +45,8 @@ pub struct Collected {
     pub refused: Vec<Denial>,
     /// The paths whose change is partly the work of set-up.
     pub mixed: Vec<String>,
+    /// The files that it wrote inside submodules, which no commit can carry.
+    pub in_submodules: Vec<PathBuf>,
 }
 
 impl Checkout {
@@ -112,7 +116,28 @@ impl Checkout {
         let result = repository.private_commit(&tree, Some(&base.commit), "Work on this task so far").await?;
         let paths = repository.changed_paths(&base.commit, &result).await?;
         mixed.retain(|path| paths.contains(path));
-        Ok(Collected { commits: Commits { base: base.commit, result, dirty_base: base.dirty }, paths, refused, mixed })
+        let in_submodules = self.written_in_submodules(repository, &start, &file).await?;
+        let commits = Commits { base: base.commit, result, dirty_base: base.dirty };
+        Ok(Collected { commits, paths, refused, mixed, in_submodules })
+    }
+
+    /// The plain files in the submodules of `commit` that are newer than `mark`. No symlink leads to them.
+    async fn written_in_submodules(&self, repository: &Repository, commit: &str, mark: &Path) -> Result<Vec<PathBuf>> {
+        let work = self.work();
+        if !work.join(".gitmodules").exists() {
+            return Ok(Vec::new());
+        }
+        let listing = repository.git(&["ls-tree", "-r", "-z", "--full-tree", commit]).bytes().await?;
+        let links = git::fields(&listing).filter(|line| line.starts_with(SUBMODULE.as_bytes()));
+        let roots: Vec<_> =
+            links.filter_map(|line| Some(work.join(line.split_once_str("\t")?.1.to_path_lossy()))).collect();
+        let written = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        let is_on_the_way = |path: &Path| roots.iter().any(|root| root.starts_with(path) || path.starts_with(root));
+        let walk =
+            WalkDir::new(&work).into_iter().filter_entry(|it| it.file_name() != ".git" && is_on_the_way(it.path()));
+        let since = written(mark);
+        let files = walk.flatten().filter(|it| it.file_type().is_file() && written(it.path()) > since);
+        Ok(files.filter_map(|file| Some(file.path().strip_prefix(&work).ok()?.to_owned())).collect())
     }
 
     /// Puts the files in reeve's index as they are, whatever the agent committed, staged or configured.

@@ -8,7 +8,7 @@ use http::request::Parts;
 use http::{HeaderMap, Response, header};
 use http_body_util::{BodyExt, Limited};
 
-use reeve_core::problem::{Code, Problem};
+use reeve_core::problem::{CHECK_THE_KEY, Code, Problem};
 use reeve_core::text::headline;
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -106,7 +106,7 @@ impl Upstream {
         }
         door.set_trouble(Some(match status.as_u16() {
             408 | 429 | 500.. => Problem::new(Code::ProviderBusy, message),
-            401 | 403 => Problem::new(Code::ProviderError, message).hint("check the API key; `reeve doctor` names it"),
+            401 | 403 => Problem::new(Code::ProviderError, message).hint(CHECK_THE_KEY),
             404 => {
                 Problem::new(Code::ProviderError, message).hint("check the model's name, and that the provider has it")
             }

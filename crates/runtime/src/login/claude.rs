@@ -17,6 +17,7 @@ pub const LOGIN: Login = Login {
     model_host: "api.anthropic.com",
     token_host: "platform.claude.com",
     token: "/claudeAiOauth/accessToken",
+    refresh_token: "/claudeAiOauth/refreshToken",
     expiry: |credential| Timestamp::from_millisecond(credential["claudeAiOauth"]["expiresAt"].as_i64()?).ok(),
     expire: |credential| credential["claudeAiOauth"]["expiresAt"] = 1.into(),
     lend: |plan, _, token| plan.env("CLAUDE_CODE_OAUTH_TOKEN", token),

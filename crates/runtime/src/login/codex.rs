@@ -23,6 +23,7 @@ pub const LOGIN: Login = Login {
     model_host: "chatgpt.com",
     token_host: "auth.openai.com",
     token: "/tokens/access_token",
+    refresh_token: "/tokens/refresh_token",
     expiry,
     // For a token that is no JWT, it goes by the date.
     expire: |credential| {

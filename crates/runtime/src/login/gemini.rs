@@ -17,6 +17,7 @@ pub const LOGIN: Login = Login {
     model_host: "cloudcode-pa.googleapis.com",
     token_host: "oauth2.googleapis.com",
     token: "/access_token",
+    refresh_token: "/refresh_token",
     expiry: |credential| Timestamp::from_millisecond(credential["expiry_date"].as_f64()? as i64).ok(),
     expire: |credential| credential["expiry_date"] = 1.into(),
     lend: |plan, _, token| plan.envs([("GOOGLE_GENAI_USE_GCA", "true"), ("GOOGLE_CLOUD_ACCESS_TOKEN", token)]),

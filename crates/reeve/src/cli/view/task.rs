@@ -22,6 +22,11 @@ impl Outlook {
                 &[&[(format!("task add \"TEXT\" --parent {id}"), "add to it")], &plan::ways_to_run(id)[..]].concat(),
             ),
             Some(waits) => format!("\nIt {waits}.\n"),
+            None if self.task.started && *status == TaskStatus::Queued => {
+                let ways =
+                    [("worker list".to_owned(), "see who will take it"), (format!("task start {id}"), "run it here")];
+                next(&ways)
+            }
             None => ways_on(id, *status),
         }
     }

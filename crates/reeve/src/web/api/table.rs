@@ -66,6 +66,9 @@ impl Table {
             Verb::Delete => (MethodFilter::DELETE, StatusCode::OK),
         };
         let answer = move |desk: Desk, body: Bytes| async move {
+            desk.refuse_other_keys(|| {
+                if verb == Verb::Get { keys(&schemars::schema_for!(I).to_value()) } else { Vec::new() }
+            })?;
             let input = if verb == Verb::Get { desk.query()? } else { read(&body)? };
             if verb != Verb::Get {
                 desk.staff().await?;
@@ -104,12 +107,23 @@ fn read<I: DeserializeOwned + JsonSchema>(body: &[u8]) -> Result<I> {
         return Err(invalid("the body must be a JSON object"));
     }
     let mut unknown = None;
-    let input = serde_ignored::deserialize(value, |key| unknown = Some(key.to_string())).map_err(wrong)?;
+    let mut note = |key: serde_ignored::Path<'_>| unknown = Some(key.to_string());
+    let input = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note));
+    let input = input.map_err(|error| invalid(format!("the body is wrong: {error}")))?;
     let Some(key) = unknown else { return Ok(input) };
     let schema = schemars::schema_for!(I).to_value();
-    let known = schema["properties"].as_object().into_iter().flat_map(|known| known.keys().map(String::as_str));
-    let meant = nearest(&key, known).map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
-    Err(invalid(format!("the body has an unknown key `{key}`{meant}")))
+    let (name, known) = match key.rsplit_once('.') {
+        Some((_, name)) => {
+            (name, schema["$defs"].as_object().into_iter().flatten().flat_map(|(_, it)| keys(it)).collect())
+        }
+        None => (key.as_str(), keys(&schema)),
+    };
+    let meant = nearest(name, known.iter().map(String::as_str)).map(|meant| format!("; did you mean `{meant}`?"));
+    Err(invalid(format!("the body has an unknown key `{key}`{}", meant.unwrap_or_default())))
+}
+
+fn keys(schema: &Value) -> Vec<String> {
+    schema["properties"].as_object().into_iter().flat_map(|known| known.keys().cloned()).collect()
 }
 
 fn document(operations: &[Operation]) -> Value {

@@ -124,7 +124,7 @@ pub struct Grant {
     model: Option<String>,
 }
 
-pub async fn start_session(Desk { engine, app, .. }: Desk, grant: Grant) -> Result<Session> {
+pub async fn start_session(Desk { engine, .. }: Desk, grant: Grant) -> Result<Session> {
     let terms = Terms {
         max_cost_usd: grant.max_cost_usd,
         max_receipts: grant.max_receipts.map(NonZeroU32::get),
@@ -135,14 +135,7 @@ pub async fn start_session(Desk { engine, app, .. }: Desk, grant: Grant) -> Resu
         model: grant.model,
     };
     let (session, lock) = engine.open_session(terms).await?;
-    let id = session.id.clone();
-    app.work.clone().spawn(async move {
-        if let Err(problem) = engine.work_session(&id, &app.watcher).await {
-            app.warn(format!("session {id} broke off: {problem}"));
-        }
-        drop(lock);
-    });
-    Ok(session)
+    engine.detach_session(&session, lock).await.map(|()| session)
 }
 
 pub async fn stop_session(desk: Desk, _: Nothing) -> Result<Session> {

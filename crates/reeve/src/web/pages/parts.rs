@@ -16,7 +16,9 @@ pub fn icon(outline: &str) -> Markup {
 
 /// One of reeve's own messages, with its commands set as code.
 pub fn prose(text: &str) -> Markup {
-    html! { @for (place, piece) in text.split('`').enumerate() { @if place % 2 == 1 { code { (piece) } } @else { (piece) } } }
+    // An empty box in front keeps a path or a name from being given a capital.
+    let starts_with_name = !text.split([' ', ',']).next().unwrap_or_default().chars().all(char::is_alphabetic);
+    html! { @if starts_with_name { span.sentence {} } @for (place, piece) in text.split('`').enumerate() { @if place % 2 == 1 { code { (piece) } } @else { (piece) } } }
 }
 
 /// A name such as `code_remediation`, as words.

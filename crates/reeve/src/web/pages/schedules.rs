@@ -16,7 +16,7 @@ pub async fn show(desk: Desk) -> Result<View> {
             tr data-key=(one.name) {
                 td.lead { strong { (one.name) } small { (one.template.title) " · " (spaced(&one.template.capability)) } }
                 td { code { (one.cron) } " " (one.time_zone) }
-                td { (words::time(one.next_at)) }
+                td { (words::slot(one)) }
                 td { @if let Some(last) = &one.last_task_id { (task_link(&desk, last, "Its last task")) } }
                 td {
                     (form(&desk, &format!("schedules/{}", one.name), "Removed", None, html! {

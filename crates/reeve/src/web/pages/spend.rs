@@ -40,7 +40,7 @@ pub async fn show(desk: Desk) -> Result<View> {
         (top(&desk, "spend"))
         .grid.tiles { @for cap in own.iter().filter(|cap| cap.period != Period::Run) { (tile(cap)) } }
         @if days.iter().all(|(_, spent)| *spent == Usd::ZERO) && report.by_agent.is_empty() {
-            (empty("Nothing spent lately", html! { "Set a cap below before you walk away. Each run's cost shows up here." }))
+            (empty("Nothing spent lately", html! { @if report.left_usd.is_none() { "Set a cap below before you walk away. " } "Each run's cost shows up here." }))
         } @else {
             section { h2 { "By day" } .panel { (chart::by_day(&days, own_cap(&report, Period::Day))) } }
             nav.chips aria-label="Period" {

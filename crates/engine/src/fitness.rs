@@ -1,0 +1,84 @@
+//! Whether a worker's machine can do the work. One that cannot fails fast, and so would win most claims,
+//! and fail the queue that all workers share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use reeve_core::problem::{Code, Problem};
+use reeve_core::provider::Provider;
+use reeve_core::receipt::Receipt;
+use tokio::sync::watch;
+
+use crate::{Engine, Progress, Watcher};
+
+/// A key comes from the environment, so it changes only with a restart; but a vendor may relent.
+const AFTER_A_REFUSED_KEY: Duration = Duration::from_secs(15 * 60);
+pub const BETWEEN_CHECKS: Duration = Duration::from_secs(3);
+
+/// What keeps this process from working, for its health check.
+pub type Trouble = Arc<watch::Sender<Option<&'static str>>>;
+
+/// Whether another machine could well succeed where a run ended so.
+pub fn is_the_machines(error: &Problem) -> bool {
+    error.code == Code::OriginUnreachable || error.is_refused_key()
+}
+
+#[derive(Default)]
+pub struct Fitness {
+    /// Set until origin has answered, and again when a run could not reach it.
+    doubts_origin: bool,
+    last_try: Option<Instant>,
+    /// When each provider last refused this machine's key.
+    refused: HashMap<Provider, Instant>,
+}
+
+impl Fitness {
+    /// Only a worker is ever unfit.
+    pub fn of(engine: &Engine) -> Self {
+        Self { doubts_origin: engine.worker.is_some() && engine.is_shared(), ..Self::default() }
+    }
+
+    pub fn note(&mut self, run: &Receipt) {
+        let Some(error) = run.error.as_ref().filter(|_| run.worker_id.is_some()) else { return };
+        self.doubts_origin |= error.code == Code::OriginUnreachable;
+        self.refused.extend(run.provider.filter(|_| error.is_refused_key()).map(|provider| (provider, Instant::now())));
+    }
+
+    /// Looks again at what was wrong.
+    pub async fn check(&mut self, engine: &Engine, watcher: &Watcher) {
+        self.refused.retain(|_, since| since.elapsed() < AFTER_A_REFUSED_KEY);
+        let is_due = self.doubts_origin && self.last_try.is_none_or(|then| then.elapsed() >= BETWEEN_CHECKS);
+        if let Some(repository) = engine.repository.as_ref().filter(|_| is_due) {
+            let tried = repository.try_origin().await;
+            if let (Err(problem), None) = (&tried, self.last_try) {
+                watcher.tell(Progress::Warning(format!("this worker takes no task until origin answers: {problem}")));
+            }
+            (self.doubts_origin, self.last_try) = (tried.is_err(), tried.err().map(|_| Instant::now()));
+        }
+        if engine.worker.is_some() {
+            let for_key = (!self.refused.is_empty()).then_some("a provider has refused its key");
+            engine.trouble.send_replace(self.doubts_origin.then_some("origin does not answer").or(for_key));
+        }
+    }
+
+    pub fn may_start(&self) -> bool {
+        !self.doubts_origin
+    }
+
+    pub fn is_well(&self) -> bool {
+        self.may_start() && self.refused.is_empty()
+    }
+
+    /// Why it leaves the tasks of `provider` to others, if it does.
+    pub fn lack(&self, provider: Provider) -> Option<String> {
+        self.refused.contains_key(&provider).then(|| format!("{provider} has refused this machine's key"))
+    }
+}
+
+impl Engine {
+    /// What keeps this process's worker from taking tasks, if anything does.
+    pub fn trouble(&self) -> Option<&'static str> {
+        *self.trouble.borrow()
+    }
+}

@@ -1,0 +1,84 @@
+//! Keeps what an agent left in its checkout, however its run ends.
+
+use std::time::{Duration, Instant};
+
+use reeve_core::problem::{Code, Problem};
+use reeve_core::profile::Profile;
+use reeve_core::receipt::Receipt;
+use reeve_repo::{Checkout, Collected, remove_folder};
+use reeve_sandbox::Host;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::home::make_folder;
+use crate::{Engine, Result};
+
+/// How long work that is paid for waits for origin, and how long once it is told to hurry.
+const OUTAGE: Duration = Duration::from_secs(300);
+const IN_A_HURRY: Duration = Duration::from_secs(10);
+const BETWEEN_PUSHES: Duration = Duration::from_secs(2);
+
+impl Engine {
+    pub(crate) fn checkout_of(&self, receipt: &Receipt) -> Checkout {
+        Checkout::at(self.task_folder(&receipt.task_id).join("bench"))
+    }
+
+    pub(crate) async fn keep_commit(&self, receipt: &Receipt, commit: &str) -> Result<()> {
+        let name = if self.is_shared() { commit } else { receipt.run_id.as_str() };
+        self.repository()?.keep(&format!("tasks/{}/{name}", receipt.task_id), commit).await
+    }
+
+    async fn keep_through_outage(&self, receipt: &Receipt, commit: &str, hurry: &CancellationToken) -> Result<()> {
+        let start = Instant::now();
+        loop {
+            let kept = tokio::select! {
+                kept = self.keep_commit(receipt, commit) => kept,
+                () = async { hurry.cancelled().await; sleep(IN_A_HURRY).await }, if self.is_shared() => {
+                    Err(Problem::new(Code::OriginUnreachable, "origin has not taken the work in time"))
+                }
+            };
+            let is_out = kept.as_ref().is_err_and(|problem| problem.code == Code::OriginUnreachable);
+            if !is_out || hurry.is_cancelled() || start.elapsed() > OUTAGE {
+                return kept;
+            }
+            sleep(BETWEEN_PUSHES).await;
+        }
+    }
+
+    /// Imports what the agent left in its checkout. If that fails, the files are put aside.
+    pub(crate) async fn collect(
+        &self,
+        receipt: &Receipt,
+        host: &Host,
+        profile: &Profile,
+        hurry: &CancellationToken,
+    ) -> Result<Collected> {
+        let checkout = self.checkout_of(receipt);
+        let imported = async {
+            let collected = checkout.collect(host, self.repository()?, profile).await?;
+            for path in &collected.in_submodules {
+                let copy = self.submodule_edits(&receipt.run_id).join(path);
+                make_folder(copy.parent().unwrap_or(&copy))?;
+                std::fs::copy(checkout.work().join(path), &copy).map_err(|error| Problem::io("write", &copy, error))?;
+            }
+            self.keep_through_outage(receipt, &collected.commits.result, hurry).await.map(|()| collected)
+        };
+        imported.await.map_err(|problem| self.put_aside(receipt, problem))
+    }
+
+    /// Moves the checkout's files to where nothing removes them, and adds the place to `problem`.
+    pub(crate) fn put_aside(&self, receipt: &Receipt, problem: Problem) -> Problem {
+        let aside = self.uncollected(&receipt.run_id);
+        // The agent's `.git` could run its commands for whoever looks there.
+        let moved = std::fs::rename(self.checkout_of(receipt).work(), &aside).is_ok();
+        if !moved || remove_folder(&aside.join(".git")).is_err() {
+            return problem;
+        }
+        let host =
+            if self.is_shared() { format!(" on {}", gethostname::gethostname().display()) } else { String::new() };
+        Problem {
+            message: format!("{}; the agent's files are in {}{host}", problem.message, aside.display()),
+            ..problem
+        }
+    }
+}
