@@ -1,6 +1,9 @@
 //! Closes the runs, sessions and workers whose process died: their work is kept, their spend booked, and
 //! their holds released.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{Receipt, RunStatus};
 use reeve_core::session::Session;
@@ -11,12 +14,14 @@ use tokio_util::sync::CancellationToken;
 use crate::run::Product;
 use crate::{Engine, Result};
 
+const TO_RECONNECT: Duration = Duration::from_secs(10);
+
 impl Engine {
     /// Returns whether any run, session or worker was on record as live.
     pub(crate) async fn recover(&self) -> Result<bool> {
         // The dead must not wait for an origin that does not answer.
         if !self.is_shared() {
-            self.finish_landings().await?;
+            Box::pin(self.finish_landings()).await?;
         }
         let (mut tx, running) = (self.read().await?, RunStatus::Running.as_str());
         let (runs, sessions) = (tx.keys_with::<Receipt>(running).await?, tx.keys_with::<Session>(running).await?);
@@ -30,7 +35,7 @@ impl Engine {
         let if_dead = async |name: &str| if held.contains(name) { Ok(None) } else { self.try_lock(name).await };
         for (run, task) in runs {
             if let Some(lock) = if_dead(&task.unwrap_or_default()).await? {
-                self.under(&lock).close_dead(&run).await?;
+                Box::pin(self.under(&lock).close_dead(&run)).await?;
             }
         }
         for (session, _) in sessions {
@@ -49,7 +54,7 @@ impl Engine {
 
     async fn close_dead(&self, run: &str) -> Result<()> {
         let mut receipt: Receipt = self.read().await?.get(run).await?;
-        if receipt.status != RunStatus::Running {
+        if receipt.status != RunStatus::Running || self.is_left_to_its_machine(&receipt).await? {
             return Ok(());
         }
         let product = self.salvage(&receipt).await.unwrap_or_else(|problem| {
@@ -58,6 +63,15 @@ impl Engine {
         });
         receipt.error = Some(Problem::new(Code::Interrupted, "reeve ended before the run did"));
         self.close(receipt, product).await.map(drop)
+    }
+
+    /// A restart of the database ends the leases of machines that live, and only a run's own has its files.
+    async fn is_left_to_its_machine(&self, receipt: &Receipt) -> Result<bool> {
+        if self.run_folder(&receipt.run_id).exists() {
+            return Ok(false);
+        }
+        let uptime = self.store.uptime().await?;
+        Ok(uptime < TO_RECONNECT && receipt.started_at + uptime < Timestamp::now())
     }
 
     /// The longest thing that the writer of a document said, unless the task has more already.

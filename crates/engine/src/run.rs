@@ -155,7 +155,8 @@ impl Engine {
     }
 
     pub(crate) async fn finish(&self, claimed: Claimed, watcher: &Watcher) -> Result<Receipt> {
-        self.under(&claimed.lock).finish_under_lock(claimed, watcher).await
+        // Boxed, as each caller's future would otherwise hold a whole run, and overflow a thread's stack.
+        Box::pin(self.under(&claimed.lock).finish_under_lock(claimed, watcher)).await
     }
 
     async fn finish_under_lock(&self, claimed: Claimed, watcher: &Watcher) -> Result<Receipt> {

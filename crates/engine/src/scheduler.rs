@@ -290,7 +290,7 @@ impl Scheduler<'_> {
         // What other workers' runs hold comes back as that of its own does.
         let can_wait = !self.running.is_empty() || (self.has_colleagues() && tx.count::<Receipt>("running").await? > 0);
         drop(tx);
-        self.start(task, session.as_ref(), can_wait).await
+        Box::pin(self.start(task, session.as_ref(), can_wait)).await
     }
 
     /// Returns whether to try the next.

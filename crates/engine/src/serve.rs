@@ -93,7 +93,7 @@ impl Engine {
     ) {
         let mut changes = self.store.changes();
         while !watcher.cancel.is_cancelled() {
-            let (wait, has_failed) = match chore().await {
+            let (wait, has_failed) = match Box::pin(chore()).await {
                 Ok(wait) => (wait, false),
                 Err(problem) => {
                     watcher.tell(Progress::Warning(problem.message));

@@ -62,7 +62,7 @@ impl Engine {
 
     pub(crate) async fn work_in_stints(&self, jobs: u32, drain: &CancellationToken, watcher: &Watcher) {
         while !drain.is_cancelled() && !watcher.cancel.is_cancelled() {
-            if let Err(problem) = self.stint(jobs, drain, watcher).await {
+            if let Err(problem) = Box::pin(self.stint(jobs, drain, watcher)).await {
                 self.trouble.send_replace(Some("it has no lease"));
                 watcher.tell(Progress::Warning(problem.message));
                 drain.run_until_cancelled(tokio::time::sleep(BETWEEN_STINTS)).await;

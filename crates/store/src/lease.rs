@@ -171,6 +171,14 @@ impl Store {
         Ok(pools.answer(query.fetch_all(&pools.readers)).await?.into_iter().collect())
     }
 
+    /// How long ago the server started, which ended every lease. SQLite has no server.
+    pub async fn uptime(&self) -> Result<Duration> {
+        let Some(server) = self.server() else { return Ok(Duration::MAX) };
+        let query = sqlx::query_scalar("SELECT date_part('epoch', clock_timestamp() - pg_postmaster_start_time())");
+        let pools = server.pools();
+        Ok(Duration::try_from_secs_f64(pools.answer(query.fetch_one(&pools.readers)).await?).unwrap_or_default())
+    }
+
     pub async fn still_holds(&self, Held { key, keeper }: &Held) -> Result<bool> {
         let Some(server) = self.server() else { return Ok(false) };
         let query = sqlx::query("SELECT FROM locks WHERE workspace_id = $1 AND name = $2 AND lease = $3");

@@ -42,6 +42,15 @@ pub fn document(capability: &str) -> String {
     fs::read_to_string(project_root().join(format!("crates/testkit/documents/{capability}.md"))).unwrap()
 }
 
+impl Drop for World {
+    fn drop(&mut self) {
+        if let (true, Ok(log)) = (std::thread::panicking(), fs::read_to_string(self.root.join("worker.log"))) {
+            let ends = log.lines().rev().filter(|line| !line.contains("run.started")).take(10).collect::<Vec<_>>();
+            eprintln!("A worker's log, newest first:\n{}", ends.join("\n"));
+        }
+    }
+}
+
 impl World {
     /// On PostgreSQL its repository is its own origin, so that a landing is seen in the same place.
     pub fn new(binary: &str) -> Self {

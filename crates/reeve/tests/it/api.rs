@@ -133,7 +133,7 @@ fn what_is_started_over_mcp_runs_in_the_server_and_stops_with_it() {
         let headers = [("authorization", &*token), accept, ("content-type", "application/json")];
         has(&server.send("POST /mcp", &headers, &body.to_string()).text, r#""isError":false"#);
     };
-    tasks[..2].iter().for_each(|task| call("reeve_task_start", json!({ "task_id": task })));
+    tasks[..2].iter().for_each(|task| call("reeve_task_start", json!({ "id": task })));
     call("start_autonomous_session", json!({ "max_cost_usd": 5, "scope": [tasks[2]] }));
     eventually("one of each runs", || reeve_testkit::processes_with("6301") == 2);
     server.process.interrupt();

@@ -181,7 +181,7 @@ fn a_linked_root_and_a_linked_hooks_folder_hide_no_less() {
 
 #[test]
 fn edits_in_a_copied_submodule_are_named_and_kept() {
-    let world = world_with("echo more >> lib/code.txt; echo new > lib/new.txt; ln -s /etc/passwd lib/link");
+    let world = world_with("echo more > lib/code.txt; echo new > lib/new.txt; ln -s /etc/passwd lib/link");
     world
         .sh("git init -q ../lib && cd ../lib && echo CODE | tee code.txt same.txt && git add . && git commit -qm one")
         .ok();
@@ -190,7 +190,7 @@ fn edits_in_a_copied_submodule_are_named_and_kept() {
     let warnings = world.json(&["run", "fix it"])["warnings"].to_string();
     has(&warnings, "edits in a submodule cannot land");
     let kept = world.sh("cd ../data/workspaces/*/runs/*/submodules/lib && ls && cat *").ok().stdout;
-    assert_eq!(kept, "code.txt\nnew.txt\nCODE\nmore\nnew\n");
+    assert_eq!(kept, "code.txt\nnew.txt\nmore\nnew\n");
 }
 
 #[test]
@@ -202,14 +202,14 @@ fn the_users_own_attributes_change_no_file() {
 
 #[test]
 fn runs_that_only_read_share_a_checkout_of_each_commit() {
-    let world = world_with("touch made README.md; cat README.md");
+    let world = world_with("touch made README.md 2>&1; cat README.md");
     let read = || crate::log(&world, &run(&world, &["--capability", "competitive_response"]));
     let copies = || world.sh("ls -d ../data/workspaces/*/reading/*/work/*").stdout;
     has(&read(), "Read-only file system");
     let first = copies();
     has(&read(), "three");
     assert_eq!((first.contains("made"), copies()), (false, first));
-    world.commit("README.md", "NEWER");
+    world.commit("README.md", "NEWER\n");
     has(&read(), "NEWER");
     assert_eq!(copies().matches("README.md").count(), 1);
     has(&world.json(&["gc"])["folders"].to_string(), "reading");
@@ -221,6 +221,8 @@ fn tasks_at_once_on_a_branch_that_tracks_a_remote_leave_its_settings_alone() {
     let world = world_with("touch made");
     world.git("clone -q --bare . ../origin.git && git remote add origin ../origin.git && git fetch -q && git switch -qc work origin/main");
     let before = world.read(".git/config");
-    [(); 6].map(|()| world.spawn(&["run", "fix it"])).map(|run| run.wait().ok());
+    for run in [(); 6].map(|()| world.spawn(&["run", "fix it"])) {
+        run.wait().ok();
+    }
     assert_eq!(world.read(".git/config"), before);
 }

@@ -1,6 +1,8 @@
 //! Workers that die, freeze or lose the database.
 
 use std::collections::HashSet;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::time::Duration;
 
 use reeve_testkit::{Fleet, Model, Reply, Running, World, document, eventually, processes_with};
@@ -158,7 +160,7 @@ fn a_thousand_tasks_are_done_once_each_under_one_cap_whatever_fails() {
     reach(TASKS);
     eventually("all is on record", || count("unfinished") == 0);
 
-    let (bill, booked) = (model.bill(INPUT, OUTPUT), desk.json(&["budget", "show", "--period", "monthly"]));
+    let (bill, booked) = (model.bill(INPUT, OUTPUT), desk.json(&["budget", "show", "--period", "month"]));
     assert!(
         bill <= micros(&booked["spent_usd"]) && micros(&booked["spent_usd"]) <= CAPS[1] * 1_000_000,
         "{bill} {booked}"
@@ -198,20 +200,26 @@ fn while_origin_is_out_no_task_fails_and_finished_work_waits() {
     let (desk, machine) = (&fleet.desk, machine_with(&fleet, "grep -q first /tmp/prompt && sleep 3.8202; touch made"));
     let (_worker, first) = (machine.worker(&["--listen", "127.0.0.1:0"]), add(desk, "fix it first", &["--start"]));
     eventually("it runs", || processes_with("3.8202") == 1);
-    desk.sh("mv ../origin.git ../away").ok();
+    desk.sh("mv ../origin.git/HEAD ../away").ok();
     let later = [(); 3].map(|()| add(desk, "fix more", &["--start"]));
     eventually("it has noticed", || readiness(&machine).contains("origin") && processes_with("3.8202") == 0);
     has(&desk.reeve(&["doctor"]).exits(1).stdout, "does not appear to be a git repository");
-    desk.sh("mv ../away ../origin.git").ok();
+    desk.sh("mv ../away ../origin.git/HEAD").ok();
     later.iter().chain([&first]).for_each(|task| until(desk, task, "review"));
     assert_eq!((statuses(desk, &first), readiness(&machine).as_str()), (vec![json!("succeeded")], "ok\n"));
 }
 
 #[test]
 fn a_token_in_origins_address_stays_off_the_record() {
-    let (fleet, refusing) = (fleet(), Model::replying([Reply::fail(401, "no")]));
+    let (fleet, refusing) = (fleet(), TcpListener::bind("127.0.0.1:0").unwrap());
     let machine = machine_with(&fleet, "touch made");
-    machine.git(&format!("remote set-url origin {}/v1/messages", refusing.url.replace("://", "://CANARY@")));
+    machine.git(&format!("remote set-url origin http://CANARY@{}/a.git", refusing.local_addr().unwrap()));
+    std::thread::spawn(move || {
+        for mut asker in refusing.incoming().flatten() {
+            BufReader::new(&asker).lines().map_while(Result::ok).find(String::is_empty);
+            asker.write_all(b"HTTP/1.0 401 No\r\nWWW-Authenticate: Basic realm=\"git\"\r\n\r\n").unwrap();
+        }
+    });
     has(&machine.sh("git ls-remote origin 2>&1; true").stdout, "CANARY");
     let receipt = machine.exits(1, &["run", "fix it"]);
     assert_eq!(receipt["error"]["code"], "origin_unreachable");

@@ -222,7 +222,7 @@ fn neither_a_damaged_login_nor_a_missing_key_falls_back_to_the_other() {
         world
             .sh(&format!("sed -i '/api_key_env/d; /providers.claude/a api_key_env = \"{name}\"' ../data/config.toml"))
             .ok();
-        world.exits(2, &["run", "fix it"]).to_string()
+        world.exits(2, &["run", "fix it", "--provider", "claude"]).to_string()
     };
     has(&with_name("WORK_KEY"), "WORK_KEY is not set");
     lacks(&with_name("sk-ant-CANARY"), "CANARY");
