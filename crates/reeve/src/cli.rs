@@ -121,6 +121,9 @@ enum Command {
     },
 }
 
+/// As much as a main thread has. An unoptimised build needs more than the default, and only what is used takes memory.
+const STACK: usize = 8 << 20;
+
 /// Runs the command line, and returns the exit status.
 pub fn main() -> i32 {
     let Cli { command, json } = match Cli::try_parse() {
@@ -128,7 +131,7 @@ pub fn main() -> i32 {
         Err(error) => return refuse_usage(&error),
     };
     let ui = Ui::new(json);
-    let done = match tokio::runtime::Runtime::new() {
+    let done = match tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK).enable_all().build() {
         Ok(runtime) => {
             let done = runtime.block_on(execute(command, ui));
             runtime.shutdown_background();

@@ -153,7 +153,7 @@ impl Store {
         let Some(server) = self.server() else { return Ok(None) };
         let keeper = match &mut *server.keeper.lock().await {
             Some(keeper) if !keeper.lease.lost.is_cancelled() => keeper.clone(),
-            none => none.insert(Keeper::start(server).await?).clone(),
+            none => none.insert(Box::pin(Keeper::start(server)).await?).clone(),
         };
         let take = || keeper.take((workspace.to_string(), name.to_owned()), is_handed_over);
         match take().await? {

@@ -49,7 +49,7 @@ impl Pools {
 
     /// `begin` must hold nothing from outside.
     pub async fn begin(self, pool: fn(&Self) -> &PgPool, begin: String) -> Result<Sql> {
-        Ok(Sql::Postgres(self.answer(pool(&self).begin_with(AssertSqlSafe(begin))).await?, self))
+        Ok(Sql::Postgres(Box::pin(self.answer(pool(&self).begin_with(AssertSqlSafe(begin)))).await?, self))
     }
 }
 

@@ -50,6 +50,7 @@ pub struct Query {
 }
 
 /// Awaits `$body`, which has the query's text, its arguments and the connection, for whichever database it is.
+/// PostgreSQL's future is large, and unboxed it would be part of every caller's.
 macro_rules! on_either {
     ($query:expr, $sql:expr, |$text:ident, $arguments:ident, $connection:ident| $body:expr) => {{
         let ($text, values) = (AssertSqlSafe($query.text), $query.values);
@@ -60,7 +61,7 @@ macro_rules! on_either {
             }
             Sql::Postgres(tx, pools) => {
                 let ($arguments, $connection) = (arguments!(Postgres, values, without_nul), &mut **tx);
-                pools.answer($body).await
+                Box::pin(pools.answer($body)).await
             }
         }
     }};

@@ -16,6 +16,8 @@ use crate::{Model, Postgres, Ran, Running, is_on_postgres};
 /// The API key that reeve is given for every provider.
 pub const KEY: &str = "dummy-key-7f3a9c";
 
+const OWN_ORIGIN: &str = "remote add origin . && git config receive.denyCurrentBranch updateInstead";
+
 pub struct World {
     pub root: PathBuf,
     pub home: PathBuf,
@@ -57,7 +59,7 @@ impl World {
         let mut world = Self::on_sqlite(binary);
         if is_on_postgres() {
             let postgres = Postgres::start(&[], &[]);
-            world.git("remote add origin . && git config receive.denyCurrentBranch updateInstead");
+            world.git(OWN_ORIGIN);
             world.use_store(&postgres.url());
             world.postgres = Some(postgres);
         }
@@ -106,6 +108,17 @@ impl World {
         world.git("init --quiet --initial-branch=main");
         world.commit("README.md", "one\ntwo\nthree\n");
         world
+    }
+
+    /// Makes another workspace the current one, and returns the folder of the one before.
+    pub fn enter_new(&mut self, name: &str) -> PathBuf {
+        let before = std::mem::replace(&mut self.repo, self.root.join(name));
+        self.write("notes.txt", "");
+        if self.postgres.is_some() {
+            self.git(&format!("init --quiet --initial-branch=main && git {OWN_ORIGIN}"));
+            self.commit("notes.txt", "");
+        }
+        before
     }
 
     pub fn use_store(&mut self, url: &str) {
@@ -256,7 +269,10 @@ impl World {
 
     /// The types of the audit log's events.
     pub fn events(&self) -> Vec<String> {
-        self.items(&["audit", "list"]).iter().map(|event| event["type"].as_str().unwrap().to_owned()).collect()
+        let all = self.items(&["audit", "list"]);
+        let kinds = all.iter().map(|event| event["type"].as_str().unwrap().to_owned());
+        // In the pass on PostgreSQL a server is a worker too.
+        kinds.filter(|kind| self.postgres.is_none() || !kind.starts_with("worker.")).collect()
     }
 
     /// Starts reeve with `--json`, and a stdin that stays open.

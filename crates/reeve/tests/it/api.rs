@@ -51,7 +51,9 @@ fn a_route_gives_what_its_command_prints() {
 fn bad_requests_say_what_is_wrong_and_store_nothing() {
     let world = world();
     let server = Server::start(&world, &[]);
-    for (line, body, status, part) in [
+    // With PostgreSQL another machine may have that provider.
+    let lacking = ("POST tasks", r#"{"text":"fix it","start":true,"options":{"provider":"ollama"}}"#, 422, "ollama");
+    let requests = [
         ("POST tasks", r#"{"text":"fix it","options":{"max_cost":1}}"#, 400, "unknown key `options.max_cost`"),
         ("POST tasks", r#"{"text":"fix it","options":{"modle":"m"}}"#, 400, "did you mean `model`?"),
         ("POST sessions", r#"{"max_cost_usd":"two"}"#, 400, "max_cost_usd: invalid type"),
@@ -60,14 +62,14 @@ fn bad_requests_say_what_is_wrong_and_store_nothing() {
         ("POST tasks", r#"{"text":"fix it","strat":true}"#, 400, "did you mean `start`?"),
         ("POST tasks", r#"{"text":" "}"#, 400, "is empty"),
         ("POST tasks", "text=fix", 400, "the body is wrong"),
-        ("POST tasks", r#"{"text":"fix it","start":true,"options":{"provider":"ollama"}}"#, 422, "ollama"),
         ("POST sessions", r#"{"max_cost_usd":-1}"#, 400, "not an amount of dollars"),
         ("POST autonomy", "{}", 400, "missing field `level`"),
         ("GET tasks?status=finished", "", 400, "expected one of: queued"),
         ("GET tasks?limit=0", "", 400, "from 1 to 1000"),
         ("GET tasks/zzz", "", 404, "no task `zzz`"),
         ("PUT tasks", "", 405, "does not take PUT"),
-    ] {
+    ];
+    for (line, body, status, part) in requests.into_iter().chain(world.postgres.is_none().then_some(lacking)) {
         let answer = server.send_as(&server.token, &line.replace(' ', " /api/v1/"), body);
         assert_eq!(answer.status, status, "{answer:?}");
         has(text(&answer.json()["error"]["message"]), part);
@@ -119,7 +121,12 @@ fn a_session_and_a_task_stop_by_request_and_with_the_server() {
     until(&world, &first, "running");
     server.process.interrupt();
     server.process.wait().ok();
-    assert_eq!(status(&world, &first), "paused");
+    assert_eq!(status(&world, &first), after_a_shutdown(&world));
+}
+
+/// With PostgreSQL a task is handed back to the other workers.
+fn after_a_shutdown(world: &World) -> &'static str {
+    if world.postgres.is_some() { "queued" } else { "paused" }
 }
 
 #[test]
@@ -138,7 +145,7 @@ fn what_is_started_over_mcp_runs_in_the_server_and_stops_with_it() {
     eventually("one of each runs", || reeve_testkit::processes_with("6301") == 2);
     server.process.interrupt();
     server.process.wait().ok();
-    assert_eq!(tasks.map(|task| status(&world, &task)), ["paused", "queued", "paused"]);
+    assert_eq!(tasks.map(|task| status(&world, &task)), [after_a_shutdown(&world), "queued", "paused"]);
 }
 
 #[test]
@@ -159,14 +166,14 @@ fn the_workers_runs_meet_the_caps() {
 #[test]
 fn the_stream_gives_each_event_once_and_resumes() {
     let world = world();
-    let server = Server::start(&world, &[]);
     ["fix one", "fix two"].iter().for_each(|title| _ = add(&world, title, &[]));
+    let server = Server::start(&world, &[]);
     let mut curl = world.program("curl".as_ref());
     curl.args(["-sN", "-H", "Last-Event-ID: 1", "--oauth2-bearer", &server.token]);
     let mut curl = curl.arg(format!("{}/api/v1/events/stream", server.url)).spawn().unwrap();
     let lines = BufReader::new(curl.stdout.take().unwrap()).lines().map(Result::unwrap);
     let mut titles = lines.filter_map(|line| {
-        Some(serde_json::from_str::<Value>(line.strip_prefix("data: ")?).unwrap()["data"]["title"].clone())
+        Some(serde_json::from_str::<Value>(line.strip_prefix("data: ")?).unwrap()["data"].get("title")?.clone())
     });
     assert_eq!(titles.next().unwrap(), "fix two");
     add(&world, "fix three", &[]);

@@ -55,7 +55,10 @@ fn any_tampering_is_found() {
 fn an_edited_transcript_is_found() {
     let world = world_with("touch made");
     run(&world, &[]);
-    world.sh("sed -i s/fix/mix/ ../data/workspaces/*/runs/*/transcript.jsonl").ok();
+    match &world.postgres {
+        Some(postgres) => drop(postgres.sql("UPDATE transcripts SET piece = overlay(piece PLACING 'X' FROM 12)")),
+        None => drop(world.sh("sed -i s/fix/mix/ ../data/workspaces/*/runs/*/transcript.jsonl").ok()),
+    }
     has(text(&world.exits(1, &["audit", "verify"])["error"]["message"]), "transcript");
 }
 
@@ -94,7 +97,10 @@ fn a_database_from_a_later_release_is_refused() {
     let world = world_with("true");
     world.json(&["task", "list"]);
     execute(&world, "INSERT INTO migrations VALUES (999)");
-    let stored = || std::fs::read(world.reeve_home.join("reeve.db")).unwrap();
+    let stored = || match &world.postgres {
+        Some(postgres) => postgres.sql("SELECT database_to_xml(false, false, '')").into_bytes(),
+        None => std::fs::read(world.reeve_home.join("reeve.db")).unwrap(),
+    };
     let before = stored();
     has(text(&world.exits(1, &["task", "list"])["error"]["message"]), "upgrade reeve");
     assert!(stored() == before);

@@ -192,8 +192,7 @@ fn an_agent_cannot_approve_raise_a_cap_change_autonomy_or_leave_its_workspace() 
         Model::scripted(move |_, call| replies.get().unwrap().get(call.turn()).cloned().unwrap_or(Reply::say("Done.")));
     let mut world =
         crate::tools::scribe(&model, "[proc.spawn, reeve.*, get_my_trust_context, approve_decision]", "continue");
-    let home = std::mem::replace(&mut world.repo, world.root.join("other"));
-    world.write("notes", "");
+    let home = world.enter_new("other");
     let foreign = add(&world, "FOREIGN-TITLE", &["--agent", "sales"]);
     let foreign_workspace = world.json(&["workspace", "show"])["id"].clone();
     world.repo = home;

@@ -112,7 +112,7 @@ fn started_work_sleeps_through_a_review_and_wakes_on_the_verdict() {
 #[test]
 fn a_detached_start_goes_on_alone() {
     let world = world_with("echo x >> made");
-    let (node, _) = chain(&world, "fix it");
+    let (_worker, (node, _)) = (crate::worker_if_shared(&world), chain(&world, "fix it"));
     world.json(&["task", "start", &node, "--detach", "--autonomy", "autonomous"]);
     eventually("it is done, and its process is gone", || status(&world, &node) == "done" && processes_with(&node) == 0);
 }

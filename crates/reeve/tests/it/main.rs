@@ -48,6 +48,16 @@ fn world() -> World {
     World::new(env!("CARGO_BIN_EXE_reeve"))
 }
 
+/// For what holds only with SQLite, where no worker takes over and a workspace is known by its path.
+fn lone_world() -> World {
+    World::on_sqlite(env!("CARGO_BIN_EXE_reeve"))
+}
+
+/// What stands beside a command that starts work and does not wait. With SQLite the command sees to that itself.
+fn worker_if_shared(world: &World) -> Option<reeve_testkit::Running> {
+    world.postgres.is_some().then(|| world.worker(&[]))
+}
+
 /// A world whose agent is a shell script.
 fn world_with(script: &str) -> World {
     let mut world = world();

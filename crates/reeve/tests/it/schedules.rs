@@ -4,8 +4,8 @@ use reeve_testkit::{Model, Server, World, eventually};
 use serde_json::Value;
 
 use crate::api::until;
-use crate::team::{by_http, diligent};
-use crate::{has, text, world, world_with};
+use crate::team::{by_http, diligent, lone_by_http};
+use crate::{has, lone_world, text, world};
 
 fn every_second(world: &World) -> Value {
     world.json(&[
@@ -46,10 +46,9 @@ fn missed_slots_fold_into_one_task_and_the_next_waits_for_it() {
 #[test]
 fn a_schedule_fires_in_another_workspace_than_the_servers() {
     let model = Model::scripted(|_, call| diligent(call));
-    let mut world = by_http(&model);
+    let mut world = lone_by_http(&model);
     let _server = Server::start(&world, &[]);
-    world.write("../second/notes.txt", "");
-    world.repo = world.root.join("second");
+    world.enter_new("second");
     every_second(&world);
     until(&world, &made(&world, 1), "review");
     world.json(&["schedule", "remove", "cards"]);
@@ -71,7 +70,8 @@ fn a_slot_is_on_its_own_zones_clock_and_a_bad_one_is_refused() {
 
 #[test]
 fn a_schedule_outlives_its_branch_and_a_shutdown_in_mid_run() {
-    let mut world = world_with("[ -e begun ] || { touch begun; sleep 6401; }; cp news seen");
+    let mut world = lone_world();
+    world.agent("[ -e begun ] || { touch begun; sleep 6401; }; cp news seen");
     world.git("switch --quiet -c feature");
     world.env.insert("TZ", "JST-9".into());
     has(text(&world.json(&["schedule", "add", "daily", "--cron", "0 9 1 1 *", "fix it"])["next_at"]), "T00:00:00Z");

@@ -29,7 +29,7 @@ fn approve_call(world: &World) {
 #[test]
 fn each_move_is_a_gated_tool() {
     let (_model, world) = steerer();
-    let task = add(&world, "target", &["--agent", "scribe"]);
+    let (_worker, task) = (crate::worker_if_shared(&world), add(&world, "target", &["--agent", "scribe"]));
     for (verb, before, after) in [
         ("pause", "queued", "paused"),
         ("resume", "paused", "queued"),

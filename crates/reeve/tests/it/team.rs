@@ -13,6 +13,13 @@ pub fn by_http(model: &Model) -> World {
     world
 }
 
+pub fn lone_by_http(model: &Model) -> World {
+    let mut world = crate::lone_world();
+    world.serve(model);
+    world.configure("[runtime]\nbackend = 'http'");
+    world
+}
+
 /// What each capability's prompt has, and no other's.
 const SIGNS: &[(&str, &str)] = &[
     ("## Acceptance criteria\"", "prd_scaffolds"),

@@ -84,13 +84,11 @@ fn a_message_outlives_a_failing_receiver_and_a_killed_server() {
 #[test]
 fn a_server_takes_up_what_is_left_in_other_workspaces() {
     let model = Model::replying([Reply::say(&document("competitive_response"))]);
-    let mut world = by_http(&model);
+    let mut world = crate::team::lone_by_http(&model);
     let mut receiver = Receiver::start(&mut world, &[]);
-    let (own, writing) = (world.repo.clone(), ["--capability", "competitive_response"]);
-    ["second", "third"].iter().for_each(|name| world.write(&format!("../{name}/notes.txt"), ""));
-    world.repo = world.root.join("second");
+    let (own, writing) = (world.enter_new("second"), ["--capability", "competitive_response"]);
     let started = add(&world, "Write it", &[&writing[..], &["--start"]].concat());
-    world.repo = world.root.join("third");
+    world.enter_new("third");
     let secret = world.env.remove("REEVE_WEBHOOK_SECRET").unwrap();
     let untold = run(&world, &writing);
     world.env.insert("REEVE_WEBHOOK_SECRET", secret);
@@ -102,7 +100,8 @@ fn a_server_takes_up_what_is_left_in_other_workspaces() {
 
 #[test]
 fn what_happened_while_it_was_off_is_not_sent() {
-    let mut world = world_with("touch made");
+    let mut world = crate::lone_world();
+    world.agent("touch made");
     let mut receiver = Receiver::start(&mut world, &[]);
     add(&world, "fix it", &[]);
     world.sh("cp ../data/config.toml ../on.toml && sed -i '/webhook/d; /hook/d' ../data/config.toml").ok();
