@@ -217,8 +217,8 @@ impl Host {
         let folders = self
             .search_path
             .iter()
+            .filter(|&x| in_view(x))
             .cloned()
-            .filter(in_view)
             .chain(["/usr/local/bin", "/usr/bin", "/bin"].map(Into::into));
         let path = std::env::join_paths(folders).unwrap_or_default();
         let mounts = places.into_iter().map(|(at, holds)| Mount::new(at, holds)).collect();
