@@ -200,7 +200,8 @@ impl Sheet {
                 _ if has_stray_quote(text[start.1..].trim_start_matches('\n'), separator.into()) => {
                     Err("a cell that starts with a quote must end with it; put quotes round the cell, and double those inside".to_owned())
                 }
-                _ if row.iter().all(is_blank) || row == header => Ok(()),
+                // A table that was copied from a chat ends with its code fence.
+                _ if row.iter().all(is_blank) || row == header || row.as_slice().trim() == "```" => Ok(()),
                 _ if !row.iter().skip(header.len()).all(is_blank) => Err(format!(
                     "it has more cells than the header; put quotes round a cell that has {:?} in it",
                     separator as char
@@ -283,6 +284,7 @@ mod tests {
             "Task\t\t\n\t\t\n TITLE \tagent\tNotes\nFix it, now\t sales \t\"Two\nlines\"\nCafé",
             "Issue key,Summary,Status,Description,Agent\rA-1,\"Fix it, now\",Open,\"Two\rlines\",sales,,\r\rA-2,Café",
             "\n{\"Title\":\"Fix it, now\",\"agent\":\"sales\",\"body\":\"Two\\nlines\"}\n\n{\"title\":\"Café\",\"agent\":null}",
+            "```csv\ntitle,agent,notes\n\"Fix it, now\",sales,\"Two\nlines\"\nCafé\n```\n",
             "Backlog, Q3, draft\nTitle,Agent,Notes\n\"Fix it, now\",sales,\"Two\nlines\"\nCafé",
             "{\"items\":[{\"title\":\"Fix it, now\",\"agent\":\"sales\",\"body\":\"Two\\nlines\"},{\"title\":\"Café\"}]}",
             "[\n {\"title\":\"Fix it, now\",\"agent\":\"sales\",\"body\":\"Two\\nlines\"},\n {\"title\":\"Café\"}\n]",
