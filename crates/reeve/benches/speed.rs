@@ -4,7 +4,10 @@ use std::fmt::Write;
 use std::process::Command;
 use std::time::Duration;
 
-use reeve_testkit::{KEY, Model, Ran, Reply, World, document, interleaved, peak_resident, project_root, timed};
+use reeve_testkit::{
+    KEY, Model, Ran, Reply, World, document, eventually, interleaved, peak_resident, processes_with, project_root,
+    timed,
+};
 use serde_json::json;
 
 fn world() -> World {
@@ -117,6 +120,20 @@ fn loud_run() -> bool {
     ) == [true; 2]
 }
 
+fn recovery() -> bool {
+    let mut world = world();
+    world.agent("touch made; sleep 7301");
+    let reeve = world.spawn(&["run", "fix the readme"]);
+    eventually("it runs", || processes_with("7301") == 1);
+    reeve.kill();
+    let took = timed(|| {
+        let run = &world.items(&["receipt", "list"])[0];
+        assert_eq!((&run["status"], &run["changed_files"]), (&json!("interrupted"), &json!(["made"])));
+    });
+    println!("the first command after a kill: {took:.2?}");
+    took < Duration::from_secs(2)
+}
+
 fn main() {
-    assert_eq!([sandbox(), run(), many_tasks(), drain(), loud_run()], [true; 5]);
+    assert_eq!([sandbox(), run(), many_tasks(), drain(), loud_run(), recovery()], [true; 6]);
 }

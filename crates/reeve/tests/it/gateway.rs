@@ -57,13 +57,15 @@ fn what_cannot_be_metered_never_reaches_the_provider() {
         body[key] = value;
         post("/v1/messages", &body, "")
     };
+    let packed = |by: &str| {
+        let send = format!("curl -s -w ' {by}:%{{http_code}}\\n' -H 'content-encoding: {by}' --data-binary @-");
+        format!("echo '{}' | {by} | {send} $ANTHROPIC_BASE_URL/v1/messages", message())
+    };
     let attempts = [
         post("/v1/messages/batches", &message(), ""),
         post("/v1/messages", &message(), "-H 'upgrade: websocket' -H 'connection: upgrade'"),
-        format!(
-            "echo '{}' | gzip | curl -s -H 'content-encoding: gzip' --data-binary @- $ANTHROPIC_BASE_URL/v1/messages; echo",
-            message()
-        ),
+        packed("gzip"),
+        packed("zstd"),
         with("tools", json!([{ "type": "web_search_20250305", "name": "web_search" }])),
         with(
             "messages",
@@ -73,6 +75,7 @@ fn what_cannot_be_metered_never_reaches_the_provider() {
     let world = served(&model, &attempts.join("\n"));
     let receipt = world.json(&["run", "fix it"]);
     assert!(model.calls().is_empty());
+    ["gzip:4", "zstd:4"].iter().for_each(|refusal| has(&log(&world, crate::text(&receipt["task_id"])), refusal));
     assert_eq!(receipt["denials"].as_array().unwrap().len(), 4, "{}", receipt["denials"]);
 }
 

@@ -134,13 +134,17 @@ fn cargo_npm_and_python_builds_work_inside() {
         "echo '{\"scripts\":{\"build\":\"node -p \\\"require(process.argv[1])*6\\\" dep\"}}' > package.json",
         "npm pack --silent ./dep && npm install --offline --no-audit ./dep-1.0.0.tgz && npm run --silent build > npm.txt",
         "python3 -m venv .venv && .venv/bin/pip --version && .venv/bin/python -c 'import ssl, sqlite3; print(6 * 7)' > python.txt",
+        "uv init --quiet --offline --bare tool && (cd tool && uv run --offline python -c 'print(6 * 7)' > ../uv.txt)",
     ];
-    let world = world_with(&builds.join("\n"));
+    let mut world = world_with(&builds.join("\n"));
+    let uv = reeve_testkit::project_root().join(".tools/python/bin/uv");
+    world.sh(&format!("mkdir ../bin && cp '{}' ../bin", uv.display())).ok();
+    world.env.insert("PATH", format!("{}:{}/bin", world.env["PATH"].display(), world.root.display()).into());
     let home_before = world.sh("find ../home").stdout;
     let task = run(&world, &[]);
     world.json(&["decision", "approve", &task]);
-    let built = ["cargo.txt", "npm.txt", "python.txt"].map(|file| world.read(file));
-    assert_eq!(built, ["Hello, world!\n", "42\n", "42\n"], "{}", crate::log(&world, &task));
+    let built = ["cargo.txt", "npm.txt", "python.txt", "uv.txt"].map(|file| world.read(file));
+    assert_eq!(built, ["Hello, world!\n", "42\n", "42\n", "42\n"], "{}", crate::log(&world, &task));
     assert_eq!(world.sh("find ../home").stdout, home_before);
     assert!(!world.has("node_modules") && !world.has(".venv"));
 }

@@ -86,3 +86,15 @@ fn a_schedule_outlives_its_branch_and_a_shutdown_in_mid_run() {
     until(&world, &task, "review");
     has(&world.reeve(&["task", "diff", &task]).stdout, "+today");
 }
+
+#[test]
+fn a_hundred_wake_ups_with_nothing_to_do_start_nothing() {
+    let model = crate::workers::writer();
+    let world = by_http(&model);
+    world.json(&["schedule", "add", "leap", "--cron", "0 9 29 2 *", "Write the battlecard"]);
+    let (server, _worker) = (Server::start(&world, &[]), world.worker(&[]));
+    (1..=100).for_each(|cap| _ = server.post("budget", serde_json::json!({ "daily": cap })));
+    assert_eq!((model.calls().len(), world.items(&["receipt", "list"]).len()), (0, 0));
+    until(&world, &crate::add(&world, "Write it", &crate::workers::WRITE), "review");
+    assert_eq!(model.calls().len(), 1);
+}

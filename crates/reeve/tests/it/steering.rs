@@ -87,6 +87,17 @@ fn at_no_level_does_an_agent_take_a_choice_from_a_person() {
 }
 
 #[test]
+fn the_wait_for_an_approval_is_no_stall() {
+    let (_model, mut world) = steerer();
+    world.configure("[runtime]\nbackend = 'http'\nstall_seconds = 3");
+    let task = add(&world, "target", &["--agent", "scribe"]);
+    let asker = steer(&world, "supervised", "pause", &task);
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    approve_call(&world);
+    assert_eq!([&task, text(&asker["task_id"])].map(|id| status(&world, id)), ["paused", "review"]);
+}
+
+#[test]
 fn delegation_ends_at_its_limits() {
     let model = Model::scripted(|number, call| match call.turn() {
         0..3 => Reply::call("reeve_task_add", json!({ "text": format!("more {number}"), "agent": "scribe" })),
