@@ -27,7 +27,7 @@ pub struct Bell {
 
 #[derive(Debug)]
 enum Rope {
-    File { path: PathBuf, watcher: OnceLock<Option<RecommendedWatcher>> },
+    File { path: PathBuf, watcher: OnceLock<Option<Box<RecommendedWatcher>>> },
     Channel { pool: PgPool, listening: OnceLock<()> },
 }
 
@@ -58,7 +58,7 @@ impl Bell {
     pub fn listen(&self) -> Changes {
         let (rung, heard) = (self.rung.clone(), self.rung.subscribe());
         let is_watched = match &self.rope {
-            Rope::File { path, watcher } => watcher.get_or_init(|| watch_file(path, rung)).is_some(),
+            Rope::File { path, watcher } => watcher.get_or_init(|| watch_file(path, rung).map(Box::new)).is_some(),
             Rope::Channel { pool, listening } => {
                 listening.get_or_init(|| drop(tokio::spawn(follow_channel(pool.clone(), rung))));
                 true
