@@ -69,7 +69,6 @@ impl Engine {
         self.home.path.join("workspaces").join(self.workspace.id.as_str())
     }
 
-    /// Holds what a task needs only until it is over.
     pub(crate) fn submodule_edits(&self, run: &RunId) -> PathBuf {
         self.run_folder(run).join("submodules")
     }
@@ -82,6 +81,7 @@ impl Engine {
         self.data_folder().join("reading")
     }
 
+    /// Holds what a task needs only until it is over.
     pub(crate) fn task_folder(&self, task: &TaskId) -> PathBuf {
         self.data_folder().join("tasks").join(task.as_str())
     }

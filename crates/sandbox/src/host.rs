@@ -217,7 +217,7 @@ impl Host {
         let folders = self
             .search_path
             .iter()
-            .filter(|&x| in_view(x))
+            .filter(|folder| in_view(folder))
             .cloned()
             .chain(["/usr/local/bin", "/usr/bin", "/bin"].map(Into::into));
         let path = std::env::join_paths(folders).unwrap_or_default();

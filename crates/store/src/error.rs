@@ -6,7 +6,7 @@ use crate::PATIENCE;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the database failed: {}", .0.as_database_error().map_or(.0.to_string(), |said| said.message().to_owned()))]
+    #[error("the database failed: {}", cause(.0))]
     Sql(#[from] sqlx::Error),
     #[error("the database holds a record that cannot be read: {0}")]
     Json(#[from] serde_json::Error),
@@ -20,6 +20,11 @@ pub enum Error {
     Unreachable { place: String, cause: String },
     #[error("this process has lost its lease on the database, and another may have taken its work")]
     LeaseLost,
+}
+
+/// The database's own words, if it gave any.
+pub fn cause(error: &sqlx::Error) -> String {
+    error.as_database_error().map_or_else(|| error.to_string(), |said| said.message().to_owned())
 }
 
 impl From<Error> for Problem {

@@ -112,9 +112,7 @@ impl Server {
     pub async fn connection(&self) -> Result<PgConnection> {
         let unreachable = |cause: String| Error::Unreachable { place: place(&self.options), cause };
         match tokio::time::timeout(TO_CONNECT, self.options.connect()).await {
-            Ok(connected) => connected.map_err(|error| {
-                unreachable(error.as_database_error().map_or(error.to_string(), |said| said.message().to_owned()))
-            }),
+            Ok(connected) => connected.map_err(|error| unreachable(crate::error::cause(&error))),
             Err(_) => Err(unreachable(format!("no answer in {TO_CONNECT:?}"))),
         }
     }

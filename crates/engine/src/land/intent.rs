@@ -92,11 +92,12 @@ impl Engine {
     /// Puts each landing whose process died on record, if its branch did move. If not, its card still waits.
     /// Returns whether any landing was under way. With a shared store it talks to origin, and may be dropped.
     pub(crate) async fn finish_landings(&self) -> Result<bool> {
-        let notes = fs::read_dir(self.intents()).into_iter().flatten().flatten();
-        let mut tasks: Vec<String> = notes.map(|note| note.file_name().to_string_lossy().into_owned()).collect();
-        if self.is_shared() {
-            tasks = self.read().await?.tasks_amid::<Intent>().await?;
-        }
+        let tasks: Vec<String> = if self.is_shared() {
+            self.read().await?.tasks_amid::<Intent>().await?
+        } else {
+            let notes = fs::read_dir(self.intents()).into_iter().flatten().flatten();
+            notes.map(|note| note.file_name().to_string_lossy().into_owned()).collect()
+        };
         for task in &tasks {
             if let Some(lock) = self.try_lock(task).await? {
                 match self.under(&lock).finish_landing(task).await {
