@@ -30,7 +30,7 @@ pub struct NewTask {
 impl Engine {
     pub async fn add_task(&self, new: NewTask) -> Result<Task> {
         let teaches = new.teaches;
-        let task = self.draft(new, &self.catalog().await?).await?;
+        let (task, _) = self.draft(new).await?;
         self.save_new(&task, teaches).await
     }
 
@@ -39,22 +39,28 @@ impl Engine {
         validate_text("task", &text)?;
         let mut task = Task::new(new_id()?, text, Timestamp::now());
         if let Some(repository) = &self.repository {
-            (task.target_branch, task.origin) =
-                tokio::try_join!(repository.current_branch(), repository.resolve("HEAD"))?;
+            let head = repository.head().await?;
+            (task.target_branch, task.origin) = (head.branch, head.commit);
         }
         let below_root = self.folder.strip_prefix(self.root()).ok().map(|folder| folder.display().to_string());
         Ok(Task { folder: below_root.filter(|folder| !folder.is_empty()), ..task })
     }
 
-    /// The task that `new` would be, not yet stored.
-    pub(crate) async fn draft(&self, new: NewTask, catalog: &Catalog) -> Result<Task> {
-        let mut task = Task { kind: new.kind, options: new.options, ..self.blank(new.text).await? };
+    /// The task that `new` would be, not yet stored, and the catalog that it was made by.
+    pub(crate) async fn draft(&self, new: NewTask) -> Result<(Task, Catalog)> {
+        // git is asked first, and all else is made ready while it answers.
+        let ready = async {
+            let (catalog, lessons) = (self.catalog().await?, self.read().await?.lessons().await?);
+            catalog.agents.load();
+            Ok::<_, Problem>((catalog, lessons))
+        };
+        let (blank, ready) = tokio::join!(self.blank(new.text), ready);
+        let ((catalog, lessons), mut task) = (ready?, Task { kind: new.kind, options: new.options, ..blank? });
         if let Some(profile) = &task.options.profile {
             catalog.policies.profile(profile)?;
         }
-        let lessons = self.read().await?.lessons().await?;
-        Selector::new(catalog, &lessons).assign(&mut task, new.agent.as_deref(), new.capability.as_deref())?;
-        self.ensure_possible(&task, catalog)?;
+        Selector::new(&catalog, &lessons).assign(&mut task, new.agent.as_deref(), new.capability.as_deref())?;
+        self.ensure_possible(&task, &catalog)?;
         for prefix in &new.after {
             let first = self.task(prefix).await?.id;
             task.depends_on.extend(Some(first).filter(|first| !task.depends_on.contains(first)));
@@ -63,7 +69,7 @@ impl Engine {
             let parent = self.task(parent).await?;
             (task.parent_id, task.priority) = (Some(parent.id), parent.priority);
         }
-        Ok(Task { priority: new.priority.unwrap_or(task.priority), ..task })
+        Ok((Task { priority: new.priority.unwrap_or(task.priority), ..task }, catalog))
     }
 
     /// Refuses a diff where there is no commit to make it from.

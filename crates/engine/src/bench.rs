@@ -9,7 +9,7 @@ use reeve_core::profile::Profile;
 use reeve_core::receipt::Check;
 use reeve_core::text::{last_line, some_of};
 use reeve_core::transcript::Step;
-use reeve_repo::{Checkout, Repository, remove_folder};
+use reeve_repo::{Checkout, Exported, Repository, remove_folder};
 use reeve_runtime::{Finished, Supervision, run_command};
 use reeve_sandbox::{HOME, Host, Plan, Tree, TreeKind, WORK};
 use walkdir::WalkDir;
@@ -37,16 +37,16 @@ impl Bench<'_> {
         self.folder.join("home")
     }
 
-    /// Checks out `commit` afresh. Returns warnings about what is missing.
-    pub async fn lay_out(&self, commit: &str) -> Result<Vec<String>> {
+    /// Checks out `commit` afresh.
+    pub async fn lay_out(&self, commit: &str) -> Result<Exported> {
         remove_folder(&self.folder)?;
         make_folder(&self.home())?;
-        let mut warnings = self.checkout().create(self.repository, commit, self.profile).await?;
+        let mut exported = self.checkout().create(self.repository, commit, self.profile).await?;
         for path in &self.settings.copy {
             let left_out = self.copy(path).map_err(|error| Problem::io("copy", path.as_ref(), error))?;
-            warnings.extend(left_out.map(|why| format!("`copy` of {path}: {why}")));
+            exported.warnings.extend(left_out.map(|why| format!("`copy` of {path}: {why}")));
         }
-        Ok(warnings)
+        Ok(exported)
     }
 
     pub async fn set_up(&self) -> Result<()> {

@@ -143,7 +143,7 @@ impl Engine {
     /// What the task's own work is expected to cost, whatever errand comes before it.
     pub(crate) async fn estimate_in(&self, task: &Task, catalog: &Catalog) -> Result<Estimate> {
         let task = Task { next: Purpose::Work, ..task.clone() };
-        let dispatch = self.dispatch(&task, catalog, Starter::Worker { can_wait: false }).await?;
+        let dispatch = self.foresee(&task, catalog, Starter::Worker { can_wait: false }).await?;
         self.estimate_for(&task, &dispatch.access.model, self.quote(&dispatch)?).await
     }
 

@@ -1,5 +1,8 @@
 //! The agents, policies and settings in force: built in, the operator's, and the workspace's.
 
+use std::ops::Deref;
+use std::sync::LazyLock;
+
 use reeve_core::asset::{Activity, Agent, Asset, Capability, Executor, Policies, Policy, Spec};
 use reeve_core::budget::Scope;
 use reeve_core::problem::{Code, Problem};
@@ -20,7 +23,7 @@ const POLICY: &str = include_str!("../assets/policy.yaml");
 
 #[derive(Debug, Clone)]
 pub struct Catalog {
-    pub agents: Vec<Asset<Agent>>,
+    pub agents: Agents,
     pub(crate) policies: Policies,
     pub(crate) settings: WorkspaceConfig,
     /// Each with its file's text.
@@ -31,8 +34,27 @@ pub struct Catalog {
     trust: Trust,
 }
 
+/// The built-in agents, which are read once and only if they are wanted, unless the workspace changes the team.
+#[derive(Debug, Clone, Default)]
+pub struct Agents(Option<Vec<Asset<Agent>>>);
+
+impl Agents {
+    pub(crate) fn load(&self) -> &[Asset<Agent>] {
+        static BUILT_IN: LazyLock<Vec<Asset<Agent>>> = LazyLock::new(built_in_agents);
+        self.0.as_ref().unwrap_or_else(|| &BUILT_IN)
+    }
+}
+
+impl Deref for Agents {
+    type Target = [Asset<Agent>];
+
+    fn deref(&self) -> &Self::Target {
+        self.load()
+    }
+}
+
 impl Engine {
-    /// The policies alone, which load much sooner than the whole catalog.
+    /// The policies alone, whatever is wrong with the other files.
     pub(crate) async fn policies(&self) -> Result<Policies> {
         load_policies(&self.home, &self.files_in_force().await?.1)
     }
@@ -45,7 +67,7 @@ impl Engine {
 
 impl Catalog {
     pub(crate) fn load(home: &Home, trust: Trust, files: &WorkspaceFiles) -> Result<Self> {
-        let mut agents = built_in_agents();
+        let mut agents = Agents::default();
         let mut faults = Vec::new();
         let in_workspace = |folder| files.under(folder).map(|(name, text)| (format!(".reeve/{name}"), text.clone()));
         let activities = parse_each::<Activity>(in_workspace("activities/"), &mut faults);
@@ -58,6 +80,7 @@ impl Catalog {
             declared.0.into_iter().map(|(name, text)| (home.executors().join(name).display().to_string(), text));
         let executors = parse_each(declared, &mut faults).into_iter().map(|(executor, _)| executor).collect();
         for (own, _) in parse_each::<Agent>(in_workspace("agents/"), &mut faults) {
+            let agents = agents.0.get_or_insert_with(built_in_agents);
             match agents.iter_mut().find(|agent| short(&agent.name) == short(&own.name)) {
                 Some(replaced) => *replaced = own,
                 None => agents.push(own),
@@ -160,16 +183,13 @@ fn routing_table() -> Table<'static> {
 }
 
 fn load_policies(home: &Home, files: &WorkspaceFiles) -> Result<Policies> {
+    static BUILT_IN: LazyLock<Result<Policy>> = LazyLock::new(|| Ok(Asset::parse("built-in policy", POLICY)?.spec));
     let policy = |file: String, text: &str| Ok(Asset::<Policy>::parse(&file, text)?.spec);
     let folder = home.policies();
     let operator = read_settings(&folder)?.0.into_iter();
     let operator = operator.map(|(name, text)| policy(folder.join(name).display().to_string(), &text));
     let workspace = files.under("policies/").map(|(name, text)| policy(format!(".reeve/{name}"), text));
-    Ok(Policies::new(
-        policy("built-in policy".to_owned(), POLICY)?,
-        operator.collect::<Result<_>>()?,
-        workspace.collect::<Result<_>>()?,
-    ))
+    Ok(Policies::new(BUILT_IN.clone()?, operator.collect::<Result<_>>()?, workspace.collect::<Result<_>>()?))
 }
 
 /// The files that can be parsed, each with its text. One bad file does not break the others.

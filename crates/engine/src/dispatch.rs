@@ -69,15 +69,20 @@ impl Dispatch {
 
 impl Engine {
     pub(crate) async fn dispatch(&self, task: &Task, catalog: &Catalog, starter: Starter<'_>) -> Result<Dispatch> {
+        if self.repository.is_some() {
+            reeve_repo::git_version().await?;
+        }
+        self.foresee(task, catalog, starter).await
+    }
+
+    /// The same for a run that is only priced.
+    pub(crate) async fn foresee(&self, task: &Task, catalog: &Catalog, starter: Starter<'_>) -> Result<Dispatch> {
         let (agent, role, mut capability) = capability::for_next_run(task, catalog)?;
         let activity = &capability.activity;
         let chosen = catalog.settings.agents.of(&agent).over(self.config.agents.of(&agent));
         let options = task.options.clone().over(chosen);
         let (backend, access) = self.access_for(&options, activity, catalog)?;
         let profile = catalog.policies.profile(options.profile.as_deref().unwrap_or(activity.profile()))?;
-        if self.repository.is_some() {
-            reeve_repo::git_version().await?;
-        }
         let mut warnings = Vec::from_iter(catalog.warning().into_iter().chain(self.config.sandbox.warning()));
         warnings.extend(activity.warnings(|entry| self.knows_tool(entry)));
         warnings.extend(catalog.settings.agents.strangers(catalog));

@@ -39,7 +39,14 @@ impl Engine {
         let home = Home::locate()?;
         // Before git runs: a folder in there may have been written by an agent.
         home.ensure_apart_from(&folder)?;
-        let mut repository = Repository::discover(&folder).await?;
+        // While git looks. Nothing is made yet, since the home may turn out to lie in the repository.
+        let early = async {
+            let config = Config::load(&home);
+            let is_here = config.as_ref().is_ok_and(|config| config.store.url.is_none()) && home.database().exists();
+            (config, if is_here { Some(Store::open(&home.database()).await) } else { None })
+        };
+        let (repository, (config, store)) = tokio::join!(Repository::discover(&folder), early);
+        let mut repository = repository?;
         let path = repository.as_ref().map_or(&*folder, Repository::root);
         home.ensure_apart_from(path)?;
         let root = path.to_str().filter(|_| path.is_dir()).map(str::to_owned).ok_or_else(|| {
@@ -47,10 +54,11 @@ impl Engine {
                 .hint("rename the folder")
         })?;
         home.create()?;
-        let config = Config::load(&home)?;
-        let (store, known_as, first_budget): (_, _, fn() -> Budget) = match &config.store.url {
-            None => (Store::open(&home.database()).await?, root.clone(), Budget::default),
-            Some(url) => {
+        let config = config?;
+        let (store, known_as, first_budget): (_, _, fn() -> Budget) = match (store, &config.store.url) {
+            (Some(store), _) => (store?, root.clone(), Budget::default),
+            (None, None) => (Store::open(&home.database()).await?, root.clone(), Budget::default),
+            (None, Some(url)) => {
                 let origin = origin_of(repository.as_ref(), path).await?;
                 repository = repository.map(Repository::through_origin);
                 (Store::connect(url).await?, origin, shared_budget)

@@ -41,6 +41,10 @@ use crate::dispatch::{Dispatch, Starter};
 use crate::lock::Lock;
 use crate::{Catalog, Engine, NewTask, Result, new_id};
 
+/// A run looks for its stop file. To be told of it by the kernel would cost more: a process that has
+/// watched a file takes some 20 ms to exit, and each commit would wake every run.
+const STOP_POLL: Duration = Duration::from_millis(100);
+
 /// What a person who is waiting would like to know.
 #[derive(Debug, Clone)]
 pub enum Progress {
@@ -97,8 +101,11 @@ pub(crate) struct Claimed {
 impl Engine {
     /// Makes a task and runs it.
     pub async fn run(&self, new: NewTask, watcher: &Watcher) -> Result<Receipt> {
-        let (catalog, teaches) = (self.catalog().await?, new.teaches);
-        self.run_new(&self.draft(new, &catalog).await?, teaches, &catalog, watcher).await
+        let teaches = new.teaches;
+        // Dispatch will want git's version, which is remembered.
+        let (_, drafted) = tokio::join!(reeve_repo::git_version(), self.draft(new));
+        let (task, catalog) = drafted?;
+        self.run_new(&task, teaches, &catalog, watcher).await
     }
 
     /// Stores a task and runs it. If it could not even be dispatched, no task is left behind.
@@ -146,7 +153,9 @@ impl Engine {
         starter: Starter<'_>,
         lock: Lock,
     ) -> Result<Claimed> {
-        Prices::load_soon();
+        if dispatch.access.runner.program().is_none() {
+            Prices::load_soon();
+        }
         let run: RunId = new_id()?;
         let journal = Journal::open(self, &run)?;
         let claimed = self.under(&lock).claim(task, &run, &dispatch, starter).await;
@@ -199,9 +208,7 @@ impl Engine {
             return Ok(self.store.ask_to_stop(&self.workspace.id, task.as_str(), run).await?);
         }
         let file = self.stop_file(run);
-        std::fs::write(&file, "").map_err(|error| Problem::io("write", &file, error))?;
-        self.store.ring();
-        Ok(())
+        std::fs::write(&file, "").map_err(|error| Problem::io("write", &file, error))
     }
 
     /// Returns when the run is asked to stop, or has lost its lease.
@@ -212,9 +219,8 @@ impl Engine {
                 () = self.store.lost() => {}
             };
         }
-        let mut changes = self.store.changes();
         while !self.stop_file(run).exists() {
-            changes.next().await;
+            tokio::time::sleep(STOP_POLL).await;
         }
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::{Operation, Profile};
 use reeve_core::transcript::Step;
-use reeve_sandbox::{HOME, Host, Plan, Streams, Surroundings, Tree, TreeKind};
+use reeve_sandbox::{HOME, Host, Plan, Streams, Surroundings, Tree, TreeKind, launch_soon};
 use serde::Serialize;
 use serde_json::json;
 use walkdir::WalkDir;
@@ -55,12 +55,22 @@ pub async fn probe(host: &Host) -> Result<()> {
 }
 
 impl Engine {
+    /// [`Engine::open`], while the sandbox is begun that [`Engine::sandbox`] will need.
+    pub async fn open_for_sandbox() -> Result<Self> {
+        if let Ok(config) = Home::locate().and_then(|home| Config::load(&home)) {
+            launch_soon(config.sandbox.level);
+        }
+        Self::open().await
+    }
+
     pub(crate) fn host(&self) -> Host {
         host(&self.config, &self.home, Some(self.root()))
     }
 
     /// Runs `command` on the workspace itself, under a profile. Returns its exit status.
     pub async fn sandbox(&self, profile: &str, command: &[OsString], watcher: &Watcher) -> Result<i32> {
+        let (engine, name) = (self.clone(), command.first().cloned());
+        let host = tokio::task::spawn_blocking(move || engine.host_with(name));
         let catalog = self.catalog().await?;
         let warnings = catalog.warning().into_iter().chain(self.config.sandbox.warning());
         warnings.for_each(|warning| watcher.tell(Progress::Warning(warning)));
@@ -80,7 +90,10 @@ impl Engine {
             tx.record("sandbox.started", &self.actor, None, data).await?;
             Ok(tx.commit().await?)
         };
-        let plan = async { self.live_plan(&profile, command) };
+        let plan = async {
+            let host = host.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+            self.live_plan(&host, &profile, command)
+        };
         let (stand_in, (), mut plan) = tokio::try_join!(stand_in, on_record, plan)?;
         if let Some(stand_in) = &stand_in {
             plan = plan.share(&stand_in.folder, git_folder, false);
@@ -103,12 +116,17 @@ impl Engine {
         status
     }
 
-    fn live_plan(&self, profile: &Profile, command: &[OsString]) -> Result<Plan> {
+    /// What every sandbox sees, and the program called `name`.
+    fn host_with(&self, name: Option<OsString>) -> Host {
         let mut host = self.host();
-        let name = command.first().and_then(|name| name.to_str()).filter(|name| !name.contains('/'));
+        let name = name.as_ref().and_then(|name| name.to_str()).filter(|name| !name.contains('/'));
         if let Some(program) = name.and_then(|name| host.find(name)) {
             host.show_program(&program);
         }
+        host
+    }
+
+    fn live_plan(&self, host: &Host, profile: &Profile, command: &[OsString]) -> Result<Plan> {
         let tree = Tree { source: self.root(), at: self.root(), profile, kind: TreeKind::Live };
         let plan = host.plan().scratch(HOME).tree(tree)?.cwd(&self.folder).args(command);
         Ok(plan.envs(std::env::var_os("TERM").map(|terminal| ("TERM", terminal))))

@@ -36,7 +36,7 @@ impl Engine {
         task: NewTask,
     ) -> Result<Schedule> {
         validate_name(&name).map_err(|why| Problem::new(Code::InvalidInput, why))?;
-        let template = self.draft(task, &self.catalog().await?).await?;
+        let (template, _) = self.draft(task).await?;
         let mut tx = self.write().await?;
         if tx.schedules().await?.iter().any(|other| other.name == name) {
             return Err(Problem::new(Code::WrongState, format!("there is a schedule called `{name}` already"))

@@ -110,8 +110,8 @@ impl Engine {
 
     /// Adds a task that a worker runs as soon as it is ready.
     pub async fn add_started(&self, new: NewTask) -> Result<Task> {
-        let catalog = self.catalog().await?;
-        self.save_started(self.draft(new, &catalog).await?, &catalog).await
+        let (task, catalog) = self.draft(new).await?;
+        self.save_started(task, &catalog).await
     }
 
     /// Adds an initiative that a worker has the orchestrator plan.

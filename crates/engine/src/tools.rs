@@ -92,7 +92,8 @@ impl Engine {
 
     /// Whether an entry of an allowlist names a tool of reeve's own, or a connected server.
     pub(crate) fn knows_tool(&self, entry: &str) -> bool {
-        specs::for_agents().iter().any(|spec| covers(entry, &spec.name))
+        static OWN: std::sync::LazyLock<Vec<ToolSpec>> = std::sync::LazyLock::new(specs::for_agents);
+        OWN.iter().any(|spec| covers(entry, &spec.name))
             || entry.split_once('.').is_some_and(|(server, _)| self.config.tools.contains_key(server))
     }
 

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use reeve_testkit::{Model, Reply, World, peak_resident};
 use serde_json::{Value, json};
-use sqlx::Connection;
 
 const ROUNDS: usize = 5;
 const CALLS: usize = 100;
@@ -118,10 +117,7 @@ fn latency(is_busy: bool) -> Duration {
         "America/New_York",
     ]);
     if is_busy {
-        tokio::runtime::Runtime::new().unwrap().block_on(async {
-            let url = format!("sqlite://{}/reeve.db", world.reeve_home.display());
-            sqlx::raw_sql(HISTORY).execute(&mut sqlx::SqliteConnection::connect(&url).await.unwrap()).await.unwrap();
-        });
+        rusqlite::Connection::open(world.reeve_home.join("reeve.db")).unwrap().execute_batch(HISTORY).unwrap();
     }
     let (mut direct, mut relayed) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use reeve_testkit::{Model, Reply, Server, World, document, eventually, median, timed};
 use serde_json::{Value, json};
-use sqlx::{Connection, SqliteConnection};
 
 const TASKS: u32 = 100_000;
 const BURST: usize = 200;
@@ -89,12 +88,8 @@ fn many_tasks(model: &Model) -> bool {
     let copies = "WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < $1)
         INSERT INTO tasks (id, seq, workspace_id, status, body)
         SELECT printf('%012d', i), i, workspace_id, status, json_set(body, '$.id', printf('%012d', i)) FROM n, tasks";
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let path = world.reeve_home.join("reeve.db");
-        let mut store = SqliteConnection::connect(path.to_str().unwrap()).await.unwrap();
-        let copied = sqlx::query(copies).bind(TASKS).execute(&mut store).await.unwrap();
-        assert_eq!(copied.rows_affected() + 1, u64::from(TASKS));
-    });
+    let store = rusqlite::Connection::open(world.reeve_home.join("reeve.db")).unwrap();
+    assert_eq!(store.execute(copies, [TASKS]).unwrap() + 1, TASKS as usize);
     let lists = ["tasks", "tasks?cursor=50000", "tasks?status=queued", "tasks?status=failed", "plans", "inbox"];
     let times = lists.map(|list| median((0..51).map(|_| page(&server, &workspace, list)).collect()));
     println!("with {TASKS} tasks: {:?}", lists.iter().zip(times).collect::<Vec<_>>());

@@ -37,6 +37,7 @@ mod view;
 mod worker;
 mod workspace;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 use reeve_core::problem::{Code, Problem};
 
@@ -56,6 +57,7 @@ struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 enum Command {
     Run(run::Args),
     #[command(subcommand)]
@@ -126,7 +128,7 @@ const STACK: usize = 8 << 20;
 
 /// Runs the command line, and returns the exit status.
 pub fn main() -> i32 {
-    let Cli { command, json } = match Cli::try_parse() {
+    let Cli { command, json } = match parse() {
         Ok(cli) => cli,
         Err(error) => return refuse_usage(&error),
     };
@@ -140,6 +142,19 @@ pub fn main() -> i32 {
         Err(error) => Err(Problem::new(Code::Io, format!("cannot start: {error}"))),
     };
     done.unwrap_or_else(|problem| ui.fail(&problem)).0
+}
+
+/// To define every command's arguments takes longer than most commands do, so only the named one's are.
+fn parse() -> std::result::Result<Cli, clap::Error> {
+    Cli::try_parse().or_else(|error| {
+        if error.kind() == ErrorKind::DisplayVersion {
+            return Err(error);
+        }
+        // Help needs them all: the list of commands takes each one's summary from its arguments.
+        let mut whole = Cli::command();
+        whole.build();
+        whole.try_get_matches().and(Err(error))
+    })
 }
 
 async fn execute(command: Command, ui: Ui) -> Result<Exit> {

@@ -71,6 +71,12 @@ impl<'a> ScratchIndex<'a> {
         update.index(&self.file).input(git::terminated(lines)).bytes().await.map(drop)
     }
 
+    /// Their objects need not be there yet.
+    pub async fn apply(&self, entries: &[Entry]) -> Result<()> {
+        let line = |entry: &Entry| [format!("{} {}\t", entry.mode, entry.object).as_bytes(), &entry.path].concat();
+        self.update(&["--index-info"], entries.iter().map(line).collect()).await
+    }
+
     pub async fn tree(&self) -> Result<String> {
         self.repository.git(&["write-tree"]).index(&self.file).line().await
     }
@@ -86,9 +92,9 @@ impl Repository {
     }
 
     /// The change as a patch that `git apply` takes.
-    pub async fn patch(&self, change: &Commits) -> Result<Vec<u8>> {
-        let how = ["diff-tree", "--patch", "--binary", "--find-renames", "--no-ext-diff", "--no-textconv"];
-        self.git(&how).arg(&change.base).arg(&change.result).bytes().await
+    pub(crate) async fn patch(&self, from: &str, to: &str) -> Result<Vec<u8>> {
+        let how = ["diff-tree", "--patch", "--binary", "--find-renames", "--no-ext-diff", "--no-textconv", from, to];
+        self.git(&how).bytes().await
     }
 
     /// The change with the bytes of binary files as they are, where a patch has them encoded.
@@ -100,15 +106,18 @@ impl Repository {
     /// The tree `start` with `entries` applied.
     pub(crate) async fn apply(&self, start: &str, entries: &[Entry]) -> Result<String> {
         let index = ScratchIndex::of(self, start).await?;
-        let line = |entry: &Entry| [format!("{} {}\t", entry.mode, entry.object).as_bytes(), &entry.path].concat();
-        index.update(&["--index-info"], entries.iter().map(line).collect()).await?;
+        index.apply(entries).await?;
         index.tree().await
     }
 
     /// What `profile` forbids among the differences between two trees.
     pub async fn violations(&self, from: &str, to: &str, profile: &Profile) -> Result<Vec<Denial>> {
+        self.violations_in(&self.entries(from, to).await?, profile).await
+    }
+
+    pub(crate) async fn violations_in(&self, entries: &[Entry], profile: &Profile) -> Result<Vec<Denial>> {
         let mut changes = Vec::new();
-        for entry in self.entries(from, to).await? {
+        for entry in entries {
             let becomes = match entry.mode.as_str() {
                 DELETED => Becomes::Deleted,
                 SUBMODULE => Becomes::Submodule,

@@ -1,6 +1,7 @@
 //! A private checkout: made on the host, and from then on touched by git only in a sandbox.
 
 mod collect;
+mod inside;
 
 use std::fs;
 use std::io::Write;
@@ -13,7 +14,8 @@ use walkdir::WalkDir;
 
 pub use self::collect::Collected;
 use crate::git::{self, Git};
-use crate::{Repository, Result, Shelved};
+use crate::history::init;
+use crate::{Exported, Repository, Result, Shelved};
 
 /// Where reeve's own git folder appears in a sandbox: beside the checkout, as on the host.
 const GIT_INSIDE: &str = "/sandbox/git";
@@ -42,12 +44,12 @@ impl Checkout {
         self.folder.join("git")
     }
 
-    /// Checks out what `profile` shows of `commit`. Returns warnings about what is missing.
-    pub async fn create(&self, repository: &Repository, commit: &str, profile: &Profile) -> Result<Vec<String>> {
+    /// Checks out what `profile` shows of `commit`.
+    pub async fn create(&self, repository: &Repository, commit: &str, profile: &Profile) -> Result<Exported> {
         let (work, bare) = (self.work(), self.git());
         let (exported, (), excludes) = tokio::try_join!(
             repository.export(commit, profile, &bare),
-            repository.init(&work, &["--initial-branch=task"]),
+            init(&work, commit, &["--initial-branch=task"]),
             repository.excludes(),
         )?;
         let excludes = [LITTER.as_bytes(), &excludes].concat();
@@ -64,7 +66,7 @@ impl Checkout {
             Git::new(&work, &["reset", "--quiet", "--hard", &exported.head]).unconfigured().bytes(),
             Git::new(&bare, &["--git-dir=.", "read-tree", &exported.head]).unconfigured().bytes(),
         )?;
-        Ok(exported.warnings)
+        Ok(exported)
     }
 
     /// Adds what the checkout's `.git` needs to a plan that shows [`Checkout::work`].
@@ -76,14 +78,14 @@ impl Checkout {
 impl Repository {
     /// The folder of a [`Checkout`] of `commit`, for all runs that only read it.
     pub async fn reading_copy(&self, commit: &str, profile: &Profile, shelf: &Path) -> Result<Shelved> {
-        let make = |folder| async move { Checkout::at(folder).create(self, commit, profile).await };
+        let make = |folder| async move { Ok(Checkout::at(folder).create(self, commit, profile).await?.warnings) };
         Shelved::take(shelf, (commit, profile.reading_rules()), make).await
     }
 
     /// Checks `commit` out in the new `folder` for a person. No agent has touched its `.git`.
     pub async fn check_out(&self, commit: &str, folder: &Path) -> Result<()> {
         self.obtain(commit).await?;
-        self.init(folder, &[]).await?;
+        init(folder, commit, &[]).await?;
         let objects = self.git_path("objects").await?;
         write(&folder.join(".git/objects/info/alternates"), objects.as_os_str().as_encoded_bytes())?;
         if let Ok(shallow) = fs::read(self.git_path("shallow").await?) {

@@ -4,9 +4,9 @@
 //! every secret that was ever committed.
 
 use std::collections::{HashMap, HashSet};
-use std::io::Seek;
 use std::path::Path;
 
+use bstr::ByteSlice;
 use reeve_core::problem::Problem;
 use reeve_core::profile::Profile;
 use reeve_core::text::some_of;
@@ -21,30 +21,29 @@ const DEPTH: usize = 100;
 const UNLESS: &str = "unless `copy` in .reeve/config.toml names them";
 
 /// What was copied.
-pub(crate) struct Exported {
+pub struct Exported {
     /// The commit to check out.
     pub head: String,
     /// The commits whose parents were left out, a line each.
-    pub shallow: String,
+    pub(crate) shallow: String,
     /// What a checkout of it lacks.
     pub warnings: Vec<String>,
 }
 
-impl Repository {
-    /// Makes an empty repository of the same object format.
-    pub(crate) async fn init(&self, folder: &Path, how: &[&str]) -> Result<()> {
-        let format = self.git(&["rev-parse", "--show-object-format"]).line().await?;
-        let init = [&["init", "--quiet", "--template=", "--object-format", &format], how].concat();
-        Git::new(Path::new("/"), &init).arg(folder).unconfigured().bytes().await.map(drop)
-    }
+/// Makes an empty repository that can hold `commit`.
+pub(crate) async fn init(folder: &Path, commit: &str, how: &[&str]) -> Result<()> {
+    let format = if commit.len() == 64 { "sha256" } else { "sha1" };
+    let init = [&["init", "--quiet", "--template=", "--object-format", format], how].concat();
+    Git::new(Path::new("/"), &init).arg(folder).unconfigured().bytes().await.map(drop)
+}
 
+impl Repository {
     /// Makes `bare` a repository with `commit` in it, and none of what `profile` hides.
     pub(crate) async fn export(&self, commit: &str, profile: &Profile, bare: &Path) -> Result<Exported> {
-        let (listing, attributes, boundary, ()) = tokio::try_join!(
-            self.git(&["ls-tree", "-r", "-z", "--full-tree", commit]).bytes(),
-            self.git(&["cat-file", "blob", &format!("{commit}:.gitattributes")]).answer(),
+        let (boundary, listing, ()) = tokio::try_join!(
             self.boundary(commit, profile),
-            self.init(bare, &["--bare"]),
+            self.git(&["ls-tree", "-r", "-z", "--full-tree", commit]).bytes(),
+            init(bare, commit, &["--bare"]),
         )?;
         let (mut hidden, mut submodules) = (Vec::new(), Vec::new());
         for line in git::fields(&listing) {
@@ -59,7 +58,7 @@ impl Repository {
         if !submodules.is_empty() {
             warnings.push(format!("submodules are empty in the agent's checkout: {}, {UNLESS}", some_of(&submodules)));
         }
-        if attributes.is_some_and(|attributes| attributes.contains("filter=lfs")) {
+        if listing.contains_str("\t.gitattributes\0") && self.uses_lfs(commit).await? {
             warnings.push(format!("Git LFS files are pointers in the agent's checkout, {UNLESS}"));
         }
 
@@ -75,27 +74,30 @@ impl Repository {
             index.update(&["--force-remove", "--stdin"], hidden).await?;
             (self.private_commit(&index.tree().await?, None, "The files that this profile shows").await?, Vec::new())
         };
-        let failed = |error: std::io::Error| Problem::io("write in", bare, error);
-        let mut pack = tempfile::tempfile_in(bare).map_err(failed)?;
+        let (pack, sink) = std::io::pipe().map_err(|error| Problem::io("write in", bare, error))?;
         let wanted: String =
             boundary.iter().map(|commit| format!("--shallow {commit}\n")).chain([head.clone()]).collect();
         let packing = self.git(&["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset", "--window=0"]);
-        packing.input(wanted + "\n").stdout(pack.try_clone().map_err(failed)?).bytes().await?;
-        pack.rewind().map_err(failed)?;
-        let indexing = Git::new(bare, &["--git-dir=.", "index-pack", "--stdin"]);
-        indexing.unconfigured().stdin(pack).bytes().await?;
+        let indexing = Git::new(bare, &["--git-dir=.", "index-pack", "--stdin"]).unconfigured();
+        tokio::try_join!(packing.input(wanted + "\n").stdout(sink).bytes(), indexing.stdin(pack).bytes())?;
         Ok(Exported { head, shallow: boundary.iter().map(|commit| format!("{commit}\n")).collect(), warnings })
+    }
+
+    async fn uses_lfs(&self, commit: &str) -> Result<bool> {
+        let attributes = self.git(&["cat-file", "blob", &format!("{commit}:.gitattributes")]).answer().await?;
+        Ok(attributes.is_some_and(|attributes| attributes.contains("filter=lfs")))
     }
 
     /// Where to cut the history of `head`, which itself has no hidden path: at the depth limit, and
     /// wherever a parent differs from its child in a hidden path.
     async fn boundary(&self, head: &str, profile: &Profile) -> Result<Vec<String>> {
-        // A partial clone would fetch old files from its remote, one commit at a time.
+        let listing = self.git(&["rev-list", "--parents", &format!("--max-count={DEPTH}"), head, "--"]);
         let promisor = ["config", "--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$"];
-        if self.git(&promisor).answer().await?.is_some() {
+        let (listing, promisor) = tokio::try_join!(listing.line(), self.git(&promisor).answer())?;
+        // A partial clone would fetch old files from its remote, one commit at a time.
+        if promisor.is_some() {
             return Ok(vec![head.to_owned()]);
         }
-        let listing = self.git(&["rev-list", "--parents", &format!("--max-count={DEPTH}"), head, "--"]).line().await?;
         let parents: HashMap<&str, Vec<&str>> = listing
             .lines()
             .filter_map(|line| Some((line.split(' ').next()?, line.split(' ').skip(1).collect())))

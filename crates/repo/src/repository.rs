@@ -27,6 +27,15 @@ pub struct Base {
     pub dirty: bool,
 }
 
+/// What is checked out.
+#[derive(Debug, Clone)]
+pub struct Head {
+    /// `None` before the first commit.
+    pub commit: Option<String>,
+    /// `None` if it is detached.
+    pub branch: Option<String>,
+}
+
 /// The version of the git on `PATH`, if it will do.
 pub async fn git_version() -> Result<String> {
     static ASKED: tokio::sync::OnceCell<String> = tokio::sync::OnceCell::const_new();
@@ -65,8 +74,20 @@ impl Repository {
         Git::new(&self.root, args)
     }
 
+    pub async fn head(&self) -> Result<Head> {
+        let said = self.git(&["rev-parse", "HEAD^{commit}", "--symbolic-full-name", "HEAD", "--"]).answer().await?;
+        let mut lines = said.iter().flat_map(|said| said.lines()).filter(|line| *line != "--");
+        let commit = lines.next().map(str::to_owned);
+        let branch = match lines.next() {
+            Some(name) => name.strip_prefix("refs/heads/").map(str::to_owned),
+            // git names no branch that has no commit, nor any while a tag is called HEAD.
+            None => self.current_branch().await?,
+        };
+        Ok(Head { commit, branch })
+    }
+
     /// The branch that is checked out; `None` on a detached HEAD.
-    pub async fn current_branch(&self) -> Result<Option<String>> {
+    async fn current_branch(&self) -> Result<Option<String>> {
         let head = self.git(&["symbolic-ref", "--quiet", "HEAD"]).answer().await?;
         Ok(head.and_then(|name| Some(name.strip_prefix("refs/heads/")?.to_owned())))
     }

@@ -6,21 +6,19 @@ use reeve_core::profile::Profile;
 
 use crate::checkout::{configure, write};
 use crate::git::Git;
-use crate::{Repository, Result, Shelved};
+use crate::{Head, Repository, Result, Shelved};
 
 impl Repository {
     /// The stand-in for what is checked out. `None` before the first commit.
     pub async fn stand_in(&self, profile: &Profile, shelf: &Path) -> Result<Option<Shelved>> {
-        let head = self.git(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--"]).answer();
-        let (head, excludes) = &tokio::try_join!(head, self.excludes())?;
-        let mut lines = head.iter().flat_map(|head| head.lines());
-        let (Some(commit), Some(branch)) = (lines.next(), lines.next()) else { return Ok(None) };
+        let (Head { commit, branch }, excludes) = &tokio::try_join!(self.head(), self.excludes())?;
+        let Some(commit) = commit else { return Ok(None) };
+        let branch = &format!("refs/heads/{}", branch.as_deref().unwrap_or("detached"));
         let make = |folder: std::path::PathBuf| async move {
             let exported = self.export(commit, profile, &folder).await?;
             if !exported.shallow.is_empty() {
                 write(&folder.join("shallow"), exported.shallow.as_bytes())?;
             }
-            let branch = if branch == "HEAD" { "refs/heads/detached" } else { branch };
             let steps: [&[&str]; 3] =
                 [&["symbolic-ref", "HEAD", branch], &["update-ref", "HEAD", &exported.head], &["read-tree", "HEAD"]];
             for step in steps {

@@ -1,6 +1,6 @@
 //! What of the host every sandbox sees, read-only: the system and the user's toolchains.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs;
 use std::io::Read;
@@ -111,6 +111,8 @@ pub struct Host {
     search_path: Vec<PathBuf>,
     shown: BTreeSet<PathBuf>,
     symlinks: BTreeMap<PathBuf, PathBuf>,
+    /// The folders of programs whose installs are shown.
+    installs: HashSet<PathBuf>,
     /// Where each path that was looked at leads.
     traced: HashMap<PathBuf, Option<PathBuf>>,
     env: Vec<(OsString, OsString)>,
@@ -120,9 +122,10 @@ impl Host {
     pub fn discover(mut surroundings: Surroundings) -> Self {
         surroundings.home = surroundings.home.and_then(|home| home.canonicalize().ok());
         let folders = std::env::split_paths(&surroundings.path).filter(|folder| folder.is_absolute());
-        let search_path = folders.filter_map(|folder| dunce::canonicalize(folder).ok()).collect();
-        let (shown, symlinks, traced, env) = Default::default();
-        let mut host = Self { surroundings, search_path, shown, symlinks, traced, env };
+        let (mut search_path, mut seen) = (Vec::from_iter(folders.flat_map(dunce::canonicalize)), BTreeSet::new());
+        search_path.retain(|folder| seen.insert(folder.clone()));
+        let (shown, symlinks, installs, traced, env) = Default::default();
+        let mut host = Self { surroundings, search_path, shown, symlinks, installs, traced, env };
         SYSTEM.iter().chain(CERTIFICATES).for_each(|path| host.show(Path::new(path)));
         for entry in fs::read_dir("/etc").into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
@@ -160,8 +163,9 @@ impl Host {
     /// Where `PATH` has `name`, outside the folders that an agent's work could reach.
     pub fn find(&self, name: &str) -> Option<PathBuf> {
         self.search_path.iter().map(|folder| folder.join(name)).find(|program| {
-            let outside = |real: PathBuf| !self.is_private(&real);
-            program.is_file() && which::which(program).is_ok() && program.canonicalize().is_ok_and(outside)
+            // The folder is canonical already.
+            let real = || if program.is_symlink() { program.canonicalize() } else { Ok(program.clone()) };
+            program.is_file() && which::which(program).is_ok() && real().is_ok_and(|real| !self.is_private(&real))
         })
     }
 
@@ -175,10 +179,12 @@ impl Host {
     /// Shows `program`, with the install that it belongs to and its interpreter.
     pub fn show_program(&mut self, program: &Path) {
         let Some(real) = self.trace(program) else { return };
-        let interpreter = interpreter(&real).filter(|_| !self.shown.contains(&real));
+        let interpreter = if self.shown.contains(&real) { None } else { interpreter(&real) };
         // The first hop counts too: a virtual environment's `python` is a link that leads out of it.
-        for part in [program, &real].into_iter().flat_map(|path| self.install_of(path)).collect::<Vec<_>>() {
-            self.show(&part);
+        for path in [program, &real] {
+            if self.installs.insert(path.with_file_name("")) {
+                self.install_of(path).iter().for_each(|part| self.show(part));
+            }
         }
         self.shown.insert(real);
         if let Some(interpreter) = interpreter {

@@ -11,12 +11,14 @@ mod plan;
 #[cfg_attr(windows, path = "windows.rs")]
 mod process;
 mod seatbelt;
+mod series;
 mod stage;
 mod tree;
 
 pub use self::host::{Host, Surroundings};
 pub use self::plan::{GATEWAY, HOME, Plan, Streams, WORK};
-pub use self::process::Sandboxed;
+pub use self::process::{Sandboxed, launch_soon};
+pub use self::series::Series;
 pub use self::tree::{Tree, TreeKind};
 
 /// If this process was started as a launcher, does that job and exits. Call it first in `main`:

@@ -1,31 +1,44 @@
 //! The Linux driver. The launcher enters new namespaces and forks
-//! the sandbox's first process. That builds the root, confines itself, and starts the command.
+//! the sandbox's first process. That builds the root, confines itself, and starts each command.
 
 pub mod confine;
 mod namespaces;
 mod rootfs;
 mod seccomp;
 
+use std::io::Write;
 use std::net::TcpListener;
 use std::os::unix::net::UnixStream;
 
-use crate::launcher::{During, Failure, init, report_start};
-use crate::plan::{GATEWAY, Plan};
+use crate::launcher::wire::Reply;
+use crate::launcher::{During, Failure, init, read_order, report_start};
+use crate::plan::GATEWAY;
 
-pub fn launch(plan: &Plan, control: &UnixStream) -> Result<i32, Failure> {
+/// The first order settles what the sandbox holds. Of a later one, only the command counts.
+/// However the first process ends, the kernel then kills all the others.
+pub fn launch(mut control: &UnixStream) -> Result<i32, Failure> {
     namespaces::enter()?;
     if let Some(first) = namespaces::fork()? {
         return init::reap_until(first);
     }
-    rootfs::build(plan)?;
+    rootfs::begin()?;
     namespaces::raise_loopback()?;
-    let gateway = plan.gateway.then(|| TcpListener::bind(GATEWAY)).transpose().during("open the gateway's port")?;
-    confine::this_process(plan)?;
-    let command = init::start(plan)?;
-    report_start(control, gateway).during("reach the supervisor")?;
-    // When the first process exits, the kernel kills all the others.
-    init::obey(control, command, || std::process::exit(128 + libc::SIGKILL))?;
-    init::reap_until(command)
+    let mut order = read_order(control)?;
+    rootfs::finish(&order.plan)?;
+    let gateway = order.plan.gateway.then(|| TcpListener::bind(GATEWAY));
+    let mut gateway = gateway.transpose().during("open the gateway's port")?;
+    confine::this_process(&order.plan)?;
+    loop {
+        let command = init::start(order)?;
+        report_start(control, gateway.take())?;
+        let watch = init::obey(control, command, namespaces::kill_all_others)?;
+        let status = init::reap_until(command)?;
+        namespaces::kill_all_others();
+        namespaces::reap_all()?;
+        control.write_all(&[Reply::Ended as u8, status as u8]).during("reach the supervisor")?;
+        watch.join().map_err(|_| "it panicked").during("watch the supervisor")?;
+        order = read_order(control)?;
+    }
 }
 
 /// What this machine's settings point to, for a launch that failed for `cause`.

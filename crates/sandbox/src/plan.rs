@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use reeve_core::receipt::SandboxLevel;
 use serde::{Deserialize, Serialize};
@@ -25,13 +24,6 @@ pub(crate) const AGENT_ID: u32 = 1000;
 pub enum Streams {
     Piped,
     Inherited,
-}
-
-impl Streams {
-    pub(crate) fn give_to(self, command: &mut tokio::process::Command) {
-        let stream = || if self == Self::Piped { Stdio::piped() } else { Stdio::inherit() };
-        command.stdin(stream()).stdout(stream()).stderr(stream());
-    }
 }
 
 /// A sandbox starts empty, and holds only what its plan lists.
@@ -85,6 +77,10 @@ impl Mount {
 }
 
 impl Plan {
+    pub fn level(&self) -> SandboxLevel {
+        self.level
+    }
+
     /// Shows the host's `source` at `at`.
     pub fn share(mut self, source: &Path, at: impl AsRef<Path>, writable: bool) -> Self {
         self.mounts.push(Mount::new(at, Holds::Host { source: source.into(), writable }));

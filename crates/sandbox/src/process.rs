@@ -1,29 +1,36 @@
 //! The supervisor's side of a sandboxed process.
 
-use std::io::IoSliceMut;
-use std::mem::MaybeUninit;
+use std::io;
 use std::net::TcpListener;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::Stdio;
+use std::sync::Mutex;
+use std::time::Duration;
 
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::SandboxLevel;
-use rustix::io::FdFlags;
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 
-use crate::launcher::{LAUNCHER, Reply};
+use crate::launcher::wire::{self, NEXT, Order, Reply};
+use crate::launcher::{IN_NAMESPACES, LAUNCHER};
 use crate::os;
 use crate::plan::{Plan, Streams};
 use crate::stage::Stage;
 
+/// A launcher that has entered its namespaces, and waits for a plan.
+static SPARE: Mutex<Option<Launcher>> = Mutex::new(None);
+/// It sees the host's mounts as they were when it started, so it is not kept for long.
+const SPARE_LIFE: Duration = Duration::from_secs(1);
+
 /// A running sandbox. Everything in it ends when this is dropped or its owner dies, because the
-/// sandbox's first process exits as soon as the control socket closes.
+/// launcher kills it as soon as the control socket closes.
 #[derive(Debug)]
 pub struct Sandboxed {
-    launcher: Child,
-    control: UnixStream,
+    launcher: Launcher,
+    /// Set once the launcher has said how the command ended.
+    status: Option<i32>,
     pub stdin: Option<ChildStdin>,
     pub stdout: Option<ChildStdout>,
     pub stderr: Option<ChildStderr>,
@@ -32,35 +39,46 @@ pub struct Sandboxed {
     _stage: Option<Stage>,
 }
 
+#[derive(Debug)]
+struct Launcher {
+    process: Child,
+    control: UnixStream,
+}
+
+fn has_mounts(level: SandboxLevel) -> bool {
+    cfg!(target_os = "linux") && level == SandboxLevel::Namespaces
+}
+
+fn take_spare() -> Option<Launcher> {
+    SPARE.lock().ok()?.take()
+}
+
+/// Begins the half of the next launch that needs no plan, so that it is done while the plan is made.
+pub fn launch_soon(level: SandboxLevel) {
+    if let Some(mut spare) = SPARE.try_lock().ok().filter(|spare| has_mounts(level) && spare.is_none()) {
+        *spare = Launcher::start(level).ok();
+        tokio::spawn(async {
+            tokio::time::sleep(SPARE_LIFE).await;
+            drop(take_spare());
+        });
+    }
+}
+
 impl Plan {
     /// Builds the sandbox, and returns once the command has started in it.
     pub async fn spawn(&self, streams: Streams) -> Result<Sandboxed, Problem> {
-        let failed = |error: std::io::Error| unavailable(&format!("cannot start its launcher: {error}"));
-        let has_mounts = cfg!(target_os = "linux") && self.level == SandboxLevel::Namespaces;
-        let mut stage = (!has_mounts).then(|| Stage::build(self)).transpose()?;
-        let (mut control, theirs) = UnixStream::pair().map_err(failed)?;
-        let mut launcher = start_launcher(theirs, streams).map_err(failed)?;
-        let plan = serde_json::to_vec(stage.as_ref().map_or(self, |stage| &stage.plan))
-            .map_err(|error| failed(error.into()))?;
-        control.write_u64(plan.len() as u64).await.map_err(failed)?;
-        control.write_all(&plan).await.map_err(failed)?;
-
-        let (reply, gateway) = control.async_io(Interest::READABLE, || receive(&control)).await.map_err(failed)?;
-        if reply != Reply::Started as u8 {
-            let mut cause = String::new();
-            control.read_to_string(&mut cause).await.map_err(failed)?;
-            let status = launcher.wait().await.map_err(failed)?;
-            return Err(match reply {
-                _ if reply == Reply::NoProgram as u8 => Problem::new(Code::NotFound, cause)
-                    .hint("to show a program in the sandbox, add its folder to `read` under [sandbox] in config.toml"),
-                _ if cause.is_empty() => unavailable(&format!("its launcher ended with {status}")),
-                _ => unavailable(&cause),
-            });
+        if has_mounts(self.level) {
+            let launcher = take_spare().map_or_else(|| Launcher::start(self.level), Ok);
+            return launcher.map_err(no_launcher)?.run(self, streams).await;
         }
-        let (stdin, stdout, stderr) = (launcher.stdin.take(), launcher.stdout.take(), launcher.stderr.take());
-        let gateway = gateway.map(TcpListener::from).or_else(|| stage.as_mut()?.gateway.take());
-        Ok(Sandboxed { launcher, control, stdin, stdout, stderr, gateway, _stage: stage })
+        let mut stage = Stage::build(self)?;
+        let started = Launcher::start(self.level).map_err(no_launcher)?.run(&stage.plan, streams).await?;
+        Ok(Sandboxed { gateway: stage.gateway.take(), _stage: Some(stage), ..started })
     }
+}
+
+fn no_launcher(error: io::Error) -> Problem {
+    unavailable(&format!("cannot start its launcher: {error}"))
 }
 
 fn unavailable(cause: &str) -> Problem {
@@ -70,59 +88,116 @@ fn unavailable(cause: &str) -> Problem {
     problem
 }
 
-fn start_launcher(control: UnixStream, streams: Streams) -> std::io::Result<Child> {
-    let control = control.into_std()?;
-    control.set_nonblocking(false)?;
-    let number = control.as_raw_fd();
-    let mut command = os::this_program()?;
-    command.arg0(LAUNCHER).arg(number.to_string()).env_clear().current_dir("/");
-    streams.give_to(&mut command);
-    // SAFETY: the closure makes two async-signal-safe calls, one on a descriptor that stays open until
-    // `spawn` returns.
-    unsafe {
-        command.pre_exec(move || {
-            // Away from the terminal it misses Ctrl-C, which is the supervisor's to handle, and can type nothing.
-            rustix::process::setsid()?;
-            Ok(rustix::io::fcntl_setfd(BorrowedFd::borrow_raw(number), FdFlags::empty())?)
-        });
+impl Launcher {
+    fn start(level: SandboxLevel) -> io::Result<Self> {
+        let (control, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let mut command = os::this_program()?;
+        command.arg0(LAUNCHER).env_clear().current_dir("/");
+        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        // Either way it misses Ctrl-C, which is the supervisor's to handle, and the command can type nothing.
+        if has_mounts(level) {
+            // Its first process leaves the terminal. With no `pre_exec`, this process's memory is not copied.
+            os::set_apart(command.arg(IN_NAMESPACES));
+        } else {
+            // SAFETY: setsid is async-signal-safe, and the closure touches nothing else.
+            unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+        }
+        control.set_nonblocking(true)?;
+        Ok(Self { control: UnixStream::from_std(control)?, process: command.spawn()? })
     }
-    command.spawn()
+
+    async fn run(mut self, plan: &Plan, streams: Streams) -> Result<Sandboxed, Problem> {
+        let (theirs, ours) = open(streams).map_err(no_launcher)?;
+        if self.order(plan, &theirs).await.is_err() {
+            // If it has failed already, its reply says why.
+            let _ = self.control.shutdown().await;
+        }
+        let reply = self.control.async_io(Interest::READABLE, || wire::receive(&self.control)).await;
+        let (reply, mut gateway) = reply.unwrap_or_default();
+        if reply != Reply::Started as u8 {
+            return Err(self.failure(reply).await);
+        }
+        let (stdin, stdout, stderr) = ours;
+        let gateway = gateway.pop().map(TcpListener::from);
+        Ok(Sandboxed { launcher: self, status: None, stdin, stdout, stderr, gateway, _stage: None })
+    }
+
+    async fn order(&mut self, plan: &Plan, streams: &[OwnedFd; 3]) -> io::Result<()> {
+        let send = || wire::send(&self.control, 0, &streams.each_ref().map(AsFd::as_fd));
+        self.control.async_io(Interest::WRITABLE, send).await?;
+        self.control.write_all(&Order::encode(plan)?).await
+    }
+
+    async fn failure(mut self, reply: u8) -> Problem {
+        let mut cause = Vec::new();
+        // A launcher that leaves its order unread resets the socket, after what it has said.
+        let _ = self.control.shutdown().await;
+        let _ = self.control.read_to_end(&mut cause).await;
+        let cause = String::from_utf8_lossy(&cause);
+        match self.process.wait().await {
+            _ if reply == Reply::NoProgram as u8 => Problem::new(Code::NotFound, cause)
+                .hint("to show a program in the sandbox, add its folder to `read` under [sandbox] in config.toml"),
+            Ok(status) if cause.is_empty() => unavailable(&format!("its launcher ended with {status}")),
+            Ok(_) => unavailable(&cause),
+            Err(error) => no_launcher(error),
+        }
+    }
 }
 
-/// The launcher's one-byte reply (0 if it died first), and the descriptor that came with it.
-fn receive(control: &UnixStream) -> std::io::Result<(u8, Option<OwnedFd>)> {
-    let mut reply = [0];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-    #[cfg(target_os = "linux")]
-    let flags = RecvFlags::CMSG_CLOEXEC;
-    #[cfg(not(target_os = "linux"))]
-    let flags = RecvFlags::empty();
-    rustix::net::recvmsg(control, &mut [IoSliceMut::new(&mut reply)], &mut ancillary, flags)?;
-    let descriptor = ancillary.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    Ok((reply[0], descriptor))
+type Ends = (Option<ChildStdin>, Option<ChildStdout>, Option<ChildStderr>);
+
+/// A command's three streams, and their other ends.
+fn open(streams: Streams) -> io::Result<([OwnedFd; 3], Ends)> {
+    if streams == Streams::Inherited {
+        let own = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
+        let [stdin, stdout, stderr] = own.map(|stream| stream.try_clone_to_owned());
+        return Ok(([stdin?, stdout?, stderr?], Ends::default()));
+    }
+    let ((stdin, to_stdin), (from_stdout, stdout), (from_stderr, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+    let ends = (
+        Some(ChildStdin::from_std(OwnedFd::from(to_stdin).into())?),
+        Some(ChildStdout::from_std(OwnedFd::from(from_stdout).into())?),
+        Some(ChildStderr::from_std(OwnedFd::from(from_stderr).into())?),
+    );
+    Ok(([stdin.into(), stdout.into(), stderr.into()], ends))
 }
 
 impl Sandboxed {
-    /// The command's exit status, as a shell gives it. By then nothing is left in the sandbox.
+    /// The command's exit status, as a shell gives it. By then nothing that it started is left.
     pub async fn wait(&mut self) -> Result<i32, Problem> {
-        let status = self.launcher.wait().await;
+        let mut reply = [0; 2];
+        if self.status.is_none()
+            && self.launcher.control.read(&mut reply).await.is_ok_and(|length| length == 2)
+            && reply[0] == Reply::Ended as u8
+        {
+            self.status = Some(reply[1].into());
+        }
+        if let Some(status) = self.status {
+            return Ok(status);
+        }
+        let status = self.launcher.process.wait().await;
         let status = status.map_err(|error| Problem::new(Code::Io, format!("cannot wait for the sandbox: {error}")))?;
         Ok(os::status_code(status))
+    }
+
+    /// Starts the command of `plan`, which holds what this one's did: in the same sandbox, if that still stands.
+    pub(crate) async fn follow_with(mut self, plan: &Plan) -> Result<Self, Problem> {
+        if self.status.is_some() && self.launcher.control.write_u8(NEXT).await.is_ok() {
+            return self.launcher.run(plan, Streams::Piped).await;
+        }
+        self.kill().await?;
+        plan.spawn(Streams::Piped).await
     }
 
     /// Sends SIGINT to the command's process group.
     pub async fn interrupt(&mut self) {
         // This fails only when the sandbox has ended already.
-        let _ = self.control.write_u8(libc::SIGINT as u8).await;
+        let _ = self.launcher.control.write_u8(libc::SIGINT as u8).await;
     }
 
     /// Kills everything in the sandbox, and waits until it is gone.
     pub async fn kill(&mut self) -> Result<i32, Problem> {
-        let _ = self.control.shutdown().await;
+        let _ = self.launcher.control.shutdown().await;
         self.wait().await
     }
 }

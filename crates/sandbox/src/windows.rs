@@ -2,9 +2,11 @@
 
 use std::ffi::OsString;
 use std::net::TcpListener;
+use std::process::Stdio;
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
 use reeve_core::problem::{Code, Problem};
+use reeve_core::receipt::SandboxLevel;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
 use crate::os;
@@ -33,6 +35,9 @@ fn located(program: &OsString) -> OsString {
     found.map_or_else(|| program.clone(), Into::into)
 }
 
+/// There is no launcher to start early.
+pub fn launch_soon(_: SandboxLevel) {}
+
 impl Plan {
     /// Returns once the command has started.
     pub async fn spawn(&self, streams: Streams) -> Result<Sandboxed, Problem> {
@@ -42,7 +47,8 @@ impl Plan {
         let program = argv.first().map(located).unwrap_or_default();
         let mut command = Command::new(&program);
         command.args(argv.iter().skip(1)).env_clear().envs(env.iter().cloned()).current_dir(cwd);
-        streams.give_to(&mut command);
+        let stream = || if streams == Streams::Piped { Stdio::piped() } else { Stdio::inherit() };
+        command.stdin(stream()).stdout(stream()).stderr(stream());
         // It starts suspended, so that it can start nothing outside the job.
         let job = CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn();
         let failed = |error| Problem::new(Code::NotFound, format!("cannot run `{}`: {error}", program.display()));
@@ -53,6 +59,11 @@ impl Plan {
 }
 
 impl Sandboxed {
+    pub(crate) async fn follow_with(self, plan: &Plan) -> Result<Self, Problem> {
+        drop(self);
+        plan.spawn(Streams::Piped).await
+    }
+
     /// The command's exit status. By then nothing is left in the job.
     pub async fn wait(&mut self) -> Result<i32, Problem> {
         let status = self.job.inner_mut().wait().await;

@@ -1,7 +1,7 @@
 //! Copies a workspace from SQLite into another store, row for row, so that its ids and its chain stay as they are.
 
-use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, Column, Row, TypeInfo, ValueRef};
+use rusqlite::Row;
+use rusqlite::types::Type;
 
 use crate::sql::{Query, Sql, Value};
 use crate::{Result, Store, Tx};
@@ -53,28 +53,33 @@ impl Store {
 
 async fn copy(source: &mut Tx, target: &mut Tx, table: &str, which: &str) -> Result<()> {
     let Sql::Sqlite(sqlite) = &mut source.sql else { return Err(sqlx::Error::InvalidArgument(table.into()).into()) };
+    let columns: Vec<String> =
+        sqlite.rows("SELECT name FROM pragma_table_info($1)", &[table.into()], |row| row.get(0))?;
+    let names = columns.join(", ");
     // An artifact may be large.
     let (batch, mut after) = (if table == "contents" { 4 } else { 200 }, 0_i64);
     let tail = if COMMON_TABLES.contains(&table) { "ON CONFLICT DO NOTHING" } else { "" };
     loop {
         // `+` keeps SQLite from an index, by which it would sort the whole table for each batch.
-        let text = format!("SELECT rowid, * FROM {table} WHERE +{which} AND rowid > $2 ORDER BY rowid LIMIT {batch}");
-        let query = sqlx::query(AssertSqlSafe(text)).bind(source.workspace.as_str()).bind(after);
-        let rows = query.fetch_all(&mut **sqlite).await?;
-        let Some(last) = rows.last() else { return Ok(()) };
-        after = last.try_get(0)?;
-        let columns: Vec<&str> = last.columns()[1..].iter().map(Column::name).collect();
-        let values = rows.iter().map(|row| (1..row.len()).map(|column| value(row, column)).collect());
-        target.sql.insert(&format!("{table} ({})", columns.join(", ")), values.collect::<Result<_>>()?, tail).await?;
+        let text =
+            format!("SELECT rowid, {names} FROM {table} WHERE +{which} AND rowid > $2 ORDER BY rowid LIMIT {batch}");
+        let rows = sqlite.rows(&text, &[source.workspace.as_str().into(), after.into()], |row| {
+            Ok((
+                row.get::<_, i64>(0)?,
+                (1..=columns.len()).map(|column| value(row, column)).collect::<rusqlite::Result<Vec<_>>>()?,
+            ))
+        })?;
+        let (ids, values): (Vec<i64>, Vec<Vec<Value>>) = rows.into_iter().unzip();
+        let Some(last) = ids.last() else { return Ok(()) };
+        after = *last;
+        target.sql.insert(&format!("{table} ({names})"), values, tail).await?;
     }
 }
 
-fn value(row: &SqliteRow, column: usize) -> Result<Value> {
-    let raw = row.try_get_raw(column)?;
-    Ok(match raw.type_info().name() {
-        _ if raw.is_null() => Value::Text(None),
-        "INTEGER" => Value::Number(row.try_get(column)?),
-        "BLOB" => Value::Bytes(row.try_get(column)?),
-        _ => Value::Text(row.try_get(column)?),
+fn value(row: &Row<'_>, column: usize) -> rusqlite::Result<Value> {
+    Ok(match row.get_ref(column)?.data_type() {
+        Type::Integer => Value::Number(row.get(column)?),
+        Type::Blob => Value::Bytes(row.get(column)?),
+        _ => Value::Text(row.get(column)?),
     })
 }

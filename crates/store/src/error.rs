@@ -1,6 +1,8 @@
 //! What can go wrong with the database, and what a person is told of it.
 
 use reeve_core::problem::{Code, Problem};
+use rusqlite::ErrorCode;
+use rusqlite::ffi::SQLITE_IOERR_SHMSIZE;
 
 use crate::PATIENCE;
 
@@ -8,6 +10,10 @@ use crate::PATIENCE;
 pub enum Error {
     #[error("the database failed: {}", cause(.0))]
     Sql(#[from] sqlx::Error),
+    #[error("the database failed: {0}")]
+    Sqlite(#[from] rusqlite::Error),
+    #[error("the database failed: none of its connections came free")]
+    Crowded,
     #[error("the database holds a record that cannot be read: {0}")]
     Json(#[from] serde_json::Error),
     #[error("the database cannot be made ready: {0}")]
@@ -30,13 +36,16 @@ pub fn cause(error: &sqlx::Error) -> String {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let code = if let Error::Sql(sqlx::Error::Database(said)) = &error { said.code() } else { None };
-        // Each database has its own codes.
+        let sqlite = if let Error::Sqlite(error) = &error { error.sqlite_error() } else { None };
+        let is_locked = sqlite.is_some_and(|it| it.code == ErrorCode::DatabaseBusy);
+        let is_full =
+            sqlite.is_some_and(|it| it.code == ErrorCode::DiskFull || it.extended_code == SQLITE_IOERR_SHMSIZE);
         match (code.as_deref(), &error) {
-            (Some("5" | "261" | "517" | "773" | "55P03"), _) => {
+            (code, _) if is_locked || code == Some("55P03") => {
                 Self::new(Code::Store, format!("another program has kept reeve's database locked for {PATIENCE:?}"))
                     .hint("nothing is lost; close that program, and try again")
             }
-            (Some("13" | "4874" | "53100"), _) => {
+            (code, _) if is_full || code == Some("53100") => {
                 Self::new(Code::Store, "the disk that holds reeve's database is full")
                     .hint("nothing is lost; make room, and try again")
             }

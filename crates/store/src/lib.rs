@@ -18,6 +18,7 @@ mod queue;
 mod record;
 mod schedule;
 mod sql;
+mod sqlite;
 mod token;
 mod transcript;
 mod unfinished;
@@ -31,8 +32,6 @@ use std::time::Duration;
 use reeve_core::audit::Head;
 use reeve_core::id::WorkspaceId;
 use serde::de::DeserializeOwned;
-use sqlx::SqlitePool;
-use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 pub use self::audit::Search;
@@ -58,7 +57,7 @@ type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, Clone)]
 enum Database {
-    Sqlite(SqlitePool),
+    Sqlite(Arc<sqlite::Pool>),
     Postgres(Arc<Server>),
 }
 
@@ -87,15 +86,9 @@ pub struct Tx {
 impl Store {
     /// Opens the SQLite database at `path`, making or upgrading it as needed.
     pub async fn open(path: &Path) -> Result<Self> {
-        let options = SqliteConnectOptions::new()
-            .filename(path)
-            .create_if_missing(true)
-            .synchronous(SqliteSynchronous::Full)
-            .busy_timeout(PATIENCE);
-        let pool = SqlitePoolOptions::new().max_connections(4).test_before_acquire(false).acquire_timeout(4 * PATIENCE);
-        let pool = pool.connect_with(options).await?;
+        let pool = sqlite::Pool::at(path);
         migrate::sqlite(&pool, path).await?;
-        empty_long_log(&pool, path).await?;
+        pool.empty_long_log().await?;
         Ok(Self::of(Database::Sqlite(pool), Bell::at(path.with_extension("bell"))))
     }
 
@@ -127,7 +120,7 @@ impl Store {
 
     async fn view(&self) -> Result<Sql> {
         Ok(match &self.database {
-            Database::Sqlite(pool) => Sql::Sqlite(pool.begin().await?),
+            Database::Sqlite(pool) => Sql::Sqlite(pool.view().await?),
             Database::Postgres(server) => server.view().await?,
         })
     }
@@ -136,7 +129,7 @@ impl Store {
     pub async fn write(&self, workspace: &WorkspaceId) -> Result<Tx> {
         let turn = self.turns.clone().lock_owned().await;
         let sql = match &self.database {
-            Database::Sqlite(pool) => Sql::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
+            Database::Sqlite(pool) => Sql::Sqlite(pool.write().await?),
             Database::Postgres(server) => server.write(Some(workspace), self.fence.as_deref()).await?,
         };
         Ok(self.bind(sql, workspace, Some(turn)))
@@ -149,11 +142,6 @@ impl Store {
     /// Hears of each change from now on. Listen first, and then read.
     pub fn changes(&self) -> Changes {
         self.bell.listen()
-    }
-
-    /// Wakes the listeners on this machine for a change that is not in the database.
-    pub fn ring(&self) {
-        self.bell.ring();
     }
 }
 
@@ -187,19 +175,6 @@ impl Tx {
         }
         Ok(())
     }
-}
-
-/// A process that is the first to open the database reads all of its log, and SQLite lets that grow while
-/// processes are short. This empties a long one, unless it would have to wait for that.
-async fn empty_long_log(pool: &SqlitePool, path: &Path) -> Result<()> {
-    let mut log = path.as_os_str().to_owned();
-    log.push("-wal");
-    if std::fs::metadata(log).is_ok_and(|log| log.len() > 256 << 10) {
-        let mut connection = pool.acquire().await?.detach();
-        let _ =
-            sqlx::raw_sql("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut connection).await;
-    }
-    Ok(())
 }
 
 /// An id or a named value, from its column.

@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::path::Path;
-
-use sqlx::SqlitePool;
+use std::sync::Arc;
 
 use crate::postgres::Server;
 use crate::sql::{Query, Sql};
+use crate::sqlite::{Lent, Pool};
 use crate::{Error, Result};
 
 /// What both databases run, and then what each adds.
@@ -36,19 +36,19 @@ const MIGRATIONS: &[Migration] = &[
 ];
 const KNOWN: i64 = MIGRATIONS.len() as i64;
 
-pub async fn sqlite(pool: &SqlitePool, path: &Path) -> Result<()> {
-    let found = async || format_of(&mut Sql::Sqlite(pool.begin().await?)).await;
+pub async fn sqlite(pool: &Arc<Pool>, path: &Path) -> Result<()> {
+    let found = async || format_of(&mut Sql::Sqlite(pool.view().await?)).await;
     if found().await? == KNOWN {
         return Ok(());
     }
     // SQLite does not wait for a lock when it changes its journal, so first users take turns here.
     let turn = File::create(path.with_extension("lock"))?;
     let _turn = tokio::task::spawn_blocking(|| turn.lock().map(|()| turn)).await.map_err(std::io::Error::other)??;
-    sqlx::query("PRAGMA journal_mode = WAL").execute(pool).await?;
+    pool.lend().await?.execute("PRAGMA journal_mode = WAL", &[])?;
     if let found @ 1..KNOWN = found().await? {
-        back_up(pool, &path.with_extension(format!("format-{found}.db"))).await?;
+        back_up(&pool.lend().await?, &path.with_extension(format!("format-{found}.db")))?;
     }
-    upgrade(Sql::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?)).await
+    upgrade(Sql::Sqlite(pool.write().await?)).await
 }
 
 pub async fn postgres(server: &Server) -> Result<()> {
@@ -75,10 +75,10 @@ async fn upgrade(mut sql: Sql) -> Result<()> {
 }
 
 /// A backup has its name only once it is whole.
-async fn back_up(pool: &SqlitePool, backup: &Path) -> Result<()> {
+fn back_up(database: &Lent, backup: &Path) -> Result<()> {
     let draft = backup.with_extension("part");
     File::create(&draft)?;
-    let copied = sqlx::query("VACUUM INTO $1").bind(draft.to_string_lossy()).execute(pool).await;
+    let copied = database.execute("VACUUM INTO $1", &[draft.to_string_lossy().as_ref().into()]);
     copied.inspect_err(|_| _ = std::fs::remove_file(&draft))?;
     File::options().write(true).open(&draft)?.sync_all()?;
     Ok(std::fs::rename(draft, backup)?)

@@ -1,15 +1,15 @@
 //! One way to write a query for both databases. Its values are bound, and never part of its text.
 
-use sqlx::postgres::PgRow;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Arguments, AssertSqlSafe, FromRow, Postgres, Sqlite, Transaction};
+use sqlx::postgres::{PgArguments, PgRow};
+use sqlx::{Arguments, AssertSqlSafe, FromRow, Postgres, Transaction};
 
 use crate::Result;
 use crate::postgres::Pools;
+use crate::sqlite::Lent;
 
 /// An open transaction.
 pub enum Sql {
-    Sqlite(Transaction<'static, Sqlite>),
+    Sqlite(Lent),
     Postgres(Transaction<'static, Postgres>, Pools),
 }
 
@@ -41,45 +41,36 @@ values_from! {
     &[u8] => |bytes: &[u8]| Self::Bytes(bytes.to_vec()),
 }
 
-pub trait Row: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin {}
-impl<R: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin> Row for R {}
+/// A tuple of columns.
+pub trait Row: for<'r> FromRow<'r, PgRow> + Send + Unpin {
+    fn from_sqlite(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self>;
+}
+
+impl<R> Row for R
+where
+    R: for<'r> TryFrom<&'r rusqlite::Row<'r>, Error = rusqlite::Error> + for<'r> FromRow<'r, PgRow> + Send + Unpin,
+{
+    fn from_sqlite(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
+        row.try_into()
+    }
+}
 
 pub struct Query {
     text: String,
     values: Vec<Value>,
 }
 
-/// Awaits `$body`, which has the query's text, its arguments and the connection, for whichever database it is.
-/// PostgreSQL's future is large, and unboxed it would be part of every caller's.
-macro_rules! on_either {
-    ($query:expr, $sql:expr, |$text:ident, $arguments:ident, $connection:ident| $body:expr) => {{
-        let ($text, values) = (AssertSqlSafe($query.text), $query.values);
-        match $sql {
-            Sql::Sqlite(tx) => {
-                let ($arguments, $connection) = (arguments!(Sqlite, values, |text| text), &mut **tx);
-                Ok($body.await?)
-            }
-            Sql::Postgres(tx, pools) => {
-                let ($arguments, $connection) = (arguments!(Postgres, values, without_nul), &mut **tx);
-                Box::pin(pools.answer($body)).await
-            }
-        }
-    }};
-}
-
-macro_rules! arguments {
-    ($database:ty, $values:expr, $fit:expr) => {{
-        let mut arguments = <$database as sqlx::Database>::Arguments::default();
-        for value in $values {
-            let added = match value {
-                Value::Text(text) => arguments.add(text.map($fit)),
-                Value::Number(number) => arguments.add(number),
-                Value::Bytes(bytes) => arguments.add(bytes),
-            };
-            added.map_err(sqlx::Error::Encode)?;
-        }
-        arguments
-    }};
+fn arguments(values: Vec<Value>) -> sqlx::Result<PgArguments> {
+    let mut arguments = PgArguments::default();
+    for value in values {
+        let added = match value {
+            Value::Text(text) => arguments.add(text.map(without_nul)),
+            Value::Number(number) => arguments.add(number),
+            Value::Bytes(bytes) => arguments.add(bytes),
+        };
+        added.map_err(sqlx::Error::Encode)?;
+    }
+    Ok(arguments)
 }
 
 /// PostgreSQL's text cannot hold one. Records are JSON, where it is an escape, and so lose nothing.
@@ -110,15 +101,24 @@ impl Query {
 
     /// Returns how many rows it changed.
     pub async fn execute(self, sql: &mut Sql) -> Result<u64> {
-        on_either!(self, sql, |text, arguments, connection| {
-            async { Ok::<_, sqlx::Error>(sqlx::query_with(text, arguments).execute(connection).await?.rows_affected()) }
-        })
+        match sql {
+            Sql::Sqlite(tx) => tx.execute(&self.text, &self.values),
+            Sql::Postgres(tx, pools) => {
+                let query = sqlx::query_with(AssertSqlSafe(self.text), arguments(self.values)?);
+                // Its future is large, and unboxed it would be part of every caller's.
+                Ok(Box::pin(pools.answer(query.execute(&mut **tx))).await?.rows_affected())
+            }
+        }
     }
 
     pub async fn rows<R: Row>(self, sql: &mut Sql) -> Result<Vec<R>> {
-        on_either!(self, sql, |text, arguments, connection| {
-            sqlx::query_as_with(text, arguments).fetch_all(connection)
-        })
+        match sql {
+            Sql::Sqlite(tx) => tx.rows(&self.text, &self.values, R::from_sqlite),
+            Sql::Postgres(tx, pools) => {
+                let query = sqlx::query_as_with(AssertSqlSafe(self.text), arguments(self.values)?);
+                Box::pin(pools.answer(query.fetch_all(&mut **tx))).await
+            }
+        }
     }
 
     pub async fn row<R: Row>(self, sql: &mut Sql) -> Result<R> {
@@ -164,17 +164,17 @@ impl Sql {
 
     /// Runs several statements, which take no values.
     pub async fn script(&mut self, script: &str) -> Result<()> {
-        let script = sqlx::raw_sql(AssertSqlSafe(script.to_owned()));
         match self {
-            Self::Sqlite(tx) => _ = script.execute(&mut **tx).await?,
-            Self::Postgres(tx, pools) => _ = pools.answer(script.execute(&mut **tx)).await?,
+            Self::Sqlite(tx) => tx.script(script),
+            Self::Postgres(tx, pools) => {
+                pools.answer(sqlx::raw_sql(AssertSqlSafe(script.to_owned())).execute(&mut **tx)).await.map(drop)
+            }
         }
-        Ok(())
     }
 
     pub async fn commit(self) -> Result<()> {
         match self {
-            Self::Sqlite(tx) => Ok(tx.commit().await?),
+            Self::Sqlite(tx) => tx.script("COMMIT"),
             Self::Postgres(tx, pools) => pools.answer(tx.commit()).await,
         }
     }

@@ -18,28 +18,28 @@ impl Work<'_> {
     pub(super) async fn base(&mut self, repository: &Repository) -> Result<Base> {
         self.watcher.tell(Progress::Phase("making a private checkout".to_owned()));
         let profile = &self.dispatch.profile;
-        let tip = self.supervision.cancel.run_until_cancelled(self.engine.tip_for(self.task)).await;
-        let tip = tip.ok_or_else(reeve_runtime::cancelled)??;
         if self.engine.is_shared() {
+            let tip = self.supervision.cancel.run_until_cancelled(self.engine.tip_for(self.task)).await;
+            let tip = tip.ok_or_else(reeve_runtime::cancelled)??;
             let left_out = "uncommitted changes are left out: with PostgreSQL, work starts from origin";
             self.warn(self.task.options.include_dirty.then(|| left_out.to_owned()).into_iter().collect());
             return Ok(Base { commit: self.stack(repository, tip).await?, dirty: false });
         }
-        if let Some(branch) = &self.task.target_branch
-            && repository.branch_tip(branch).await?.is_none()
-        {
-            self.warn(vec![format!(
-                "the branch {branch} is gone, so the agent starts from where it was when the task was made"
-            )]);
-        }
-        if repository.resolve("HEAD").await?.as_ref() != Some(&tip) {
+        let (head, uncommitted) = tokio::join!(repository.head(), repository.uncommitted());
+        let head = head?;
+        self.is_on_users_branch = head.branch == self.task.target_branch;
+        let tip = match head.commit.clone().filter(|_| self.is_on_users_branch && head.branch.is_some()) {
+            Some(tip) => tip,
+            None => self.tip_elsewhere(repository).await?,
+        };
+        if head.commit.as_ref() != Some(&tip) {
             if self.task.options.include_dirty {
                 self.warn(vec!["uncommitted changes are left out: the task's branch is not checked out".to_owned()]);
             }
         } else if self.task.options.include_dirty {
             return repository.with_uncommitted(&tip, profile).await;
         } else {
-            let mut unseen = repository.uncommitted().await?;
+            let mut unseen = uncommitted?;
             let copied = |path: &str| {
                 self.dispatch
                     .settings
@@ -56,6 +56,19 @@ impl Work<'_> {
             }
         }
         Ok(Base { commit: self.stack(repository, tip).await?, dirty: false })
+    }
+
+    /// The tip of a target that is not checked out.
+    async fn tip_elsewhere(&mut self, repository: &Repository) -> Result<String> {
+        let tip = self.engine.tip_for(self.task).await?;
+        if let Some(branch) = &self.task.target_branch
+            && repository.branch_tip(branch).await?.is_none()
+        {
+            self.warn(vec![format!(
+                "the branch {branch} is gone, so the agent starts from where it was when the task was made"
+            )]);
+        }
+        Ok(tip)
     }
 
     /// The landed diffs that the task comes after, directly or by way of tasks that landed none.

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use reeve_core::artifact::{Artifact, ArtifactKind};
 use reeve_core::audit::sha256;
 use reeve_core::decision::DecisionKind;
-use reeve_core::gate::runs_unasked;
 use reeve_core::plan::Proposal;
 use reeve_core::receipt::{Receipt, RunStatus};
 use reeve_core::session::Session;
@@ -42,7 +41,7 @@ impl Engine {
         crate::secrets::redact(&secrets, &mut receipt, product.as_mut());
         let proposal = if let Some(Product::Plan { proposal, .. }) = &product { Some(proposal.clone()) } else { None };
         let made = match product {
-            Some(product) => Some(self.artifact_of(&mut receipt, product).await?),
+            Some(product) => Some(self.artifact_of(&mut receipt, product)?),
             None => None,
         };
         let has_secret = match &made {
@@ -118,12 +117,15 @@ impl Engine {
         Ok(receipt)
     }
 
-    async fn artifact_of(&self, receipt: &mut Receipt, product: Product) -> Result<(Artifact, Vec<u8>)> {
+    fn artifact_of(&self, receipt: &mut Receipt, product: Product) -> Result<(Artifact, Vec<u8>)> {
         let (kind, content, reason, commits) = match product {
             Product::Document(text) | Product::Plan { text, .. } => {
                 (ArtifactKind::Document, format!("{}\n", text.trim_end()).into_bytes(), None, None)
             }
-            Product::Diff { collected: Collected { commits, paths, mixed, in_submodules, .. }, reason } => {
+            Product::Diff {
+                collected: Collected { commits, paths, patch, run_unasked, mixed, in_submodules, .. },
+                reason,
+            } => {
                 if !in_submodules.is_empty() {
                     let files: Vec<_> = in_submodules.iter().map(|path| path.display().to_string()).collect();
                     let (files, place) = (some_of(&files), self.submodule_edits(&receipt.run_id));
@@ -131,11 +133,8 @@ impl Engine {
                         .warnings
                         .push(format!("edits in a submodule cannot land: {files}; they are in {}", place.display()));
                 }
-                let repository = self.repository()?;
-                let hooks = repository.hooks_folder().await?;
-                let risky: Vec<&String> = paths.iter().filter(|path| runs_unasked(path, hooks.as_deref())).collect();
-                if !risky.is_empty() {
-                    let files = some_of(&risky);
+                if !run_unasked.is_empty() {
+                    let files = some_of(&run_unasked);
                     receipt.warnings.push(format!("once landed, git, an editor or CI may run what is in {files}"));
                 }
                 if !mixed.is_empty() {
@@ -144,7 +143,7 @@ impl Engine {
                         .push(format!("the change includes what `setup` or `copy` put in {}", some_of(&mixed)));
                 }
                 receipt.changed_files = paths;
-                (ArtifactKind::Diff, repository.patch(&commits).await?, Some(reason), Some(commits))
+                (ArtifactKind::Diff, patch, Some(reason), Some(commits))
             }
         };
         let artifact = Artifact {

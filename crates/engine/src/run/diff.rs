@@ -22,12 +22,13 @@ impl Work<'_> {
         let bench = self.bench("bench", repository, host, &supervision);
         let base = self.base(repository).await?;
         let (start, mut earlier) = self.earlier_work(repository, &base).await?;
-        if !self.engine.is_shared() {
-            self.engine.keep_commit(&self.receipt, &start).await?;
-        }
-        self.lay_out(&bench, &start).await?;
+        let (engine, receipt) = (self.engine, self.receipt.clone());
+        let kept = async { if engine.is_shared() { Ok(()) } else { engine.keep_commit(&receipt, &start).await } };
+        // Neither is dropped half way, which would leave its git running.
+        let (fresh, kept) = tokio::join!(self.lay_out(&bench, &start), kept);
+        let fresh = kept.and(fresh)?;
         bench.set_up().await?;
-        bench.checkout().mark_baseline(host, base, start, !bench.settings.setup.is_empty()).await?;
+        bench.checkout().mark_baseline(host, base, start, fresh, !bench.settings.setup.is_empty()).await?;
 
         let mut result = String::new();
         for _attempt_then_repair in 0..2 {
@@ -47,11 +48,7 @@ impl Work<'_> {
             let reason = answer.clone().ok().filter(|answer| !answer.trim().is_empty()).unwrap_or(earlier.answer);
             // An activity that is run by itself owes no change. Without one, its answer is its artifact.
             let only_answers = self.task.activity.is_some() && collected.paths.is_empty();
-            let mut misses = if only_answers {
-                Vec::new()
-            } else {
-                diff_misses(&repository.patch(&collected.commits).await?, &reason)
-            };
+            let mut misses = if only_answers { Vec::new() } else { diff_misses(&collected.patch, &reason) };
             misses.extend(self.output(&reason).and_then(|output| output.err()).unwrap_or_default());
             result.clone_from(&collected.commits.result);
             earlier = Earlier { answer: reason.clone(), has_changes: !collected.paths.is_empty(), misses, ..earlier };

@@ -8,7 +8,7 @@ use reeve_core::receipt::{Receipt, SandboxLevel};
 use reeve_core::task::{Purpose, Task};
 use reeve_repo::{Checkout, Graph, Repository, Shelved};
 use reeve_runtime::{Supervision, Toolbox, Turn, Upstream, run_turn};
-use reeve_sandbox::{Host, Plan};
+use reeve_sandbox::{Host, Plan, launch_soon};
 use serde_json::Value;
 
 use super::Product;
@@ -28,6 +28,8 @@ pub struct Work<'a> {
     pub receipt: Receipt,
     /// What there is to keep, however the run ends.
     pub product: Option<Product>,
+    /// Whether it starts from the branch that the user has checked out. Set with its base.
+    pub is_on_users_branch: bool,
     /// What the project tells every agent.
     guides: Vec<String>,
     briefing: Briefing,
@@ -58,6 +60,7 @@ impl<'a> Work<'a> {
             supervision,
             receipt,
             product,
+            is_on_users_branch: false,
             guides,
             briefing,
             toolbox,
@@ -75,17 +78,30 @@ impl<'a> Work<'a> {
     }
 
     async fn attempt(&mut self) -> Result<()> {
+        let runner = &self.dispatch.access.runner;
+        runner.program().inspect(|_| launch_soon(self.dispatch.sandbox));
         let mut host = self.engine.host();
-        self.dispatch.access.runner.program().inspect(|program| host.show_program(program));
-        self.ensure_sandbox(&host).await?;
+        runner.program().inspect(|program| host.show_program(program));
+        // A program spends nothing until its own sandbox stands. reeve's loop needs one only for its first tool.
+        if runner.program().is_none() {
+            self.ensure_sandbox(&host).await?;
+        }
+        let done = self.do_work(&host).await;
+        if done.as_ref().is_err_and(|problem| [Code::SandboxUnavailable, Code::NotFound].contains(&problem.code)) {
+            self.ensure_sandbox(&host).await?;
+        }
+        done
+    }
+
+    async fn do_work(&mut self, host: &Host) -> Result<()> {
         if matches!(self.task.next, Purpose::Routing | Purpose::RouteQuery) {
-            return self.pick_agents(&host).await;
+            return self.pick_agents(host).await;
         }
         self.briefing = self.engine.brief_agent(self.task, self.dispatch).await?;
         self.receipt.handed_over.clone_from(&self.briefing.handed_over);
         match self.dispatch.capability.produces {
-            ArtifactKind::Diff => self.make_diff(&host).await?,
-            ArtifactKind::Document => self.write_document(&host).await?,
+            ArtifactKind::Diff => self.make_diff(host).await?,
+            ArtifactKind::Document => self.write_document(host).await?,
         }
         if self.has_escalated() { Ok(()) } else { self.take_output() }
     }
@@ -150,9 +166,12 @@ impl<'a> Work<'a> {
         Bench { folder, repository, host, profile, settings, supervision, watcher: self.watcher }
     }
 
-    pub(super) async fn lay_out(&mut self, bench: &Bench<'_>, commit: &str) -> Result<()> {
-        self.warn(bench.lay_out(commit).await?);
-        self.read_guides(bench.repository).await
+    /// Returns the commit that the checkout has.
+    pub(super) async fn lay_out(&mut self, bench: &Bench<'_>, commit: &str) -> Result<String> {
+        let exported = bench.lay_out(commit).await?;
+        self.warn(exported.warnings);
+        self.read_guides();
+        Ok(exported.head)
     }
 
     /// The checkout of `commit` that all runs share which only read.
@@ -160,7 +179,8 @@ impl<'a> Work<'a> {
         let copy = repository.reading_copy(commit, &self.dispatch.profile, &self.engine.reading_copies()).await?;
         self.warn(copy.warnings.clone());
         self.borrowed = Some(copy);
-        self.read_guides(repository).await.map(|()| self.checkout())
+        self.read_guides();
+        Ok(self.checkout())
     }
 
     fn checkout(&self) -> Checkout {
@@ -168,13 +188,12 @@ impl<'a> Work<'a> {
         borrowed.unwrap_or_else(|| self.engine.checkout_of(&self.receipt))
     }
 
-    async fn read_guides(&mut self, repository: &Repository) -> Result<()> {
+    fn read_guides(&mut self) {
         // The user's own files are better, as they may keep a guide out of git; but not another
         // branch's, nor those of a clone that nobody keeps up to date.
-        if self.engine.is_shared() || repository.current_branch().await? != self.task.target_branch {
+        if !self.is_on_users_branch {
             self.guides = prompt::guides(&self.checkout().work(), &self.dispatch.profile);
         }
-        Ok(())
     }
 
     pub(super) async fn turn(&mut self, plan: Plan, earlier: &Earlier, draft: &mut String) -> Result<String> {
@@ -203,6 +222,7 @@ impl<'a> Work<'a> {
             toolbox: self.toolbox().await?,
             stall: self.dispatch.stall,
             pass: None,
+            is_followed: capability.produces == ArtifactKind::Diff,
         };
         if let Some(login) = &access.login {
             return self.ask_under(login, turn, meter, draft).await;

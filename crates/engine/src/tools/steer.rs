@@ -60,7 +60,7 @@ impl Engine {
         let near = tree::around(&mut self.read().await?, &own).await?;
         let is_dropped = near.lineage(&own).skip(1).any(|node| node.status == TaskStatus::Cancelled);
         let parent = own.parent_id.as_ref().filter(|_| !is_dropped).map(ToString::to_string);
-        let task = self.draft(NewTask { parent, options: own.options.runner(), ..new }, &self.catalog().await?).await?;
+        let (task, _) = self.draft(NewTask { parent, options: own.options.runner(), ..new }).await?;
         let Task { target_branch, origin, folder, depth, .. } = own;
         Ok(Task { target_branch, origin, folder, proposed_by: Some(run.run_id.clone()), depth: depth + 1, ..task })
     }

@@ -6,6 +6,7 @@ use super::{Exit, Result, Ui};
 
 /// Run one activity by itself
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run an Activity file, or one in `.reeve/activities/` by its name
     Run {

@@ -11,6 +11,7 @@ use crate::shapes::Specialist;
 
 /// See the specialists, and what each can do
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List the agents
     List(Paging),

@@ -16,6 +16,7 @@ use crate::words::file_name;
 
 /// Read and save the diffs and documents that runs made
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List artifacts, newest first
     List {

@@ -10,6 +10,7 @@ use super::{Exit, Result, Ui};
 
 /// Read and verify the hash-chained record of all that happened
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List events, oldest first
     List {

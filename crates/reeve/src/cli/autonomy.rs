@@ -8,6 +8,7 @@ use super::{Exit, Result, Ui};
 
 /// See and set how far results go without you
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show the levels that are set; the most specific one wins
     Show,

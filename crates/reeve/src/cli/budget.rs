@@ -10,6 +10,7 @@ use super::{Exit, Result, Ui};
 
 /// See and change the workspace's caps on spend
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show what is spent, held and left, and by which agents and models
     Show {

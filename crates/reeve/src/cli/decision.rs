@@ -12,6 +12,7 @@ use crate::shapes::Review;
 ///
 /// Where a command takes a decision's id, a task's id stands for the one that it waits for.
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List the pending decisions, newest first
     List {

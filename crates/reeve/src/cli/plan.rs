@@ -7,6 +7,7 @@ use super::{Exit, Result, Ui, view};
 
 /// Turn a goal into a tree of tasks, and follow it
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Have the orchestrator plan a goal, and offer the plan for your approval
     ///

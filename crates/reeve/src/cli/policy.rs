@@ -10,6 +10,7 @@ use super::{Exit, Result, Ui};
 
 /// Ask what a filesystem profile allows
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Say whether an agent may read or modify a path, and by which rule; exits with 3 if not
     Check {

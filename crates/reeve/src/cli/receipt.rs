@@ -5,6 +5,7 @@ use super::{Exit, Result, Ui, view};
 
 /// See what each run did and cost
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List receipts, newest first
     List {

@@ -28,5 +28,5 @@ pub async fn execute(args: Args, ui: Ui) -> Result<Exit> {
         _ => {}
     });
     let watcher = Watcher { on_progress, cancel: Default::default() };
-    Engine::open().await?.sandbox(&args.profile, &args.command, &watcher).await.map(Exit)
+    Engine::open_for_sandbox().await?.sandbox(&args.profile, &args.command, &watcher).await.map(Exit)
 }

@@ -7,6 +7,7 @@ use super::{Exit, Result, Ui};
 
 /// Have `reeve serve` or a worker make and run a task by the calendar
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Add a schedule; it makes no task while its last one is still open
     Add {

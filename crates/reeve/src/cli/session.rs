@@ -12,6 +12,7 @@ use super::{Exit, Result, Ui, view};
 
 /// Have reeve work through the ready tasks, under one cap
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run ready tasks until the cap or the limit is reached, or nothing is ready
     ///

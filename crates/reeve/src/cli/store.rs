@@ -6,6 +6,7 @@ use super::{Exit, Result, Ui};
 
 /// Move reeve's records to PostgreSQL
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Copy every workspace from SQLite to the database that `[store] url` names
     ///

@@ -16,6 +16,7 @@ use crate::shapes::Outlook;
 
 /// Add, start, steer and inspect tasks
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Queue a task without running it
     Add {

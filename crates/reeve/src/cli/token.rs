@@ -8,6 +8,7 @@ use super::{Exit, Result, Ui, view};
 
 /// Give people and programs their own access to `reeve serve`
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Make a token, and print its secret, which is shown only this once
     Create {

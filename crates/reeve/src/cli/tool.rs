@@ -10,6 +10,7 @@ use super::{Exit, Result, Ui};
 
 /// List, call and connect tools
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List reeve's tools, and those of the connected servers
     List {

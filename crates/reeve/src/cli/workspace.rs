@@ -8,6 +8,7 @@ use super::{Exit, Result, Ui};
 
 /// See this workspace, and trust its `.reeve/` folder
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show the workspace that encloses this folder
     Show,

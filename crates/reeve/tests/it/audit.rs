@@ -1,18 +1,16 @@
 //! The audit log, and what tampering does to it.
 
 use reeve_testkit::World;
+use rusqlite::Connection;
 use serde_json::Value;
-use sqlx::{Connection, SqliteConnection};
 
 use crate::{has, run, text, world_with};
 
 /// Runs SQL on reeve's database, and leaves the connection open.
-pub fn connect(world: &World, sql: &str) -> (SqliteConnection, tokio::runtime::Runtime) {
-    let url = format!("sqlite://{}/reeve.db?mode=rwc", world.reeve_home.display());
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let mut connection = runtime.block_on(SqliteConnection::connect(&url)).unwrap();
-    runtime.block_on(sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).execute(&mut connection)).unwrap();
-    (connection, runtime)
+pub fn connect(world: &World, sql: &str) -> Connection {
+    let connection = Connection::open(world.reeve_home.join("reeve.db")).unwrap();
+    connection.execute_batch(sql).unwrap();
+    connection
 }
 
 /// Changes the database behind reeve's back.
@@ -20,8 +18,7 @@ pub fn execute(world: &World, sql: &str) {
     if let Some(postgres) = &world.postgres {
         return drop(postgres.sql(sql));
     }
-    let (connection, runtime) = connect(world, sql);
-    runtime.block_on(connection.close()).unwrap();
+    connect(world, sql).close().unwrap();
 }
 
 #[test]

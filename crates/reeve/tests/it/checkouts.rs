@@ -85,6 +85,22 @@ fn shallow_sparse_linked_and_sha256_repositories_work() {
 }
 
 #[test]
+fn a_task_knows_its_branch_and_its_commit_whatever_head_is() {
+    for (setting, branch, has_commit) in [
+        ("update-ref refs/tags/HEAD main", json!("main"), true),
+        ("tag main", json!("main"), true),
+        ("checkout -q --detach", json!(null), true),
+        ("checkout -q --orphan fresh", json!("fresh"), false),
+    ] {
+        let world = world_with("");
+        let commit = has_commit.then(|| world.git("rev-parse main").trim().to_owned());
+        world.git(setting);
+        let task = world.json(&["task", "add", "Write it", "--capability", "prd_scaffolds"]);
+        assert_eq!([&task["target_branch"], &task["origin"]], [&branch, &json!(commit)], "{setting}");
+    }
+}
+
+#[test]
 fn a_submodule_is_reported_missing_and_kept() {
     let world = world_with("touch made");
     world.git(

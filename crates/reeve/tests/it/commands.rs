@@ -1,5 +1,6 @@
 //! What scripts rely on: JSON, ids, pages, exit statuses, and any text at all as a task.
 
+use reeve_testkit::Ran;
 use serde_json::json;
 
 use crate::{has, run, text, world, world_with};
@@ -14,6 +15,21 @@ fn a_receipt_has_every_promised_field() {
         [&receipt["backend"], &receipt["autonomy"], &receipt["enforcement"]["tools"]],
         ["cli", "supervised", "enforced"]
     );
+}
+
+#[test]
+fn help_gives_every_command_a_summary() {
+    let world = world();
+    let mut lists = vec![Vec::<String>::new()];
+    while let Some(path) = lists.pop() {
+        let help = Ran::from(world.command(&[]).args(&path).arg("-h").output().unwrap()).ok().stdout;
+        let list = help.split_once("Commands:\n").map_or("", |(_, rest)| rest.split("\n\n").next().unwrap());
+        assert!(!path.is_empty() || list.lines().count() > 20, "{help}");
+        for line in list.lines().filter(|line| !line.starts_with("   ") && !line.starts_with("  help")) {
+            let (name, _) = line.trim().split_once(' ').unwrap_or_else(|| panic!("{path:?}: {line}"));
+            lists.push([&path[..], &[name.to_owned()]].concat());
+        }
+    }
 }
 
 #[test]

@@ -41,6 +41,17 @@ fn sigkill_leaves_no_descendant_and_loses_no_work() {
 }
 
 #[test]
+fn a_command_that_ends_by_itself_leaves_no_descendant_behind() {
+    let world = world();
+    let mark = world.root.join("mark").display().to_string();
+    let script = format!(
+        "setsid sh -c 'touch began; while :; do sleep 1; done' {mark} & until [ -e began ]; do :; done; exit 7"
+    );
+    world.reeve(&["sandbox", "--", "sh", "-c", &script]).exits(7);
+    assert_eq!(processes_with(&mark), 0);
+}
+
+#[test]
 fn without_reeve_such_a_grandchild_survives_its_parent() {
     let world = world();
     let mark = world.root.join("mark").display().to_string();

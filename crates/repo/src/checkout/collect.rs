@@ -8,21 +8,19 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use reeve_core::artifact::Commits;
-use reeve_core::problem::{Code, Problem};
+use reeve_core::gate::runs_unasked;
+use reeve_core::problem::Problem;
 use reeve_core::profile::Profile;
 use reeve_core::receipt::Denial;
-use reeve_sandbox::{Host, Plan, Streams, WORK};
+use reeve_sandbox::Host;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use walkdir::WalkDir;
 
-use super::{Checkout, GIT_INSIDE, write};
-use crate::change::{DELETED, Entry, RAW_DIFF, SUBMODULE, nested};
+use super::inside::Inside;
+use super::{Checkout, write};
+use crate::change::{DELETED, Entry, RAW_DIFF, SUBMODULE, ScratchIndex, nested};
 use crate::git::{self, Git};
 use crate::{Base, Repository, Result};
-
-/// The most that one change may weigh, compressed.
-const MAX_CHANGE_BYTES: u64 = 100 << 20;
 
 /// Written before an agent starts, so that its work can be collected even after a crash.
 #[derive(Debug, Serialize, Deserialize)]
@@ -30,10 +28,19 @@ struct Baseline {
     base: Base,
     /// The commit that was checked out: `base`, with the work of earlier runs.
     start: String,
-    /// The files as they were checked out.
+    /// The files as they were checked out, as a tree or a commit.
     fresh: String,
     /// The files as set-up left them. What set-up changed is no part of the agent's change.
     prepared: String,
+}
+
+/// What git in the sandbox says that the agent changed.
+#[derive(Default)]
+struct Changes {
+    entries: Vec<Entry>,
+    /// The new contents. Empty if there are none.
+    pack: Vec<u8>,
+    mixed: Vec<String>,
 }
 
 /// An agent's work, as the user's repository now holds it.
@@ -41,6 +48,9 @@ struct Baseline {
 pub struct Collected {
     pub commits: Commits,
     pub paths: Vec<String>,
+    pub patch: Vec<u8>,
+    /// The paths that git, an editor or CI may run once they have landed.
+    pub run_unasked: Vec<String>,
     /// What the profile forbade. The commits are without it.
     pub refused: Vec<Denial>,
     /// The paths whose change is partly the work of set-up.
@@ -50,20 +60,27 @@ pub struct Collected {
 }
 
 impl Checkout {
-    /// Notes how the files stand before the agent starts. `was_set_up` says whether any command has run on them.
-    pub async fn mark_baseline(&self, host: &Host, base: Base, start: String, was_set_up: bool) -> Result<()> {
-        let (fresh, prepared) = if was_set_up {
-            let fresh = self.write_tree(host).await?;
-            self.stage(host).await?;
-            (fresh, self.write_tree(host).await?)
+    /// Notes how the files stand before the agent starts. `fresh` is the commit that [`Checkout::create`] gave, and
+    /// `was_set_up` says whether any command has run on them since.
+    pub async fn mark_baseline(
+        &self,
+        host: &Host,
+        base: Base,
+        start: String,
+        fresh: String,
+        was_set_up: bool,
+    ) -> Result<()> {
+        let prepared = if was_set_up {
+            let mut inside = Inside::of(self, host);
+            inside.stage().await?;
+            git::text(&inside.git(&["write-tree"], &[]).await?).trim().to_owned()
         } else {
             // Only reeve has written here so far, so git needs no sandbox.
             let git = |args: &[&str]| {
                 Git::new(&self.work(), &[&["--git-dir=../git", "--work-tree=."], args].concat()).unconfigured()
             };
-            let fresh = git(&["write-tree"]).line().await?;
-            git(&["add", "--all"]).bytes().await?;
-            (fresh, git(&["write-tree"]).line().await?)
+            let changed = git(&["add", "--all", "--verbose"]).bytes().await?;
+            if changed.is_empty() { fresh.clone() } else { git(&["write-tree"]).line().await? }
         };
         let baseline = Baseline { base, start, fresh, prepared };
         let (draft, file) = (self.folder.join("baseline.new"), self.folder.join("baseline.json"));
@@ -81,44 +98,58 @@ impl Checkout {
         let read = || -> std::io::Result<Baseline> { Ok(serde_json::from_slice(&std::fs::read(&file)?)?) };
         let Baseline { base, start, fresh, prepared } = read().map_err(|error| Problem::io("read", &file, error))?;
 
-        self.stage(host).await?;
-        let staged = [&["diff-index", "--cached"], &RAW_DIFF[1..], &[&prepared, "--"]].concat();
-        let entries = Entry::parse(&self.git_inside(host, &staged, &[]).await?);
-        let blobs = entries.iter().filter(|entry| ![DELETED, SUBMODULE].contains(&entry.mode.as_str()));
-        let wanted: String = blobs.map(|entry| format!("{}\n", entry.object)).collect();
-        if !wanted.is_empty() {
-            let pack = self.git_inside(host, &["pack-objects", "--stdout", "--quiet"], wanted.as_bytes()).await?;
-            repository.git(&["unpack-objects", "--strict", "-q"]).input(pack).bytes().await?;
-        }
-
-        let mut mixed = Vec::new();
-        if fresh != prepared {
-            let set_up = Entry::parse(&self.git_inside(host, &[RAW_DIFF, &[&fresh, &prepared]].concat(), &[]).await?);
-            let set_up: HashSet<Vec<u8>> = set_up.into_iter().map(|entry| entry.path).collect();
-            mixed.extend(
-                entries.iter().filter(|entry| set_up.contains(&entry.path)).map(|entry| git::text(&entry.path)),
-            );
-        }
-
-        let mut tree = repository.apply(&start, &entries).await?;
-        let mut refused = Vec::new();
-        // Leaving one path out can put another in the wrong, so this goes on until none is.
-        loop {
-            let violations = repository.violations(&base.commit, &tree, profile).await?;
-            if violations.is_empty() {
-                break;
+        let read = self.read_changes(host, &fresh, &prepared);
+        let (Changes { entries, pack, mut mixed }, index, hooks) =
+            tokio::try_join!(read, ScratchIndex::of(repository, &start), repository.hooks_folder())?;
+        let unpack = async {
+            if !pack.is_empty() {
+                repository.git(&["unpack-objects", "--strict", "-q"]).input(pack).bytes().await?;
             }
-            let mut entries = repository.entries(&base.commit, &tree).await?;
+            Ok(())
+        };
+        tokio::try_join!(unpack, index.apply(&entries))?;
+
+        let (mut tree, mut refused) = (index.tree().await?, Vec::new());
+        // Leaving one path out can put another in the wrong, so this goes on until none is.
+        let (entries, result, patch) = loop {
+            let (mut entries, result, patch) = tokio::try_join!(
+                repository.entries(&base.commit, &tree),
+                repository.private_commit(&tree, Some(&base.commit), "Work on this task so far"),
+                repository.patch(&base.commit, &tree),
+            )?;
+            let violations = repository.violations_in(&entries, profile).await?;
+            if violations.is_empty() {
+                break (entries, result, patch);
+            }
             entries.retain(|entry| !violations.iter().any(|denial| nested(&git::text(&entry.path), &denial.subject)));
             tree = repository.apply(&base.commit, &entries).await?;
             refused.extend(violations);
-        }
-        let result = repository.private_commit(&tree, Some(&base.commit), "Work on this task so far").await?;
-        let paths = repository.changed_paths(&base.commit, &result).await?;
+        };
+        let paths: Vec<String> = entries.iter().map(|entry| git::text(&entry.path)).collect();
         mixed.retain(|path| paths.contains(path));
+        let run_unasked = paths.iter().filter(|path| runs_unasked(path, hooks.as_deref())).cloned().collect();
         let in_submodules = self.written_in_submodules(repository, &start, &file).await?;
         let commits = Commits { base: base.commit, result, dirty_base: base.dirty };
-        Ok(Collected { commits, paths, refused, mixed, in_submodules })
+        Ok(Collected { commits, paths, patch, run_unasked, refused, mixed, in_submodules })
+    }
+
+    async fn read_changes(&self, host: &Host, fresh: &str, prepared: &str) -> Result<Changes> {
+        let mut inside = Inside::of(self, host);
+        inside.stage().await?;
+        let staged = [&["diff-index", "--cached"], &RAW_DIFF[1..], &[prepared, "--"]].concat();
+        let mut changes = Changes { entries: Entry::parse(&inside.git(&staged, &[]).await?), ..Changes::default() };
+        let blobs = changes.entries.iter().filter(|entry| ![DELETED, SUBMODULE].contains(&entry.mode.as_str()));
+        let wanted: String = blobs.map(|entry| format!("{}\n", entry.object)).collect();
+        if !wanted.is_empty() {
+            changes.pack = inside.git(&["pack-objects", "--stdout", "--quiet"], wanted.as_bytes()).await?;
+        }
+        if fresh != prepared {
+            let set_up = Entry::parse(&inside.git(&[RAW_DIFF, &[fresh, prepared]].concat(), &[]).await?);
+            let set_up: HashSet<Vec<u8>> = set_up.into_iter().map(|entry| entry.path).collect();
+            let mixed = changes.entries.iter().filter(|entry| set_up.contains(&entry.path));
+            changes.mixed = mixed.map(|entry| git::text(&entry.path)).collect();
+        }
+        Ok(changes)
     }
 
     /// The plain files in the submodules of `commit` that are newer than `mark`. No symlink leads to them.
@@ -139,65 +170,4 @@ impl Checkout {
         let files = walk.flatten().filter(|it| it.file_type().is_file() && written(it.path()) > since);
         Ok(files.filter_map(|file| Some(file.path().strip_prefix(&work).ok()?.to_owned())).collect())
     }
-
-    /// Puts the files in reeve's index as they are, whatever the agent committed, staged or configured.
-    async fn stage(&self, host: &Host) -> Result<()> {
-        // An ignored file counts if the agent added it by force. The agent may have wrecked its index.
-        let listing = self.git_plan(host).env("GIT_INDEX_FILE", format!("{WORK}/.git/index"));
-        let listing = listing.args(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
-        let (added, forced) = tokio::join!(self.add_all(host), capture("ls-files", listing, &[]));
-        added?;
-        if let Some(forced) = forced.ok().filter(|forced| !forced.is_empty()) {
-            let _ = self.git_inside(host, &["update-index", "--add", "--remove", "-z", "--stdin"], &forced).await;
-        }
-        Ok(())
-    }
-
-    async fn add_all(&self, host: &Host) -> Result<()> {
-        // git lists a nested repository as a folder and skips its files, as after `cargo new`.
-        loop {
-            let untracked = self.git_inside(host, &["ls-files", "-z", "--others", "--exclude-standard"], &[]).await?;
-            let nested = git::fields(&untracked).filter(|path| path.ends_with(b"/"));
-            let nested: Vec<_> = nested.map(|path| path.to_path_lossy().join(".git")).collect();
-            if nested.is_empty() {
-                return self.git_inside(host, &["add", "--all"], &[]).await.map(drop);
-            }
-            capture("rm", self.plan(host).args(["rm", "-r", "-f", "--"]).args(nested), &[]).await?;
-        }
-    }
-
-    async fn write_tree(&self, host: &Host) -> Result<String> {
-        Ok(git::text(&self.git_inside(host, &["write-tree"], &[]).await?).trim().to_owned())
-    }
-
-    fn plan(&self, host: &Host) -> Plan {
-        host.plan().share(&self.work(), WORK, true).share(&self.git(), GIT_INSIDE, true).cwd(WORK)
-    }
-
-    fn git_plan(&self, host: &Host) -> Plan {
-        let plan = self.plan(host).envs([("GIT_DIR", GIT_INSIDE), ("GIT_WORK_TREE", WORK), ("LC_ALL", "C")]);
-        plan.args(["git", "-c", "core.fsmonitor=false"])
-    }
-
-    async fn git_inside(&self, host: &Host, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        capture(args[0], self.git_plan(host).args(args), input).await
-    }
-}
-
-async fn capture(name: &str, plan: Plan, input: &[u8]) -> Result<Vec<u8>> {
-    let mut process = plan.spawn(Streams::Piped).await?;
-    let (stdin, stdout, stderr) = (process.stdin.take(), process.stdout.take(), process.stderr.take());
-    let (mut output, mut complaint) = (Vec::new(), Vec::new());
-    // A stream that fails is cut short, and the exit status then says so.
-    tokio::join!(
-        async { stdin?.write_all(input).await.ok() },
-        async { stdout?.take(MAX_CHANGE_BYTES + 1).read_to_end(&mut output).await.ok() },
-        async { stderr?.take(MAX_CHANGE_BYTES).read_to_end(&mut complaint).await.ok() },
-    );
-    let status = process.wait().await?;
-    if output.len() as u64 > MAX_CHANGE_BYTES {
-        return Err(Problem::new(Code::TooLarge, "the change is larger than 100 MiB")
-            .hint("if it holds build output, add that to .gitignore, and start the task again"));
-    }
-    if status == 0 { Ok(output) } else { Err(git::failure(name, &complaint)) }
 }

@@ -4,35 +4,45 @@ use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::thread::JoinHandle;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 
-use super::{During, Failure, Reply};
-use crate::plan::Plan;
+use super::wire::{NEXT, Order, Reply};
+use super::{During, Failure};
 
-pub fn start(plan: &Plan) -> Result<Pid, Failure> {
+pub fn start(Order { plan, streams: [stdin, stdout, stderr] }: Order) -> Result<Pid, Failure> {
     let (program, args) = plan.argv.split_first().ok_or("the plan names none").during("start a command")?;
     std::env::set_current_dir(&plan.cwd).during(format_args!("enter {}", plan.cwd.display()))?;
-    let child = Command::new(program).args(args).envs(plan.env.iter().cloned()).process_group(0).spawn();
+    let mut command = Command::new(program);
+    let child = command.args(args).envs(plan.env).stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn();
     let child = child.during(format_args!("run `{}` in the sandbox", program.display()));
     child.map(|child| Pid::from_child(&child)).map_err(|failure| Failure { reply: Reply::NoProgram, ..failure })
 }
 
 /// Passes each byte from the supervisor on to `command` as a signal, and calls `end` when the
 /// socket closes. Unlike a parent-death signal, that does not depend on which thread started it.
-pub fn obey(control: &UnixStream, command: Pid, end: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
+/// The thread ends when another order is announced.
+pub fn obey(
+    control: &UnixStream,
+    command: Pid,
+    end: impl FnOnce() + Send + 'static,
+) -> Result<JoinHandle<()>, Failure> {
     let mut control = control.try_clone().during("watch the supervisor")?;
     let watch = move || {
         let mut number = [0];
         while control.read_exact(&mut number).is_ok() {
+            if number == [NEXT] {
+                return;
+            }
             if let Some(signal) = Signal::from_named_raw(number[0].into()) {
                 let _ = rustix::process::kill_process_group(command, signal);
             }
         }
         end();
     };
-    std::thread::Builder::new().spawn(watch).map(drop).during("watch the supervisor")
+    std::thread::Builder::new().spawn(watch).during("watch the supervisor")
 }
 
 /// Reaps children, orphans too, until `last` ends. Returns its status as a shell would.

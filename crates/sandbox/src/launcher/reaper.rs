@@ -2,20 +2,18 @@
 
 use std::os::unix::net::UnixStream;
 
-use rustix::io::FdFlags;
 use rustix::process::{Pid, Signal};
 
+use super::wire::Order;
 use super::{During, Failure, init, report_start};
-use crate::plan::Plan;
 use crate::stage::Setting;
 
-pub fn supervise(plan: &Plan, setting: &Setting, control: &UnixStream) -> Result<i32, Failure> {
-    rustix::io::fcntl_setfd(control, FdFlags::CLOEXEC).during("keep the control socket")?;
-    let command = own::start(plan, setting)?;
+pub fn supervise(mut order: Order, control: &UnixStream) -> Result<i32, Failure> {
+    let setting = order.plan.setting.take().ok_or("it is not laid out").during("start the plan")?;
+    let command = own::start(order, &setting)?;
     let status = report_start(control, None)
-        .during("reach the supervisor")
-        .and_then(|_| init::obey(control, command, move || kill_tree(command)))
-        .and_then(|()| init::reap_until(command));
+        .and_then(|()| init::obey(control, command, move || kill_tree(command)))
+        .and_then(|_| init::reap_until(command));
     let _ = rustix::process::kill_process_group(command, Signal::KILL);
     own::end_orphans();
     // The supervisor may be dead, and then nobody else will.
@@ -38,15 +36,15 @@ mod own {
     use super::*;
     use crate::linux::confine;
 
-    pub fn start(plan: &Plan, setting: &Setting) -> Result<Pid, Failure> {
+    pub fn start(order: Order, setting: &Setting) -> Result<Pid, Failure> {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid())).during("adopt orphans")?;
         confine::stand_apart()?;
         // Only that thread is confined, so the command cannot reach into this process.
         let start = || {
-            if plan.level != SandboxLevel::None {
+            if order.plan.level != SandboxLevel::None {
                 confine::this_thread(setting)?;
             }
-            init::start(plan)
+            init::start(order)
         };
         std::thread::scope(|threads| threads.spawn(start).join()).map_err(|_| "it panicked").during("start a thread")?
     }
@@ -79,8 +77,8 @@ mod own {
     use super::*;
 
     /// The plan's command is `sandbox-exec`, if there is to be a sandbox.
-    pub fn start(plan: &Plan, _: &Setting) -> Result<Pid, Failure> {
-        init::start(plan)
+    pub fn start(order: Order, _: &Setting) -> Result<Pid, Failure> {
+        init::start(order)
     }
 
     pub fn children(parent: Pid) -> Vec<Pid> {

@@ -24,7 +24,8 @@ const DEVICES: &[&str] = &["null", "zero", "full", "random", "urandom", "tty"];
 const WRITABLE: u64 = libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = WRITABLE | libc::MOUNT_ATTR_RDONLY;
 
-pub fn build(plan: &Plan) -> Result<(), Failure> {
+/// Makes what every root has.
+pub fn begin() -> Result<(), Failure> {
     stage().during("prepare a new root")?;
     devices().during("make /dev")?;
     // Read-only, because the host's root may write /proc/sys even without capabilities. The
@@ -32,7 +33,10 @@ pub fn build(plan: &Plan) -> Result<(), Failure> {
     let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     fs::create_dir(inside("/proc")).during("make /proc")?;
     mount::mount("proc", inside("/proc"), "proc", flags, None).during("mount /proc")?;
-    memory(&inside("/tmp"), c"mode=1777").during("mount /tmp")?;
+    memory(&inside("/tmp"), c"mode=1777").during("mount /tmp")
+}
+
+pub fn finish(plan: &Plan) -> Result<(), Failure> {
     for mount in &plan.mounts {
         place(mount).during(format_args!("mount {}", mount.at.display()))?;
     }

@@ -48,7 +48,7 @@ pub fn whom(catalog: &Catalog, open: &str, any: &str) -> Markup {
     html! {
         select name="whom" data-json {
             option value="" { (open) }
-            @for agent in &catalog.agents {
+            @for agent in catalog.agents.iter() {
                 optgroup label=(agent.name) {
                     option value=(serde_json::json!({ "agent": agent.name })) { (agent.name) ": " (any) }
                     @for one in &agent.spec.capabilities {

@@ -1,0 +1,80 @@
+//! git on a checkout that an agent has written, which is always in a sandbox.
+
+use std::ffi::{OsStr, OsString};
+
+use bstr::ByteSlice;
+use reeve_core::problem::{Code, Problem};
+use reeve_sandbox::{Host, Series, WORK};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::{Checkout, GIT_INSIDE};
+use crate::{Result, git};
+
+/// The most that one change may weigh, compressed.
+const MAX_CHANGE_BYTES: u64 = 100 << 20;
+
+const GIT: &[&str] = &["git", "-c", "core.fsmonitor=false"];
+
+pub struct Inside(Series);
+
+impl Inside {
+    pub fn of(checkout: &Checkout, host: &Host) -> Self {
+        let plan = host.plan().share(&checkout.work(), WORK, true).share(&checkout.git(), GIT_INSIDE, true).cwd(WORK);
+        Self(Series::under(plan.envs([("GIT_DIR", GIT_INSIDE), ("GIT_WORK_TREE", WORK), ("LC_ALL", "C")])))
+    }
+
+    pub async fn git(&mut self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        self.capture(args[0], &[], &[GIT, args].concat(), input).await
+    }
+
+    /// Puts the files in reeve's index as they are, whatever the agent committed, staged or configured.
+    pub async fn stage(&mut self) -> Result<()> {
+        self.add_all().await?;
+        // An ignored file counts if the agent added it by force. The agent may have wrecked its index.
+        let (index, listing) =
+            (format!("{WORK}/.git/index"), ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
+        let forced = self.capture("ls-files", &[("GIT_INDEX_FILE", &index)], &[GIT, &listing].concat(), &[]).await;
+        if let Some(forced) = forced.ok().filter(|forced| !forced.is_empty()) {
+            let _ = self.git(&["update-index", "--add", "--remove", "-z", "--stdin"], &forced).await;
+        }
+        Ok(())
+    }
+
+    async fn add_all(&mut self) -> Result<()> {
+        // git lists a nested repository as a folder and skips its files, as after `cargo new`.
+        loop {
+            let untracked = self.git(&["ls-files", "-z", "--others", "--exclude-standard"], &[]).await?;
+            let nested = git::fields(&untracked).filter(|path| path.ends_with(b"/"));
+            let nested: Vec<OsString> = nested.map(|path| path.to_path_lossy().join(".git").into()).collect();
+            if nested.is_empty() {
+                return self.git(&["add", "--all"], &[]).await.map(drop);
+            }
+            self.capture("rm", &[], &[["rm", "-r", "-f", "--"].map(OsString::from).into(), nested].concat(), &[])
+                .await?;
+        }
+    }
+
+    async fn capture(
+        &mut self,
+        name: &str,
+        env: &[(&str, &str)],
+        command: &[impl AsRef<OsStr>],
+        input: &[u8],
+    ) -> Result<Vec<u8>> {
+        let process = self.0.spawn(env, command).await?;
+        let (stdin, stdout, stderr) = (process.stdin.take(), process.stdout.take(), process.stderr.take());
+        let (mut output, mut complaint) = (Vec::new(), Vec::new());
+        // A stream that fails is cut short, and the exit status then says so.
+        tokio::join!(
+            async { stdin?.write_all(input).await.ok() },
+            async { stdout?.take(MAX_CHANGE_BYTES + 1).read_to_end(&mut output).await.ok() },
+            async { stderr?.take(MAX_CHANGE_BYTES).read_to_end(&mut complaint).await.ok() },
+        );
+        let status = process.wait().await?;
+        if output.len() as u64 > MAX_CHANGE_BYTES {
+            return Err(Problem::new(Code::TooLarge, "the change is larger than 100 MiB")
+                .hint("if it holds build output, add that to .gitignore, and start the task again"));
+        }
+        if status == 0 { Ok(output) } else { Err(git::failure(name, &complaint)) }
+    }
+}

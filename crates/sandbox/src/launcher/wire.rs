@@ -1,0 +1,81 @@
+//! What the supervisor and its launcher say over their socket, which is the launcher's standard input.
+//!
+//! An order is a plan, with the three streams of its command. While the command runs, each byte from the
+//! supervisor is a signal for it, until [`NEXT`] announces another order.
+
+use std::io::{self, IoSlice, IoSliceMut, Read};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use rustix::io::FdFlags;
+use rustix::net::{
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+};
+
+use crate::plan::Plan;
+
+pub const NEXT: u8 = 0;
+
+/// The first byte of what the launcher sends.
+#[derive(Clone, Copy)]
+pub enum Reply {
+    /// With the gateway's socket, if there is one.
+    Started = 1,
+    /// The cause follows as text, for this and the next.
+    Failed = 2,
+    NoProgram = 3,
+    /// The exit status follows as a byte. Nothing of the command is left, and the sandbox can take another.
+    Ended = 4,
+}
+
+pub struct Order {
+    pub plan: Plan,
+    pub streams: [OwnedFd; 3],
+}
+
+impl Order {
+    /// What follows the byte that carries the streams.
+    pub fn encode(plan: &Plan) -> io::Result<Vec<u8>> {
+        let plan = serde_json::to_vec(plan)?;
+        Ok([&(plan.len() as u64).to_be_bytes(), &plan[..]].concat())
+    }
+
+    pub fn read(mut control: &UnixStream) -> io::Result<Self> {
+        let streams = receive(control)?.1.try_into().map_err(|_| io::Error::other("its streams did not arrive"))?;
+        let mut length = [0; 8];
+        control.read_exact(&mut length)?;
+        let mut plan = Vec::new();
+        control.take(u64::from_be_bytes(length)).read_to_end(&mut plan)?;
+        Ok(Self { plan: serde_json::from_slice(&plan)?, streams })
+    }
+}
+
+/// Sends one byte, and up to three descriptors with it.
+pub fn send(control: impl AsFd, byte: u8, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
+    if !descriptors.is_empty() {
+        ancillary.push(SendAncillaryMessage::ScmRights(descriptors));
+    }
+    Ok(net::sendmsg(control, &[IoSlice::new(&[byte])], &mut ancillary, net::SendFlags::empty()).map(drop)?)
+}
+
+/// One byte (0 if the other side has gone), and the descriptors that came with it.
+pub fn receive(control: impl AsFd) -> io::Result<(u8, Vec<OwnedFd>)> {
+    let mut byte = [0];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    #[cfg(target_os = "linux")]
+    let flags = RecvFlags::CMSG_CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    let flags = RecvFlags::empty();
+    net::recvmsg(control, &mut [IoSliceMut::new(&mut byte)], &mut ancillary, flags)?;
+    let descriptors = ancillary.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(descriptors) => Some(descriptors.collect::<Vec<_>>()),
+        _ => None,
+    });
+    // macOS has no flag for it.
+    descriptors.iter().flatten().try_for_each(|one| rustix::io::fcntl_setfd(one, FdFlags::CLOEXEC))?;
+    Ok((byte[0], descriptors.unwrap_or_default()))
+}

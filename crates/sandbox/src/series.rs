@@ -1,0 +1,35 @@
+//! Commands that run one after another under the same plan. With namespaces they share one sandbox,
+//! and so its `/tmp`; no process of one is left when the next starts.
+
+use std::ffi::OsStr;
+
+use reeve_core::problem::Problem;
+
+use crate::{Plan, Sandboxed, Streams};
+
+#[derive(Debug)]
+pub struct Series {
+    plan: Plan,
+    last: Option<Sandboxed>,
+}
+
+impl Series {
+    /// `plan` has no command, and no gateway.
+    pub fn under(plan: Plan) -> Self {
+        Self { plan, last: None }
+    }
+
+    /// Starts a command with piped streams, and with `env` added to the plan's.
+    pub async fn spawn<A: AsRef<OsStr>>(
+        &mut self,
+        env: &[(&str, &str)],
+        args: &[A],
+    ) -> Result<&mut Sandboxed, Problem> {
+        let plan = self.plan.clone().envs(env.iter().copied()).args(args);
+        let next = match self.last.take() {
+            Some(last) => last.follow_with(&plan).await?,
+            None => plan.spawn(Streams::Piped).await?,
+        };
+        Ok(self.last.insert(next))
+    }
+}
