@@ -236,6 +236,8 @@ impl Host {
             .file("/etc/profile", "")
             .file(format!("{PYTHON_HOOKS}/usercustomize.py"), USER_CUSTOMIZE)
             .envs([("HOME", HOME), ("USER", "agent"), ("LANG", "C.UTF-8"), ("TERM", "dumb"), ("TMPDIR", "/tmp")])
+            // git gives up at a file of settings that it may not read, as under Landlock alone.
+            .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("PATH", path)
             .env("SHELL", self.shell())
             .envs(self.env.iter().cloned())
