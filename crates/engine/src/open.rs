@@ -39,7 +39,7 @@ impl Engine {
         let home = Home::locate()?;
         // Before git runs: a folder in there may have been written by an agent.
         home.ensure_apart_from(&folder)?;
-        // While git looks. Nothing is made yet, since the home may turn out to lie in the repository.
+        // While git looks, but no new store: the home may turn out to lie in the repository.
         let early = async {
             let config = Config::load(&home);
             let is_here = config.as_ref().is_ok_and(|config| config.store.url.is_none()) && home.database().exists();

@@ -102,6 +102,7 @@ impl Engine {
     /// Makes a task and runs it.
     pub async fn run(&self, new: NewTask, watcher: &Watcher) -> Result<Receipt> {
         let teaches = new.teaches;
+        self.probe_soon();
         // Dispatch will want git's version, which is remembered.
         let (_, drafted) = tokio::join!(reeve_repo::git_version(), self.draft(new));
         let (task, catalog) = drafted?;
@@ -123,6 +124,7 @@ impl Engine {
     /// Runs a task, going on from its earlier work. `options` are kept for its later runs.
     pub async fn start(&self, mut task: Task, options: RunOptions, watcher: &Watcher) -> Result<Receipt> {
         task.ensure_startable()?;
+        self.probe_soon();
         task.options = options.over(task.options);
         let dispatch = self.dispatch(&task, &self.catalog().await?, Starter::Operator).await?;
         self.see_through(task, dispatch, watcher).await

@@ -39,9 +39,10 @@ pub fn host(config: &Config, home: &Home, workspace: Option<&Path>) -> Host {
     host
 }
 
+static PROBED: tokio::sync::OnceCell<()> = tokio::sync::OnceCell::const_new();
+
 /// Builds a whole sandbox: on some systems the first step succeeds and a later one does not.
 pub async fn probe(host: &Host) -> Result<()> {
-    static PASSED: tokio::sync::OnceCell<()> = tokio::sync::OnceCell::const_new();
     let launch = || async {
         let mut shell = host.plan().args(["/bin/sh", "-c", ":"]).spawn(Streams::Piped).await?;
         match shell.wait().await? {
@@ -51,7 +52,7 @@ pub async fn probe(host: &Host) -> Result<()> {
             }
         }
     };
-    PASSED.get_or_try_init(launch).await.copied()
+    PROBED.get_or_try_init(launch).await.copied()
 }
 
 impl Engine {
@@ -61,6 +62,13 @@ impl Engine {
             launch_soon(config.sandbox.level);
         }
         Self::open().await
+    }
+
+    /// Begins the sandbox of this process's [`probe`].
+    pub(crate) fn probe_soon(&self) {
+        if !PROBED.initialized() {
+            launch_soon(self.config.sandbox.level);
+        }
     }
 
     pub(crate) fn host(&self) -> Host {

@@ -1,4 +1,5 @@
-//! The commands, a file each. A command's help is the doc comment on its arguments.
+//! The commands, a file each. A command's help is the doc comment on its variant, since its arguments
+//! are defined only when it is named: to define them all takes longer than most commands do.
 
 mod activity;
 mod agent;
@@ -37,7 +38,6 @@ mod view;
 mod worker;
 mod workspace;
 
-use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 use reeve_core::problem::{Code, Problem};
 
@@ -59,6 +59,10 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 #[command(defer = true)]
 enum Command {
+    /// Give a task to an agent, and review the result
+    ///
+    /// The agent works on a private checkout, in a sandbox. Unless you raise its autonomy, nothing
+    /// changes in your repository until you approve. Ctrl-C pauses the task, and keeps its work.
     Run(run::Args),
     #[command(subcommand)]
     Plan(plan::Command),
@@ -70,7 +74,14 @@ enum Command {
     Session(session::Command),
     #[command(subcommand)]
     Budget(budget::Command),
+    /// Serve the dashboard, the HTTP API and MCP; run started tasks and schedules
+    ///
+    /// It prints a link that signs your browser in. Ctrl-C pauses its running tasks, and ends it.
     Serve(serve::Args),
+    /// Run this workspace's started tasks and schedules, beside other workers
+    ///
+    /// It takes only the tasks that this machine has a provider for. SIGTERM or Ctrl-C lets its
+    /// runs end, and starts no more. A second one hands them back to the queue at once.
     Worker(worker::Args),
     #[command(subcommand)]
     Store(store::Command),
@@ -78,7 +89,9 @@ enum Command {
     Token(token::Command),
     #[command(subcommand)]
     Schedule(schedule::Command),
+    /// Read the morning brief: what was done and spent, what is stuck, and what waits for you
     Brief(brief::Args),
+    /// Read the workspace's history, newest first: outcomes, spend, decisions and breaches
     Chronicle(chronicle::Args),
     #[command(subcommand)]
     Receipt(receipt::Command),
@@ -86,9 +99,13 @@ enum Command {
     Artifact(artifact::Command),
     #[command(subcommand)]
     Agent(agent::Command),
+    /// Say which specialist would take a task, and why
+    ///
+    /// Where the offline router is unsure, the orchestrator is asked in a small run with its own receipt.
     Route(route::Args),
     #[command(subcommand)]
     Autonomy(autonomy::Command),
+    /// Show the trust that agents have earned: the evidence, and what a promotion needs
     Trust(trust::Args),
     #[command(subcommand)]
     Audit(audit::Command),
@@ -96,13 +113,24 @@ enum Command {
     Workspace(workspace::Command),
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Run a command on this workspace in an agent's sandbox
+    ///
+    /// The command's output and exit status are passed on. Unlike an agent, it works on your own
+    /// files, so what the profile lets it change is changed at once.
     Sandbox(sandbox::Args),
     #[command(subcommand)]
     Activity(activity::Command),
     #[command(subcommand)]
     Tool(tool::Command),
+    /// Check Activity, Agent, Executor, Plan and Policy files, and config.toml
     Validate(validate::Args),
+    /// Free the disk space that this workspace no longer needs
+    ///
+    /// It never removes work that has not landed, a transcript, or anything on record.
     Gc(gc::Args),
+    /// Sign in to a subscription, by the official CLI's own login
+    ///
+    /// reeve already uses a login that the CLI keeps in a file. This one is reeve's alone, and comes first.
     Login(login::Args),
     /// Print the JSON Schema of a kind of file, for editors
     Schema {
@@ -118,9 +146,7 @@ enum Command {
     /// Try the sandbox and each agent CLI, and say how to fix what fails
     Doctor,
     /// Print a completion script for a shell
-    Completions {
-        shell: clap_complete::Shell,
-    },
+    Completions { shell: clap_complete::Shell },
 }
 
 /// As much as a main thread has. An unoptimised build needs more than the default, and only what is used takes memory.
@@ -128,7 +154,7 @@ const STACK: usize = 8 << 20;
 
 /// Runs the command line, and returns the exit status.
 pub fn main() -> i32 {
-    let Cli { command, json } = match parse() {
+    let Cli { command, json } = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return refuse_usage(&error),
     };
@@ -142,19 +168,6 @@ pub fn main() -> i32 {
         Err(error) => Err(Problem::new(Code::Io, format!("cannot start: {error}"))),
     };
     done.unwrap_or_else(|problem| ui.fail(&problem)).0
-}
-
-/// To define every command's arguments takes longer than most commands do, so only the named one's are.
-fn parse() -> std::result::Result<Cli, clap::Error> {
-    Cli::try_parse().or_else(|error| {
-        if error.kind() == ErrorKind::DisplayVersion {
-            return Err(error);
-        }
-        // Help needs them all: the list of commands takes each one's summary from its arguments.
-        let mut whole = Cli::command();
-        whole.build();
-        whole.try_get_matches().and(Err(error))
-    })
 }
 
 async fn execute(command: Command, ui: Ui) -> Result<Exit> {

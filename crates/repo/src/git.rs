@@ -75,14 +75,12 @@ impl Git {
         self
     }
 
-    /// For a copy of reeve's own. It leaves out the user's settings, and with them their filters and
-    /// templates, and does not wait for the disk.
+    /// Leaves out the user's settings, and with them their filters and templates.
     pub fn unconfigured(mut self) -> Self {
         self.command.envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")]);
         // Attributes and ignore rules have files of their own, which git reads with no setting.
         self.command.envs([("XDG_CONFIG_HOME", "/dev/null"), ("GIT_ATTR_NOSYSTEM", "1")]);
-        self.command.env_remove("GIT_CONFIG_PARAMETERS").env("GIT_CONFIG_COUNT", "1");
-        self.command.envs([("GIT_CONFIG_KEY_0", "core.fsync"), ("GIT_CONFIG_VALUE_0", "none")]);
+        self.command.env_remove("GIT_CONFIG_COUNT").env_remove("GIT_CONFIG_PARAMETERS");
         self
     }
 

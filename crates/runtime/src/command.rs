@@ -73,8 +73,8 @@ pub async fn run_attached(plan: Plan, supervision: &Supervision) -> Result<i32, 
             _ = interrupts.recv() => process.interrupt().await,
         }
     };
-    gateway.close().await;
-    status
+    // A launcher that outlived reeve would stay as a zombie in a container that has no init.
+    tokio::join!(process.kill(), gateway.close()).0.and(status)
 }
 
 /// Runs a program with no sandbox, as the operator. Returns its exit status, unless it ran out of

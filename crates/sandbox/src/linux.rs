@@ -15,7 +15,6 @@ use crate::launcher::{During, Failure, init, read_order, report_start};
 use crate::plan::GATEWAY;
 
 /// The first order settles what the sandbox holds. Of a later one, only the command counts.
-/// However the first process ends, the kernel then kills all the others.
 pub fn launch(mut control: &UnixStream) -> Result<i32, Failure> {
     namespaces::enter()?;
     if let Some(first) = namespaces::fork()? {
@@ -29,13 +28,16 @@ pub fn launch(mut control: &UnixStream) -> Result<i32, Failure> {
     let mut gateway = gateway.transpose().during("open the gateway's port")?;
     confine::this_process(&order.plan)?;
     loop {
-        let command = init::start(order)?;
+        let command = init::start(&order)?;
         report_start(control, gateway.take())?;
-        let watch = init::obey(control, command, namespaces::kill_all_others)?;
+        // When the first process exits, the kernel kills all the others.
+        let watch = init::obey(control, command, || std::process::exit(128 + libc::SIGKILL))?;
         let status = init::reap_until(command)?;
-        namespaces::kill_all_others();
-        namespaces::reap_all()?;
+        if !init::is_alone() {
+            return Ok(status);
+        }
         control.write_all(&[Reply::Ended as u8, status as u8]).during("reach the supervisor")?;
+        drop(order);
         watch.join().map_err(|_| "it panicked").during("watch the supervisor")?;
         order = read_order(control)?;
     }

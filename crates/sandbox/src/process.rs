@@ -25,11 +25,11 @@ static SPARE: Mutex<Option<Launcher>> = Mutex::new(None);
 const SPARE_LIFE: Duration = Duration::from_secs(1);
 
 /// A running sandbox. Everything in it ends when this is dropped or its owner dies, because the
-/// launcher kills it as soon as the control socket closes.
+/// sandbox's first process exits as soon as the control socket closes.
 #[derive(Debug)]
 pub struct Sandboxed {
     launcher: Launcher,
-    /// Set once the launcher has said how the command ended.
+    /// Set once the command has ended and left the sandbox empty. Otherwise the launcher exits with it.
     status: Option<i32>,
     pub stdin: Option<ChildStdin>,
     pub stdout: Option<ChildStdout>,
@@ -198,6 +198,8 @@ impl Sandboxed {
     /// Kills everything in the sandbox, and waits until it is gone.
     pub async fn kill(&mut self) -> Result<i32, Problem> {
         let _ = self.launcher.control.shutdown().await;
-        self.wait().await
+        let status = self.wait().await;
+        let _ = self.launcher.process.wait().await;
+        status
     }
 }

@@ -1,5 +1,5 @@
 //! Commands that run one after another under the same plan. With namespaces they share one sandbox,
-//! and so its `/tmp`; no process of one is left when the next starts.
+//! and so its `/tmp`, until one leaves a process behind. That ends the sandbox, and the next gets a new one.
 
 use std::ffi::OsStr;
 

@@ -1,5 +1,5 @@
 //! The connections to SQLite. A statement runs on the thread that asks for it: most take microseconds,
-//! which is less than it takes to wake another thread.
+//! which is less than the wait for another thread to wake.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -78,30 +78,18 @@ impl<'a> Work<'a> {
     }
 
     async fn attempt(&mut self) -> Result<()> {
-        let runner = &self.dispatch.access.runner;
-        runner.program().inspect(|_| launch_soon(self.dispatch.sandbox));
-        let mut host = self.engine.host();
-        runner.program().inspect(|program| host.show_program(program));
-        // A program spends nothing until its own sandbox stands. reeve's loop needs one only for its first tool.
-        if runner.program().is_none() {
-            self.ensure_sandbox(&host).await?;
-        }
-        let done = self.do_work(&host).await;
-        if done.as_ref().is_err_and(|problem| [Code::SandboxUnavailable, Code::NotFound].contains(&problem.code)) {
-            self.ensure_sandbox(&host).await?;
-        }
-        done
-    }
-
-    async fn do_work(&mut self, host: &Host) -> Result<()> {
+        let (mut host, program) = (self.engine.host(), self.dispatch.access.runner.program());
+        program.inspect(|program| host.show_program(program));
+        self.ensure_sandbox(&host).await?;
+        program.inspect(|_| launch_soon(self.dispatch.sandbox));
         if matches!(self.task.next, Purpose::Routing | Purpose::RouteQuery) {
-            return self.pick_agents(host).await;
+            return self.pick_agents(&host).await;
         }
         self.briefing = self.engine.brief_agent(self.task, self.dispatch).await?;
         self.receipt.handed_over.clone_from(&self.briefing.handed_over);
         match self.dispatch.capability.produces {
-            ArtifactKind::Diff => self.make_diff(host).await?,
-            ArtifactKind::Document => self.write_document(host).await?,
+            ArtifactKind::Diff => self.make_diff(&host).await?,
+            ArtifactKind::Document => self.write_document(&host).await?,
         }
         if self.has_escalated() { Ok(()) } else { self.take_output() }
     }

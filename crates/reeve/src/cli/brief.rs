@@ -4,7 +4,6 @@ use super::args::RunArgs;
 use super::review::Sitting;
 use super::{Exit, Result, Ui, view};
 
-/// Read the morning brief: what was done and spent, what is stuck, and what waits for you
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// How far back to look

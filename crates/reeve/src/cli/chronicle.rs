@@ -4,7 +4,6 @@ use super::args::Paging;
 use super::view::{self, clean};
 use super::{Exit, Result, Ui};
 
-/// Read the workspace's history, newest first: outcomes, spend, decisions and breaches
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]

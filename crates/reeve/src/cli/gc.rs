@@ -3,9 +3,6 @@ use reeve_engine::Engine;
 
 use super::{Exit, Result, Ui};
 
-/// Free the disk space that this workspace no longer needs
-///
-/// It never removes work that has not landed, a transcript, or anything on record.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Only say what it would remove

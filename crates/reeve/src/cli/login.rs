@@ -5,9 +5,6 @@ use serde_json::json;
 use super::args::OneOf;
 use super::{Exit, Result, Ui};
 
-/// Sign in to a subscription, by the official CLI's own login
-///
-/// reeve already uses a login that the CLI keeps in a file. This one is reeve's alone, and comes first.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[arg(value_parser = OneOf(&Provider::ALL[..3], Provider::as_str))]

@@ -15,9 +15,6 @@ use super::{Exit, Result, Ui};
 
 const MAX_BATCH_MIB: u64 = 64;
 
-/// Say which specialist would take a task, and why
-///
-/// Where the offline router is unsure, the orchestrator is asked in a small run with its own receipt.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The task, in quotes; `-` reads it from stdin

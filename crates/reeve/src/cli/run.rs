@@ -4,10 +4,6 @@ use super::args::TaskArgs;
 use super::review::Sitting;
 use super::{Exit, Result, Ui};
 
-/// Give a task to an agent, and review the result
-///
-/// The agent works on a private checkout, in a sandbox. Unless you raise its autonomy, nothing
-/// changes in your repository until you approve. Ctrl-C pauses the task, and keeps its work.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -7,10 +7,6 @@ use reeve_engine::{Engine, Progress, Watcher};
 
 use super::{Exit, Result, Ui};
 
-/// Run a command on this workspace in an agent's sandbox
-///
-/// The command's output and exit status are passed on. Unlike an agent, it works on your own
-/// files, so what the profile lets it change is changed at once.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The filesystem profile to run under

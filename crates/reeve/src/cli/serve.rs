@@ -11,9 +11,6 @@ use super::review::cancel_on_signal;
 use super::{Exit, Result, Ui};
 use crate::web::{Server, Settings};
 
-/// Serve the dashboard, the HTTP API and MCP; run started tasks and schedules
-///
-/// It prints a link that signs your browser in. Ctrl-C pauses its running tasks, and ends it.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// 0 takes any free port

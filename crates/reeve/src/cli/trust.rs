@@ -8,7 +8,6 @@ use super::{Exit, Result, Ui};
 /// How many of the latest outcomes are shown. The JSON has all that count.
 const LATEST: usize = 5;
 
-/// Show the trust that agents have earned: the evidence, and what a promotion needs
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// [default: a line for every capability]

@@ -8,7 +8,6 @@ use super::ui::warning_line;
 use super::view::clean;
 use super::{Exit, Result, Ui};
 
-/// Check Activity, Agent, Executor, Plan and Policy files, and config.toml
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[arg(required = true, value_name = "FILE")]

@@ -14,10 +14,6 @@ use super::{Exit, Result, Ui};
 use crate::monitor::Monitor;
 use crate::words;
 
-/// Run this workspace's started tasks and schedules, beside other workers
-///
-/// It takes only the tasks that this machine has a provider for. SIGTERM or Ctrl-C lets its
-/// runs end, and starts no more. A second one hands them back to the queue at once.
 #[derive(Debug, clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Args {

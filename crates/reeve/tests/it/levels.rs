@@ -50,6 +50,23 @@ END"#;
 }
 
 #[test]
+fn under_landlock_alone_git_does_without_the_systems_settings() {
+    // Debian's git reads /etc/gitconfig, which git-lfs makes.
+    let mut world = at("landlock");
+    world.env.insert("PATH", "/usr/bin:/bin".into());
+    world.stub("claude", &format!("git status > /dev/null && touch made; {SUCCESS}"));
+    assert_eq!(world.json(&["run", "fix it"])["changed_files"], json!(["made"]));
+}
+
+#[test]
+fn at_every_level_an_agent_that_closes_its_output_is_waited_for() {
+    for mut world in [world(), at("landlock"), at("none")] {
+        world.stub("claude", "touch early; exec > /dev/null; sleep 3; touch late");
+        assert_eq!(world.exits(1, &["run", "fix it"])["changed_files"], json!(["early", "late"]));
+    }
+}
+
+#[test]
 fn landlock_alone_refuses_what_it_cannot_hide() {
     let world = at("landlock");
     has(&world.reeve(&["sandbox", "--", "true"]).exits(3).stderr, "Landlock alone cannot protect .git");

@@ -111,20 +111,18 @@ impl Checkout {
 
         let (mut tree, mut refused) = (index.tree().await?, Vec::new());
         // Leaving one path out can put another in the wrong, so this goes on until none is.
-        let (entries, result, patch) = loop {
-            let (mut entries, result, patch) = tokio::try_join!(
-                repository.entries(&base.commit, &tree),
-                repository.private_commit(&tree, Some(&base.commit), "Work on this task so far"),
-                repository.patch(&base.commit, &tree),
-            )?;
+        let (entries, patch) = loop {
+            let (mut entries, patch) =
+                tokio::try_join!(repository.entries(&base.commit, &tree), repository.patch(&base.commit, &tree))?;
             let violations = repository.violations_in(&entries, profile).await?;
             if violations.is_empty() {
-                break (entries, result, patch);
+                break (entries, patch);
             }
             entries.retain(|entry| !violations.iter().any(|denial| nested(&git::text(&entry.path), &denial.subject)));
             tree = repository.apply(&base.commit, &entries).await?;
             refused.extend(violations);
         };
+        let result = repository.private_commit(&tree, Some(&base.commit), "Work on this task so far").await?;
         let paths: Vec<String> = entries.iter().map(|entry| git::text(&entry.path)).collect();
         mixed.retain(|path| paths.contains(path));
         let run_unasked = paths.iter().filter(|path| runs_unasked(path, hooks.as_deref())).cloned().collect();

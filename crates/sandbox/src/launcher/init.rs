@@ -12,11 +12,20 @@ use rustix::process::{Pid, Signal, WaitOptions};
 use super::wire::{NEXT, Order, Reply};
 use super::{During, Failure};
 
-pub fn start(Order { plan, streams: [stdin, stdout, stderr] }: Order) -> Result<Pid, Failure> {
+/// Keep the order until the command has ended. The supervisor takes the end of its output for its own.
+pub fn start(Order { plan, streams }: &Order) -> Result<Pid, Failure> {
+    let [stdin, stdout, stderr] = streams.each_ref().map(|stream| stream.try_clone().during("pass a stream on"));
     let (program, args) = plan.argv.split_first().ok_or("the plan names none").during("start a command")?;
     std::env::set_current_dir(&plan.cwd).during(format_args!("enter {}", plan.cwd.display()))?;
     let mut command = Command::new(program);
-    let child = command.args(args).envs(plan.env).stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn();
+    let child = command
+        .args(args)
+        .envs(plan.env.iter().cloned())
+        .stdin(stdin?)
+        .stdout(stdout?)
+        .stderr(stderr?)
+        .process_group(0)
+        .spawn();
     let child = child.during(format_args!("run `{}` in the sandbox", program.display()));
     child.map(|child| Pid::from_child(&child)).map_err(|failure| Failure { reply: Reply::NoProgram, ..failure })
 }
@@ -54,6 +63,18 @@ pub fn reap_until(last: Pid) -> Result<i32, Failure> {
             }
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error).during("wait for the command"),
+        }
+    }
+}
+
+/// Reaps the children that have ended, and says whether that was all of them.
+#[cfg(target_os = "linux")]
+pub fn is_alone() -> bool {
+    let any_kind = WaitOptions::NOHANG | WaitOptions::from_bits_retain(libc::__WALL.cast_unsigned());
+    loop {
+        match rustix::process::wait(any_kind) {
+            Ok(Some(_)) => {}
+            other => return matches!(other, Err(Errno::CHILD)),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::stage::Setting;
 
 pub fn supervise(mut order: Order, control: &UnixStream) -> Result<i32, Failure> {
     let setting = order.plan.setting.take().ok_or("it is not laid out").during("start the plan")?;
-    let command = own::start(order, &setting)?;
+    let command = own::start(&order, &setting)?;
     let status = report_start(control, None)
         .and_then(|()| init::obey(control, command, move || kill_tree(command)))
         .and_then(|_| init::reap_until(command));
@@ -36,7 +36,7 @@ mod own {
     use super::*;
     use crate::linux::confine;
 
-    pub fn start(order: Order, setting: &Setting) -> Result<Pid, Failure> {
+    pub fn start(order: &Order, setting: &Setting) -> Result<Pid, Failure> {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid())).during("adopt orphans")?;
         confine::stand_apart()?;
         // Only that thread is confined, so the command cannot reach into this process.
@@ -77,7 +77,7 @@ mod own {
     use super::*;
 
     /// The plan's command is `sandbox-exec`, if there is to be a sandbox.
-    pub fn start(order: Order, _: &Setting) -> Result<Pid, Failure> {
+    pub fn start(order: &Order, _: &Setting) -> Result<Pid, Failure> {
         init::start(order)
     }
 

@@ -3,9 +3,8 @@
 use std::fs;
 use std::os::fd::AsRawFd;
 
-use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketType};
-use rustix::process::{Pid, WaitOptions};
+use rustix::process::Pid;
 use rustix::thread::UnshareFlags;
 
 use super::{During, Failure};
@@ -35,25 +34,6 @@ pub fn fork() -> Result<Option<Pid>, Failure> {
     match unsafe { libc::fork() } {
         -1 => Err(std::io::Error::last_os_error()).during("fork"),
         pid => Ok(Pid::from_raw(pid)),
-    }
-}
-
-/// For the first process of the pid namespace. No fork escapes it.
-pub fn kill_all_others() {
-    // From any other process, the signal would reach all that the user runs.
-    assert!(rustix::process::getpid().is_init());
-    // SAFETY: kill takes no pointer. Here it fails only if there is nothing to kill.
-    unsafe { libc::kill(-1, libc::SIGKILL) };
-}
-
-/// Waits until the first process is the only one.
-pub fn reap_all() -> Result<(), Failure> {
-    loop {
-        match rustix::process::wait(WaitOptions::from_bits_retain(libc::__WALL.cast_unsigned())) {
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(Errno::CHILD) => return Ok(()),
-            Err(error) => return Err(error).during("clear the sandbox"),
-        }
     }
 }
 
