@@ -1,10 +1,12 @@
 //! `reeve serve`: its start, its idle cost, its delay before a run, its pages at scale, and a burst of tasks.
 //! Run it with `scripts/bench`.
 
+use std::fs::File;
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use reeve_testkit::{Model, Reply, Server, World, document, eventually, median, timed};
+use rustix::fs::{Advice, fadvise};
 use serde_json::{Value, json};
 
 const TASKS: u32 = 100_000;
@@ -28,28 +30,49 @@ fn page(server: &Server, workspace: &Value, page: &str) -> Duration {
     timed(|| assert_eq!(server.send_as(&server.token, &line, "").status, 200))
 }
 
-/// Resident KiB, and the nanoseconds that all its threads have run.
-fn usage(server: &Server) -> (u64, u64) {
-    let folder = format!("/proc/{}", server.process.id());
-    let first_number = |text: &str| text.split_whitespace().next().unwrap().parse::<u64>().unwrap();
-    let status = std::fs::read_to_string(format!("{folder}/status")).unwrap();
-    let threads = std::fs::read_dir(format!("{folder}/task")).unwrap().flatten();
+fn first_number(text: &str) -> u64 {
+    text.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+fn kib(server: &Server, field: &str) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
+    first_number(status.split_once(&format!("{field}:")).unwrap().1)
+}
+
+fn processor_time(server: &Server) -> Duration {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", server.process.id())).unwrap().flatten();
     let ran = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok());
-    (first_number(status.split_once("VmRSS:").unwrap().1), ran.map(|text| first_number(&text)).sum())
+    Duration::from_nanos(ran.map(|text| first_number(&text)).sum())
+}
+
+/// Linux maps a cached file in the pieces that it was cached in, so what counts as resident
+/// depends on who last wrote or read the program.
+fn drop_program_from_cache() {
+    let program = File::open(env!("CARGO_BIN_EXE_reeve")).unwrap();
+    program.sync_all().unwrap();
+    fadvise(&program, 0, None, Advice::DontNeed).unwrap();
 }
 
 fn start_and_idle(model: &Model) -> bool {
     let world = world(model);
     let workspace = world.json(&["workspace", "show"])["id"].clone();
-    let ready = median((0..21).map(|_| timed(|| _ = page(&Server::start(&world, &[]), &workspace, "inbox"))).collect());
-    let server = Server::start(&world, &[]);
-    page(&server, &workspace, "inbox");
+    let started = || {
+        let server = Server::start(&world, &[]);
+        page(&server, &workspace, "inbox");
+        server
+    };
+    let ready = median((0..21).map(|_| timed(|| drop(started()))).collect());
+    let as_cached = kib(&started(), "VmRSS");
+    println!("ready: {ready:?} to the first page; {as_cached} KiB resident with the program as it was cached");
+
+    drop_program_from_cache();
+    let server = started();
     std::thread::sleep(IDLE + Duration::from_secs(2));
-    let before = usage(&server).1;
+    let before = processor_time(&server);
     std::thread::sleep(IDLE);
-    let (resident, after) = usage(&server);
-    let ran = Duration::from_nanos(after.saturating_sub(before));
-    println!("ready: {ready:?} to the first page; idle: {resident} KiB resident, {ran:?} of CPU in {IDLE:?}");
+    let ran = processor_time(&server).saturating_sub(before);
+    let (resident, own) = (kib(&server, "VmRSS"), kib(&server, "RssAnon"));
+    println!("idle, read from disk: {resident} KiB resident, {own} KiB of it its own; {ran:?} of CPU in {IDLE:?}");
     ready < Duration::from_millis(200) && resident <= 20 << 10 && ran < Duration::from_millis(10)
 }
 
@@ -76,7 +99,7 @@ fn first_request() -> bool {
     let by_route = measure(&|task| drop(server.post(&format!("tasks/{task}/start"), json!({}))));
     let by_command = measure(&|task| drop(world.json(&["task", "start", task])));
     println!("to the first model request: {by_route:?} by the API, {by_command:?} by the command");
-    println!("after those runs: {} KiB resident", usage(&server).0);
+    println!("after those runs: {} KiB resident", kib(&server, "VmRSS"));
     by_route.max(by_command) < Duration::from_millis(100)
 }
 
