@@ -54,7 +54,7 @@ impl Engine {
     ) -> Result<(Registry, Vec<String>)> {
         let connections =
             self.connect_to(|server| allowed.reaches(server)).await.into_iter().collect::<Result<Vec<_>>>()?;
-        let mut specs = specs::for_agents();
+        let mut specs = specs::for_agents().to_vec();
         specs.extend(connections.iter().flat_map(|connection| connection.specs.clone()));
         specs.retain(|spec| allowed.names(&spec.name));
         let is_missing = |entry: &&str| self.knows_tool(entry) && !specs.iter().any(|spec| covers(entry, &spec.name));
@@ -92,8 +92,7 @@ impl Engine {
 
     /// Whether an entry of an allowlist names a tool of reeve's own, or a connected server.
     pub(crate) fn knows_tool(&self, entry: &str) -> bool {
-        static OWN: std::sync::LazyLock<Vec<ToolSpec>> = std::sync::LazyLock::new(specs::for_agents);
-        OWN.iter().any(|spec| covers(entry, &spec.name))
+        specs::for_agents().iter().any(|spec| covers(entry, &spec.name))
             || entry.split_once('.').is_some_and(|(server, _)| self.config.tools.contains_key(server))
     }
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use reeve_testkit::{Model, Reply, Server, World, document, eventually, median, timed};
+use reeve_testkit::{Model, Reply, Server, World, document, eventually, median, memory, timed};
 use rustix::fs::{Advice, fadvise};
 use serde_json::{Value, json};
 
@@ -30,19 +30,10 @@ fn page(server: &Server, workspace: &Value, page: &str) -> Duration {
     timed(|| assert_eq!(server.send_as(&server.token, &line, "").status, 200))
 }
 
-fn first_number(text: &str) -> u64 {
-    text.split_whitespace().next().unwrap().parse().unwrap()
-}
-
-fn kib(server: &Server, field: &str) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
-    first_number(status.split_once(&format!("{field}:")).unwrap().1)
-}
-
 fn processor_time(server: &Server) -> Duration {
     let threads = std::fs::read_dir(format!("/proc/{}/task", server.process.id())).unwrap().flatten();
     let ran = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok());
-    Duration::from_nanos(ran.map(|text| first_number(&text)).sum())
+    Duration::from_nanos(ran.map(|text| text.split_whitespace().next().unwrap().parse::<u64>().unwrap()).sum())
 }
 
 /// Linux maps a cached file in the pieces that it was cached in, so what counts as resident
@@ -62,7 +53,7 @@ fn start_and_idle(model: &Model) -> bool {
         server
     };
     let ready = median((0..21).map(|_| timed(|| drop(started()))).collect());
-    let as_cached = kib(&started(), "VmRSS");
+    let as_cached = memory(&started().process, "VmRSS").unwrap();
     println!("ready: {ready:?} to the first page; {as_cached} KiB resident with the program as it was cached");
 
     drop_program_from_cache();
@@ -71,7 +62,7 @@ fn start_and_idle(model: &Model) -> bool {
     let before = processor_time(&server);
     std::thread::sleep(IDLE);
     let ran = processor_time(&server).saturating_sub(before);
-    let (resident, own) = (kib(&server, "VmRSS"), kib(&server, "RssAnon"));
+    let [resident, own] = ["VmRSS", "RssAnon"].map(|figure| memory(&server.process, figure).unwrap());
     println!("idle, read from disk: {resident} KiB resident, {own} KiB of it its own; {ran:?} of CPU in {IDLE:?}");
     ready < Duration::from_millis(200) && resident <= 20 << 10 && ran < Duration::from_millis(10)
 }
@@ -99,7 +90,7 @@ fn first_request() -> bool {
     let by_route = measure(&|task| drop(server.post(&format!("tasks/{task}/start"), json!({}))));
     let by_command = measure(&|task| drop(world.json(&["task", "start", task])));
     println!("to the first model request: {by_route:?} by the API, {by_command:?} by the command");
-    println!("after those runs: {} KiB resident", kib(&server, "VmRSS"));
+    println!("after those runs: {} KiB resident", memory(&server.process, "VmRSS").unwrap());
     by_route.max(by_command) < Duration::from_millis(100)
 }
 

@@ -33,29 +33,45 @@ pub fn cause(error: &sqlx::Error) -> String {
     error.as_database_error().map_or_else(|| error.to_string(), |said| said.message().to_owned())
 }
 
+impl Error {
+    /// PostgreSQL's code for it.
+    fn has_code(&self, code: &str) -> bool {
+        matches!(self, Self::Sql(sqlx::Error::Database(said)) if said.code().as_deref() == Some(code))
+    }
+
+    pub(crate) fn is_locked(&self) -> bool {
+        match self {
+            Self::Sqlite(error) => error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy),
+            _ => self.has_code("55P03"),
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        match self {
+            Self::Sqlite(error) => error
+                .sqlite_error()
+                .is_some_and(|it| it.code == ErrorCode::DiskFull || it.extended_code == SQLITE_IOERR_SHMSIZE),
+            _ => self.has_code("53100"),
+        }
+    }
+}
+
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let code = if let Error::Sql(sqlx::Error::Database(said)) = &error { said.code() } else { None };
-        let sqlite = if let Error::Sqlite(error) = &error { error.sqlite_error() } else { None };
-        let is_locked = sqlite.is_some_and(|it| it.code == ErrorCode::DatabaseBusy);
-        let is_full =
-            sqlite.is_some_and(|it| it.code == ErrorCode::DiskFull || it.extended_code == SQLITE_IOERR_SHMSIZE);
-        match (code.as_deref(), &error) {
-            (code, _) if is_locked || code == Some("55P03") => {
+        match &error {
+            _ if error.is_locked() => {
                 Self::new(Code::Store, format!("another program has kept reeve's database locked for {PATIENCE:?}"))
                     .hint("nothing is lost; close that program, and try again")
             }
-            (code, _) if is_full || code == Some("53100") => {
-                Self::new(Code::Store, "the disk that holds reeve's database is full")
-                    .hint("nothing is lost; make room, and try again")
-            }
-            (Some("RV001"), _) => Self::new(Code::Store, Error::LeaseLost.to_string()),
-            (_, Error::Address(_)) => Self::new(Code::InvalidFile, error.to_string())
+            _ if error.is_full() => Self::new(Code::Store, "the disk that holds reeve's database is full")
+                .hint("nothing is lost; make room, and try again"),
+            _ if error.has_code("RV001") => Self::new(Code::Store, Error::LeaseLost.to_string()),
+            Error::Address(_) => Self::new(Code::InvalidFile, error.to_string())
                 .hint("write it as postgres://USER@HOST/DATABASE, and put the password in PGPASSWORD"),
-            (_, Error::Unreachable { cause, .. }) if cause.contains("password") => {
+            Error::Unreachable { cause, .. } if cause.contains("password") => {
                 Self::new(Code::Store, error.to_string()).hint("put the right one in PGPASSWORD or ~/.pgpass")
             }
-            (_, Error::Unreachable { .. }) => Self::new(Code::Store, error.to_string())
+            Error::Unreachable { .. } => Self::new(Code::Store, error.to_string())
                 .hint("check `url` under [store] in config.toml; for a private certificate, add `?sslrootcert=FILE`"),
             _ => Self::new(Code::Store, error.to_string()),
         }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig;
 use rusqlite::types::ToSqlOutput;
-use rusqlite::{Connection, ErrorCode, Row, ToSql};
+use rusqlite::{Connection, Row, ToSql};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::block_in_place;
 
@@ -74,8 +74,8 @@ impl Pool {
         let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
         loop {
             match lent.without_waiting("BEGIN IMMEDIATE") {
-                Err(error) if is_busy(&error) && start.elapsed() < PATIENCE => tokio::time::sleep(pause).await,
-                begun => return Ok(begun.map(|()| lent)?),
+                Err(error) if error.is_locked() && start.elapsed() < PATIENCE => tokio::time::sleep(pause).await,
+                begun => return begun.map(|()| lent),
             }
             pause = LONGEST_PAUSE.min(pause * 2);
         }
@@ -93,20 +93,16 @@ impl Pool {
     }
 }
 
-fn is_busy(error: &rusqlite::Error) -> bool {
-    error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-}
-
 impl Lent {
     fn connection(&self) -> &Connection {
         self.connection.as_ref().expect("only `drop` takes it")
     }
 
-    fn without_waiting(&self, script: &str) -> rusqlite::Result<()> {
+    fn without_waiting(&self, script: &str) -> Result<()> {
         let connection = self.connection();
         connection.busy_timeout(Duration::ZERO)?;
         let done = block_in_place(|| connection.execute_batch(script));
-        connection.busy_timeout(PATIENCE).and(done)
+        Ok(connection.busy_timeout(PATIENCE).and(done)?)
     }
 
     pub fn script(&self, script: &str) -> Result<()> {

@@ -12,7 +12,7 @@ mod wire;
 mod world;
 
 pub use self::fleet::Fleet;
-pub use self::measure::{interleaved, median, peak_resident, timed};
+pub use self::measure::{interleaved, median, memory, peak_resident, timed};
 pub use self::model::{Call, Model};
 pub use self::postgres::{Postgres, is_on_postgres};
 pub use self::process::{Ran, Running, eventually, processes_with};

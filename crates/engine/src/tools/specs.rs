@@ -1,5 +1,7 @@
 //! The names and arguments of reeve's own tools.
 
+use std::sync::LazyLock;
+
 use reeve_runtime::ToolSpec;
 
 type Argument = (&'static str, &'static str, &'static str);
@@ -20,8 +22,10 @@ fn writes(name: &str, description: &str, arguments: &[Argument]) -> ToolSpec {
     ToolSpec::new(name, false, description, arguments)
 }
 
-pub fn for_agents() -> Vec<ToolSpec> {
-    [for_all(), verdicts_on_tasks(), for_runs_alone()].concat()
+pub fn for_agents() -> &'static [ToolSpec] {
+    static SPECS: LazyLock<Vec<ToolSpec>> =
+        LazyLock::new(|| [for_all(), verdicts_on_tasks(), for_runs_alone()].concat());
+    &SPECS
 }
 
 fn for_all() -> Vec<ToolSpec> {
