@@ -15,6 +15,7 @@ use reeve_core::provider::{Backend, BackendChoice, Provider};
 use reeve_core::receipt::{CapKind, SandboxLevel};
 use reeve_core::session::Session;
 use reeve_core::task::{Purpose, RunOptions, Task};
+use reeve_repo::Head;
 use reeve_runtime::{Runner, facts, installed_version, version_warning};
 
 pub use self::level::Grant;
@@ -58,6 +59,8 @@ pub struct Dispatch {
     pub timeout: Duration,
     pub stall: Duration,
     pub warnings: Vec<String>,
+    /// What the user has checked out, if that was asked just now.
+    pub head: Option<Head>,
 }
 
 impl Dispatch {
@@ -122,6 +125,7 @@ impl Engine {
                 self.config.runtime.stall_seconds.map_or(STALL_SECONDS, |seconds| seconds.get().into()),
             ),
             warnings,
+            head: None,
         };
         self.grant(task, starter, &mut dispatch).await?;
         if dispatch.capability.produces == ArtifactKind::Document {

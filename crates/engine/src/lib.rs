@@ -86,7 +86,7 @@ pub use self::tree::Surroundings;
 pub use self::trust::WorkspaceStatus;
 pub use self::validate::Validated;
 pub use self::worker::Census;
-pub use reeve_runtime::{Prices, Server, ToolSpec, answer_mcp};
+pub use reeve_runtime::{Server, ToolSpec, answer_mcp};
 pub use reeve_store::{Changes, Need, Search};
 
 type Result<T> = std::result::Result<T, Problem>;
@@ -111,6 +111,7 @@ pub struct Engine {
     worker: Option<WorkerId>,
     serving: Option<Serving>,
     trouble: fitness::Trouble,
+    survey: Option<sandbox::Survey>,
 }
 
 impl Engine {

@@ -31,23 +31,37 @@ pub async fn origin_of(repository: Option<&Repository>, root: &Path) -> Result<S
     })
 }
 
+/// The current folder, and reeve's home.
+pub fn whereabouts() -> Result<(PathBuf, Home)> {
+    let folder = std::env::current_dir().map_err(|error| Problem::io("enter", "the current folder".as_ref(), error))?;
+    let home = Home::locate()?;
+    // Before git runs: a folder in there may have been written by an agent.
+    home.ensure_apart_from(&folder)?;
+    Ok((folder, home))
+}
+
 impl Engine {
     /// Opens the workspace that encloses the current folder, and closes any run whose process died.
     pub async fn open() -> Result<Self> {
-        let folder =
-            std::env::current_dir().map_err(|error| Problem::io("enter", "the current folder".as_ref(), error))?;
-        let home = Home::locate()?;
-        // Before git runs: a folder in there may have been written by an agent.
-        home.ensure_apart_from(&folder)?;
+        let (folder, home) = whereabouts()?;
+        Self::open_at(&folder, home, Config::load, Repository::discover(&folder)).await
+    }
+
+    pub(crate) async fn open_at(
+        folder: &Path,
+        home: Home,
+        config: impl FnOnce(&Home) -> Result<Config>,
+        discovery: impl Future<Output = Result<Option<Repository>>>,
+    ) -> Result<Self> {
         // While git looks, but no new store: the home may turn out to lie in the repository.
         let early = async {
-            let config = Config::load(&home);
+            let config = config(&home);
             let is_here = config.as_ref().is_ok_and(|config| config.store.url.is_none()) && home.database().exists();
             (config, if is_here { Some(Store::open(&home.database()).await) } else { None })
         };
-        let (repository, (config, store)) = tokio::join!(Repository::discover(&folder), early);
+        let (repository, (config, store)) = tokio::join!(discovery, early);
         let mut repository = repository?;
-        let path = repository.as_ref().map_or(&*folder, Repository::root);
+        let path = repository.as_ref().map_or(folder, Repository::root);
         home.ensure_apart_from(path)?;
         let root = path.to_str().filter(|_| path.is_dir()).map(str::to_owned).ok_or_else(|| {
             Problem::new(Code::BadWorkspace, format!("the path {} is not UTF-8", path.display()))
@@ -65,7 +79,7 @@ impl Engine {
             }
         };
         let workspace = Workspace { root, ..store.workspace(&known_as, new_id()?, first_budget).await? };
-        let engine = Self { repository, folder, ..Self::on(home, config, store, workspace) };
+        let engine = Self { repository, folder: folder.to_owned(), ..Self::on(home, config, store, workspace) };
         engine.open_outbox().await?;
         if engine.is_shared() {
             tokio::time::timeout(FOR_LANDINGS, engine.finish_landings()).await.ok().transpose()?;
@@ -88,6 +102,7 @@ impl Engine {
             worker: None,
             serving: None,
             trouble: Default::default(),
+            survey: None,
         }
     }
 

@@ -21,7 +21,7 @@ impl Engine {
         Ok(input.for_tokens(input_tokens.max(1)) + output.for_tokens(output_tokens.max(1)))
     }
 
-    /// To load the price table takes far longer than the rest of `task add`, so its rates are noted for the day.
+    /// To load a price list would double the time of `task add`, so its rates are noted for the day.
     fn rates(&self, prices: &Prices, model: &str) -> Result<(Usd, Usd)> {
         if prices.overrides.contains_key(model) {
             return prices.plain_rates(model);

@@ -29,7 +29,8 @@ use reeve_core::session::Passed;
 use reeve_core::task::{Purpose, RunOptions, Task};
 use reeve_core::transcript::Step;
 use reeve_core::worker::Worker;
-use reeve_runtime::{Prices, Supervision};
+use reeve_repo::Head;
+use reeve_runtime::Supervision;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -102,14 +103,14 @@ impl Engine {
     /// Makes a task and runs it.
     pub async fn run(&self, new: NewTask, watcher: &Watcher) -> Result<Receipt> {
         let teaches = new.teaches;
-        self.probe_soon();
+        let engine = self.surveying();
         // Dispatch will want git's version, which is remembered.
         let (_, drafted) = tokio::join!(reeve_repo::git_version(), self.draft(new));
         let (task, catalog) = drafted?;
-        self.run_new(&task, teaches, &catalog, watcher).await
+        engine.run_new(&task, teaches, &catalog, watcher).await
     }
 
-    /// Stores a task and runs it. If it could not even be dispatched, no task is left behind.
+    /// Stores a task that was made just now, and runs it. If it could not even be dispatched, no task is left behind.
     pub(crate) async fn run_new(
         &self,
         task: &Task,
@@ -117,17 +118,18 @@ impl Engine {
         catalog: &Catalog,
         watcher: &Watcher,
     ) -> Result<Receipt> {
-        let dispatch = self.dispatch(task, catalog, Starter::Operator).await?;
+        let head = Some(Head { commit: task.origin.clone(), branch: task.target_branch.clone() });
+        let dispatch = Dispatch { head, ..self.dispatch(task, catalog, Starter::Operator).await? };
         self.see_through(self.save_new(task, teaches).await?, dispatch, watcher).await
     }
 
     /// Runs a task, going on from its earlier work. `options` are kept for its later runs.
     pub async fn start(&self, mut task: Task, options: RunOptions, watcher: &Watcher) -> Result<Receipt> {
         task.ensure_startable()?;
-        self.probe_soon();
+        let engine = self.surveying();
         task.options = options.over(task.options);
         let dispatch = self.dispatch(&task, &self.catalog().await?, Starter::Operator).await?;
-        self.see_through(task, dispatch, watcher).await
+        engine.see_through(task, dispatch, watcher).await
     }
 
     /// Does the task's next run and, if that only picked its agent, the one after.
@@ -156,7 +158,7 @@ impl Engine {
         lock: Lock,
     ) -> Result<Claimed> {
         if dispatch.access.runner.program().is_none() {
-            Prices::load_soon();
+            dispatch.access.prices.load_soon();
         }
         let run: RunId = new_id()?;
         let journal = Journal::open(self, &run)?;

@@ -2,11 +2,13 @@
 
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::{Operation, Profile};
 use reeve_core::transcript::Step;
+use reeve_repo::{CheckedOut, Repository};
 use reeve_sandbox::{HOME, Host, Plan, Streams, Surroundings, Tree, TreeKind, launch_soon};
 use serde::Serialize;
 use serde_json::json;
@@ -14,6 +16,7 @@ use walkdir::WalkDir;
 
 use crate::config::{Config, expand_home};
 use crate::home::Home;
+use crate::open::whereabouts;
 use crate::{Engine, Progress, Result, Watcher};
 
 #[derive(Debug, Clone, Serialize)]
@@ -39,6 +42,18 @@ pub fn host(config: &Config, home: &Home, workspace: Option<&Path>) -> Host {
     host
 }
 
+/// What every sandbox sees, and the program called `name`.
+fn plan_with(mut host: Host, name: Option<&OsString>) -> Plan {
+    let name = name.and_then(|name| name.to_str()).filter(|name| !name.contains('/'));
+    if let Some(program) = name.and_then(|name| host.find(name)) {
+        host.show_program(&program);
+    }
+    host.plan()
+}
+
+/// The host, once it has been looked over.
+pub type Survey = Arc<OnceLock<Host>>;
+
 static PROBED: tokio::sync::OnceCell<()> = tokio::sync::OnceCell::const_new();
 
 /// Builds a whole sandbox: on some systems the first step succeeds and a later one does not.
@@ -56,29 +71,67 @@ pub async fn probe(host: &Host) -> Result<()> {
 }
 
 impl Engine {
-    /// [`Engine::open`], while the sandbox is begun that [`Engine::sandbox`] will need.
-    pub async fn open_for_sandbox() -> Result<Self> {
-        if let Ok(config) = Home::locate().and_then(|home| Config::load(&home)) {
-            launch_soon(config.sandbox.level);
-        }
-        Self::open().await
-    }
-
-    /// Begins the sandbox of this process's [`probe`].
-    pub(crate) fn probe_soon(&self) {
+    /// This engine, for a run that is about to start. Its host is looked over and probed in the background.
+    pub(crate) fn surveying(&self) -> Self {
         if !PROBED.initialized() {
             launch_soon(self.config.sandbox.level);
         }
+        let engine = Self { survey: Some(Survey::default()), ..self.clone() };
+        let surveyor = engine.clone();
+        tokio::spawn(async move {
+            // A run probes for itself if this fails.
+            if probe(&surveyor.host_for_run()).await.is_ok() {
+                launch_soon(surveyor.config.sandbox.level);
+            }
+        });
+        engine
+    }
+
+    pub(crate) fn host_for_run(&self) -> Host {
+        self.survey.as_ref().map_or_else(|| self.host(), |survey| survey.get_or_init(|| self.host()).clone())
     }
 
     pub(crate) fn host(&self) -> Host {
         host(&self.config, &self.home, Some(self.root()))
     }
 
-    /// Runs `command` on the workspace itself, under a profile. Returns its exit status.
-    pub async fn sandbox(&self, profile: &str, command: &[OsString], watcher: &Watcher) -> Result<i32> {
-        let (engine, name) = (self.clone(), command.first().cloned());
-        let host = tokio::task::spawn_blocking(move || engine.host_with(name));
+    /// Opens the workspace, and runs `command` on its own files, under a profile. Returns its exit status.
+    pub async fn sandbox(profile: &str, command: &[OsString], watcher: &Watcher) -> Result<i32> {
+        let (folder, home) = whereabouts()?;
+        let config = Config::load(&home)?;
+        launch_soon(config.sandbox.level);
+        // The host is looked over while git finds the root, which is nearly always this.
+        let likely = Repository::likely_root(&folder).unwrap_or(&folder).to_owned();
+        let (settings, place, root, name) = (config.clone(), home.clone(), likely.clone(), command.first().cloned());
+        let early = tokio::task::spawn_blocking(move || {
+            let plan = plan_with(host(&settings, &place, Some(&root)), name.as_ref());
+            plan.mount_soon();
+            plan
+        });
+        let mut checked_out = None;
+        let discovery = async {
+            let repository;
+            (repository, checked_out) = Repository::discover_checked_out(&folder).await?.unzip();
+            Ok(repository)
+        };
+        let engine = Self::open_at(&folder, home, |_| Ok(config), discovery).await?;
+        let host = async {
+            match early.await {
+                Ok(plan) if engine.root() == likely => plan,
+                _ => plan_with(engine.host(), command.first()),
+            }
+        };
+        engine.run_live(host, checked_out.as_ref(), profile, command, watcher).await
+    }
+
+    async fn run_live(
+        &self,
+        host: impl Future<Output = Plan>,
+        checked_out: Option<&CheckedOut>,
+        profile: &str,
+        command: &[OsString],
+        watcher: &Watcher,
+    ) -> Result<i32> {
         let catalog = self.catalog().await?;
         let warnings = catalog.warning().into_iter().chain(self.config.sandbox.warning());
         warnings.for_each(|warning| watcher.tell(Progress::Warning(warning)));
@@ -86,8 +139,9 @@ impl Engine {
         let git_folder = self.root().join(".git");
         // The real `.git` holds hidden files in its history, and hooks that would run outside.
         let stand_in = async {
-            match self.repository.as_ref().filter(|_| git_folder.is_dir() && !git_folder.is_symlink()) {
-                Some(repository) => repository.stand_in(&profile, &self.stand_ins()).await,
+            match self.repository.as_ref().zip(checked_out).filter(|_| git_folder.is_dir() && !git_folder.is_symlink())
+            {
+                Some((repository, checked_out)) => repository.stand_in(checked_out, &profile, &self.stand_ins()).await,
                 None => Ok(None),
             }
         };
@@ -98,10 +152,7 @@ impl Engine {
             tx.record("sandbox.started", &self.actor, None, data).await?;
             Ok(tx.commit().await?)
         };
-        let plan = async {
-            let host = host.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
-            self.live_plan(&host, &profile, command)
-        };
+        let plan = async { self.live_plan(host.await, &profile, command) };
         let (stand_in, (), mut plan) = tokio::try_join!(stand_in, on_record, plan)?;
         if let Some(stand_in) = &stand_in {
             plan = plan.share(&stand_in.folder, git_folder, false);
@@ -124,19 +175,9 @@ impl Engine {
         status
     }
 
-    /// What every sandbox sees, and the program called `name`.
-    fn host_with(&self, name: Option<OsString>) -> Host {
-        let mut host = self.host();
-        let name = name.as_ref().and_then(|name| name.to_str()).filter(|name| !name.contains('/'));
-        if let Some(program) = name.and_then(|name| host.find(name)) {
-            host.show_program(&program);
-        }
-        host
-    }
-
-    fn live_plan(&self, host: &Host, profile: &Profile, command: &[OsString]) -> Result<Plan> {
+    fn live_plan(&self, host: Plan, profile: &Profile, command: &[OsString]) -> Result<Plan> {
         let tree = Tree { source: self.root(), at: self.root(), profile, kind: TreeKind::Live };
-        let plan = host.plan().scratch(HOME).tree(tree)?.cwd(&self.folder).args(command);
+        let plan = host.scratch(HOME).tree(tree)?.cwd(&self.folder).args(command);
         Ok(plan.envs(std::env::var_os("TERM").map(|terminal| ("TERM", terminal))))
     }
 

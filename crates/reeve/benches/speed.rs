@@ -35,7 +35,7 @@ fn sandbox() -> bool {
     ratio(ours, theirs) <= 2.0
 }
 
-/// Both write one file and end, with the same tools and the same switches.
+/// Both write one file and end, with the same built-in tools. Only under reeve does the CLI also connect to MCP.
 fn run() -> bool {
     let model = Model::scripted(|number, call| match call.turn() {
         0 => Reply::call("Bash", json!({ "command": format!("echo {number} > made") })),

@@ -162,6 +162,7 @@ pub fn main() -> i32 {
     let done = match tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK).enable_all().build() {
         Ok(runtime) => {
             let done = runtime.block_on(execute(command, ui));
+            runtime.block_on(reeve_sandbox::all_gone());
             runtime.shutdown_background();
             done
         }

@@ -13,8 +13,9 @@ use reeve_sandbox::Plan;
 use walkdir::WalkDir;
 
 pub use self::collect::Collected;
+pub use self::inside::Inside;
 use crate::git::{self, Git};
-use crate::history::init;
+use crate::history::{init, lay_out_bare};
 use crate::{Exported, Repository, Result, Shelved};
 
 /// Where reeve's own git folder appears in a sandbox: beside the checkout, as on the host.
@@ -22,6 +23,9 @@ const GIT_INSIDE: &str = "/sandbox/git";
 
 /// What tools leave behind, and no change should carry even where `.gitignore` forgets it.
 const LITTER: &str = "node_modules/\n__pycache__/\n*.pyc\n.pytest_cache/\n.venv/\n.DS_Store\n";
+
+/// What `git init` finds out about a file system, and puts under `[core]`. reeve's git must agree with the agent's.
+const FILE_SYSTEM: &[&str] = &["filemode", "symlinks", "ignorecase", "precomposeunicode"];
 
 /// A folder that holds `work/`, the files with a `.git` for the agent to use as it likes, and
 /// `git/`, the objects that this borrows and the index that reeve reads the files through.
@@ -47,11 +51,17 @@ impl Checkout {
     /// Checks out what `profile` shows of `commit`.
     pub async fn create(&self, repository: &Repository, commit: &str, profile: &Profile) -> Result<Exported> {
         let (work, bare) = (self.work(), self.git());
+        lay_out_bare(&bare, commit)?;
         let (exported, (), excludes) = tokio::try_join!(
-            repository.export(commit, profile, &bare),
+            // Nothing else in a checkout waits for the disk either.
+            repository.export(commit, profile, &bare, &["-c", "core.fsync=none"]),
             init(&work, commit, &["--initial-branch=task"]),
             repository.excludes(),
         )?;
+        let settings = fs::read(work.join(".git/config")).map_err(|error| Problem::io("read", &work, error))?;
+        let mut settings: Vec<String> = git::text(&settings).lines().map(str::to_owned).collect();
+        settings.retain(|line| FILE_SYSTEM.iter().any(|name| line.trim_start().starts_with(name)));
+        configure(&bare, &format!("[core]\n{}\n", settings.join("\n")))?;
         let excludes = [LITTER.as_bytes(), &excludes].concat();
         for folder in [&bare, &work.join(".git")] {
             write(&folder.join("info/exclude"), &excludes)?;
@@ -67,6 +77,15 @@ impl Checkout {
             Git::new(&bare, &["--git-dir=.", "read-tree", &exported.head]).unconfigured().bytes(),
         )?;
         Ok(exported)
+    }
+
+    /// Removes the files and the objects side by side: most of the time goes in waiting for the disk.
+    pub fn remove(&self) -> Result<()> {
+        std::thread::scope(|threads| {
+            let _ = std::thread::Builder::new().spawn_scoped(threads, || remove_folder(&self.git()));
+            remove_folder(&self.work())
+        })?;
+        remove_folder(&self.folder)
     }
 
     /// Adds what the checkout's `.git` needs to a plan that shows [`Checkout::work`].

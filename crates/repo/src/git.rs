@@ -46,7 +46,8 @@ impl Git {
         // Out of the terminal's group, Ctrl-C cannot stop it half way through a change.
         reeve_sandbox::os::set_apart(&mut command);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Self { command, name: args.first().copied().unwrap_or_default().to_owned(), input: Vec::new() }
+        let name = args.iter().find(|arg| !arg.starts_with('-') && !arg.contains('='));
+        Self { command, name: name.copied().unwrap_or_default().to_owned(), input: Vec::new() }
     }
 
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {

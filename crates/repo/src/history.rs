@@ -12,6 +12,7 @@ use reeve_core::profile::Profile;
 use reeve_core::text::some_of;
 
 use crate::change::{RAW_DIFF, SUBMODULE, ScratchIndex};
+use crate::checkout::write;
 use crate::git::{self, Git};
 use crate::{Repository, Result};
 
@@ -32,18 +33,31 @@ pub struct Exported {
 
 /// Makes an empty repository that can hold `commit`.
 pub(crate) async fn init(folder: &Path, commit: &str, how: &[&str]) -> Result<()> {
-    let format = if commit.len() == 64 { "sha256" } else { "sha1" };
-    let init = [&["init", "--quiet", "--template=", "--object-format", format], how].concat();
+    let init = [&["init", "--quiet", "--template=", "--object-format", object_format(commit)], how].concat();
     Git::new(Path::new("/"), &init).arg(folder).unconfigured().bytes().await.map(drop)
 }
 
+fn object_format(commit: &str) -> &'static str {
+    if commit.len() == 64 { "sha256" } else { "sha1" }
+}
+
+/// The least that git takes for a repository. It holds objects, but has none of the settings that [`init`] finds out
+/// about the file system, which takes as long as to copy a short history.
+pub(crate) fn lay_out_bare(folder: &Path, commit: &str) -> Result<()> {
+    let made = ["objects/pack", "refs"].iter().try_for_each(|part| std::fs::create_dir_all(folder.join(part)));
+    made.map_err(|error| Problem::io("write in", folder, error))?;
+    let config =
+        format!("[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = {}\n", object_format(commit));
+    write(&folder.join("config"), config.as_bytes())?;
+    write(&folder.join("HEAD"), b"ref: refs/heads/task\n")
+}
+
 impl Repository {
-    /// Makes `bare` a repository with `commit` in it, and none of what `profile` hides.
-    pub(crate) async fn export(&self, commit: &str, profile: &Profile, bare: &Path) -> Result<Exported> {
-        let (boundary, listing, ()) = tokio::try_join!(
+    /// Puts `commit`, without what `profile` hides, in the empty repository `bare`. `how` are options for its git.
+    pub(crate) async fn export(&self, commit: &str, profile: &Profile, bare: &Path, how: &[&str]) -> Result<Exported> {
+        let (boundary, listing) = tokio::try_join!(
             self.boundary(commit, profile),
             self.git(&["ls-tree", "-r", "-z", "--full-tree", commit]).bytes(),
-            init(bare, commit, &["--bare"]),
         )?;
         let (mut hidden, mut submodules) = (Vec::new(), Vec::new());
         for line in git::fields(&listing) {
@@ -78,7 +92,7 @@ impl Repository {
         let wanted: String =
             boundary.iter().map(|commit| format!("--shallow {commit}\n")).chain([head.clone()]).collect();
         let packing = self.git(&["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset", "--window=0"]);
-        let indexing = Git::new(bare, &["--git-dir=.", "index-pack", "--stdin"]).unconfigured();
+        let indexing = Git::new(bare, &[how, &["--git-dir=.", "index-pack", "--stdin"]].concat()).unconfigured();
         tokio::try_join!(packing.input(wanted + "\n").stdout(sink).bytes(), indexing.stdin(pack).bytes())?;
         Ok(Exported { head, shallow: boundary.iter().map(|commit| format!("{commit}\n")).collect(), warnings })
     }
@@ -88,14 +102,19 @@ impl Repository {
         Ok(attributes.is_some_and(|attributes| attributes.contains("filter=lfs")))
     }
 
+    /// git marks each pack of a partial clone that may refer to objects which the clone lacks.
+    async fn is_partial(&self) -> Result<bool> {
+        let mut packs = std::fs::read_dir(self.git_path("objects/pack").await?).into_iter().flatten().flatten();
+        Ok(packs.any(|file| file.path().extension().is_some_and(|kind| kind == "promisor")))
+    }
+
     /// Where to cut the history of `head`, which itself has no hidden path: at the depth limit, and
     /// wherever a parent differs from its child in a hidden path.
     async fn boundary(&self, head: &str, profile: &Profile) -> Result<Vec<String>> {
         let listing = self.git(&["rev-list", "--parents", &format!("--max-count={DEPTH}"), head, "--"]);
-        let promisor = ["config", "--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$"];
-        let (listing, promisor) = tokio::try_join!(listing.line(), self.git(&promisor).answer())?;
+        let (listing, is_partial) = tokio::try_join!(listing.line(), self.is_partial())?;
         // A partial clone would fetch old files from its remote, one commit at a time.
-        if promisor.is_some() {
+        if is_partial {
             return Ok(vec![head.to_owned()]);
         }
         let parents: HashMap<&str, Vec<&str>> = listing

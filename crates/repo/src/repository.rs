@@ -12,6 +12,9 @@ use crate::git::{self, Git};
 /// The first git whose `merge-tree` merges without a working tree, as Debian 12 ships it.
 const OLDEST_GIT: (u32, u32) = (2, 39);
 
+/// Has `rev-parse` print the commit that is checked out, and the name of its branch.
+const HEAD: &[&str] = &["HEAD^{commit}", "--symbolic-full-name", "HEAD", "--"];
+
 #[derive(Debug, Clone)]
 pub struct Repository {
     pub(crate) root: PathBuf,
@@ -36,6 +39,13 @@ pub struct Head {
     pub branch: Option<String>,
 }
 
+/// What a stand-in for the repository is made from.
+#[derive(Debug, Clone)]
+pub struct CheckedOut {
+    pub(crate) head: Head,
+    pub(crate) excludes: Vec<u8>,
+}
+
 /// The version of the git on `PATH`, if it will do.
 pub async fn git_version() -> Result<String> {
     static ASKED: tokio::sync::OnceCell<String> = tokio::sync::OnceCell::const_new();
@@ -48,10 +58,19 @@ pub async fn git_version() -> Result<String> {
     Ok(version.to_owned())
 }
 
+async fn excludes_file(folder: &Path) -> Result<Option<String>> {
+    Git::new(folder, &["config", "--path", "core.excludesFile"]).answer().await
+}
+
 impl Repository {
+    /// The nearest folder that has a `.git`. Only git can say whether that is the root.
+    pub fn likely_root(folder: &Path) -> Option<&Path> {
+        folder.ancestors().find(|above| above.join(".git").exists())
+    }
+
     /// The repository that encloses `folder`, if there is one.
     pub async fn discover(folder: &Path) -> Result<Option<Self>> {
-        if !folder.ancestors().any(|above| above.join(".git").exists()) {
+        if Self::likely_root(folder).is_none() {
             return Ok(None);
         }
         let output = Git::new(folder, &["rev-parse", "--show-toplevel"]).output().await?;
@@ -66,6 +85,28 @@ impl Repository {
         }
     }
 
+    /// [`Repository::discover`], with what is checked out. Where that is a commit, it takes no longer.
+    pub async fn discover_checked_out(folder: &Path) -> Result<Option<(Self, CheckedOut)>> {
+        if Self::likely_root(folder).is_none() {
+            return Ok(None);
+        }
+        let asked = Git::new(folder, &[&["rev-parse", "--show-toplevel"], HEAD].concat()).answer();
+        let (said, excludes_file) = tokio::try_join!(asked, excludes_file(folder))?;
+        let (repository, head) = match said.iter().flat_map(|said| said.split('\n')).collect::<Vec<_>>()[..] {
+            [root, commit, name, "--"] if name == "HEAD" || name.starts_with("refs/heads/") => {
+                let branch = name.strip_prefix("refs/heads/").map(str::to_owned);
+                (Self { root: root.into(), is_shared: false }, Head { commit: Some(commit.to_owned()), branch })
+            }
+            _ => {
+                let Some(repository) = Self::discover(folder).await? else { return Ok(None) };
+                let head = repository.head().await?;
+                (repository, head)
+            }
+        };
+        let excludes = repository.excludes_with(excludes_file).await?;
+        Ok(Some((repository, CheckedOut { head, excludes })))
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }
@@ -75,7 +116,7 @@ impl Repository {
     }
 
     pub async fn head(&self) -> Result<Head> {
-        let said = self.git(&["rev-parse", "HEAD^{commit}", "--symbolic-full-name", "HEAD", "--"]).answer().await?;
+        let said = self.git(&[&["rev-parse"], HEAD].concat()).answer().await?;
         let mut lines = said.iter().flat_map(|said| said.lines()).filter(|line| *line != "--");
         let commit = lines.next().map(str::to_owned);
         let branch = match lines.next() {
@@ -187,8 +228,11 @@ impl Repository {
 
     /// The user's own ignore rules, which are not among the tracked files.
     pub(crate) async fn excludes(&self) -> Result<Vec<u8>> {
-        let configured = self.git(&["config", "--path", "core.excludesFile"]).answer();
-        let (configured, own) = tokio::try_join!(configured, self.git_path("info/exclude"))?;
+        self.excludes_with(excludes_file(&self.root).await?).await
+    }
+
+    async fn excludes_with(&self, configured: Option<String>) -> Result<Vec<u8>> {
+        let own = self.git_path("info/exclude").await?;
         let settings = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
         let usual = settings.or_else(|| Some(std::env::home_dir()?.join(".config"))).map(|dir| dir.join("git/ignore"));
         let files = configured.map(PathBuf::from).or(usual).into_iter().chain([own]);

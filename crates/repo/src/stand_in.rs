@@ -6,16 +6,18 @@ use reeve_core::profile::Profile;
 
 use crate::checkout::{configure, write};
 use crate::git::Git;
-use crate::{Head, Repository, Result, Shelved};
+use crate::history::init;
+use crate::{CheckedOut, Head, Repository, Result, Shelved};
 
 impl Repository {
     /// The stand-in for what is checked out. `None` before the first commit.
-    pub async fn stand_in(&self, profile: &Profile, shelf: &Path) -> Result<Option<Shelved>> {
-        let (Head { commit, branch }, excludes) = &tokio::try_join!(self.head(), self.excludes())?;
+    pub async fn stand_in(&self, checked_out: &CheckedOut, profile: &Profile, shelf: &Path) -> Result<Option<Shelved>> {
+        let CheckedOut { head: Head { commit, branch }, excludes } = checked_out;
         let Some(commit) = commit else { return Ok(None) };
         let branch = &format!("refs/heads/{}", branch.as_deref().unwrap_or("detached"));
         let make = |folder: std::path::PathBuf| async move {
-            let exported = self.export(commit, profile, &folder).await?;
+            init(&folder, commit, &["--bare"]).await?;
+            let exported = self.export(commit, profile, &folder, &[]).await?;
             if !exported.shallow.is_empty() {
                 write(&folder.join("shallow"), exported.shallow.as_bytes())?;
             }

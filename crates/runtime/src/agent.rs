@@ -11,7 +11,7 @@ use reeve_core::provider::Provider;
 
 use reeve_core::text::{head, headline};
 use reeve_core::transcript::Step;
-use reeve_sandbox::{Plan, Streams, launch_soon};
+use reeve_sandbox::{Plan, Streams};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -22,7 +22,7 @@ use crate::lines::{self, Line};
 use crate::providers::{self, Event, Reader};
 use crate::tools::{Kit, Toolbox};
 use crate::wire::DISARMED;
-use crate::{Pass, Prices, Supervision, agent_loop};
+use crate::{Pass, Supervision, agent_loop};
 
 /// How long a CLI that has given its result, or been told to stop, may take to exit.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -48,8 +48,6 @@ pub struct Turn<'a> {
     pub stall: Duration,
     /// Set where the CLI works under its own login.
     pub pass: Option<&'a Pass>,
-    /// Whether another sandbox is launched as soon as the turn is over.
-    pub is_followed: bool,
 }
 
 /// What drives the agent.
@@ -112,8 +110,6 @@ async fn supervise(
     let launch = providers::launch(program, &turn, kit.specs()).await?;
     supervision.tell(Step::Prompt { text: turn.prompt.to_owned() }).await;
     let mut process = launch.plan.with_gateway().spawn(Streams::Piped).await?;
-    // A CLI takes longer than this to start, and mostly on one core.
-    upstream.as_ref().inspect(|_| Prices::load_soon());
     let (built_ins, served) = providers::callable(&turn, kit.specs());
     let guard = Guard::new(built_ins, served, turn.activity.tools.clone(), turn.activity.on_denial);
     let egress = supervision.egress.iter().cloned().chain(turn.pass.and_then(Pass::host)).collect();
@@ -209,6 +205,10 @@ impl Watch<'_> {
                 Some(Line::Endless) => return Err(Problem::new(Code::TooLarge, "a line of its output passed 2 GiB")),
             };
             self.take(events).await?;
+            // An official CLI's answer is the last thing that it does. The operator's own program may have more to do.
+            if let (Runner::Cli(_), Some(Ok(_))) = (self.turn.runner, &self.verdict) {
+                return Ok(());
+            }
             heard = Instant::now();
             leave_by = leave_by.or(self.verdict.as_ref().map(|_| heard + EXIT_GRACE));
         }
@@ -226,10 +226,7 @@ impl Watch<'_> {
                 Event::Notice(text) => Step::Notice { text: head(&text, STEP_BYTES) },
                 Event::Output { ok, text } => Step::ToolResult { ok, output: head(&text, STEP_BYTES) },
                 Event::Verdict(verdict) => {
-                    // A CLI takes longer to exit than a launcher to start.
-                    if self.verdict.replace(verdict).is_none() && self.turn.is_followed {
-                        launch_soon(self.turn.plan.level());
-                    }
+                    self.verdict = Some(verdict);
                     continue;
                 }
                 // The gateway has recorded that denial, or that call of a tool which it serves.

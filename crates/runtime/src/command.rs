@@ -73,7 +73,6 @@ pub async fn run_attached(plan: Plan, supervision: &Supervision) -> Result<i32, 
             _ = interrupts.recv() => process.interrupt().await,
         }
     };
-    // A launcher that outlived reeve would stay as a zombie in a container that has no init.
     tokio::join!(process.kill(), gateway.close()).0.and(status)
 }
 

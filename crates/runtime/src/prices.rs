@@ -1,5 +1,7 @@
 //! What tokens cost: the operator's rates, else the table of the `genai-prices` crate.
 
+pub(crate) mod list;
+
 use std::collections::BTreeMap;
 
 use genai_prices::{PriceRequest, UsageKey};
@@ -82,10 +84,9 @@ pub struct Prices {
 }
 
 impl Prices {
-    /// Starts to load the table in the background. That takes about 90 ms, which a first request would wait for.
-    pub fn load_soon() {
-        static STARTED: std::sync::Once = std::sync::Once::new();
-        STARTED.call_once(|| drop(std::thread::Builder::new().spawn(genai_prices::Calculator::bundled)));
+    /// Starts to load the provider's list in the background, which a first request would wait for.
+    pub fn load_soon(&self) {
+        facts(self.provider).price_list.inspect(|list| list.load_soon());
     }
 
     /// What a million uncached tokens of `model` cost, in and out, in requests too short for a long-context rate.
@@ -142,11 +143,11 @@ impl Prices {
             (None, None) if self.provider == Provider::Ollama && !model.ends_with("cloud") => Some(Usd::ZERO),
             (None, None) => None,
             (None, Some(list)) => {
-                let mut request = PriceRequest::new(model, &tally.tokens).with_provider_id(list);
+                let mut request = PriceRequest::new(model, &tally.tokens).with_provider_id(list.id);
                 if let Some(tier) = &tally.service_tier {
                     request = request.with_price_context("service_tier", tier);
                 }
-                genai_prices::calculate(&request).ok().and_then(|price| Usd::from_dollars(price.total_price))
+                list.table().calculate(&request).ok().and_then(|price| Usd::from_dollars(price.total_price))
             }
         };
         let cost_usd = cost.ok_or_else(|| {

@@ -18,6 +18,7 @@ use serde_json::Value;
 
 pub use self::version::{installed_version, version_warning};
 use crate::gateway::MCP_PATH;
+use crate::prices::list::PriceList;
 use crate::tools::ToolSpec;
 use crate::{Runner, Turn};
 
@@ -41,7 +42,7 @@ pub struct Facts {
     /// A model that has a price.
     pub model: Option<&'static str>,
     /// Its id in `genai-prices`.
-    pub(crate) price_list: Option<&'static str>,
+    pub(crate) price_list: Option<&'static PriceList>,
     /// A context window that all of its usual models have.
     pub context_tokens: usize,
     /// The tools that its CLI has a built-in for.

@@ -226,10 +226,10 @@ impl Host {
             .filter(|folder| in_view(folder))
             .cloned()
             .chain(["/usr/local/bin", "/usr/bin", "/bin"].map(Into::into));
-        let path = std::env::join_paths(folders).unwrap_or_default();
+        let (path, shell) = (std::env::join_paths(folders).unwrap_or_default(), self.shell());
         let mounts = places.into_iter().map(|(at, holds)| Mount::new(at, holds)).collect();
         Plan { mounts, level: self.surroundings.level, ..Plan::default() }
-            .file("/etc/passwd", format!("agent:x:{AGENT_ID}:{AGENT_ID}::{HOME}:{}\n", self.shell().display()))
+            .file("/etc/passwd", format!("agent:x:{AGENT_ID}:{AGENT_ID}::{HOME}:{}\n", shell.display()))
             .file("/etc/group", format!("agent:x:{AGENT_ID}:\n"))
             .file("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n")
             // Some agents run commands in a login shell, which must keep this PATH.
@@ -239,7 +239,7 @@ impl Host {
             // git gives up at a file of settings that it may not read, as under Landlock alone.
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("PATH", path)
-            .env("SHELL", self.shell())
+            .env("SHELL", shell)
             .envs(self.env.iter().cloned())
             .cwd("/")
     }

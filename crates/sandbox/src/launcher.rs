@@ -12,7 +12,7 @@ use std::os::fd::{AsFd, FromRawFd};
 use std::os::unix::net::UnixStream;
 use std::process::exit;
 
-use self::wire::{Order, Reply};
+use self::wire::{Message, Order, Reply};
 
 /// The launcher's `argv[0]`.
 pub const LAUNCHER: &str = "reeve-sandbox-launcher";
@@ -58,7 +58,14 @@ pub fn serve() {
 }
 
 pub fn read_order(control: &UnixStream) -> Result<Order, Failure> {
-    Order::read(control).during("read the plan")
+    match read(control)? {
+        Message::Order(order) => Ok(*order),
+        Message::Mounts(_) => Err("mounts came in its place").during("read the plan"),
+    }
+}
+
+pub fn read(control: &UnixStream) -> Result<Message, Failure> {
+    Message::read(control).during("read the plan")
 }
 
 /// Hands the gateway's socket out. It still belongs to this network, so no relay is needed.

@@ -2,6 +2,7 @@
 //! the sandbox's first process. That builds the root, confines itself, and starts each command.
 
 pub mod confine;
+mod halt;
 mod namespaces;
 mod rootfs;
 mod seccomp;
@@ -10,8 +11,8 @@ use std::io::Write;
 use std::net::TcpListener;
 use std::os::unix::net::UnixStream;
 
-use crate::launcher::wire::Reply;
-use crate::launcher::{During, Failure, init, read_order, report_start};
+use crate::launcher::wire::{Message, Reply};
+use crate::launcher::{During, Failure, init, read, read_order, report_start};
 use crate::plan::GATEWAY;
 
 /// The first order settles what the sandbox holds. Of a later one, only the command counts.
@@ -22,16 +23,22 @@ pub fn launch(mut control: &UnixStream) -> Result<i32, Failure> {
     }
     rootfs::begin()?;
     namespaces::raise_loopback()?;
-    let mut order = read_order(control)?;
-    rootfs::finish(&order.plan)?;
+    let mut early = Vec::new();
+    let mut order = loop {
+        match read(control)? {
+            Message::Mounts(mounts) => rootfs::add(&mounts).map(|()| early.extend(mounts))?,
+            Message::Order(order) => break *order,
+        }
+    };
+    rootfs::add(&order.plan.mounts)?;
+    rootfs::finish()?;
     let gateway = order.plan.gateway.then(|| TcpListener::bind(GATEWAY));
     let mut gateway = gateway.transpose().during("open the gateway's port")?;
-    confine::this_process(&order.plan)?;
+    confine::this_process(early.iter().chain(&order.plan.mounts))?;
     loop {
         let command = init::start(&order)?;
         report_start(control, gateway.take())?;
-        // When the first process exits, the kernel kills all the others.
-        let watch = init::obey(control, command, || std::process::exit(128 + libc::SIGKILL))?;
+        let watch = init::obey(control, command, end_all)?;
         let status = init::reap_until(command)?;
         if !init::is_alone() {
             return Ok(status);
@@ -41,6 +48,15 @@ pub fn launch(mut control: &UnixStream) -> Result<i32, Failure> {
         watch.join().map_err(|_| "it panicked").during("watch the supervisor")?;
         order = read_order(control)?;
     }
+}
+
+fn end_all(mut control: &UnixStream) {
+    const KILLED: u8 = 128 + libc::SIGKILL as u8;
+    if halt::all_others() {
+        let _ = control.write_all(&[Reply::Ended as u8, KILLED]);
+    }
+    // When the first process exits, the kernel kills all the others, and waits for them.
+    std::process::exit(KILLED.into());
 }
 
 /// What this machine's settings point to, for a launch that failed for `cause`.

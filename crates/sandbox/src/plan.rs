@@ -19,6 +19,10 @@ pub const GATEWAY: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 18787);
 /// The user and group id inside, whoever runs reeve.
 pub(crate) const AGENT_ID: u32 = 1000;
 
+pub(crate) fn has_mounts(level: SandboxLevel) -> bool {
+    cfg!(target_os = "linux") && level == SandboxLevel::Namespaces
+}
+
 /// What a process gets as its standard streams.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Streams {
@@ -117,6 +121,13 @@ impl Plan {
     pub fn args<A: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
         self.argv.extend(args.into_iter().map(|arg| arg.as_ref().into()));
         self
+    }
+
+    /// What is left to tell a launcher that has made the first `count` mounts.
+    #[cfg(unix)]
+    pub(crate) fn without_mounts(&self, count: usize) -> Self {
+        let (env, cwd, argv, setting) = (self.env.clone(), self.cwd.clone(), self.argv.clone(), self.setting.clone());
+        Self { mounts: self.mounts[count..].to_vec(), env, cwd, argv, setting, ruled: Vec::new(), ..*self }
     }
 
     /// Opens the sandbox's one door, and points the usual proxy variables at it.

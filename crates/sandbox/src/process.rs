@@ -3,26 +3,18 @@
 use std::io;
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
-use std::process::Stdio;
-use std::sync::Mutex;
-use std::time::Duration;
 
 use reeve_core::problem::{Code, Problem};
-use reeve_core::receipt::SandboxLevel;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
-use crate::launcher::wire::{self, NEXT, Order, Reply};
-use crate::launcher::{IN_NAMESPACES, LAUNCHER};
+use crate::ending::Ending;
+use crate::launcher::wire::{self, NEXT, Reply};
 use crate::os;
-use crate::plan::{Plan, Streams};
+use crate::plan::{Plan, Streams, has_mounts};
+use crate::spare::Fresh;
 use crate::stage::Stage;
-
-/// A launcher that has entered its namespaces, and waits for a plan.
-static SPARE: Mutex<Option<Launcher>> = Mutex::new(None);
-/// It sees the host's mounts as they were when it started, so it is not kept for long.
-const SPARE_LIFE: Duration = Duration::from_secs(1);
 
 /// A running sandbox. Everything in it ends when this is dropped or its owner dies, because the
 /// sandbox's first process exits as soon as the control socket closes.
@@ -41,40 +33,26 @@ pub struct Sandboxed {
 
 #[derive(Debug)]
 struct Launcher {
-    process: Child,
+    process: Ending,
     control: UnixStream,
-}
-
-fn has_mounts(level: SandboxLevel) -> bool {
-    cfg!(target_os = "linux") && level == SandboxLevel::Namespaces
-}
-
-fn take_spare() -> Option<Launcher> {
-    SPARE.lock().ok()?.take()
-}
-
-/// Begins the half of the next launch that needs no plan, so that it is done while the plan is made.
-pub fn launch_soon(level: SandboxLevel) {
-    if let Some(mut spare) = SPARE.try_lock().ok().filter(|spare| has_mounts(level) && spare.is_none()) {
-        *spare = Launcher::start(level).ok();
-        tokio::spawn(async {
-            tokio::time::sleep(SPARE_LIFE).await;
-            drop(take_spare());
-        });
-    }
 }
 
 impl Plan {
     /// Builds the sandbox, and returns once the command has started in it.
     pub async fn spawn(&self, streams: Streams) -> Result<Sandboxed, Problem> {
         if has_mounts(self.level) {
-            let launcher = take_spare().map_or_else(|| Launcher::start(self.level), Ok);
-            return launcher.map_err(no_launcher)?.run(self, streams).await;
+            return launch(self, streams).await;
         }
         let mut stage = Stage::build(self)?;
-        let started = Launcher::start(self.level).map_err(no_launcher)?.run(&stage.plan, streams).await?;
+        let started = launch(&stage.plan, streams).await?;
         Ok(Sandboxed { gateway: stage.gateway.take(), _stage: Some(stage), ..started })
     }
+}
+
+async fn launch(plan: &Plan, streams: Streams) -> Result<Sandboxed, Problem> {
+    let Fresh { process, control, laid, .. } = Fresh::for_plan(plan).map_err(no_launcher)?;
+    let control = control.set_nonblocking(true).and_then(|()| UnixStream::from_std(control)).map_err(no_launcher)?;
+    Launcher { process, control }.run(&plan.without_mounts(laid.len()), streams).await
 }
 
 fn no_launcher(error: io::Error) -> Problem {
@@ -89,23 +67,6 @@ fn unavailable(cause: &str) -> Problem {
 }
 
 impl Launcher {
-    fn start(level: SandboxLevel) -> io::Result<Self> {
-        let (control, theirs) = std::os::unix::net::UnixStream::pair()?;
-        let mut command = os::this_program()?;
-        command.arg0(LAUNCHER).env_clear().current_dir("/");
-        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
-        // Either way it misses Ctrl-C, which is the supervisor's to handle, and the command can type nothing.
-        if has_mounts(level) {
-            // Its first process leaves the terminal. With no `pre_exec`, this process's memory is not copied.
-            os::set_apart(command.arg(IN_NAMESPACES));
-        } else {
-            // SAFETY: setsid is async-signal-safe, and the closure touches nothing else.
-            unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-        }
-        control.set_nonblocking(true)?;
-        Ok(Self { control: UnixStream::from_std(control)?, process: command.spawn()? })
-    }
-
     async fn run(mut self, plan: &Plan, streams: Streams) -> Result<Sandboxed, Problem> {
         let (theirs, ours) = open(streams).map_err(no_launcher)?;
         if self.order(plan, &theirs).await.is_err() {
@@ -125,7 +86,7 @@ impl Launcher {
     async fn order(&mut self, plan: &Plan, streams: &[OwnedFd; 3]) -> io::Result<()> {
         let send = || wire::send(&self.control, 0, &streams.each_ref().map(AsFd::as_fd));
         self.control.async_io(Interest::WRITABLE, send).await?;
-        self.control.write_all(&Order::encode(plan)?).await
+        self.control.write_all(&wire::encode(plan)?).await
     }
 
     async fn failure(mut self, reply: u8) -> Problem {
@@ -163,7 +124,7 @@ fn open(streams: Streams) -> io::Result<([OwnedFd; 3], Ends)> {
 }
 
 impl Sandboxed {
-    /// The command's exit status, as a shell gives it. By then nothing that it started is left.
+    /// The command's exit status, as a shell gives it. By then nothing that it started can act.
     pub async fn wait(&mut self) -> Result<i32, Problem> {
         let mut reply = [0; 2];
         if self.status.is_none()
@@ -183,7 +144,7 @@ impl Sandboxed {
     /// Starts the command of `plan`, which holds what this one's did: in the same sandbox, if that still stands.
     pub(crate) async fn follow_with(mut self, plan: &Plan) -> Result<Self, Problem> {
         if self.status.is_some() && self.launcher.control.write_u8(NEXT).await.is_ok() {
-            return self.launcher.run(plan, Streams::Piped).await;
+            return self.launcher.run(&plan.without_mounts(plan.mounts.len()), Streams::Piped).await;
         }
         self.kill().await?;
         plan.spawn(Streams::Piped).await
@@ -195,11 +156,9 @@ impl Sandboxed {
         let _ = self.launcher.control.write_u8(libc::SIGINT as u8).await;
     }
 
-    /// Kills everything in the sandbox, and waits until it is gone.
+    /// Kills everything in the sandbox, and waits until none of it can act. The kernel may still be clearing it away.
     pub async fn kill(&mut self) -> Result<i32, Problem> {
         let _ = self.launcher.control.shutdown().await;
-        let status = self.wait().await;
-        let _ = self.launcher.process.wait().await;
-        status
+        self.wait().await
     }
 }

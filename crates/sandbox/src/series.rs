@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 
 use reeve_core::problem::Problem;
 
+use crate::plan::has_mounts;
 use crate::{Plan, Sandboxed, Streams};
 
 #[derive(Debug)]
@@ -17,6 +18,15 @@ impl Series {
     /// `plan` has no command, and no gateway.
     pub fn under(plan: Plan) -> Self {
         Self { plan, last: None }
+    }
+
+    /// Builds the sandbox ahead of the first command, where commands share one. If that fails, the command tries again.
+    pub async fn open(&mut self) {
+        if has_mounts(self.plan.level)
+            && let Ok(shell) = self.spawn(&[], &["/bin/sh", "-c", ":"]).await
+        {
+            let _ = shell.wait().await;
+        }
     }
 
     /// Starts a command with piped streams, and with `env` added to the plan's.

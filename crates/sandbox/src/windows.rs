@@ -38,7 +38,12 @@ fn located(program: &OsString) -> OsString {
 /// There is no launcher to start early.
 pub fn launch_soon(_: SandboxLevel) {}
 
+/// Nor is there one to wait for.
+pub async fn all_gone() {}
+
 impl Plan {
+    pub fn mount_soon(&self) {}
+
     /// Returns once the command has started.
     pub async fn spawn(&self, streams: Streams) -> Result<Sandboxed, Problem> {
         let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));

@@ -83,12 +83,15 @@ pub struct Tx {
     is_news: bool,
 }
 
+/// In bytes, of SQLite's log.
+const LONG_LOG: u64 = 256 << 10;
+
 impl Store {
     /// Opens the SQLite database at `path`, making or upgrading it as needed.
     pub async fn open(path: &Path) -> Result<Self> {
         let pool = sqlite::Pool::at(path);
         migrate::sqlite(&pool, path).await?;
-        pool.empty_long_log().await?;
+        pool.empty_log_above(LONG_LOG).await?;
         Ok(Self::of(Database::Sqlite(pool), Bell::at(path.with_extension("bell"))))
     }
 
@@ -102,6 +105,14 @@ impl Store {
 
     fn of(database: Database, bell: Bell) -> Self {
         Self { database, turns: Arc::default(), bell: bell.into(), fence: None }
+    }
+
+    /// For an idle moment: does now what would otherwise delay the start of a later command.
+    pub async fn tidy(&self) -> Result<()> {
+        match &self.database {
+            Database::Sqlite(pool) => pool.empty_log_above(LONG_LOG / 4).await,
+            Database::Postgres(_) => Ok(()),
+        }
     }
 
     /// Whether other machines may use it.

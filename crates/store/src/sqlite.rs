@@ -47,7 +47,7 @@ impl Pool {
         let connection = Connection::open(&self.path)?;
         connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         connection.busy_timeout(PATIENCE)?;
-        // Or each command would wait for the disk when it ends. `empty_long_log` keeps the log short.
+        // Or each command would wait for the disk when it ends. `empty_log_above` keeps the log short.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL").map(|()| connection)
     }
@@ -83,10 +83,10 @@ impl Pool {
 
     /// A process that is the first to open the database reads all of its log, and SQLite lets that grow while
     /// processes are short. This empties a long one, unless it would have to wait for that.
-    pub async fn empty_long_log(self: &Arc<Self>) -> Result<()> {
+    pub async fn empty_log_above(self: &Arc<Self>, bytes: u64) -> Result<()> {
         let mut log = self.path.as_os_str().to_owned();
         log.push("-wal");
-        if std::fs::metadata(log).is_ok_and(|log| log.len() > 256 << 10) {
+        if std::fs::metadata(log).is_ok_and(|log| log.len() > bytes) {
             let _ = self.lend().await?.without_waiting("PRAGMA wal_checkpoint(TRUNCATE)");
         }
         Ok(())

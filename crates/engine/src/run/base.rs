@@ -11,6 +11,7 @@ use reeve_repo::{Base, Repository};
 
 use super::briefing::prerequisites;
 use super::work::Work;
+use crate::dispatch::Dispatch;
 use crate::{Progress, Result};
 
 impl Work<'_> {
@@ -25,8 +26,7 @@ impl Work<'_> {
             self.warn(self.task.options.include_dirty.then(|| left_out.to_owned()).into_iter().collect());
             return Ok(Base { commit: self.stack(repository, tip).await?, dirty: false });
         }
-        let (head, uncommitted) = tokio::join!(repository.head(), repository.uncommitted());
-        let head = head?;
+        let head = if let Some(head) = &self.dispatch.head { head.clone() } else { repository.head().await? };
         self.is_on_users_branch = head.branch == self.task.target_branch;
         let tip = match head.commit.clone().filter(|_| self.is_on_users_branch && head.branch.is_some()) {
             Some(tip) => tip,
@@ -39,23 +39,25 @@ impl Work<'_> {
         } else if self.task.options.include_dirty {
             return repository.with_uncommitted(&tip, profile).await;
         } else {
-            let mut unseen = uncommitted?;
-            let copied = |path: &str| {
-                self.dispatch
-                    .settings
-                    .copy
-                    .iter()
-                    .any(|copy| Path::new(path).starts_with(copy.trim_start_matches("./")))
-            };
-            unseen.retain(|path| profile.can_read(path) && !path.starts_with(".reeve/") && !copied(path));
-            if !unseen.is_empty() {
-                let paths = some_of(&unseen);
-                self.warn(vec![format!(
-                    "the agent does not see your uncommitted changes ({paths}); `--include-dirty` shows them"
-                )]);
-            }
+            self.leaves_out_edits = true;
         }
         Ok(Base { commit: self.stack(repository, tip).await?, dirty: false })
+    }
+
+    /// A warning, if the user has edits that the base leaves out.
+    pub(super) async fn unseen_edits(&self, repository: &Repository) -> Result<Vec<String>> {
+        let Dispatch { profile, settings, .. } = self.dispatch;
+        let mut unseen = if self.leaves_out_edits { repository.uncommitted().await? } else { Vec::new() };
+        let copied =
+            |path: &str| settings.copy.iter().any(|copy| Path::new(path).starts_with(copy.trim_start_matches("./")));
+        unseen.retain(|path| profile.can_read(path) && !path.starts_with(".reeve/") && !copied(path));
+        let warning = || {
+            format!(
+                "the agent does not see your uncommitted changes ({}); `--include-dirty` shows them",
+                some_of(&unseen)
+            )
+        };
+        Ok((!unseen.is_empty()).then(warning).into_iter().collect())
     }
 
     /// The tip of a target that is not checked out.

@@ -111,6 +111,7 @@ impl Engine {
         }
         tx.commit().await?;
         // The work is in the repository now. A folder that stays is removed by the next run.
+        let _ = self.checkout_of(&receipt).remove();
         let _ = remove_folder(&self.task_folder(&task.id));
         // It is empty where the store has the transcript.
         let _ = std::fs::remove_dir(self.run_folder(&run));

@@ -1,20 +1,29 @@
 //! A run that makes a diff: the agent works in a checkout, and what it changed is gated and checked.
 
+use std::convert::Infallible;
+
 use reeve_core::contract::diff_misses;
 use reeve_core::decision::{Decision, DecisionKind};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::text::some_of;
 use reeve_core::transcript::Step;
-use reeve_repo::{Base, Collected, Repository};
+use reeve_repo::{Base, Collected, Inside, Repository};
 use reeve_runtime::Supervision;
 use reeve_sandbox::Host;
 use reeve_store::Filter;
 
 use super::Product;
 use super::prompt::Earlier;
-use super::work::Work;
+use super::work::{UNDER_WAY, Work};
 use crate::{Progress, Result};
+
+/// Makes the sandbox that collects the change while a CLI starts.
+async fn open_meanwhile(inside: &mut Inside) -> Infallible {
+    tokio::time::sleep(2 * UNDER_WAY).await;
+    inside.open().await;
+    std::future::pending().await
+}
 
 impl Work<'_> {
     pub(super) async fn make_diff(&mut self, host: &Host) -> Result<()> {
@@ -32,11 +41,16 @@ impl Work<'_> {
 
         let mut result = String::new();
         for _attempt_then_repair in 0..2 {
-            let answer = self.turn(bench.agent_plan()?, &earlier, &mut String::new()).await;
+            let (mut inside, mut draft) = (Inside::of(&bench.checkout(), host), String::new());
+            let has_cli = self.dispatch.access.runner.program().is_some();
+            let answer = tokio::select! {
+                answer = self.turn(bench.agent_plan()?, &earlier, &mut draft) => answer,
+                never = open_meanwhile(&mut inside), if has_cli => match never {},
+            };
             // Whatever ended the turn, what the agent did is kept.
             self.watcher.tell(Progress::Phase("collecting the change".to_owned()));
             let collected =
-                self.engine.collect(&self.receipt, host, &self.dispatch.profile, &supervision.cancel).await?;
+                self.engine.collect(&self.receipt, inside, &self.dispatch.profile, &supervision.cancel).await?;
             // A repair that the cap has no room for leaves the first answer standing.
             let is_capped = answer.as_ref().is_err_and(|problem| problem.code == Code::CapReached);
             if is_capped

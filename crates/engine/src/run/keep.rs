@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
 use reeve_core::receipt::Receipt;
-use reeve_repo::{Checkout, Collected, remove_folder};
-use reeve_sandbox::Host;
+use reeve_repo::{Checkout, Collected, Inside, remove_folder};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -49,13 +48,13 @@ impl Engine {
     pub(crate) async fn collect(
         &self,
         receipt: &Receipt,
-        host: &Host,
+        inside: Inside,
         profile: &Profile,
         hurry: &CancellationToken,
     ) -> Result<Collected> {
         let checkout = self.checkout_of(receipt);
         let imported = async {
-            let collected = checkout.collect(host, self.repository()?, profile).await?;
+            let collected = checkout.collect(inside, self.repository()?, profile).await?;
             for path in &collected.in_submodules {
                 let copy = self.submodule_edits(&receipt.run_id).join(path);
                 make_folder(copy.parent().unwrap_or(&copy))?;

@@ -1,6 +1,7 @@
 //! What every run does: its files are laid out, and its agent takes turns.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::problem::{Code, Problem};
@@ -19,6 +20,9 @@ use crate::bench::Bench;
 use crate::dispatch::Dispatch;
 use crate::{Engine, Progress, Result, Watcher, ledger, sandbox, schema};
 
+/// By then a CLI has been launched. It takes some 200 ms to start, on one core, and chores cost no time meanwhile.
+pub const UNDER_WAY: Duration = Duration::from_millis(30);
+
 pub struct Work<'a> {
     pub engine: &'a Engine,
     pub task: &'a Task,
@@ -30,6 +34,8 @@ pub struct Work<'a> {
     pub product: Option<Product>,
     /// Whether it starts from the branch that the user has checked out. Set with its base.
     pub is_on_users_branch: bool,
+    /// Whether its base is the user's last commit, without what they have changed since.
+    pub leaves_out_edits: bool,
     /// What the project tells every agent.
     guides: Vec<String>,
     briefing: Briefing,
@@ -61,6 +67,7 @@ impl<'a> Work<'a> {
             receipt,
             product,
             is_on_users_branch: false,
+            leaves_out_edits: false,
             guides,
             briefing,
             toolbox,
@@ -78,10 +85,13 @@ impl<'a> Work<'a> {
     }
 
     async fn attempt(&mut self) -> Result<()> {
-        let (mut host, program) = (self.engine.host(), self.dispatch.access.runner.program());
+        let (mut host, program) = (self.engine.host_for_run(), self.dispatch.access.runner.program());
         program.inspect(|program| host.show_program(program));
         self.ensure_sandbox(&host).await?;
-        program.inspect(|_| launch_soon(self.dispatch.sandbox));
+        if program.is_some() {
+            launch_soon(self.dispatch.sandbox);
+            host.plan().mount_soon();
+        }
         if matches!(self.task.next, Purpose::Routing | Purpose::RouteQuery) {
             return self.pick_agents(&host).await;
         }
@@ -156,7 +166,9 @@ impl<'a> Work<'a> {
 
     /// Returns the commit that the checkout has.
     pub(super) async fn lay_out(&mut self, bench: &Bench<'_>, commit: &str) -> Result<String> {
-        let exported = bench.lay_out(commit).await?;
+        let (exported, unseen) = tokio::join!(bench.lay_out(commit), self.unseen_edits(bench.repository));
+        self.warn(unseen?);
+        let exported = exported?;
         self.warn(exported.warnings);
         self.read_guides();
         Ok(exported.head)
@@ -164,7 +176,13 @@ impl<'a> Work<'a> {
 
     /// The checkout of `commit` that all runs share which only read.
     pub(super) async fn borrow_files(&mut self, repository: &Repository, commit: &str) -> Result<Checkout> {
-        let copy = repository.reading_copy(commit, &self.dispatch.profile, &self.engine.reading_copies()).await?;
+        let shelf = self.engine.reading_copies();
+        let (copy, unseen) = tokio::join!(
+            repository.reading_copy(commit, &self.dispatch.profile, &shelf),
+            self.unseen_edits(repository)
+        );
+        self.warn(unseen?);
+        let copy = copy?;
         self.warn(copy.warnings.clone());
         self.borrowed = Some(copy);
         self.read_guides();
@@ -210,8 +228,15 @@ impl<'a> Work<'a> {
             toolbox: self.toolbox().await?,
             stall: self.dispatch.stall,
             pass: None,
-            is_followed: capability.produces == ArtifactKind::Diff,
         };
+        if access.runner.program().is_some() {
+            let (prices, store) = (access.prices.clone(), self.engine.store.clone());
+            tokio::spawn(async move {
+                tokio::time::sleep(UNDER_WAY).await;
+                prices.load_soon();
+                store.tidy().await
+            });
+        }
         if let Some(login) = &access.login {
             return self.ask_under(login, turn, meter, draft).await;
         }

@@ -106,9 +106,6 @@ pub enum Command {
 }
 
 pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
-    if matches!(command, Command::Start(_) | Command::Resume(_) | Command::Restart(_)) {
-        reeve_engine::Prices::load_soon();
-    }
     let engine = Engine::open().await?;
     match command {
         Command::Add { task, kind, parent, after, start } => {

@@ -97,6 +97,22 @@ curl -s -o /dev/null $OPENAI_BASE_URL/chat/completions -d "{\"model\":\"$1\",\"s
 }
 
 #[test]
+fn the_operators_own_program_may_finish_its_work_after_its_answer() {
+    let mut world = world();
+    let result = r#"{"type":"result","subtype":"success","is_error":false,"result":"It was needed."}"#;
+    let script = format!("cat > /dev/null; touch made; echo '{result}'; sleep 0.5; touch tidied");
+    let spec = format!(
+        "executor_type: direct_agent\ncommand: sh\nargs: [-c, {}]\nstdout_format: envelope\nsandbox: native",
+        json!(script)
+    );
+    world.write("../data/executors/mine.yaml", &asset("Executor", "mine", &spec));
+    let run = ["run", "fix it", "--provider", "claude", "--executor", "mine"];
+    assert_eq!(world.json(&run)["changed_files"], json!(["made", "tidied"]));
+    world.stub("claude", &script);
+    assert_eq!(world.json(&run[..4])["changed_files"], json!(["made"]));
+}
+
+#[test]
 fn validate_reports_every_file() {
     let world = world();
     let files = [

@@ -142,6 +142,29 @@ fn an_ignored_file_is_kept_if_the_agent_adds_it_by_force() {
 }
 
 #[test]
+fn the_files_of_a_nested_repository_are_kept_whether_or_not_it_has_a_commit() {
+    for rest in ["", "git add file && git -c user.name=a -c user.email=a@example.com commit -qm One"] {
+        let world = world_with(&format!(
+            "rm README.md; git init -q app && cd app && touch file && git init -q deep && touch deep/file\n{rest}"
+        ));
+        assert_eq!(
+            world.json(&["run", "fix it"])["changed_files"],
+            json!(["README.md", "app/deep/file", "app/file"]),
+            "{rest}"
+        );
+    }
+}
+
+#[test]
+fn a_partial_clone_is_not_made_to_fetch_its_past() {
+    let mut world = world_with("git log --oneline | wc -l > commits");
+    world.commit("README.md", "newer");
+    world.git("config uploadpack.allowFilter true && git clone -q --filter=blob:none file://$PWD ../other");
+    std::fs::remove_dir_all(std::mem::replace(&mut world.repo, world.root.join("other"))).unwrap();
+    has(&world.reeve(&["task", "diff", &run(&world, &[])]).stdout, "+1\n");
+}
+
+#[test]
 fn a_file_that_both_set_up_and_the_agent_change_is_pointed_out() {
     let world = world_with("echo agent >> README.md");
     world.trust("config.toml", "setup = 'echo set-up >> README.md'");

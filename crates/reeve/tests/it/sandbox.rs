@@ -165,6 +165,20 @@ fn a_hidden_file_is_hidden_by_every_spelling_and_leaves_no_litter() {
 }
 
 #[test]
+fn git_works_inside_wherever_the_command_is_given() {
+    for (setting, branch) in
+        [("mkdir sub", "main"), ("mkdir -p sub/.git", "main"), ("mkdir sub && git checkout -q --detach", "detached")]
+    {
+        let mut world = world();
+        world.write("../home/ignore", "*.log\n");
+        world.sh(&format!("git config core.excludesFile '~/ignore' && touch a.log b.txt && {setting}")).ok();
+        world.repo = world.repo.join("sub");
+        let said = inside(&world, "cd .. && git branch --show-current && git status --porcelain").ok().stdout;
+        assert_eq!(said, format!("{branch}\n?? b.txt\n"), "{setting}");
+    }
+}
+
+#[test]
 fn a_profile_limits_reads_and_writes() {
     let world = world();
     let spec = "spec: {fsProfiles: {docs: {read: ['./**', '!private/**'], modify: [docs/**]}}}";

@@ -72,7 +72,7 @@ impl Checkout {
     ) -> Result<()> {
         let prepared = if was_set_up {
             let mut inside = Inside::of(self, host);
-            inside.stage().await?;
+            inside.stage(&fresh).await?;
             git::text(&inside.git(&["write-tree"], &[]).await?).trim().to_owned()
         } else {
             // Only reeve has written here so far, so git needs no sandbox.
@@ -93,14 +93,15 @@ impl Checkout {
         self.folder.join("baseline.json").exists() && self.work().exists()
     }
 
-    pub async fn collect(&self, host: &Host, repository: &Repository, profile: &Profile) -> Result<Collected> {
+    pub async fn collect(&self, mut inside: Inside, repository: &Repository, profile: &Profile) -> Result<Collected> {
         let file = self.folder.join("baseline.json");
         let read = || -> std::io::Result<Baseline> { Ok(serde_json::from_slice(&std::fs::read(&file)?)?) };
         let Baseline { base, start, fresh, prepared } = read().map_err(|error| Problem::io("read", &file, error))?;
 
-        let read = self.read_changes(host, &fresh, &prepared);
-        let (Changes { entries, pack, mut mixed }, index, hooks) =
-            tokio::try_join!(read, ScratchIndex::of(repository, &start), repository.hooks_folder())?;
+        inside.stage(&prepared).await?;
+        let read = self.read_changes(inside, &fresh, &prepared);
+        let (Changes { entries, pack, mut mixed }, index) =
+            tokio::try_join!(read, ScratchIndex::of(repository, &start))?;
         let unpack = async {
             if !pack.is_empty() {
                 repository.git(&["unpack-objects", "--strict", "-q"]).input(pack).bytes().await?;
@@ -109,20 +110,22 @@ impl Checkout {
         };
         tokio::try_join!(unpack, index.apply(&entries))?;
 
-        let (mut tree, mut refused) = (index.tree().await?, Vec::new());
+        let ((mut tree, hooks), mut refused) = (tokio::try_join!(index.tree(), repository.hooks_folder())?, Vec::new());
         // Leaving one path out can put another in the wrong, so this goes on until none is.
-        let (entries, patch) = loop {
-            let (mut entries, patch) =
-                tokio::try_join!(repository.entries(&base.commit, &tree), repository.patch(&base.commit, &tree))?;
+        let (entries, patch, result) = loop {
+            let (mut entries, patch, result) = tokio::try_join!(
+                repository.entries(&base.commit, &tree),
+                repository.patch(&base.commit, &tree),
+                repository.private_commit(&tree, Some(&base.commit), "Work on this task so far"),
+            )?;
             let violations = repository.violations_in(&entries, profile).await?;
             if violations.is_empty() {
-                break (entries, patch);
+                break (entries, patch, result);
             }
             entries.retain(|entry| !violations.iter().any(|denial| nested(&git::text(&entry.path), &denial.subject)));
             tree = repository.apply(&base.commit, &entries).await?;
             refused.extend(violations);
         };
-        let result = repository.private_commit(&tree, Some(&base.commit), "Work on this task so far").await?;
         let paths: Vec<String> = entries.iter().map(|entry| git::text(&entry.path)).collect();
         mixed.retain(|path| paths.contains(path));
         let run_unasked = paths.iter().filter(|path| runs_unasked(path, hooks.as_deref())).cloned().collect();
@@ -131,9 +134,7 @@ impl Checkout {
         Ok(Collected { commits, paths, patch, run_unasked, refused, mixed, in_submodules })
     }
 
-    async fn read_changes(&self, host: &Host, fresh: &str, prepared: &str) -> Result<Changes> {
-        let mut inside = Inside::of(self, host);
-        inside.stage().await?;
+    async fn read_changes(&self, mut inside: Inside, fresh: &str, prepared: &str) -> Result<Changes> {
         let staged = [&["diff-index", "--cached"], &RAW_DIFF[1..], &[prepared, "--"]].concat();
         let mut changes = Changes { entries: Entry::parse(&inside.git(&staged, &[]).await?), ..Changes::default() };
         let blobs = changes.entries.iter().filter(|entry| ![DELETED, SUBMODULE].contains(&entry.mode.as_str()));

@@ -15,6 +15,7 @@ const MAX_CHANGE_BYTES: u64 = 100 << 20;
 
 const GIT: &[&str] = &["git", "-c", "core.fsmonitor=false"];
 
+/// The sandbox in which a checkout's files are read.
 pub struct Inside(Series);
 
 impl Inside {
@@ -23,44 +24,51 @@ impl Inside {
         Self(Series::under(plan.envs([("GIT_DIR", GIT_INSIDE), ("GIT_WORK_TREE", WORK), ("LC_ALL", "C")])))
     }
 
-    pub async fn git(&mut self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        self.capture(args[0], &[], &[GIT, args].concat(), input).await
+    /// Builds it ahead of time. No file is read yet.
+    pub async fn open(&mut self) {
+        self.0.open().await;
+    }
+
+    pub(super) async fn git(&mut self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        self.capture(&[], &[GIT, args].concat(), input).await?.output(args[0])
     }
 
     /// Puts the files in reeve's index as they are, whatever the agent committed, staged or configured.
-    pub async fn stage(&mut self) -> Result<()> {
-        self.add_all().await?;
+    /// `before` is the tree that the index began with.
+    pub(super) async fn stage(&mut self, before: &str) -> Result<()> {
+        let added = self.capture(&[], &[GIT, &["add", "--all"]].concat(), &[]).await?;
+        // git complains of a nested repository, as after `cargo new`, and takes none of its files.
+        if added.status != 0 || !added.complaint.is_empty() {
+            self.git(&["read-tree", before], &[]).await?;
+            self.flatten().await?;
+            self.git(&["add", "--all"], &[]).await?;
+        }
         // An ignored file counts if the agent added it by force. The agent may have wrecked its index.
         let (index, listing) =
             (format!("{WORK}/.git/index"), ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
-        let forced = self.capture("ls-files", &[("GIT_INDEX_FILE", &index)], &[GIT, &listing].concat(), &[]).await;
+        let forced = self.capture(&[("GIT_INDEX_FILE", &index)], &[GIT, &listing].concat(), &[]).await;
+        let forced = forced.and_then(|listed| listed.output("ls-files"));
         if let Some(forced) = forced.ok().filter(|forced| !forced.is_empty()) {
             let _ = self.git(&["update-index", "--add", "--remove", "-z", "--stdin"], &forced).await;
         }
         Ok(())
     }
 
-    async fn add_all(&mut self) -> Result<()> {
-        // git lists a nested repository as a folder and skips its files, as after `cargo new`.
+    /// Makes a plain folder of each nested repository.
+    async fn flatten(&mut self) -> Result<()> {
         loop {
             let untracked = self.git(&["ls-files", "-z", "--others", "--exclude-standard"], &[]).await?;
             let nested = git::fields(&untracked).filter(|path| path.ends_with(b"/"));
             let nested: Vec<OsString> = nested.map(|path| path.to_path_lossy().join(".git").into()).collect();
             if nested.is_empty() {
-                return self.git(&["add", "--all"], &[]).await.map(drop);
+                return Ok(());
             }
-            self.capture("rm", &[], &[["rm", "-r", "-f", "--"].map(OsString::from).into(), nested].concat(), &[])
-                .await?;
+            let removal = [["rm", "-r", "-f", "--"].map(OsString::from).into(), nested].concat();
+            self.capture(&[], &removal, &[]).await?.output("rm")?;
         }
     }
 
-    async fn capture(
-        &mut self,
-        name: &str,
-        env: &[(&str, &str)],
-        command: &[impl AsRef<OsStr>],
-        input: &[u8],
-    ) -> Result<Vec<u8>> {
+    async fn capture(&mut self, env: &[(&str, &str)], command: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Captured> {
         let process = self.0.spawn(env, command).await?;
         let (stdin, stdout, stderr) = (process.stdin.take(), process.stdout.take(), process.stderr.take());
         let (mut output, mut complaint) = (Vec::new(), Vec::new());
@@ -75,6 +83,18 @@ impl Inside {
             return Err(Problem::new(Code::TooLarge, "the change is larger than 100 MiB")
                 .hint("if it holds build output, add that to .gitignore, and start the task again"));
         }
-        if status == 0 { Ok(output) } else { Err(git::failure(name, &complaint)) }
+        Ok(Captured { status, output, complaint })
+    }
+}
+
+struct Captured {
+    status: i32,
+    output: Vec<u8>,
+    complaint: Vec<u8>,
+}
+
+impl Captured {
+    fn output(self, name: &str) -> Result<Vec<u8>> {
+        if self.status == 0 { Ok(self.output) } else { Err(git::failure(name, &self.complaint)) }
     }
 }

@@ -1,12 +1,13 @@
 //! Claude Code.
 
-use crate::tools::ToolSpec;
 use reeve_core::allowlist::Tool;
 use reeve_sandbox::Plan;
 use serde_json::{Value, json};
 
 use super::{BuiltIns, Event, Facts, Launch, Reader, STATE, allowed, by_gateway, call, items, mcp_url, parse, text};
 use crate::Turn;
+use crate::prices::list;
+use crate::tools::ToolSpec;
 
 pub const FACTS: Facts = Facts {
     program: Some("claude"),
@@ -15,7 +16,7 @@ pub const FACTS: Facts = Facts {
     base_url: "https://api.anthropic.com",
     api_key_env: Some("ANTHROPIC_API_KEY"),
     model: Some("claude-sonnet-5-5"),
-    price_list: Some("anthropic"),
+    price_list: Some(&list::ANTHROPIC),
     context_tokens: 200_000,
     tools: &[Tool::FsRead, Tool::FsSearch, Tool::FsWrite, Tool::FsEdit, Tool::ProcSpawn, Tool::WebFetch],
 };
@@ -37,6 +38,8 @@ const SWITCHED_ON: &[&str] = &[
     "DISABLE_TELEMETRY",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
     "CLAUDE_CODE_NO_MODEL_FALLBACK",
+    // How to commit and to open a pull request, which is reeve's part. Every request would pay for it.
+    "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS",
     // `@file` in a prompt would be read without any tool.
     "CLAUDE_CODE_DISABLE_FILE_MENTIONS",
 ];

@@ -1,12 +1,13 @@
 //! Codex.
 
-use crate::tools::ToolSpec;
 use reeve_core::allowlist::{Allowlist, Tool};
 use reeve_core::problem::{Code, Problem};
 use reeve_sandbox::{GATEWAY, Plan, Streams};
 use serde_json::{Value, json};
 
 use super::{BuiltIns, Event, Facts, Launch, PLACEHOLDER_KEY, Reader, STATE, items, mcp_url, parse, text};
+use crate::prices::list;
+use crate::tools::ToolSpec;
 use crate::{Turn, lines};
 
 pub const FACTS: Facts = Facts {
@@ -16,7 +17,7 @@ pub const FACTS: Facts = Facts {
     base_url: "https://api.openai.com/v1",
     api_key_env: Some("OPENAI_API_KEY"),
     model: Some("gpt-6.1-sol"),
-    price_list: Some("openai"),
+    price_list: Some(&list::OPENAI),
     context_tokens: 200_000,
     tools: &[Tool::FsWrite, Tool::FsEdit, Tool::FsDelete, Tool::ProcSpawn],
 };

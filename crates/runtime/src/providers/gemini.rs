@@ -1,6 +1,5 @@
 //! Gemini CLI.
 
-use crate::tools::ToolSpec;
 use reeve_core::allowlist::Tool;
 use reeve_sandbox::Plan;
 use serde_json::json;
@@ -8,6 +7,8 @@ use serde_json::json;
 use super::{BuiltIns, Event, Facts, Launch, Reader, STATE, allowed, by_gateway, call, mcp_url, parse, text};
 use crate::Turn;
 use crate::lines::MAX_LINE_BYTES;
+use crate::prices::list;
+use crate::tools::ToolSpec;
 
 pub const FACTS: Facts = Facts {
     program: Some("gemini"),
@@ -16,7 +17,7 @@ pub const FACTS: Facts = Facts {
     base_url: "https://generativelanguage.googleapis.com",
     api_key_env: Some("GEMINI_API_KEY"),
     model: Some("gemini-3.8-flash"),
-    price_list: Some("google"),
+    price_list: Some(&list::GOOGLE),
     context_tokens: 200_000,
     tools: &[Tool::FsRead, Tool::FsSearch, Tool::FsWrite, Tool::FsEdit, Tool::ProcSpawn, Tool::WebFetch],
 };

@@ -7,7 +7,7 @@ use super::{
     Api, FLOOR_TOKENS, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, each_part, extract, first_set,
     is_of_type, rearm,
 };
-use crate::prices::Tally;
+use crate::prices::{Tally, list};
 
 /// The least `budget_tokens`. It must also be less than `max_tokens`.
 const LEAST_THINKING: u64 = 1024;
@@ -104,6 +104,6 @@ impl Format for Anthropic {
     }
 
     fn tally(&self, seen: &Seen) -> Option<Tally> {
-        extract("anthropic", "default", &json!({ "usage": seen.usage }), seen)
+        extract(&list::ANTHROPIC, "default", &json!({ "usage": seen.usage }), seen)
     }
 }

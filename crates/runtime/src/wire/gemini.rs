@@ -7,7 +7,7 @@ use super::{
     Api, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, each_part, extract, first_set, rearm, section,
     several,
 };
-use crate::prices::Tally;
+use crate::prices::{Tally, list};
 
 const CONFIG: &str = "generationConfig";
 const LIMIT: &str = "maxOutputTokens";
@@ -105,6 +105,6 @@ impl Format for Gemini {
 
     fn tally(&self, seen: &Seen) -> Option<Tally> {
         seen.usage.get("promptTokenCount")?;
-        extract("google", "default", &json!({ "usageMetadata": seen.usage }), seen)
+        extract(&list::GOOGLE, "default", &json!({ "usageMetadata": seen.usage }), seen)
     }
 }

@@ -7,7 +7,7 @@ use super::{
     Api, Format, HOSTED_TOOL, LINKED_MEDIA, Route, Seen, any_part, each_part, extract, first_set, is_of_type, rearm,
     section, several,
 };
-use crate::prices::Tally;
+use crate::prices::{Tally, list};
 
 pub struct OpenAi(Chat);
 
@@ -85,7 +85,7 @@ impl Format for Responses {
     }
 
     fn tally(&self, seen: &Seen) -> Option<Tally> {
-        extract("openai", "responses", &json!({ "usage": seen.usage }), seen)
+        extract(&list::OPENAI, "responses", &json!({ "usage": seen.usage }), seen)
     }
 }
 
@@ -152,7 +152,7 @@ impl Format for Chat {
     }
 
     fn tally(&self, seen: &Seen) -> Option<Tally> {
-        extract("openai", "chat", &json!({ "usage": seen.usage }), seen)
+        extract(&list::OPENAI, "chat", &json!({ "usage": seen.usage }), seen)
     }
 }
 

@@ -17,8 +17,13 @@ pub fn start(Order { plan, streams }: &Order) -> Result<Pid, Failure> {
     let [stdin, stdout, stderr] = streams.each_ref().map(|stream| stream.try_clone().during("pass a stream on"));
     let (program, args) = plan.argv.split_first().ok_or("the plan names none").during("start a command")?;
     std::env::set_current_dir(&plan.cwd).during(format_args!("enter {}", plan.cwd.display()))?;
-    let mut command = Command::new(program);
+    // To search a `PATH` that is not its own, the standard library would copy this whole process.
+    let path = plan.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path);
+    let is_name = !program.as_encoded_bytes().contains(&b'/');
+    let found = is_name.then(|| which::which_in(program, path, &plan.cwd).ok()).flatten();
+    let mut command = Command::new(found.as_ref().map_or(&**program, |found| found.as_os_str()));
     let child = command
+        .arg0(program)
         .args(args)
         .envs(plan.env.iter().cloned())
         .stdin(stdin?)
@@ -36,7 +41,7 @@ pub fn start(Order { plan, streams }: &Order) -> Result<Pid, Failure> {
 pub fn obey(
     control: &UnixStream,
     command: Pid,
-    end: impl FnOnce() + Send + 'static,
+    end: impl FnOnce(&UnixStream) + Send + 'static,
 ) -> Result<JoinHandle<()>, Failure> {
     let mut control = control.try_clone().during("watch the supervisor")?;
     let watch = move || {
@@ -49,7 +54,7 @@ pub fn obey(
                 let _ = rustix::process::kill_process_group(command, signal);
             }
         }
-        end();
+        end(&control);
     };
     std::thread::Builder::new().spawn(watch).during("watch the supervisor")
 }

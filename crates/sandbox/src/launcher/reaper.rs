@@ -12,7 +12,7 @@ pub fn supervise(mut order: Order, control: &UnixStream) -> Result<i32, Failure>
     let setting = order.plan.setting.take().ok_or("it is not laid out").during("start the plan")?;
     let command = own::start(&order, &setting)?;
     let status = report_start(control, None)
-        .and_then(|()| init::obey(control, command, move || kill_tree(command)))
+        .and_then(|()| init::obey(control, command, move |_| kill_tree(command)))
         .and_then(|_| init::reap_until(command));
     let _ = rustix::process::kill_process_group(command, Signal::KILL);
     own::end_orphans();

@@ -1,7 +1,8 @@
 //! What the supervisor and its launcher say over their socket, which is the launcher's standard input.
 //!
 //! An order is a plan, with the three streams of its command. While the command runs, each byte from the
-//! supervisor is a signal for it, until [`NEXT`] announces another order.
+//! supervisor is a signal for it, until [`NEXT`] announces another order. The first order's first mounts may
+//! come ahead of it, after [`MOUNTS`].
 
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
@@ -12,10 +13,13 @@ use rustix::io::FdFlags;
 use rustix::net::{
     self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
 };
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::plan::Plan;
+use crate::plan::{Mount, Plan};
 
 pub const NEXT: u8 = 0;
+pub const MOUNTS: u8 = 1;
 
 /// The first byte of what the launcher sends.
 #[derive(Clone, Copy)]
@@ -25,7 +29,8 @@ pub enum Reply {
     /// The cause follows as text, for this and the next.
     Failed = 2,
     NoProgram = 3,
-    /// The exit status follows as a byte. Nothing of the command is left, and the sandbox can take another.
+    /// The exit status follows as a byte. Nothing of the command can act any more. Unless the supervisor has closed its
+    /// side, the sandbox can take another.
     Ended = 4,
 }
 
@@ -34,21 +39,34 @@ pub struct Order {
     pub streams: [OwnedFd; 3],
 }
 
-impl Order {
-    /// What follows the byte that carries the streams.
-    pub fn encode(plan: &Plan) -> io::Result<Vec<u8>> {
-        let plan = serde_json::to_vec(plan)?;
-        Ok([&(plan.len() as u64).to_be_bytes(), &plan[..]].concat())
-    }
+pub enum Message {
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    Mounts(Vec<Mount>),
+    Order(Box<Order>),
+}
 
-    pub fn read(mut control: &UnixStream) -> io::Result<Self> {
-        let streams = receive(control)?.1.try_into().map_err(|_| io::Error::other("its streams did not arrive"))?;
-        let mut length = [0; 8];
-        control.read_exact(&mut length)?;
-        let mut plan = Vec::new();
-        control.take(u64::from_be_bytes(length)).read_to_end(&mut plan)?;
-        Ok(Self { plan: serde_json::from_slice(&plan)?, streams })
+impl Message {
+    pub fn read(control: &UnixStream) -> io::Result<Self> {
+        let (kind, streams) = receive(control)?;
+        if kind == MOUNTS {
+            return decode(control).map(Self::Mounts);
+        }
+        let streams = streams.try_into().map_err(|_| io::Error::other("its streams did not arrive"))?;
+        Ok(Self::Order(Order { plan: decode(control)?, streams }.into()))
     }
+}
+
+/// What follows a message's first byte.
+pub fn encode(body: &impl Serialize) -> io::Result<Vec<u8>> {
+    let text = serde_json::to_vec(body)?;
+    Ok([&(text.len() as u64).to_be_bytes(), &text[..]].concat())
+}
+
+fn decode<T: DeserializeOwned>(mut control: &UnixStream) -> io::Result<T> {
+    let (mut length, mut text) = ([0; 8], Vec::new());
+    control.read_exact(&mut length)?;
+    control.take(u64::from_be_bytes(length)).read_to_end(&mut text)?;
+    Ok(serde_json::from_slice(&text)?)
 }
 
 /// Sends one byte, and up to three descriptors with it.

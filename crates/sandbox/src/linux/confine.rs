@@ -10,7 +10,7 @@ use rustix::process::DumpableBehavior;
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::{During, Failure, seccomp};
-use crate::plan::{Holds, Plan};
+use crate::plan::{Holds, Mount};
 use crate::stage::{Right, Setting};
 
 /// The first Landlock that lets a file move between folders, which every build tool does.
@@ -21,12 +21,12 @@ const WANTED: ABI = ABI::V9;
 const REQUIRED_ALONE: ABI = ABI::V4;
 
 /// For the first process of the namespaces.
-pub fn this_process(plan: &Plan) -> Result<(), Failure> {
+pub fn this_process<'a>(mounts: impl Iterator<Item = &'a Mount>) -> Result<(), Failure> {
     // Without a controlling terminal, nothing inside can type into the user's shell.
     rustix::process::setsid().during("leave the terminal")?;
     stand_apart()?;
     drop_powers()?;
-    landlock(plan).during("apply Landlock")?;
+    landlock(mounts).during("apply Landlock")?;
     seccomp::apply(false)
 }
 
@@ -58,8 +58,8 @@ fn keep_descriptors_from_children() -> std::io::Result<()> {
 
 /// A second wall behind the mounts. It also stops what they cannot: reopening a standard stream's
 /// file through /proc, and, on newer kernels, connecting to a socket in a read-only folder.
-fn landlock(plan: &Plan) -> Result<(), RulesetError> {
-    let granted = plan.mounts.iter().filter(|mount| {
+fn landlock<'a>(mounts: impl Iterator<Item = &'a Mount>) -> Result<(), RulesetError> {
+    let granted = mounts.filter(|mount| {
         matches!(
             mount.holds,
             Holds::Scratch | Holds::Host { writable: true, .. } | Holds::Rebound { writable: true, .. }

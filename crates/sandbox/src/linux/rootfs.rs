@@ -11,7 +11,7 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags};
 
 use super::{During, Failure};
-use crate::plan::{Holds, Mount, Plan};
+use crate::plan::{Holds, Mount};
 
 /// While the root is built, the host and the sandbox lie side by side on a staging file system.
 const OLD: &str = "/old";
@@ -36,10 +36,11 @@ pub fn begin() -> Result<(), Failure> {
     memory(&inside("/tmp"), c"mode=1777").during("mount /tmp")
 }
 
-pub fn finish(plan: &Plan) -> Result<(), Failure> {
-    for mount in &plan.mounts {
-        place(mount).during(format_args!("mount {}", mount.at.display()))?;
-    }
+pub fn add(mounts: &[Mount]) -> Result<(), Failure> {
+    mounts.iter().try_for_each(|mount| place(mount).during(format_args!("mount {}", mount.at.display())))
+}
+
+pub fn finish() -> Result<(), Failure> {
     enter().during("enter the new root")
 }
 

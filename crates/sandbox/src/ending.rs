@@ -1,0 +1,46 @@
+//! A launcher's process. The kernel takes a while to clear a sandbox away, and only reeve's own exit waits for that.
+
+use std::io;
+use std::process::ExitStatus;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tokio::process::Child;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+
+/// Drop it with its control socket, which is what ends it.
+#[derive(Debug)]
+pub struct Ending(Option<Child>);
+
+fn dropped() -> MutexGuard<'static, Vec<JoinHandle<()>>> {
+    static DROPPED: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
+    DROPPED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Ending {
+    pub fn of(child: Child) -> Self {
+        Self(Some(child))
+    }
+
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.0.as_mut().expect("only `drop` takes it").wait().await
+    }
+
+    pub async fn all_dropped() {
+        let all = std::mem::take(&mut *dropped());
+        for exit in all {
+            let _ = exit.await;
+        }
+    }
+}
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        if let (Some(mut child), Ok(runtime)) = (self.0.take(), Handle::try_current()) {
+            let exit = runtime.spawn(async move { drop(child.wait().await) });
+            let mut dropped = dropped();
+            dropped.retain(|exit| !exit.is_finished());
+            dropped.push(exit);
+        }
+    }
+}
