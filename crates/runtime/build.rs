@@ -11,10 +11,23 @@ use serde_json::Value;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// The crate does not export its table, so it is read from the crate's files.
-fn table() -> Result<PathBuf> {
-    let how = ["metadata", "--format-version=1", "--locked", "--filter-platform", &var("TARGET")?];
-    let said = Command::new(var("CARGO")?).args(how).stderr(Stdio::inherit()).output()?;
+/// Cargo is asked about this package, not about reeve's: while those are being packaged, it cannot resolve them.
+const ASKER: &str = r#"
+package = { name = "asker", edition = "2024" }
+lib.path = "none.rs"
+dependencies.genai-prices = "*"
+workspace = {}
+"#;
+
+/// The crate does not export its table, so it is read from the files of the version in `Cargo.lock`.
+fn table(out: &Path) -> Result<PathBuf> {
+    let lock = std::env::current_dir()?.ancestors().map(|above| above.join("Cargo.lock")).find(|lock| lock.exists());
+    let lock = lock.ok_or("there is no Cargo.lock")?;
+    println!("cargo::rerun-if-changed={}", lock.display());
+    fs::write(out.join("Cargo.lock"), fs::read(lock)?)?;
+    fs::write(out.join("Cargo.toml"), ASKER)?;
+    let how = ["metadata", "--format-version=1", "--filter-platform", &var("TARGET")?, "--manifest-path"];
+    let said = Command::new(var("CARGO")?).args(how).arg(out.join("Cargo.toml")).stderr(Stdio::inherit()).output()?;
     let metadata: Value = serde_json::from_slice(&said.stdout).map_err(|_| "`cargo metadata` failed")?;
     let mut packages = metadata["packages"].as_array().into_iter().flatten();
     let manifest = packages.find(|it| it["name"] == "genai-prices").and_then(|it| it["manifest_path"].as_str());
@@ -22,14 +35,14 @@ fn table() -> Result<PathBuf> {
 }
 
 fn main() -> Result<()> {
-    println!("cargo::rerun-if-changed=../../Cargo.lock");
-    let vendors: Vec<Value> = serde_json::from_slice(&fs::read(table()?)?)?;
+    let out = PathBuf::from(var("OUT_DIR")?);
+    let vendors: Vec<Value> = serde_json::from_slice(&fs::read(table(&out)?)?)?;
     for id in ["anthropic", "google", "openai"] {
         let own = vendors.iter().find(|vendor| vendor["id"] == id).ok_or(format!("the table has no {id}"))?;
         // A vendor may resell another's models.
         let resold = own["fallback_model_providers"].as_array().map_or(&[][..], Vec::as_slice);
         let part: Vec<_> = vendors.iter().filter(|it| it["id"] == id || resold.contains(&it["id"])).collect();
-        fs::write(Path::new(&var("OUT_DIR")?).join(format!("{id}.json")), serde_json::to_vec(&part)?)?;
+        fs::write(out.join(format!("{id}.json")), serde_json::to_vec(&part)?)?;
     }
     Ok(())
 }

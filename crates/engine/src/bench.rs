@@ -43,6 +43,7 @@ impl Bench<'_> {
         make_folder(&self.home())?;
         let mut exported = self.checkout().create(self.repository, commit, self.profile).await?;
         for path in &self.settings.copy {
+            exported.is_exact = false;
             let left_out = self.copy(path).map_err(|error| Problem::io("copy", path.as_ref(), error))?;
             exported.warnings.extend(left_out.map(|why| format!("`copy` of {path}: {why}")));
         }

@@ -99,7 +99,7 @@ impl Engine {
         let profile = profile.map_err(|problem| self.put_aside(receipt, problem))?;
         let hurry = CancellationToken::new();
         hurry.cancel();
-        let inside = Inside::of(&self.checkout_of(receipt), &self.host());
+        let inside = Inside::after_crash(&self.checkout_of(receipt), &self.host());
         let collected = self.collect(receipt, inside, &profile, &hurry).await?;
         let has_work = !collected.paths.is_empty() || !collected.in_submodules.is_empty();
         Ok(has_work.then(|| Product::Diff { collected, reason: String::new() }))

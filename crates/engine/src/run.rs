@@ -103,11 +103,13 @@ impl Engine {
     /// Makes a task and runs it.
     pub async fn run(&self, new: NewTask, watcher: &Watcher) -> Result<Receipt> {
         let teaches = new.teaches;
-        let engine = self.surveying();
-        // Dispatch will want git's version, which is remembered.
-        let (_, drafted) = tokio::join!(reeve_repo::git_version(), self.draft(new));
-        let (task, catalog) = drafted?;
-        engine.run_new(&task, teaches, &catalog, watcher).await
+        self.surveying(|engine| async move {
+            // Dispatch will want git's version, which is remembered.
+            let (_, drafted) = tokio::join!(reeve_repo::git_version(), engine.draft(new));
+            let (task, catalog) = drafted?;
+            engine.run_new(&task, teaches, &catalog, watcher).await
+        })
+        .await
     }
 
     /// Stores a task that was made just now, and runs it. If it could not even be dispatched, no task is left behind.
@@ -126,10 +128,12 @@ impl Engine {
     /// Runs a task, going on from its earlier work. `options` are kept for its later runs.
     pub async fn start(&self, mut task: Task, options: RunOptions, watcher: &Watcher) -> Result<Receipt> {
         task.ensure_startable()?;
-        let engine = self.surveying();
         task.options = options.over(task.options);
-        let dispatch = self.dispatch(&task, &self.catalog().await?, Starter::Operator).await?;
-        engine.see_through(task, dispatch, watcher).await
+        self.surveying(|engine| async move {
+            let dispatch = engine.dispatch(&task, &engine.catalog().await?, Starter::Operator).await?;
+            engine.see_through(task, dispatch, watcher).await
+        })
+        .await
     }
 
     /// Does the task's next run and, if that only picked its agent, the one after.

@@ -71,20 +71,23 @@ pub async fn probe(host: &Host) -> Result<()> {
 }
 
 impl Engine {
-    /// This engine, for a run that is about to start. Its host is looked over and probed in the background.
-    pub(crate) fn surveying(&self) -> Self {
+    /// Gives `run` this engine, while its host is looked over and probed in the background.
+    pub(crate) async fn surveying<F: Future>(&self, run: impl FnOnce(Self) -> F) -> F::Output {
         if !PROBED.initialized() {
             launch_soon(self.config.sandbox.level);
         }
         let engine = Self { survey: Some(Survey::default()), ..self.clone() };
         let surveyor = engine.clone();
-        tokio::spawn(async move {
+        let survey = tokio::spawn(async move {
             // A run probes for itself if this fails.
             if probe(&surveyor.host_for_run()).await.is_ok() {
                 launch_soon(surveyor.config.sandbox.level);
             }
         });
-        engine
+        let outcome = run(engine).await;
+        // A run that is refused at once must not leave a probe behind.
+        let _ = survey.await;
+        outcome
     }
 
     pub(crate) fn host_for_run(&self) -> Host {

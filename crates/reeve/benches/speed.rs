@@ -35,13 +35,25 @@ fn sandbox() -> bool {
     ratio(ours, theirs) <= 2.0
 }
 
-/// Both write one file and end, with the same built-in tools. Only under reeve does the CLI also connect to MCP.
+/// The settings that reeve gives Claude Code in its environment. Some of them make it faster.
+fn switches() -> Vec<(String, String)> {
+    let mut world = world();
+    world.agent("env | grep -E '^(CLAUDE_CODE|DISABLE|ENABLE)_' > switches");
+    let task = world.json(&["run", "fix the readme"])["task_id"].clone();
+    let diff = world.reeve(&["task", "diff", task.as_str().unwrap()]).ok().stdout;
+    let added = diff.lines().filter_map(|line| line.strip_prefix('+')?.split_once('='));
+    let switches: Vec<_> = added.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    assert!(switches.iter().any(|(name, _)| name == "DISABLE_TELEMETRY"), "{diff}");
+    switches
+}
+
+/// Both write one file and end, with the same built-in tools and switches. Only under reeve does the CLI also connect to MCP.
 fn run() -> bool {
     let model = Model::scripted(|number, call| match call.turn() {
         0 => Reply::call("Bash", json!({ "command": format!("echo {number} > made") })),
         _ => Reply::say("It was needed."),
     });
-    let mut world = world();
+    let (switches, mut world) = (switches(), world());
     world.serve(&model);
     let bare = || {
         let mut claude = world.program(&project_root().join(".tools/clis/node_modules/.bin/claude"));
@@ -51,7 +63,7 @@ fn run() -> bool {
         claude.args(["--no-session-persistence", "--permission-mode", "dontAsk", "--tools", tools]);
         claude.args(["--allowedTools", tools, "--model", "claude-sonnet-5-5"]);
         claude.envs([("ANTHROPIC_BASE_URL", model.url.as_str()), ("ANTHROPIC_API_KEY", KEY)]);
-        succeed(claude.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"));
+        succeed(claude.envs(switches.iter().cloned()));
         std::fs::remove_file(world.repo.join("made")).unwrap();
     };
     let by_reeve = || assert_eq!(world.json(&["run", "fix the readme"])["changed_files"], json!(["made"]));

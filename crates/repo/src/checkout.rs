@@ -52,7 +52,7 @@ impl Checkout {
     pub async fn create(&self, repository: &Repository, commit: &str, profile: &Profile) -> Result<Exported> {
         let (work, bare) = (self.work(), self.git());
         lay_out_bare(&bare, commit)?;
-        let (exported, (), excludes) = tokio::try_join!(
+        let (mut exported, (), excludes) = tokio::try_join!(
             // Nothing else in a checkout waits for the disk either.
             repository.export(commit, profile, &bare, &["-c", "core.fsync=none"]),
             init(&work, commit, &["--initial-branch=task"]),
@@ -62,6 +62,7 @@ impl Checkout {
         let mut settings: Vec<String> = git::text(&settings).lines().map(str::to_owned).collect();
         settings.retain(|line| FILE_SYSTEM.iter().any(|name| line.trim_start().starts_with(name)));
         configure(&bare, &format!("[core]\n{}\n", settings.join("\n")))?;
+        exported.is_exact &= settings.iter().all(|line| line.trim() == "filemode = true");
         let excludes = [LITTER.as_bytes(), &excludes].concat();
         for folder in [&bare, &work.join(".git")] {
             write(&folder.join("info/exclude"), &excludes)?;
@@ -72,10 +73,18 @@ impl Checkout {
         // A relative path holds both here and in the sandbox.
         write(&work.join(".git/objects/info/alternates"), b"../../../git/objects\n")?;
         configure(&work.join(".git"), &format!("[user]\nname = {}\nemail = {}\n", git::NAME, git::EMAIL))?;
-        tokio::try_join!(
-            Git::new(&work, &["reset", "--quiet", "--hard", &exported.head]).unconfigured().bytes(),
-            Git::new(&bare, &["--git-dir=.", "read-tree", &exported.head]).unconfigured().bytes(),
-        )?;
+        let reset = Git::new(&work, &["reset", "--quiet", "--hard", &exported.head]).unconfigured().bytes();
+        if exported.is_exact {
+            reset.await?;
+            fs::copy(work.join(".git/index"), bare.join("index"))
+                .map_err(|error| Problem::io("write in", &bare, error))?;
+        } else {
+            // This index has no times of files, so git will read each one back.
+            tokio::try_join!(
+                reset,
+                Git::new(&bare, &["--git-dir=.", "read-tree", &exported.head]).unconfigured().bytes()
+            )?;
+        }
         Ok(exported)
     }
 

@@ -29,6 +29,8 @@ pub struct Exported {
     pub(crate) shallow: String,
     /// What a checkout of it lacks.
     pub warnings: Vec<String>,
+    /// Whether git is sure to find no change in its files. Attributes, or names that differ only in case, can make one.
+    pub is_exact: bool,
 }
 
 /// Makes an empty repository that can hold `commit`.
@@ -94,7 +96,8 @@ impl Repository {
         let packing = self.git(&["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset", "--window=0"]);
         let indexing = Git::new(bare, &[how, &["--git-dir=.", "index-pack", "--stdin"]].concat()).unconfigured();
         tokio::try_join!(packing.input(wanted + "\n").stdout(sink).bytes(), indexing.stdin(pack).bytes())?;
-        Ok(Exported { head, shallow: boundary.iter().map(|commit| format!("{commit}\n")).collect(), warnings })
+        let shallow = boundary.iter().map(|commit| format!("{commit}\n")).collect();
+        Ok(Exported { head, shallow, warnings, is_exact: !listing.contains_str(".gitattributes\0") })
     }
 
     async fn uses_lfs(&self, commit: &str) -> Result<bool> {
@@ -102,19 +105,14 @@ impl Repository {
         Ok(attributes.is_some_and(|attributes| attributes.contains("filter=lfs")))
     }
 
-    /// git marks each pack of a partial clone that may refer to objects which the clone lacks.
-    async fn is_partial(&self) -> Result<bool> {
-        let mut packs = std::fs::read_dir(self.git_path("objects/pack").await?).into_iter().flatten().flatten();
-        Ok(packs.any(|file| file.path().extension().is_some_and(|kind| kind == "promisor")))
-    }
-
     /// Where to cut the history of `head`, which itself has no hidden path: at the depth limit, and
     /// wherever a parent differs from its child in a hidden path.
     async fn boundary(&self, head: &str, profile: &Profile) -> Result<Vec<String>> {
         let listing = self.git(&["rev-list", "--parents", &format!("--max-count={DEPTH}"), head, "--"]);
-        let (listing, is_partial) = tokio::try_join!(listing.line(), self.is_partial())?;
+        let promisor = ["config", "--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$"];
+        let (listing, promisor) = tokio::try_join!(listing.line(), self.git(&promisor).answer())?;
         // A partial clone would fetch old files from its remote, one commit at a time.
-        if is_partial {
+        if promisor.is_some() {
             return Ok(vec![head.to_owned()]);
         }
         let parents: HashMap<&str, Vec<&str>> = listing

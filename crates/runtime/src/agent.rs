@@ -24,7 +24,8 @@ use crate::tools::{Kit, Toolbox};
 use crate::wire::DISARMED;
 use crate::{Pass, Supervision, agent_loop};
 
-/// How long a CLI that has given its result, or been told to stop, may take to exit.
+/// How long a program may take to exit once it has fallen silent, failed or been told to stop, and an executor
+/// once it has answered.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 /// How much of a tool's arguments and output the transcript keeps.

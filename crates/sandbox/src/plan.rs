@@ -81,10 +81,6 @@ impl Mount {
 }
 
 impl Plan {
-    pub fn level(&self) -> SandboxLevel {
-        self.level
-    }
-
     /// Shows the host's `source` at `at`.
     pub fn share(mut self, source: &Path, at: impl AsRef<Path>, writable: bool) -> Self {
         self.mounts.push(Mount::new(at, Holds::Host { source: source.into(), writable }));

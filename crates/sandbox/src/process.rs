@@ -21,7 +21,7 @@ use crate::stage::Stage;
 #[derive(Debug)]
 pub struct Sandboxed {
     launcher: Launcher,
-    /// Set once the command has ended and left the sandbox empty. Otherwise the launcher exits with it.
+    /// Set once the launcher has said that the command has ended. Otherwise the launcher exits with it.
     status: Option<i32>,
     pub stdin: Option<ChildStdin>,
     pub stdout: Option<ChildStdout>,

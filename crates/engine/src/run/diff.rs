@@ -34,10 +34,10 @@ impl Work<'_> {
         let (engine, receipt) = (self.engine, self.receipt.clone());
         let kept = async { if engine.is_shared() { Ok(()) } else { engine.keep_commit(&receipt, &start).await } };
         // Neither is dropped half way, which would leave its git running.
-        let (fresh, kept) = tokio::join!(self.lay_out(&bench, &start), kept);
-        let fresh = kept.and(fresh)?;
+        let (exported, kept) = tokio::join!(self.lay_out(&bench, &start), kept);
+        let exported = kept.and(exported)?;
         bench.set_up().await?;
-        bench.checkout().mark_baseline(host, base, start, fresh, !bench.settings.setup.is_empty()).await?;
+        bench.checkout().mark_baseline(host, base, start, exported, !bench.settings.setup.is_empty()).await?;
 
         let mut result = String::new();
         for _attempt_then_repair in 0..2 {

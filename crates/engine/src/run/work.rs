@@ -7,7 +7,7 @@ use reeve_core::artifact::ArtifactKind;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{Receipt, SandboxLevel};
 use reeve_core::task::{Purpose, Task};
-use reeve_repo::{Checkout, Graph, Repository, Shelved};
+use reeve_repo::{Checkout, Exported, Graph, Repository, Shelved};
 use reeve_runtime::{Supervision, Toolbox, Turn, Upstream, run_turn};
 use reeve_sandbox::{Host, Plan, launch_soon};
 use serde_json::Value;
@@ -164,14 +164,13 @@ impl<'a> Work<'a> {
         Bench { folder, repository, host, profile, settings, supervision, watcher: self.watcher }
     }
 
-    /// Returns the commit that the checkout has.
-    pub(super) async fn lay_out(&mut self, bench: &Bench<'_>, commit: &str) -> Result<String> {
+    pub(super) async fn lay_out(&mut self, bench: &Bench<'_>, commit: &str) -> Result<Exported> {
         let (exported, unseen) = tokio::join!(bench.lay_out(commit), self.unseen_edits(bench.repository));
         self.warn(unseen?);
         let exported = exported?;
-        self.warn(exported.warnings);
+        self.warn(exported.warnings.clone());
         self.read_guides();
-        Ok(exported.head)
+        Ok(exported)
     }
 
     /// The checkout of `commit` that all runs share which only read.

@@ -240,6 +240,20 @@ fn the_users_own_attributes_change_no_file() {
 }
 
 #[test]
+fn a_file_that_its_attributes_would_convert_is_no_part_of_the_change() {
+    let world = world_with("touch made docs/old.txt");
+    world.commit("docs/old.txt", "one\r\n");
+    world.commit("docs/.gitattributes", "*.txt text\n");
+    assert_eq!(world.json(&["run", "fix it"])["changed_files"], json!(["made"]));
+}
+
+#[test]
+fn an_edit_that_keeps_a_files_size_is_seen() {
+    let world = world_with("printf X | dd of=README.md conv=notrunc");
+    assert_eq!(world.json(&["run", "fix it"])["changed_files"], json!(["README.md"]));
+}
+
+#[test]
 fn runs_that_only_read_share_a_checkout_of_each_commit() {
     let world = world_with("touch made README.md 2>&1; cat README.md");
     let read = || crate::log(&world, &run(&world, &["--capability", "competitive_response"]));

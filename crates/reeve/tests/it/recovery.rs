@@ -99,6 +99,19 @@ fn two_hundred_kills_lose_nothing_and_do_nothing_twice() {
 }
 
 #[test]
+fn a_kill_while_the_files_are_being_read_loses_none() {
+    let commit = "git add file && git -c user.name=a -c user.email=a@example.com commit -qm One";
+    let world = world_with(&format!("git init -q app && cd app && touch file && {commit}; sleep 7303"));
+    let running = world.spawn(&["run", "fix it"]);
+    eventually("it has worked", || processes_with("7303") == 1);
+    running.kill();
+    // One git has taken the nested repository for a submodule, and the next was killed.
+    let half_way = "git --git-dir=../git --work-tree=. add --all && touch ../git/index.lock";
+    world.sh(&format!("cd $(find ../data -path '*/bench/work') && {half_way}")).ok();
+    assert_eq!(world.items(&["receipt", "list"])[0]["changed_files"], json!(["app/file"]));
+}
+
+#[test]
 fn a_killed_writer_keeps_its_draft() {
     let draft =
         json!({ "type": "assistant", "message": { "content": [{ "type": "text", "text": "Half a battlecard" }] } });

@@ -165,6 +165,18 @@ fn a_hidden_file_is_hidden_by_every_spelling_and_leaves_no_litter() {
 }
 
 #[test]
+fn a_script_on_the_path_needs_no_first_line() {
+    let world = world();
+    world.write("../tools/bin/greet", "echo hello\n");
+    world.sh("chmod +x ../tools/bin/greet").ok();
+    let path = format!("{}:{}", world.root.join("tools/bin").display(), world.env["PATH"].display());
+    assert_eq!(
+        Ran::from(world.command(&["sandbox", "--", "greet"]).env("PATH", path).output().unwrap()).ok().stdout,
+        "hello\n"
+    );
+}
+
+#[test]
 fn git_works_inside_wherever_the_command_is_given() {
     for (setting, branch) in
         [("mkdir sub", "main"), ("mkdir -p sub/.git", "main"), ("mkdir sub && git checkout -q --detach", "detached")]

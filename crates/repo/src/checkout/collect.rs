@@ -20,7 +20,7 @@ use super::inside::Inside;
 use super::{Checkout, write};
 use crate::change::{DELETED, Entry, RAW_DIFF, SUBMODULE, ScratchIndex, nested};
 use crate::git::{self, Git};
-use crate::{Base, Repository, Result};
+use crate::{Base, Exported, Repository, Result};
 
 /// Written before an agent starts, so that its work can be collected even after a crash.
 #[derive(Debug, Serialize, Deserialize)]
@@ -60,20 +60,23 @@ pub struct Collected {
 }
 
 impl Checkout {
-    /// Notes how the files stand before the agent starts. `fresh` is the commit that [`Checkout::create`] gave, and
+    /// Notes how the files stand before the agent starts. `exported` is what [`Checkout::create`] gave, and
     /// `was_set_up` says whether any command has run on them since.
     pub async fn mark_baseline(
         &self,
         host: &Host,
         base: Base,
         start: String,
-        fresh: String,
+        exported: Exported,
         was_set_up: bool,
     ) -> Result<()> {
+        let fresh = exported.head;
         let prepared = if was_set_up {
             let mut inside = Inside::of(self, host);
             inside.stage(&fresh).await?;
             git::text(&inside.git(&["write-tree"], &[]).await?).trim().to_owned()
+        } else if exported.is_exact {
+            fresh.clone()
         } else {
             // Only reeve has written here so far, so git needs no sandbox.
             let git = |args: &[&str]| {

@@ -16,17 +16,28 @@ const MAX_CHANGE_BYTES: u64 = 100 << 20;
 const GIT: &[&str] = &["git", "-c", "core.fsmonitor=false"];
 
 /// The sandbox in which a checkout's files are read.
-pub struct Inside(Series);
+pub struct Inside {
+    series: Series,
+    /// Whether reeve's index may be as a killed git left it.
+    is_after_crash: bool,
+}
 
 impl Inside {
     pub fn of(checkout: &Checkout, host: &Host) -> Self {
         let plan = host.plan().share(&checkout.work(), WORK, true).share(&checkout.git(), GIT_INSIDE, true).cwd(WORK);
-        Self(Series::under(plan.envs([("GIT_DIR", GIT_INSIDE), ("GIT_WORK_TREE", WORK), ("LC_ALL", "C")])))
+        let series = Series::under(plan.envs([("GIT_DIR", GIT_INSIDE), ("GIT_WORK_TREE", WORK), ("LC_ALL", "C")]));
+        Self { series, is_after_crash: false }
+    }
+
+    /// For a run that was killed, perhaps while its files were being read.
+    pub fn after_crash(checkout: &Checkout, host: &Host) -> Self {
+        let _ = std::fs::remove_file(checkout.git().join("index.lock"));
+        Self { is_after_crash: true, ..Self::of(checkout, host) }
     }
 
     /// Builds it ahead of time. No file is read yet.
     pub async fn open(&mut self) {
-        self.0.open().await;
+        self.series.open().await;
     }
 
     pub(super) async fn git(&mut self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
@@ -37,8 +48,8 @@ impl Inside {
     /// `before` is the tree that the index began with.
     pub(super) async fn stage(&mut self, before: &str) -> Result<()> {
         let added = self.capture(&[], &[GIT, &["add", "--all"]].concat(), &[]).await?;
-        // git complains of a nested repository, as after `cargo new`, and takes none of its files.
-        if added.status != 0 || !added.complaint.is_empty() {
+        // git complains of a nested repository, as after `cargo new`, and takes none of its files. It complains only once.
+        if self.is_after_crash || added.status != 0 || !added.complaint.is_empty() {
             self.git(&["read-tree", before], &[]).await?;
             self.flatten().await?;
             self.git(&["add", "--all"], &[]).await?;
@@ -69,7 +80,7 @@ impl Inside {
     }
 
     async fn capture(&mut self, env: &[(&str, &str)], command: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Captured> {
-        let process = self.0.spawn(env, command).await?;
+        let process = self.series.spawn(env, command).await?;
         let (stdin, stdout, stderr) = (process.stdin.take(), process.stdout.take(), process.stderr.take());
         let (mut output, mut complaint) = (Vec::new(), Vec::new());
         // A stream that fails is cut short, and the exit status then says so.

@@ -38,7 +38,7 @@ const SWITCHED_ON: &[&str] = &[
     "DISABLE_TELEMETRY",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
     "CLAUDE_CODE_NO_MODEL_FALLBACK",
-    // How to commit and to open a pull request, which is reeve's part. Every request would pay for it.
+    // How to commit and to open a pull request, which is reeve's part, and the status of a checkout that is clean.
     "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS",
     // `@file` in a prompt would be read without any tool.
     "CLAUDE_CODE_DISABLE_FILE_MENTIONS",

@@ -1,6 +1,8 @@
 //! Starts the command, passes signals on to it, and waits for it.
 
+use std::ffi::OsStr;
 use std::io::Read;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -14,23 +16,20 @@ use super::{During, Failure};
 
 /// Keep the order until the command has ended. The supervisor takes the end of its output for its own.
 pub fn start(Order { plan, streams }: &Order) -> Result<Pid, Failure> {
-    let [stdin, stdout, stderr] = streams.each_ref().map(|stream| stream.try_clone().during("pass a stream on"));
     let (program, args) = plan.argv.split_first().ok_or("the plan names none").during("start a command")?;
     std::env::set_current_dir(&plan.cwd).during(format_args!("enter {}", plan.cwd.display()))?;
     // To search a `PATH` that is not its own, the standard library would copy this whole process.
     let path = plan.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path);
     let is_name = !program.as_encoded_bytes().contains(&b'/');
     let found = is_name.then(|| which::which_in(program, path, &plan.cwd).ok()).flatten();
-    let mut command = Command::new(found.as_ref().map_or(&**program, |found| found.as_os_str()));
-    let child = command
-        .arg0(program)
-        .args(args)
-        .envs(plan.env.iter().cloned())
-        .stdin(stdin?)
-        .stdout(stdout?)
-        .stderr(stderr?)
-        .process_group(0)
-        .spawn();
+    let spawn = |file: &OsStr| {
+        let [stdin, stdout, stderr] = streams.each_ref().map(OwnedFd::try_clone);
+        let mut command = Command::new(file);
+        command.arg0(program).args(args).envs(plan.env.iter().cloned());
+        command.stdin(stdin?).stdout(stdout?).stderr(stderr?).process_group(0).spawn()
+    };
+    // Its search also starts a script that has no `#!`.
+    let child = found.and_then(|file| spawn(file.as_ref()).ok()).map_or_else(|| spawn(program), Ok);
     let child = child.during(format_args!("run `{}` in the sandbox", program.display()));
     child.map(|child| Pid::from_child(&child)).map_err(|failure| Failure { reply: Reply::NoProgram, ..failure })
 }

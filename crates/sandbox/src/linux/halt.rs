@@ -6,7 +6,8 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-/// `PF_EXITING`. A thread that has it makes no more calls, and is in the middle of none.
+/// `PF_EXITING`. A thread that has it makes no more calls, and is in the middle of none. A write that it queued with
+/// `io_submit` may still change a file's contents; the gate judges only the contents that were imported.
 const EXITING: u64 = 0x4;
 const PAUSE: Duration = Duration::from_micros(200);
 const TRIES: usize = 50;
