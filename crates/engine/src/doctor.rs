@@ -70,7 +70,7 @@ pub async fn doctor() -> Result<Vec<Finding>> {
         None => Finding::new("sandbox", launched, Health::Failed),
     });
     if can_launch {
-        let providers = Provider::ALL.iter().copied().filter(|provider| facts(*provider).program.is_some());
+        let providers = Provider::ALL.iter().copied().filter(|provider| can_be_tried(&config, *provider));
         let (config, host) = (&config, &host);
         let tried =
             providers.map(|provider| async move { (provider, try_provider(config, host.clone(), provider).await) });
@@ -96,8 +96,19 @@ async fn describe(engine: &Engine) -> Result<String> {
     }
 }
 
-/// Starts the provider's CLI in a sandbox, and looks for its key and its model's price.
+/// A provider that has no CLI has no defaults either.
+fn can_be_tried(config: &Config, provider: Provider) -> bool {
+    let own = config.provider(provider);
+    facts(provider).program.is_some() || (own.base_url.is_some() && own.model.is_some())
+}
+
+/// Starts the provider's CLI in a sandbox, if it has one, and looks for its key and its model's price.
 async fn try_provider(config: &Config, mut host: Host, provider: Provider) -> Result<String> {
+    if facts(provider).program.is_none() {
+        let access = config.access(provider, Runner::Loop, None)?;
+        access.prices.plain_rates(&access.model)?;
+        return Ok(format!("{} is set up for the http backend; its server was not called", access.model));
+    }
     let program = config.program(provider)?;
     host.show_program(&program);
     let version = version_of(host.plan().scratch(HOME), &program).await?.map_err(|said| {

@@ -158,3 +158,16 @@ fn doctor_starts_each_cli_and_names_what_is_missing() {
     has(text(&find("claude")["detail"]), "starts in the sandbox");
     has(text(&find("gemini")["fix"]), "export GEMINI_API_KEY=");
 }
+
+#[test]
+fn doctor_counts_a_provider_that_has_no_cli() {
+    let mut world = world();
+    for key in ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"] {
+        world.env.remove(key);
+    }
+    let server = "[providers.openai_compat]\nbase_url = 'http://127.0.0.1:1/v1'\nauth = 'none'\nmodel = 'mine'\n";
+    world.write("../data/config.toml", server);
+    has(&world.reeve(&["doctor"]).exits(1).stdout, "FAIL  openai_compat");
+    world.write("../data/config.toml", &format!("{server}[prices.mine]\ninput = 1\noutput = 2\n"));
+    has(&world.reeve(&["doctor"]).ok().stdout, "ok    openai_compat");
+}
