@@ -49,6 +49,8 @@ impl Pool {
         connection.busy_timeout(PATIENCE)?;
         // Or each command would wait for the disk when it ends. `empty_log_above` keeps the log short.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        // On disk, the undo logs of an import's statements come to twice its size.
+        connection.execute_batch("PRAGMA temp_store = MEMORY")?;
         connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL").map(|()| connection)
     }
 
