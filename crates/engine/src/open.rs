@@ -43,6 +43,13 @@ pub fn whereabouts() -> Result<(PathBuf, Home)> {
 impl Engine {
     /// Opens the workspace that encloses the current folder, and closes any run whose process died.
     pub async fn open() -> Result<Self> {
+        let engine = Self::open_to_run().await?;
+        engine.store.trim().await?;
+        Ok(engine)
+    }
+
+    /// The same for a run, which tidies the store while its CLI starts.
+    pub async fn open_to_run() -> Result<Self> {
         let (folder, home) = whereabouts()?;
         Self::open_at(&folder, home, Config::load, Repository::discover(&folder)).await
     }

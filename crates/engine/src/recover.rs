@@ -9,7 +9,7 @@ use reeve_core::receipt::{Receipt, RunStatus};
 use reeve_core::session::Session;
 use reeve_core::task::Purpose;
 use reeve_core::transcript::Step;
-use reeve_repo::Inside;
+use reeve_repo::Collector;
 use tokio_util::sync::CancellationToken;
 
 use crate::run::Product;
@@ -99,8 +99,8 @@ impl Engine {
         let profile = profile.map_err(|problem| self.put_aside(receipt, problem))?;
         let hurry = CancellationToken::new();
         hurry.cancel();
-        let inside = Inside::after_crash(&self.checkout_of(receipt), &self.host());
-        let collected = self.collect(receipt, inside, &profile, &hurry).await?;
+        let collector = Collector::after_crash(&self.checkout_of(receipt), &self.host());
+        let collected = self.collect(receipt, collector, &profile, &hurry).await?;
         let has_work = !collected.paths.is_empty() || !collected.in_submodules.is_empty();
         Ok(has_work.then(|| Product::Diff { collected, reason: String::new() }))
     }

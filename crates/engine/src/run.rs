@@ -102,14 +102,11 @@ pub(crate) struct Claimed {
 impl Engine {
     /// Makes a task and runs it.
     pub async fn run(&self, new: NewTask, watcher: &Watcher) -> Result<Receipt> {
-        let teaches = new.teaches;
-        self.surveying(|engine| async move {
-            // Dispatch will want git's version, which is remembered.
-            let (_, drafted) = tokio::join!(reeve_repo::git_version(), engine.draft(new));
-            let (task, catalog) = drafted?;
-            engine.run_new(&task, teaches, &catalog, watcher).await
-        })
-        .await
+        let (engine, teaches) = (self.surveying(), new.teaches);
+        // Dispatch will want git's version, which is remembered.
+        let (_, drafted) = tokio::join!(reeve_repo::git_version(), engine.draft(new));
+        let (task, catalog) = drafted?;
+        engine.run_new(&task, teaches, &catalog, watcher).await
     }
 
     /// Stores a task that was made just now, and runs it. If it could not even be dispatched, no task is left behind.
@@ -129,11 +126,9 @@ impl Engine {
     pub async fn start(&self, mut task: Task, options: RunOptions, watcher: &Watcher) -> Result<Receipt> {
         task.ensure_startable()?;
         task.options = options.over(task.options);
-        self.surveying(|engine| async move {
-            let dispatch = engine.dispatch(&task, &engine.catalog().await?, Starter::Operator).await?;
-            engine.see_through(task, dispatch, watcher).await
-        })
-        .await
+        let engine = self.surveying();
+        let dispatch = engine.dispatch(&task, &engine.catalog().await?, Starter::Operator).await?;
+        engine.see_through(task, dispatch, watcher).await
     }
 
     /// Does the task's next run and, if that only picked its agent, the one after.

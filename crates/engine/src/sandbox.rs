@@ -8,10 +8,11 @@ use std::time::Duration;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::{Operation, Profile};
 use reeve_core::transcript::Step;
-use reeve_repo::{CheckedOut, Repository};
-use reeve_sandbox::{HOME, Host, Plan, Streams, Surroundings, Tree, TreeKind, launch_soon};
+use reeve_repo::Repository;
+use reeve_sandbox::{HOME, Host, Plan, Streams, Surroundings, Tree, TreeKind, has_launched, launch_soon};
 use serde::Serialize;
 use serde_json::json;
+use tokio::task::JoinHandle;
 use walkdir::WalkDir;
 
 use crate::config::{Config, expand_home};
@@ -71,23 +72,15 @@ pub async fn probe(host: &Host) -> Result<()> {
 }
 
 impl Engine {
-    /// Gives `run` this engine, while its host is looked over and probed in the background.
-    pub(crate) async fn surveying<F: Future>(&self, run: impl FnOnce(Self) -> F) -> F::Output {
-        if !PROBED.initialized() {
+    /// This engine for one run, with its first launcher started, and its host looked over in the background.
+    pub(crate) fn surveying(&self) -> Self {
+        if !has_launched() {
             launch_soon(self.config.sandbox.level);
         }
         let engine = Self { survey: Some(Survey::default()), ..self.clone() };
         let surveyor = engine.clone();
-        let survey = tokio::spawn(async move {
-            // A run probes for itself if this fails.
-            if probe(&surveyor.host_for_run()).await.is_ok() {
-                launch_soon(surveyor.config.sandbox.level);
-            }
-        });
-        let outcome = run(engine).await;
-        // A run that is refused at once must not leave a probe behind.
-        let _ = survey.await;
-        outcome
+        tokio::task::spawn_blocking(move || surveyor.host_for_run());
+        engine
     }
 
     pub(crate) fn host_for_run(&self) -> Host {
@@ -103,34 +96,23 @@ impl Engine {
         let (folder, home) = whereabouts()?;
         let config = Config::load(&home)?;
         launch_soon(config.sandbox.level);
-        // The host is looked over while git finds the root, which is nearly always this.
-        let likely = Repository::likely_root(&folder).unwrap_or(&folder).to_owned();
-        let (settings, place, root, name) = (config.clone(), home.clone(), likely.clone(), command.first().cloned());
-        let early = tokio::task::spawn_blocking(move || {
+        let repository = Repository::discover(&folder).await?;
+        let root = repository.as_ref().map_or(&*folder, Repository::root).to_owned();
+        let (settings, place, name) = (config.clone(), home.clone(), command.first().cloned());
+        // The host is looked over while the store is opened.
+        let programs = tokio::task::spawn_blocking(move || {
             let plan = plan_with(host(&settings, &place, Some(&root)), name.as_ref());
             plan.mount_soon();
             plan
         });
-        let mut checked_out = None;
-        let discovery = async {
-            let repository;
-            (repository, checked_out) = Repository::discover_checked_out(&folder).await?.unzip();
-            Ok(repository)
-        };
-        let engine = Self::open_at(&folder, home, |_| Ok(config), discovery).await?;
-        let host = async {
-            match early.await {
-                Ok(plan) if engine.root() == likely => plan,
-                _ => plan_with(engine.host(), command.first()),
-            }
-        };
-        engine.run_live(host, checked_out.as_ref(), profile, command, watcher).await
+        let engine = Self::open_at(&folder, home, |_| Ok(config), async { Ok(repository) }).await?;
+        engine.store.trim().await?;
+        engine.run_live(programs, profile, command, watcher).await
     }
 
     async fn run_live(
         &self,
-        host: impl Future<Output = Plan>,
-        checked_out: Option<&CheckedOut>,
+        programs: JoinHandle<Plan>,
         profile: &str,
         command: &[OsString],
         watcher: &Watcher,
@@ -142,9 +124,8 @@ impl Engine {
         let git_folder = self.root().join(".git");
         // The real `.git` holds hidden files in its history, and hooks that would run outside.
         let stand_in = async {
-            match self.repository.as_ref().zip(checked_out).filter(|_| git_folder.is_dir() && !git_folder.is_symlink())
-            {
-                Some((repository, checked_out)) => repository.stand_in(checked_out, &profile, &self.stand_ins()).await,
+            match self.repository.as_ref().filter(|_| git_folder.is_dir() && !git_folder.is_symlink()) {
+                Some(repository) => repository.stand_in(&profile, &self.stand_ins()).await,
                 None => Ok(None),
             }
         };
@@ -155,8 +136,9 @@ impl Engine {
             tx.record("sandbox.started", &self.actor, None, data).await?;
             Ok(tx.commit().await?)
         };
-        let plan = async { self.live_plan(host.await, &profile, command) };
-        let (stand_in, (), mut plan) = tokio::try_join!(stand_in, on_record, plan)?;
+        let broke = |error| Problem::new(Code::Io, format!("cannot look for programs: {error}"));
+        let plan = async { self.live_plan(programs.await.map_err(broke)?, &profile, command) };
+        let (stand_in, mut plan) = tokio::try_join!(stand_in, plan)?;
         if let Some(stand_in) = &stand_in {
             plan = plan.share(&stand_in.folder, git_folder, false);
         }
@@ -170,7 +152,8 @@ impl Engine {
                 }
             }
         };
-        let (status, ()) = tokio::join!(async move { reeve_runtime::run_attached(plan, &supervision).await }, relay);
+        let (status, ()) =
+            tokio::join!(async move { reeve_runtime::run_attached(plan, on_record, &supervision).await }, relay);
         for path in self.protected_paths(&profile).difference(&before) {
             watcher
                 .tell(Progress::Warning(format!("the command made {path}, which the profile does not let it modify")));
@@ -178,9 +161,9 @@ impl Engine {
         status
     }
 
-    fn live_plan(&self, host: Plan, profile: &Profile, command: &[OsString]) -> Result<Plan> {
+    fn live_plan(&self, programs: Plan, profile: &Profile, command: &[OsString]) -> Result<Plan> {
         let tree = Tree { source: self.root(), at: self.root(), profile, kind: TreeKind::Live };
-        let plan = host.scratch(HOME).tree(tree)?.cwd(&self.folder).args(command);
+        let plan = programs.scratch(HOME).tree(tree)?.cwd(&self.folder).args(command);
         Ok(plan.envs(std::env::var_os("TERM").map(|terminal| ("TERM", terminal))))
     }
 

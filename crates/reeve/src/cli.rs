@@ -158,6 +158,11 @@ pub fn main() -> i32 {
         Ok(cli) => cli,
         Err(error) => return refuse_usage(&error),
     };
+    #[cfg(unix)]
+    if matches!(command, Command::Sandbox(_)) {
+        // SAFETY: no thread starts before the runtime does.
+        unsafe { reeve_sandbox::fork_launcher() };
+    }
     let ui = Ui::new(json);
     let done = match tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK).enable_all().build() {
         Ok(runtime) => {

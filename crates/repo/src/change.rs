@@ -52,18 +52,22 @@ pub struct Replay {
 }
 
 /// An index of reeve's own, for building a tree.
-pub(crate) struct ScratchIndex<'a> {
-    repository: &'a Repository,
+pub(crate) struct ScratchIndex {
+    repository: Repository,
     file: PathBuf,
     _folder: TempDir,
 }
 
-impl<'a> ScratchIndex<'a> {
-    pub async fn of(repository: &'a Repository, tree: &str) -> Result<Self> {
-        let folder = tempfile::tempdir().map_err(|error| Problem::io("write in", &std::env::temp_dir(), error))?;
+impl ScratchIndex {
+    pub async fn of(repository: &Repository, tree: &str) -> Result<Self> {
+        Self::under(&std::env::temp_dir(), repository, tree).await
+    }
+
+    pub async fn under(place: &Path, repository: &Repository, tree: &str) -> Result<Self> {
+        let folder = tempfile::tempdir_in(place).map_err(|error| Problem::io("write in", place, error))?;
         let file = folder.path().join("index");
-        repository.git(&["read-tree", "--no-sparse-checkout", tree]).index(&file).bytes().await?;
-        Ok(Self { repository, file, _folder: folder })
+        repository.git(&["read-tree", "--no-sparse-checkout", tree]).index(&file).ended_on_drop().bytes().await?;
+        Ok(Self { repository: repository.clone(), file, _folder: folder })
     }
 
     pub async fn update(&self, how: &[&str], lines: Vec<Vec<u8>>) -> Result<()> {

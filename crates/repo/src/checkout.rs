@@ -1,5 +1,6 @@
 //! A private checkout: made on the host, and from then on touched by git only in a sandbox.
 
+mod baseline;
 mod collect;
 mod inside;
 
@@ -12,11 +13,10 @@ use reeve_core::profile::Profile;
 use reeve_sandbox::Plan;
 use walkdir::WalkDir;
 
-pub use self::collect::Collected;
-pub use self::inside::Inside;
+pub use self::collect::{Collected, Collector};
 use crate::git::{self, Git};
-use crate::history::{init, lay_out_bare};
-use crate::{Exported, Repository, Result, Shelved};
+use crate::history::{init, lay_out};
+use crate::{Exported, Repository, Result, Shelved, plain};
 
 /// Where reeve's own git folder appears in a sandbox: beside the checkout, as on the host.
 const GIT_INSIDE: &str = "/sandbox/git";
@@ -51,11 +51,11 @@ impl Checkout {
     /// Checks out what `profile` shows of `commit`.
     pub async fn create(&self, repository: &Repository, commit: &str, profile: &Profile) -> Result<Exported> {
         let (work, bare) = (self.work(), self.git());
-        lay_out_bare(&bare, commit)?;
+        lay_out(&bare, commit)?;
         let (mut exported, (), excludes) = tokio::try_join!(
             // Nothing else in a checkout waits for the disk either.
             repository.export(commit, profile, &bare, &["-c", "core.fsync=none"]),
-            init(&work, commit, &["--initial-branch=task"]),
+            self.init_work(commit),
             repository.excludes(),
         )?;
         let settings = fs::read(work.join(".git/config")).map_err(|error| Problem::io("read", &work, error))?;
@@ -86,6 +86,14 @@ impl Checkout {
             )?;
         }
         Ok(exported)
+    }
+
+    async fn init_work(&self, commit: &str) -> Result<()> {
+        if !plain::is_usual_file_system(&self.git()) {
+            return init(&self.work(), commit, &["--initial-branch=task"]).await;
+        }
+        let git = self.work().join(".git");
+        lay_out(&git, commit).and_then(|()| configure(&git, "[core]\nfilemode = true\nbare = false\n"))
     }
 
     /// Removes the files and the objects side by side: most of the time goes in waiting for the disk.

@@ -76,6 +76,15 @@ impl Git {
         self
     }
 
+    /// Writes new objects to the folder `objects`, and still reads those of `own`.
+    pub fn writing_to(mut self, objects: &Path, own: &Path) -> Self {
+        // In quotes, as the list would otherwise be split at a colon in the path.
+        let quoted = own.to_string_lossy().replace('\\', r"\\").replace('"', r#"\""#);
+        self.command.env("GIT_OBJECT_DIRECTORY", objects);
+        self.command.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{quoted}\""));
+        self
+    }
+
     /// Leaves out the user's settings, and with them their filters and templates.
     pub fn unconfigured(mut self) -> Self {
         self.command.envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")]);

@@ -43,13 +43,15 @@ fn object_format(commit: &str) -> &'static str {
     if commit.len() == 64 { "sha256" } else { "sha1" }
 }
 
-/// The least that git takes for a repository. It holds objects, but has none of the settings that [`init`] finds out
-/// about the file system, which takes as long as to copy a short history.
-pub(crate) fn lay_out_bare(folder: &Path, commit: &str) -> Result<()> {
+/// The least that git takes for a repository. It has none of the settings that [`init`] finds out about the file system,
+/// which takes as long as to copy a short history.
+pub(crate) fn lay_out(folder: &Path, commit: &str) -> Result<()> {
     let made = ["objects/pack", "refs"].iter().try_for_each(|part| std::fs::create_dir_all(folder.join(part)));
     made.map_err(|error| Problem::io("write in", folder, error))?;
-    let config =
-        format!("[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = {}\n", object_format(commit));
+    let config = match object_format(commit) {
+        "sha1" => "[core]\nrepositoryFormatVersion = 0\n".to_owned(),
+        other => format!("[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = {other}\n"),
+    };
     write(&folder.join("config"), config.as_bytes())?;
     write(&folder.join("HEAD"), b"ref: refs/heads/task\n")
 }
@@ -57,8 +59,12 @@ pub(crate) fn lay_out_bare(folder: &Path, commit: &str) -> Result<()> {
 impl Repository {
     /// Puts `commit`, without what `profile` hides, in the empty repository `bare`. `how` are options for its git.
     pub(crate) async fn export(&self, commit: &str, profile: &Profile, bare: &Path, how: &[&str]) -> Result<Exported> {
+        // `extensions` alone makes `setting` ask git.
+        let promisor = ["--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$"];
+        let is_partial = self.setting("promisor", &promisor).await?.is_some();
         let (boundary, listing) = tokio::try_join!(
-            self.boundary(commit, profile),
+            // A partial clone would fetch old files from its remote, one commit at a time.
+            async { if is_partial { Ok(vec![commit.to_owned()]) } else { self.boundary(commit, profile).await } },
             self.git(&["ls-tree", "-r", "-z", "--full-tree", commit]).bytes(),
         )?;
         let (mut hidden, mut submodules) = (Vec::new(), Vec::new());
@@ -90,12 +96,25 @@ impl Repository {
             index.update(&["--force-remove", "--stdin"], hidden).await?;
             (self.private_commit(&index.tree().await?, None, "The files that this profile shows").await?, Vec::new())
         };
-        let (pack, sink) = std::io::pipe().map_err(|error| Problem::io("write in", bare, error))?;
         let wanted: String =
             boundary.iter().map(|commit| format!("--shallow {commit}\n")).chain([head.clone()]).collect();
-        let packing = self.git(&["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset", "--window=0"]);
-        let indexing = Git::new(bare, &[how, &["--git-dir=.", "index-pack", "--stdin"]].concat()).unconfigured();
-        tokio::try_join!(packing.input(wanted + "\n").stdout(sink).bytes(), indexing.stdin(pack).bytes())?;
+        let packing =
+            self.git(&[how, &["pack-objects", "--revs", "--quiet", "--delta-base-offset", "--window=0"]].concat());
+        let packing = packing.input(wanted + "\n");
+        if is_partial {
+            // What this fetches belongs in the user's repository, so that it is fetched once.
+            let (pack, sink) = std::io::pipe().map_err(|error| Problem::io("write in", bare, error))?;
+            let indexing = Git::new(bare, &[how, &["--git-dir=.", "index-pack", "--stdin"]].concat()).unconfigured();
+            tokio::try_join!(packing.arg("--stdout").stdout(sink).bytes(), indexing.stdin(pack).bytes())?;
+        } else {
+            // To index a pack from a pipe takes longer than to make it.
+            let objects = bare.join("objects");
+            packing
+                .arg(objects.join("pack/pack"))
+                .writing_to(&objects, &self.git_path("objects").await?)
+                .bytes()
+                .await?;
+        }
         let shallow = boundary.iter().map(|commit| format!("{commit}\n")).collect();
         Ok(Exported { head, shallow, warnings, is_exact: !listing.contains_str(".gitattributes\0") })
     }
@@ -108,13 +127,7 @@ impl Repository {
     /// Where to cut the history of `head`, which itself has no hidden path: at the depth limit, and
     /// wherever a parent differs from its child in a hidden path.
     async fn boundary(&self, head: &str, profile: &Profile) -> Result<Vec<String>> {
-        let listing = self.git(&["rev-list", "--parents", &format!("--max-count={DEPTH}"), head, "--"]);
-        let promisor = ["config", "--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$"];
-        let (listing, promisor) = tokio::try_join!(listing.line(), self.git(&promisor).answer())?;
-        // A partial clone would fetch old files from its remote, one commit at a time.
-        if promisor.is_some() {
-            return Ok(vec![head.to_owned()]);
-        }
+        let listing = self.git(&["rev-list", "--parents", &format!("--max-count={DEPTH}"), head, "--"]).line().await?;
         let parents: HashMap<&str, Vec<&str>> = listing
             .lines()
             .filter_map(|line| Some((line.split(' ').next()?, line.split(' ').skip(1).collect())))

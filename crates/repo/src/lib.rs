@@ -9,16 +9,17 @@ mod graph;
 mod history;
 mod land;
 mod origin;
+mod plain;
 mod repository;
 mod shelf;
 mod stand_in;
 
 pub use self::change::Replay;
-pub use self::checkout::{Checkout, Collected, Inside, remove_folder};
+pub use self::checkout::{Checkout, Collected, Collector, remove_folder};
 pub use self::graph::{Graph, Symbol};
 pub use self::history::Exported;
 pub use self::land::Obstacle;
-pub use self::repository::{Base, CheckedOut, Head, Repository, git_version};
+pub use self::repository::{Base, Head, Repository, git_version};
 pub use self::shelf::{Shelved, clear_shelf};
 
 type Result<T> = std::result::Result<T, reeve_core::problem::Problem>;

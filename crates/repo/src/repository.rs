@@ -5,15 +5,12 @@ use std::path::{Path, PathBuf};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
 
-use crate::Result;
 use crate::change::ScratchIndex;
 use crate::git::{self, Git};
+use crate::{Result, plain};
 
 /// The first git whose `merge-tree` merges without a working tree, as Debian 12 ships it.
 const OLDEST_GIT: (u32, u32) = (2, 39);
-
-/// Has `rev-parse` print the commit that is checked out, and the name of its branch.
-const HEAD: &[&str] = &["HEAD^{commit}", "--symbolic-full-name", "HEAD", "--"];
 
 #[derive(Debug, Clone)]
 pub struct Repository {
@@ -39,13 +36,6 @@ pub struct Head {
     pub branch: Option<String>,
 }
 
-/// What a stand-in for the repository is made from.
-#[derive(Debug, Clone)]
-pub struct CheckedOut {
-    pub(crate) head: Head,
-    pub(crate) excludes: Vec<u8>,
-}
-
 /// The version of the git on `PATH`, if it will do.
 pub async fn git_version() -> Result<String> {
     static ASKED: tokio::sync::OnceCell<String> = tokio::sync::OnceCell::const_new();
@@ -58,20 +48,12 @@ pub async fn git_version() -> Result<String> {
     Ok(version.to_owned())
 }
 
-async fn excludes_file(folder: &Path) -> Result<Option<String>> {
-    Git::new(folder, &["config", "--path", "core.excludesFile"]).answer().await
-}
-
 impl Repository {
-    /// The nearest folder that has a `.git`. Only git can say whether that is the root.
-    pub fn likely_root(folder: &Path) -> Option<&Path> {
-        folder.ancestors().find(|above| above.join(".git").exists())
-    }
-
     /// The repository that encloses `folder`, if there is one.
     pub async fn discover(folder: &Path) -> Result<Option<Self>> {
-        if Self::likely_root(folder).is_none() {
-            return Ok(None);
+        let Some(likely) = plain::likely_root(folder) else { return Ok(None) };
+        if plain::is_root(likely, folder) {
+            return Ok(Some(Self { root: likely.to_owned(), is_shared: false }));
         }
         let output = Git::new(folder, &["rev-parse", "--show-toplevel"]).output().await?;
         let (root, complaint) = (git::text(&output.stdout), git::text(&output.stderr));
@@ -85,28 +67,6 @@ impl Repository {
         }
     }
 
-    /// [`Repository::discover`], with what is checked out. Where that is a commit, it takes no longer.
-    pub async fn discover_checked_out(folder: &Path) -> Result<Option<(Self, CheckedOut)>> {
-        if Self::likely_root(folder).is_none() {
-            return Ok(None);
-        }
-        let asked = Git::new(folder, &[&["rev-parse", "--show-toplevel"], HEAD].concat()).answer();
-        let (said, excludes_file) = tokio::try_join!(asked, excludes_file(folder))?;
-        let (repository, head) = match said.iter().flat_map(|said| said.split('\n')).collect::<Vec<_>>()[..] {
-            [root, commit, name, "--"] if name == "HEAD" || name.starts_with("refs/heads/") => {
-                let branch = name.strip_prefix("refs/heads/").map(str::to_owned);
-                (Self { root: root.into(), is_shared: false }, Head { commit: Some(commit.to_owned()), branch })
-            }
-            _ => {
-                let Some(repository) = Self::discover(folder).await? else { return Ok(None) };
-                let head = repository.head().await?;
-                (repository, head)
-            }
-        };
-        let excludes = repository.excludes_with(excludes_file).await?;
-        Ok(Some((repository, CheckedOut { head, excludes })))
-    }
-
     pub fn root(&self) -> &Path {
         &self.root
     }
@@ -116,7 +76,10 @@ impl Repository {
     }
 
     pub async fn head(&self) -> Result<Head> {
-        let said = self.git(&[&["rev-parse"], HEAD].concat()).answer().await?;
+        if let Some(head) = plain::head(&self.root) {
+            return Ok(head);
+        }
+        let said = self.git(&["rev-parse", "HEAD^{commit}", "--symbolic-full-name", "HEAD", "--"]).answer().await?;
         let mut lines = said.iter().flat_map(|said| said.lines()).filter(|line| *line != "--");
         let commit = lines.next().map(str::to_owned);
         let branch = match lines.next() {
@@ -189,9 +152,17 @@ impl Repository {
         self.git(&["update-ref", "--stdin"]).input(deletions).bytes().await.map(drop)
     }
 
+    /// What `git config` answers to `question`, about a setting that has the lowercase `word` in its name.
+    pub(crate) async fn setting(&self, word: &str, question: &[&str]) -> Result<Option<String>> {
+        if plain::lacks_setting(&self.root, word) {
+            return Ok(None);
+        }
+        self.git(&[&["config"], question].concat()).answer().await
+    }
+
     /// The folder of hooks, if the repository keeps it among its own files.
     pub async fn hooks_folder(&self) -> Result<Option<String>> {
-        let folder = self.git(&["config", "--local", "core.hooksPath"]).answer().await?;
+        let folder = self.setting("hookspath", &["--local", "core.hooksPath"]).await?;
         Ok(folder.map(|folder| folder.trim_start_matches("./").trim_end_matches('/').to_owned()))
     }
 
@@ -228,13 +199,9 @@ impl Repository {
 
     /// The user's own ignore rules, which are not among the tracked files.
     pub(crate) async fn excludes(&self) -> Result<Vec<u8>> {
-        self.excludes_with(excludes_file(&self.root).await?).await
-    }
-
-    async fn excludes_with(&self, configured: Option<String>) -> Result<Vec<u8>> {
+        let configured = self.setting("excludesfile", &["--path", "core.excludesFile"]).await?;
         let own = self.git_path("info/exclude").await?;
-        let settings = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
-        let usual = settings.or_else(|| Some(std::env::home_dir()?.join(".config"))).map(|dir| dir.join("git/ignore"));
+        let usual = plain::settings_folder().map(|folder| folder.join("ignore"));
         let files = configured.map(PathBuf::from).or(usual).into_iter().chain([own]);
         Ok(files.filter_map(|file| std::fs::read(self.root.join(file)).ok()).collect::<Vec<_>>().join(&b'\n'))
     }

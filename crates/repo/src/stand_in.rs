@@ -7,12 +7,12 @@ use reeve_core::profile::Profile;
 use crate::checkout::{configure, write};
 use crate::git::Git;
 use crate::history::init;
-use crate::{CheckedOut, Head, Repository, Result, Shelved};
+use crate::{Head, Repository, Result, Shelved};
 
 impl Repository {
     /// The stand-in for what is checked out. `None` before the first commit.
-    pub async fn stand_in(&self, checked_out: &CheckedOut, profile: &Profile, shelf: &Path) -> Result<Option<Shelved>> {
-        let CheckedOut { head: Head { commit, branch }, excludes } = checked_out;
+    pub async fn stand_in(&self, profile: &Profile, shelf: &Path) -> Result<Option<Shelved>> {
+        let (Head { commit, branch }, excludes) = &tokio::try_join!(self.head(), self.excludes())?;
         let Some(commit) = commit else { return Ok(None) };
         let branch = &format!("refs/heads/{}", branch.as_deref().unwrap_or("detached"));
         let make = |folder: std::path::PathBuf| async move {

@@ -10,7 +10,24 @@ use tokio::task::JoinHandle;
 
 /// Drop it with its control socket, which is what ends it.
 #[derive(Debug)]
-pub struct Ending(Option<Child>);
+pub struct Ending(Option<Process>);
+
+#[derive(Debug)]
+pub enum Process {
+    Spawned(Child),
+    #[cfg(target_os = "linux")]
+    Forked(crate::linux::forked::Forked),
+}
+
+impl Process {
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        match self {
+            Self::Spawned(child) => child.wait().await,
+            #[cfg(target_os = "linux")]
+            Self::Forked(child) => child.wait().await,
+        }
+    }
+}
 
 fn dropped() -> MutexGuard<'static, Vec<JoinHandle<()>>> {
     static DROPPED: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
@@ -18,7 +35,7 @@ fn dropped() -> MutexGuard<'static, Vec<JoinHandle<()>>> {
 }
 
 impl Ending {
-    pub fn of(child: Child) -> Self {
+    pub fn of(child: Process) -> Self {
         Self(Some(child))
     }
 

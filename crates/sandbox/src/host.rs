@@ -134,8 +134,12 @@ impl Host {
                 host.show(&entry.path());
             }
         }
+        let listed: Vec<_> = host.search_path.iter().map(|folder| (folder.clone(), names_if_few(folder))).collect();
         for name in TOOLCHAINS {
-            if let Some(program) = host.find(name) {
+            let may_have =
+                |names: &Option<Vec<OsString>>| names.as_ref().is_none_or(|all| all.iter().any(|it| it == name));
+            let likely = listed.iter().filter(|(_, names)| may_have(names)).map(|(folder, _)| folder);
+            if let Some(program) = host.find_in(likely, name) {
                 host.show_program(&program);
             }
         }
@@ -162,7 +166,11 @@ impl Host {
 
     /// Where `PATH` has `name`, outside the folders that an agent's work could reach.
     pub fn find(&self, name: &str) -> Option<PathBuf> {
-        self.search_path.iter().map(|folder| folder.join(name)).find(|program| {
+        self.find_in(self.search_path.iter(), name)
+    }
+
+    fn find_in<'a>(&self, folders: impl Iterator<Item = &'a PathBuf>, name: &str) -> Option<PathBuf> {
+        folders.map(|folder| folder.join(name)).find(|program| {
             // The folder is canonical already.
             let real = || if program.is_symlink() { program.canonicalize() } else { Ok(program.clone()) };
             program.is_file() && which::which(program).is_ok() && real().is_ok_and(|real| !self.is_private(&real))
@@ -303,9 +311,17 @@ impl Host {
     }
 }
 
+/// The names in a folder, if to list them is quicker than to ask for each toolchain. Most folders of `PATH` hold few.
+fn names_if_few(folder: &Path) -> Option<Vec<OsString>> {
+    folder.metadata().ok().filter(|folder| cfg!(target_os = "linux") && folder.len() <= 4096)?;
+    // Not every file system gives a folder its size.
+    let names = fs::read_dir(folder).ok()?.enumerate();
+    names.map(|(count, entry)| Some(entry.ok().filter(|_| count < 256)?.file_name())).collect()
+}
+
 /// The program that a script's `#!` line names.
 fn interpreter(script: &Path) -> Option<PathBuf> {
-    let mut start = Vec::new();
+    let mut start = Vec::with_capacity(512);
     fs::File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
     let line = String::from_utf8_lossy(start.strip_prefix(b"#!")?).into_owned();
     line.split_whitespace().next().filter(|program| program.starts_with('/')).map(PathBuf::from)

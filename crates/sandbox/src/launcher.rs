@@ -38,14 +38,17 @@ impl<T, E: Display> During<T> for Result<T, E> {
 
 pub fn serve() {
     let mut args = std::env::args_os();
-    if args.next().is_none_or(|name| name != LAUNCHER) {
-        return;
+    if args.next().is_some_and(|name| name == LAUNCHER) {
+        run(args.next().is_some_and(|mode| mode == IN_NAMESPACES));
     }
+}
+
+pub fn run(in_namespaces: bool) -> ! {
     // SAFETY: the supervisor made the standard input a socket, and nothing else here uses it.
     let mut control = unsafe { UnixStream::from_raw_fd(libc::STDIN_FILENO) };
-    let launched = match args.next() {
+    let launched = match in_namespaces {
         #[cfg(target_os = "linux")]
-        Some(mode) if mode == IN_NAMESPACES => crate::linux::launch(&control),
+        true => crate::linux::launch(&control),
         _ => read_order(&control).and_then(|order| reaper::supervise(order, &control)),
     };
     match launched {
@@ -66,6 +69,11 @@ pub fn read_order(control: &UnixStream) -> Result<Order, Failure> {
 
 pub fn read(control: &UnixStream) -> Result<Message, Failure> {
     Message::read(control).during("read the plan")
+}
+
+pub fn await_start(control: &UnixStream) -> Result<(), Failure> {
+    let (byte, _) = wire::receive(control).during("wait for the supervisor")?;
+    (byte == wire::START).then_some(()).ok_or("it has left").during("wait for the supervisor")
 }
 
 /// Hands the gateway's socket out. It still belongs to this network, so no relay is needed.

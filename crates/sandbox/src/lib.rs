@@ -20,13 +20,13 @@ mod stage;
 mod tree;
 
 pub use self::host::{Host, Surroundings};
-pub use self::plan::{GATEWAY, HOME, Plan, Streams, WORK};
+pub use self::plan::{GATEWAY, HOME, Plan, Streams, WORK, has_launched};
 pub use self::process::Sandboxed;
 #[cfg(windows)]
 pub use self::process::{all_gone, launch_soon};
 pub use self::series::Series;
 #[cfg(unix)]
-pub use self::spare::{all_gone, launch_soon};
+pub use self::spare::{all_gone, fork_launcher, launch_soon};
 pub use self::tree::{Tree, TreeKind};
 
 /// If this process was started as a launcher, does that job and exits. Call it first in `main`:

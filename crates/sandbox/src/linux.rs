@@ -2,6 +2,7 @@
 //! the sandbox's first process. That builds the root, confines itself, and starts each command.
 
 pub mod confine;
+pub mod forked;
 mod halt;
 mod namespaces;
 mod rootfs;
@@ -12,7 +13,7 @@ use std::net::TcpListener;
 use std::os::unix::net::UnixStream;
 
 use crate::launcher::wire::{Message, Reply};
-use crate::launcher::{During, Failure, init, read, read_order, report_start};
+use crate::launcher::{During, Failure, await_start, init, read, read_order, report_start};
 use crate::plan::GATEWAY;
 
 /// The first order settles what the sandbox holds. Of a later one, only the command counts.
@@ -36,6 +37,7 @@ pub fn launch(mut control: &UnixStream) -> Result<i32, Failure> {
     let mut gateway = gateway.transpose().during("open the gateway's port")?;
     confine::this_process(early.iter().chain(&order.plan.mounts))?;
     loop {
+        await_start(control)?;
         let command = init::start(&order)?;
         report_start(control, gateway.take())?;
         let watch = init::obey(control, command, end_all)?;
@@ -44,6 +46,9 @@ pub fn launch(mut control: &UnixStream) -> Result<i32, Failure> {
             return Ok(status);
         }
         control.write_all(&[Reply::Ended as u8, status as u8]).during("reach the supervisor")?;
+        if !order.plan.stays {
+            return Ok(status);
+        }
         drop(order);
         watch.join().map_err(|_| "it panicked").during("watch the supervisor")?;
         order = read_order(control)?;

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use reeve_core::receipt::SandboxLevel;
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,13 @@ pub(crate) fn has_mounts(level: SandboxLevel) -> bool {
     cfg!(target_os = "linux") && level == SandboxLevel::Namespaces
 }
 
+pub(crate) static HAS_LAUNCHED: AtomicBool = AtomicBool::new(false);
+
+/// Whether this process has ever started a command in a sandbox.
+pub fn has_launched() -> bool {
+    HAS_LAUNCHED.load(Ordering::Relaxed)
+}
+
 /// What a process gets as its standard streams.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Streams {
@@ -40,6 +48,8 @@ pub struct Plan {
     pub(crate) argv: Vec<OsString>,
     pub(crate) gateway: bool,
     pub(crate) level: SandboxLevel,
+    /// Whether the sandbox waits for another command when this one has ended.
+    pub(crate) stays: bool,
     /// The folders that are under a profile, for a kernel that can match names.
     #[serde(skip)]
     pub(crate) ruled: Vec<Ruled>,

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::Ordering;
 
 use reeve_core::problem::{Code, Problem};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
@@ -10,9 +11,9 @@ use tokio::net::UnixStream;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 use crate::ending::Ending;
-use crate::launcher::wire::{self, NEXT, Reply};
+use crate::launcher::wire::{self, NEXT, Reply, START};
 use crate::os;
-use crate::plan::{Plan, Streams, has_mounts};
+use crate::plan::{HAS_LAUNCHED, Plan, Streams, has_mounts};
 use crate::spare::Fresh;
 use crate::stage::Stage;
 
@@ -40,19 +41,37 @@ struct Launcher {
 impl Plan {
     /// Builds the sandbox, and returns once the command has started in it.
     pub async fn spawn(&self, streams: Streams) -> Result<Sandboxed, Problem> {
+        self.spawn_after(streams, at_once()).await
+    }
+
+    /// The same, but the command starts only if `leave` succeeds. The sandbox may be built meanwhile.
+    pub async fn spawn_after(
+        &self,
+        streams: Streams,
+        leave: impl Future<Output = Result<(), Problem>>,
+    ) -> Result<Sandboxed, Problem> {
         if has_mounts(self.level) {
-            return launch(self, streams).await;
+            return launch(self, streams, leave).await;
         }
+        leave.await?;
         let mut stage = Stage::build(self)?;
-        let started = launch(&stage.plan, streams).await?;
+        let started = launch(&stage.plan, streams, at_once()).await?;
         Ok(Sandboxed { gateway: stage.gateway.take(), _stage: Some(stage), ..started })
     }
 }
 
-async fn launch(plan: &Plan, streams: Streams) -> Result<Sandboxed, Problem> {
+async fn at_once() -> Result<(), Problem> {
+    Ok(())
+}
+
+async fn launch(
+    plan: &Plan,
+    streams: Streams,
+    leave: impl Future<Output = Result<(), Problem>>,
+) -> Result<Sandboxed, Problem> {
     let Fresh { process, control, laid, .. } = Fresh::for_plan(plan).map_err(no_launcher)?;
     let control = control.set_nonblocking(true).and_then(|()| UnixStream::from_std(control)).map_err(no_launcher)?;
-    Launcher { process, control }.run(&plan.without_mounts(laid.len()), streams).await
+    Launcher { process, control }.run(&plan.without_mounts(laid.len()), streams, leave).await
 }
 
 fn no_launcher(error: io::Error) -> Problem {
@@ -67,9 +86,16 @@ fn unavailable(cause: &str) -> Problem {
 }
 
 impl Launcher {
-    async fn run(mut self, plan: &Plan, streams: Streams) -> Result<Sandboxed, Problem> {
+    async fn run(
+        mut self,
+        plan: &Plan,
+        streams: Streams,
+        leave: impl Future<Output = Result<(), Problem>>,
+    ) -> Result<Sandboxed, Problem> {
         let (theirs, ours) = open(streams).map_err(no_launcher)?;
-        if self.order(plan, &theirs).await.is_err() {
+        let ordered = self.order(plan, &theirs).await;
+        leave.await?;
+        if ordered.is_err() || self.control.write_u8(START).await.is_err() {
             // If it has failed already, its reply says why.
             let _ = self.control.shutdown().await;
         }
@@ -78,6 +104,7 @@ impl Launcher {
         if reply != Reply::Started as u8 {
             return Err(self.failure(reply).await);
         }
+        HAS_LAUNCHED.store(true, Ordering::Relaxed);
         let (stdin, stdout, stderr) = ours;
         let gateway = gateway.pop().map(TcpListener::from);
         Ok(Sandboxed { launcher: self, status: None, stdin, stdout, stderr, gateway, _stage: None })
@@ -144,7 +171,7 @@ impl Sandboxed {
     /// Starts the command of `plan`, which holds what this one's did: in the same sandbox, if that still stands.
     pub(crate) async fn follow_with(mut self, plan: &Plan) -> Result<Self, Problem> {
         if self.status.is_some() && self.launcher.control.write_u8(NEXT).await.is_ok() {
-            return self.launcher.run(&plan.without_mounts(plan.mounts.len()), Streams::Piped).await;
+            return self.launcher.run(&plan.without_mounts(plan.mounts.len()), Streams::Piped, at_once()).await;
         }
         self.kill().await?;
         plan.spawn(Streams::Piped).await

@@ -17,7 +17,7 @@ pub struct Series {
 impl Series {
     /// `plan` has no command, and no gateway.
     pub fn under(plan: Plan) -> Self {
-        Self { plan, last: None }
+        Self { plan: Plan { stays: true, ..plan }, last: None }
     }
 
     /// Builds the sandbox ahead of the first command, where commands share one. If that fails, the command tries again.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use reeve_core::receipt::SandboxLevel;
 
-use crate::ending::Ending;
+use crate::ending::{Ending, Process};
 use crate::launcher::{IN_NAMESPACES, LAUNCHER, wire};
 use crate::os;
 use crate::plan::{Mount, Plan, has_mounts};
@@ -31,6 +31,25 @@ fn spare() -> MutexGuard<'static, Option<Fresh>> {
     SPARE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// The launcher of [`fork_launcher`], until it is told to begin.
+static FORKED: Mutex<Option<(Ending, UnixStream)>> = Mutex::new(None);
+
+fn take_forked() -> Option<(Ending, UnixStream)> {
+    FORKED.lock().unwrap_or_else(PoisonError::into_inner).take()
+}
+
+/// Makes the first launch quicker. Its first process has this one's arguments, and a copy of what this has read so far.
+///
+/// # Safety
+/// This process must have one thread.
+pub unsafe fn fork_launcher() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the caller has promised it.
+    if let Ok((process, control)) = unsafe { crate::linux::forked::Forked::start() } {
+        *FORKED.lock().unwrap_or_else(PoisonError::into_inner) = Some((Ending::of(Process::Forked(process)), control));
+    }
+}
+
 /// Begins the part of the next launch that needs no plan, so that it is done while the plan is made.
 pub fn launch_soon(level: SandboxLevel) {
     let mut slot = spare();
@@ -46,7 +65,7 @@ pub fn launch_soon(level: SandboxLevel) {
 /// Waits for the launchers of the sandboxes that have ended. One that outlived reeve would stay as a zombie in a
 /// container that has no init.
 pub async fn all_gone() {
-    spare().take();
+    drop((spare().take(), take_forked()));
     Ending::all_dropped().await;
 }
 
@@ -72,6 +91,10 @@ impl Fresh {
     }
 
     fn start(level: SandboxLevel) -> io::Result<Self> {
+        if let Some((process, mut control)) = take_forked().filter(|_| has_mounts(level)) {
+            control.write_all(&[0])?;
+            return Ok(Self { process, control, laid: Vec::new(), started: Instant::now() });
+        }
         let (control, theirs) = UnixStream::pair()?;
         let mut command = os::this_program()?;
         command.arg0(LAUNCHER).env_clear().current_dir("/");
@@ -84,6 +107,11 @@ impl Fresh {
             // SAFETY: setsid is async-signal-safe, and the closure touches nothing else.
             unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
         }
-        Ok(Self { process: Ending::of(command.spawn()?), control, laid: Vec::new(), started: Instant::now() })
+        Ok(Self {
+            process: Ending::of(Process::Spawned(command.spawn()?)),
+            control,
+            laid: Vec::new(),
+            started: Instant::now(),
+        })
     }
 }

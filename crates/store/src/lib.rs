@@ -91,7 +91,7 @@ impl Store {
     pub async fn open(path: &Path) -> Result<Self> {
         let pool = sqlite::Pool::at(path);
         migrate::sqlite(&pool, path).await?;
-        pool.empty_log_above(LONG_LOG).await?;
+        pool.empty_log_above(4 * LONG_LOG).await?;
         Ok(Self::of(Database::Sqlite(pool), Bell::at(path.with_extension("bell"))))
     }
 
@@ -107,10 +107,19 @@ impl Store {
         Self { database, turns: Arc::default(), bell: bell.into(), fence: None }
     }
 
-    /// For an idle moment: does now what would otherwise delay the start of a later command.
+    /// Does now what has begun to delay the start of each command.
+    pub async fn trim(&self) -> Result<()> {
+        self.empty_log_above(LONG_LOG).await
+    }
+
+    /// The same for an idle moment, well before it is needed.
     pub async fn tidy(&self) -> Result<()> {
+        self.empty_log_above(LONG_LOG / 4).await
+    }
+
+    async fn empty_log_above(&self, bytes: u64) -> Result<()> {
         match &self.database {
-            Database::Sqlite(pool) => pool.empty_log_above(LONG_LOG / 4).await,
+            Database::Sqlite(pool) => pool.empty_log_above(bytes).await,
             Database::Postgres(_) => Ok(()),
         }
     }

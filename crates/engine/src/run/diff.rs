@@ -8,7 +8,7 @@ use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::text::some_of;
 use reeve_core::transcript::Step;
-use reeve_repo::{Base, Collected, Inside, Repository};
+use reeve_repo::{Base, Collected, Collector, Repository};
 use reeve_runtime::Supervision;
 use reeve_sandbox::Host;
 use reeve_store::Filter;
@@ -18,10 +18,10 @@ use super::prompt::Earlier;
 use super::work::{UNDER_WAY, Work};
 use crate::{Progress, Result};
 
-/// Makes the sandbox that collects the change while a CLI starts.
-async fn open_meanwhile(inside: &mut Inside) -> Infallible {
+/// Gets ready to collect the change while a CLI starts.
+async fn prepare_meanwhile(collector: &mut Collector, repository: &Repository) -> Infallible {
     tokio::time::sleep(2 * UNDER_WAY).await;
-    inside.open().await;
+    collector.prepare(repository).await;
     std::future::pending().await
 }
 
@@ -41,16 +41,17 @@ impl Work<'_> {
 
         let mut result = String::new();
         for _attempt_then_repair in 0..2 {
-            let (mut inside, mut draft) = (Inside::of(&bench.checkout(), host), String::new());
+            let (mut collector, mut draft) = (Collector::of(&bench.checkout(), host), String::new());
             let has_cli = self.dispatch.access.runner.program().is_some();
             let answer = tokio::select! {
                 answer = self.turn(bench.agent_plan()?, &earlier, &mut draft) => answer,
-                never = open_meanwhile(&mut inside), if has_cli => match never {},
+                never = prepare_meanwhile(&mut collector, repository), if has_cli => match never {},
             };
+            self.blame_sandbox(host, &answer).await?;
             // Whatever ended the turn, what the agent did is kept.
             self.watcher.tell(Progress::Phase("collecting the change".to_owned()));
             let collected =
-                self.engine.collect(&self.receipt, inside, &self.dispatch.profile, &supervision.cancel).await?;
+                self.engine.collect(&self.receipt, collector, &self.dispatch.profile, &supervision.cancel).await?;
             // A repair that the cap has no room for leaves the first answer standing.
             let is_capped = answer.as_ref().is_err_and(|problem| problem.code == Code::CapReached);
             if is_capped

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
 use reeve_core::receipt::Receipt;
-use reeve_repo::{Checkout, Collected, Inside, remove_folder};
+use reeve_repo::{Checkout, Collected, Collector, remove_folder};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -48,19 +48,20 @@ impl Engine {
     pub(crate) async fn collect(
         &self,
         receipt: &Receipt,
-        inside: Inside,
+        collector: Collector,
         profile: &Profile,
         hurry: &CancellationToken,
     ) -> Result<Collected> {
         let checkout = self.checkout_of(receipt);
         let imported = async {
-            let collected = checkout.collect(inside, self.repository()?, profile).await?;
+            let keep = |commit: String| async move { self.keep_through_outage(receipt, &commit, hurry).await };
+            let collected = collector.collect(self.repository()?, profile, keep).await?;
             for path in &collected.in_submodules {
                 let copy = self.submodule_edits(&receipt.run_id).join(path);
                 make_folder(copy.parent().unwrap_or(&copy))?;
                 std::fs::copy(checkout.work().join(path), &copy).map_err(|error| Problem::io("write", &copy, error))?;
             }
-            self.keep_through_outage(receipt, &collected.commits.result, hurry).await.map(|()| collected)
+            Ok(collected)
         };
         imported.await.map_err(|problem| self.put_aside(receipt, problem))
     }

@@ -9,7 +9,7 @@ use reeve_core::receipt::{Receipt, SandboxLevel};
 use reeve_core::task::{Purpose, Task};
 use reeve_repo::{Checkout, Exported, Graph, Repository, Shelved};
 use reeve_runtime::{Supervision, Toolbox, Turn, Upstream, run_turn};
-use reeve_sandbox::{Host, Plan, launch_soon};
+use reeve_sandbox::{Host, Plan, has_launched, launch_soon};
 use serde_json::Value;
 
 use super::Product;
@@ -87,19 +87,27 @@ impl<'a> Work<'a> {
     async fn attempt(&mut self) -> Result<()> {
         let (mut host, program) = (self.engine.host_for_run(), self.dispatch.access.runner.program());
         program.inspect(|program| host.show_program(program));
-        self.ensure_sandbox(&host).await?;
+        // With a key, a CLI that cannot be launched has cost nothing, so its launch is the probe.
+        if program.is_none() || self.dispatch.access.login.is_some() {
+            self.ensure_sandbox(&host).await?;
+        }
         if program.is_some() {
             launch_soon(self.dispatch.sandbox);
             host.plan().mount_soon();
         }
+        let done = self.work_on(&host).await;
+        self.blame_sandbox(&host, &done).await.and(done)
+    }
+
+    async fn work_on(&mut self, host: &Host) -> Result<()> {
         if matches!(self.task.next, Purpose::Routing | Purpose::RouteQuery) {
-            return self.pick_agents(&host).await;
+            return self.pick_agents(host).await;
         }
         self.briefing = self.engine.brief_agent(self.task, self.dispatch).await?;
         self.receipt.handed_over.clone_from(&self.briefing.handed_over);
         match self.dispatch.capability.produces {
-            ArtifactKind::Diff => self.make_diff(&host).await?,
-            ArtifactKind::Document => self.write_document(&host).await?,
+            ArtifactKind::Diff => self.make_diff(host).await?,
+            ArtifactKind::Document => self.write_document(host).await?,
         }
         if self.has_escalated() { Ok(()) } else { self.take_output() }
     }
@@ -141,6 +149,11 @@ impl<'a> Work<'a> {
 
     async fn ensure_sandbox(&mut self, host: &Host) -> Result<()> {
         sandbox::probe(host).await.inspect_err(|_| self.receipt.enforcement.sandbox = SandboxLevel::None)
+    }
+
+    /// Fails if `outcome` is a failure on a machine that can build no sandbox, where no agent has started.
+    pub(super) async fn blame_sandbox<T>(&mut self, host: &Host, outcome: &Result<T>) -> Result<()> {
+        if outcome.is_err() && !has_launched() { self.ensure_sandbox(host).await } else { Ok(()) }
     }
 
     /// Whether to give the agent a turn to repair its answer. A cap that is used up says no.

@@ -72,6 +72,8 @@ fn shallow_sparse_linked_and_sha256_repositories_work() {
     for make in [
         "git clone -q --depth 1 file://$PWD ../other",
         "git clone -q --sparse . ../other",
+        "git clone -q --shared . ../other",
+        r#"git clone -q . '../a:"b\c' && git -C ../a:* worktree add -q -b side ../other"#,
         "git worktree add -q -b side ../other",
         "git init -q --object-format=sha256 ../other && git -C ../other commit -q --allow-empty -m First",
     ] {
@@ -139,6 +141,14 @@ fn an_ignored_file_is_kept_if_the_agent_adds_it_by_force() {
     let world = world_with("touch wanted.log litter.log; git add -f wanted.log");
     world.commit(".gitignore", "*.log\n");
     assert_eq!(world.json(&["run", "fix it"])["changed_files"], json!(["wanted.log"]));
+}
+
+#[test]
+fn a_tracked_file_counts_though_it_is_ignored() {
+    let world = world_with("echo more >> kept.log; rm gone.log; touch litter.log");
+    ["kept.log", "gone.log"].iter().for_each(|file| world.commit(file, "text\n"));
+    world.commit(".gitignore", "*.log\n");
+    assert_eq!(world.json(&["run", "fix it"])["changed_files"], json!(["gone.log", "kept.log"]));
 }
 
 #[test]

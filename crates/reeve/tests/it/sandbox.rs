@@ -3,8 +3,9 @@
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
+use std::process::Stdio;
 
-use reeve_testkit::{KEY, Ran, World};
+use reeve_testkit::{KEY, Ran, World, eventually, processes_with};
 use serde_json::json;
 
 use crate::{has, lacks, run, text, world, world_with};
@@ -191,6 +192,82 @@ fn git_works_inside_wherever_the_command_is_given() {
 }
 
 #[test]
+fn the_users_ignore_file_counts_wherever_it_is_named() {
+    let naming = "[Core]\n\tExcludesFile = ~/ignore\n";
+    for (file, text, variable) in [
+        ("../home/.gitconfig", naming, None),
+        ("../home/.config/git/config", naming, None),
+        ("../home/.config/git/ignore", "*.log\n", Some(("XDG_CONFIG_HOME", ""))),
+        ("../home/.gitconfig", "[include]\npath = more\n", None),
+        ("../home/.gitconfig", "", Some(("GIT_CONFIG_GLOBAL", "../home/more"))),
+        ("../home/.gitconfig", "", Some(("GIT_CONFIG_PARAMETERS", "'core.excludesFile=~/ignore'"))),
+    ] {
+        let mut world = world();
+        for (at, text) in [("../home/ignore", "*.log\n"), ("../home/more", naming), ("a.log", "")] {
+            world.write(at, text);
+        }
+        assert_eq!(inside(&world, "git status --porcelain").ok().stdout, "?? a.log\n");
+        world.write(file, text);
+        world.env.extend(variable.map(|(name, value)| (name, value.into())));
+        assert_eq!(inside(&world, "git status --porcelain").ok().stdout, "", "{file}: {text} {variable:?}");
+    }
+}
+
+#[test]
+fn the_launcher_keeps_no_copy_of_the_environment_and_ends_with_reeve() {
+    let world = world();
+    let reeve = world.spawn(&["sandbox", "--", "sh", "-c", "sleep 7401"]);
+    eventually("it runs", || processes_with("7401") == 1);
+    let read = |id: &str, file: &str| std::fs::read_to_string(format!("/proc/{id}/{file}")).unwrap();
+    let id = reeve.id().to_string();
+    let launcher = read(&id, &format!("task/{id}/children")).trim().to_owned();
+    has(&read(&id, "environ"), KEY);
+    assert_eq!(read(&launcher, "environ").trim_matches('\0'), "");
+    reeve.kill();
+    eventually("all is gone", || processes_with("7401") + processes_with("sleep 7401") == 0);
+}
+
+#[test]
+fn a_command_starts_only_once_it_is_on_record() {
+    let world = world();
+    inside(&world, "touch first").ok();
+    let database = "python3 -c 'import sqlite3, sys; db = sqlite3.connect(\"../data/reeve.db\"); \
+                    db.execute(sys.argv[1]); open(\"../done\", \"w\"); sys.stdin.read()'";
+    let mut locker = world.program("sh".as_ref());
+    let mut locker =
+        locker.args(["-c", &format!("{database} 'BEGIN IMMEDIATE'")]).stdin(Stdio::piped()).spawn().unwrap();
+    eventually("the store is locked", || world.has("../done"));
+    let waiting = world.spawn(&["sandbox", "--", "touch", "unrecorded"]);
+    let is_built = |process: std::fs::DirEntry| {
+        let read = |file| std::fs::read_to_string(process.path().join(file)).unwrap_or_default();
+        read("cmdline").contains("\0unrecorded") && read("status").contains("NoNewPrivs:\t1")
+    };
+    eventually("its sandbox is built", || std::fs::read_dir("/proc").unwrap().flatten().any(is_built));
+    waiting.interrupt();
+    waiting.wait().exits(130);
+    drop(locker.stdin.take());
+    locker.wait().unwrap();
+
+    let refusing = "CREATE TRIGGER no BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, \"no room\"); END";
+    world.sh(&format!("{database} '{refusing}' < /dev/null")).ok();
+    has(&inside(&world, "touch unrecorded").exits(1).stderr, "no room");
+    assert!(world.has("first") && !world.has("unrecorded"));
+}
+
+#[test]
+fn each_of_the_filters_of_system_calls_is_in_force() {
+    // keyctl, io_uring_setup, and getpid by its x32 number. With no filter, the first two get past it to their arguments.
+    let calls = if cfg!(target_arch = "x86_64") { "250, 425, 0x40000027" } else { "219, 425, 0x40000027" };
+    let script = format!(
+        "python3 -c 'import ctypes as c, errno
+for call in {calls}: c.CDLL(None, use_errno=True).syscall(call, -1, 0); print(errno.errorcode.get(c.get_errno()))'"
+    );
+    let world = world();
+    assert_eq!(inside(&world, &script).ok().stdout, "EPERM\nENOSYS\nENOSYS\n");
+    assert_ne!(world.sh(&script).ok().stdout, "EPERM\nENOSYS\nENOSYS\n");
+}
+
+#[test]
 fn a_profile_limits_reads_and_writes() {
     let world = world();
     let spec = "spec: {fsProfiles: {docs: {read: ['./**', '!private/**'], modify: [docs/**]}}}";
@@ -236,6 +313,8 @@ fn without_a_sandbox_the_run_is_refused_and_doctor_gives_the_fix() {
     };
     let receipt = crippled("run fix").exits(3).json();
     assert_eq!((text(&receipt["status"]), text(&receipt["enforcement"]["sandbox"])), ("refused", "none"));
+    lacks(text(&receipt["error"]["message"]), "the agent's files");
+    assert_eq!((&receipt["requests"], &receipt["artifact_id"]), (&json!(0), &json!(null)));
     has(&crippled("doctor").exits(1).stdout, "sysctl -w user.max_user_namespaces");
     assert_eq!(world.json(&["task", "resume", text(&receipt["task_id"])])["changed_files"], json!(["made"]));
 }

@@ -9,30 +9,16 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use reeve_core::artifact::Commits;
 use reeve_core::gate::runs_unasked;
-use reeve_core::problem::Problem;
 use reeve_core::profile::Profile;
 use reeve_core::receipt::Denial;
 use reeve_sandbox::Host;
-use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use super::Checkout;
+use super::baseline::Baseline;
 use super::inside::Inside;
-use super::{Checkout, write};
 use crate::change::{DELETED, Entry, RAW_DIFF, SUBMODULE, ScratchIndex, nested};
-use crate::git::{self, Git};
-use crate::{Base, Exported, Repository, Result};
-
-/// Written before an agent starts, so that its work can be collected even after a crash.
-#[derive(Debug, Serialize, Deserialize)]
-struct Baseline {
-    base: Base,
-    /// The commit that was checked out: `base`, with the work of earlier runs.
-    start: String,
-    /// The files as they were checked out, as a tree or a commit.
-    fresh: String,
-    /// The files as set-up left them. What set-up changed is no part of the agent's change.
-    prepared: String,
-}
+use crate::{Repository, Result, git};
 
 /// What git in the sandbox says that the agent changed.
 #[derive(Default)]
@@ -59,52 +45,47 @@ pub struct Collected {
     pub in_submodules: Vec<PathBuf>,
 }
 
-impl Checkout {
-    /// Notes how the files stand before the agent starts. `exported` is what [`Checkout::create`] gave, and
-    /// `was_set_up` says whether any command has run on them since.
-    pub async fn mark_baseline(
-        &self,
-        host: &Host,
-        base: Base,
-        start: String,
-        exported: Exported,
-        was_set_up: bool,
-    ) -> Result<()> {
-        let fresh = exported.head;
-        let prepared = if was_set_up {
-            let mut inside = Inside::of(self, host);
-            inside.stage(&fresh).await?;
-            git::text(&inside.git(&["write-tree"], &[]).await?).trim().to_owned()
-        } else if exported.is_exact {
-            fresh.clone()
-        } else {
-            // Only reeve has written here so far, so git needs no sandbox.
-            let git = |args: &[&str]| {
-                Git::new(&self.work(), &[&["--git-dir=../git", "--work-tree=."], args].concat()).unconfigured()
-            };
-            let changed = git(&["add", "--all", "--verbose"]).bytes().await?;
-            if changed.is_empty() { fresh.clone() } else { git(&["write-tree"]).line().await? }
-        };
-        let baseline = Baseline { base, start, fresh, prepared };
-        let (draft, file) = (self.folder.join("baseline.new"), self.folder.join("baseline.json"));
-        write(&draft, &serde_json::to_vec(&baseline).map_err(|error| Problem::io("write", &file, error))?)?;
-        std::fs::rename(draft, &file).map_err(|error| Problem::io("write", &file, error))
+/// What reads one checkout, once.
+pub struct Collector {
+    checkout: Checkout,
+    inside: Inside,
+    /// The commit that was checked out, to apply the change to.
+    index: Option<ScratchIndex>,
+}
+
+impl Collector {
+    pub fn of(checkout: &Checkout, host: &Host) -> Self {
+        Self { checkout: checkout.clone(), inside: Inside::of(checkout, host), index: None }
     }
 
-    /// Whether an agent may have left work here.
-    pub fn has_baseline(&self) -> bool {
-        self.folder.join("baseline.json").exists() && self.work().exists()
+    /// For a run that was killed, perhaps while its files were being read.
+    pub fn after_crash(checkout: &Checkout, host: &Host) -> Self {
+        Self { checkout: checkout.clone(), inside: Inside::after_crash(checkout, host), index: None }
     }
 
-    pub async fn collect(&self, mut inside: Inside, repository: &Repository, profile: &Profile) -> Result<Collected> {
-        let file = self.folder.join("baseline.json");
-        let read = || -> std::io::Result<Baseline> { Ok(serde_json::from_slice(&std::fs::read(&file)?)?) };
-        let Baseline { base, start, fresh, prepared } = read().map_err(|error| Problem::io("read", &file, error))?;
+    /// Does ahead of time what needs none of the agent's files. What fails here, or is dropped, is done again later.
+    pub async fn prepare(&mut self, repository: &Repository) {
+        self.inside.open().await;
+        if let Ok(Baseline { start, .. }) = self.checkout.baseline() {
+            self.index = ScratchIndex::under(&self.checkout.folder, repository, &start).await.ok();
+        }
+    }
+
+    /// `keep` is given the commit that holds the change, once the gate has passed it.
+    pub async fn collect<K: Future<Output = Result<()>>>(
+        self,
+        repository: &Repository,
+        profile: &Profile,
+        keep: impl FnOnce(String) -> K,
+    ) -> Result<Collected> {
+        let Self { checkout, mut inside, index } = self;
+        let Baseline { base, start, fresh, prepared } = checkout.baseline()?;
 
         inside.stage(&prepared).await?;
-        let read = self.read_changes(inside, &fresh, &prepared);
+        let index =
+            async { if let Some(index) = index { Ok(index) } else { ScratchIndex::of(repository, &start).await } };
         let (Changes { entries, pack, mut mixed }, index) =
-            tokio::try_join!(read, ScratchIndex::of(repository, &start))?;
+            tokio::try_join!(Changes::read(inside, &fresh, &prepared), index)?;
         let unpack = async {
             if !pack.is_empty() {
                 repository.git(&["unpack-objects", "--strict", "-q"]).input(pack).bytes().await?;
@@ -115,31 +96,34 @@ impl Checkout {
 
         let ((mut tree, hooks), mut refused) = (tokio::try_join!(index.tree(), repository.hooks_folder())?, Vec::new());
         // Leaving one path out can put another in the wrong, so this goes on until none is.
-        let (entries, patch, result) = loop {
-            let (mut entries, patch, result) = tokio::try_join!(
+        let (entries, result) = loop {
+            let (mut entries, result) = tokio::try_join!(
                 repository.entries(&base.commit, &tree),
-                repository.patch(&base.commit, &tree),
                 repository.private_commit(&tree, Some(&base.commit), "Work on this task so far"),
             )?;
             let violations = repository.violations_in(&entries, profile).await?;
             if violations.is_empty() {
-                break (entries, patch, result);
+                break (entries, result);
             }
             entries.retain(|entry| !violations.iter().any(|denial| nested(&git::text(&entry.path), &denial.subject)));
             tree = repository.apply(&base.commit, &entries).await?;
             refused.extend(violations);
         };
+        let (kept, patch) = tokio::join!(keep(result.clone()), repository.patch(&base.commit, &tree));
+        let patch = kept.and(patch)?;
         let paths: Vec<String> = entries.iter().map(|entry| git::text(&entry.path)).collect();
         mixed.retain(|path| paths.contains(path));
         let run_unasked = paths.iter().filter(|path| runs_unasked(path, hooks.as_deref())).cloned().collect();
-        let in_submodules = self.written_in_submodules(repository, &start, &file).await?;
+        let in_submodules = checkout.written_in_submodules(repository, &start).await?;
         let commits = Commits { base: base.commit, result, dirty_base: base.dirty };
         Ok(Collected { commits, paths, patch, run_unasked, refused, mixed, in_submodules })
     }
+}
 
-    async fn read_changes(&self, mut inside: Inside, fresh: &str, prepared: &str) -> Result<Changes> {
+impl Changes {
+    async fn read(mut inside: Inside, fresh: &str, prepared: &str) -> Result<Self> {
         let staged = [&["diff-index", "--cached"], &RAW_DIFF[1..], &[prepared, "--"]].concat();
-        let mut changes = Changes { entries: Entry::parse(&inside.git(&staged, &[]).await?), ..Changes::default() };
+        let mut changes = Self { entries: Entry::parse(&inside.git(&staged, &[]).await?), ..Self::default() };
         let blobs = changes.entries.iter().filter(|entry| ![DELETED, SUBMODULE].contains(&entry.mode.as_str()));
         let wanted: String = blobs.map(|entry| format!("{}\n", entry.object)).collect();
         if !wanted.is_empty() {
@@ -153,9 +137,11 @@ impl Checkout {
         }
         Ok(changes)
     }
+}
 
-    /// The plain files in the submodules of `commit` that are newer than `mark`. No symlink leads to them.
-    async fn written_in_submodules(&self, repository: &Repository, commit: &str, mark: &Path) -> Result<Vec<PathBuf>> {
+impl Checkout {
+    /// The plain files in the submodules of `commit` that are newer than the baseline. No symlink leads to them.
+    async fn written_in_submodules(&self, repository: &Repository, commit: &str) -> Result<Vec<PathBuf>> {
         let work = self.work();
         if !work.join(".gitmodules").exists() {
             return Ok(Vec::new());
@@ -168,7 +154,7 @@ impl Checkout {
         let is_on_the_way = |path: &Path| roots.iter().any(|root| root.starts_with(path) || path.starts_with(root));
         let walk =
             WalkDir::new(&work).into_iter().filter_entry(|it| it.file_name() != ".git" && is_on_the_way(it.path()));
-        let since = written(mark);
+        let since = written(&self.baseline_file());
         let files = walk.flatten().filter(|it| it.file_type().is_file() && written(it.path()) > since);
         Ok(files.filter_map(|file| Some(file.path().strip_prefix(&work).ok()?.to_owned())).collect())
     }

@@ -1,6 +1,7 @@
 //! git on a checkout that an agent has written, which is always in a sandbox.
 
 use std::ffi::{OsStr, OsString};
+use std::fs;
 
 use bstr::ByteSlice;
 use reeve_core::problem::{Code, Problem};
@@ -18,6 +19,7 @@ const GIT: &[&str] = &["git", "-c", "core.fsmonitor=false"];
 /// The sandbox in which a checkout's files are read.
 pub struct Inside {
     series: Series,
+    checkout: Checkout,
     /// Whether reeve's index may be as a killed git left it.
     is_after_crash: bool,
 }
@@ -26,12 +28,11 @@ impl Inside {
     pub fn of(checkout: &Checkout, host: &Host) -> Self {
         let plan = host.plan().share(&checkout.work(), WORK, true).share(&checkout.git(), GIT_INSIDE, true).cwd(WORK);
         let series = Series::under(plan.envs([("GIT_DIR", GIT_INSIDE), ("GIT_WORK_TREE", WORK), ("LC_ALL", "C")]));
-        Self { series, is_after_crash: false }
+        Self { series, checkout: checkout.clone(), is_after_crash: false }
     }
 
-    /// For a run that was killed, perhaps while its files were being read.
     pub fn after_crash(checkout: &Checkout, host: &Host) -> Self {
-        let _ = std::fs::remove_file(checkout.git().join("index.lock"));
+        let _ = fs::remove_file(checkout.git().join("index.lock"));
         Self { is_after_crash: true, ..Self::of(checkout, host) }
     }
 
@@ -47,12 +48,15 @@ impl Inside {
     /// Puts the files in reeve's index as they are, whatever the agent committed, staged or configured.
     /// `before` is the tree that the index began with.
     pub(super) async fn stage(&mut self, before: &str) -> Result<()> {
+        let is_index_untouched = self.are_indexes_alike();
         let added = self.capture(&[], &[GIT, &["add", "--all"]].concat(), &[]).await?;
         // git complains of a nested repository, as after `cargo new`, and takes none of its files. It complains only once.
         if self.is_after_crash || added.status != 0 || !added.complaint.is_empty() {
             self.git(&["read-tree", before], &[]).await?;
             self.flatten().await?;
             self.git(&["add", "--all"], &[]).await?;
+        } else if is_index_untouched {
+            return Ok(());
         }
         // An ignored file counts if the agent added it by force. The agent may have wrecked its index.
         let (index, listing) =
@@ -63,6 +67,17 @@ impl Inside {
             let _ = self.git(&["update-index", "--add", "--remove", "-z", "--stdin"], &forced).await;
         }
         Ok(())
+    }
+
+    /// Whether the agent's index is the same as reeve's, byte for byte. Nothing of the agent's runs any more.
+    fn are_indexes_alike(&self) -> bool {
+        let (git_folder, ours) = (self.checkout.work().join(".git"), fs::read(self.checkout.git().join("index")));
+        let theirs = git_folder.join("index");
+        let is_like = |ours: Vec<u8>| {
+            theirs.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() == ours.len() as u64)
+                && fs::read(&theirs).is_ok_and(|theirs| theirs == ours)
+        };
+        !git_folder.is_symlink() && ours.is_ok_and(is_like)
     }
 
     /// Makes a plain folder of each nested repository.

@@ -5,11 +5,12 @@ use std::os::unix::net::UnixStream;
 use rustix::process::{Pid, Signal};
 
 use super::wire::Order;
-use super::{During, Failure, init, report_start};
+use super::{During, Failure, await_start, init, report_start};
 use crate::stage::Setting;
 
 pub fn supervise(mut order: Order, control: &UnixStream) -> Result<i32, Failure> {
     let setting = order.plan.setting.take().ok_or("it is not laid out").during("start the plan")?;
+    await_start(control)?;
     let command = own::start(&order, &setting)?;
     let status = report_start(control, None)
         .and_then(|()| init::obey(control, command, move |_| kill_tree(command)))

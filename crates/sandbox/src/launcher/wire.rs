@@ -1,8 +1,8 @@
 //! What the supervisor and its launcher say over their socket, which is the launcher's standard input.
 //!
-//! An order is a plan, with the three streams of its command. While the command runs, each byte from the
-//! supervisor is a signal for it, until [`NEXT`] announces another order. The first order's first mounts may
-//! come ahead of it, after [`MOUNTS`].
+//! An order is a plan, with the three streams of its command, which starts when [`START`] follows. While the command
+//! runs, each byte from the supervisor is a signal for it, until [`NEXT`] announces another order. The first order's
+//! first mounts may come ahead of it, after [`MOUNTS`].
 
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
@@ -20,6 +20,7 @@ use crate::plan::{Mount, Plan};
 
 pub const NEXT: u8 = 0;
 pub const MOUNTS: u8 = 1;
+pub const START: u8 = 2;
 
 /// The first byte of what the launcher sends.
 #[derive(Clone, Copy)]
@@ -29,8 +30,8 @@ pub enum Reply {
     /// The cause follows as text, for this and the next.
     Failed = 2,
     NoProgram = 3,
-    /// The exit status follows as a byte. Nothing of the command can act any more. Unless the supervisor has closed its
-    /// side, the sandbox can take another.
+    /// The exit status follows as a byte. Nothing of the command can act any more. If the plan `stays`, and the
+    /// supervisor has not closed its side, the sandbox can take another.
     Ended = 4,
 }
 

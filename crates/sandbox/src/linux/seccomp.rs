@@ -38,10 +38,22 @@ const ABSENT: &[libc::c_long] =
 
 /// With `shares_network`, it also leaves only the sockets that Landlock can judge.
 pub fn apply(shares_network: bool) -> Result<(), Failure> {
-    for filter in filters(shares_network).during("compile the seccomp filter")? {
-        seccompiler::apply_filter(&filter).during("apply seccomp")?;
+    let filter = chained(filters(shares_network).during("compile the seccomp filter")?);
+    seccompiler::apply_filter(&filter).during("apply seccomp")
+}
+
+/// One program, in which a call that one filter allows goes on to the next. The kernel compiles each that it is given.
+fn chained<const N: usize>(filters: [BpfProgram; N]) -> BpfProgram {
+    let mut program = BpfProgram::new();
+    for filter in filters {
+        for (after, step) in (0..).zip(program.iter_mut().rev()) {
+            if (u32::from(step.code), step.k) == (libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW) {
+                *step = sock_filter { code: (libc::BPF_JMP | libc::BPF_JA) as u16, jt: 0, jf: 0, k: after };
+            }
+        }
+        program.extend(filter);
     }
-    Ok(())
+    program
 }
 
 fn filters(shares_network: bool) -> Result<[BpfProgram; 3], BackendError> {
