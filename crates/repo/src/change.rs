@@ -9,7 +9,7 @@ use reeve_core::profile::Profile;
 use reeve_core::receipt::Denial;
 use tempfile::TempDir;
 
-use crate::git;
+use crate::git::{self, Git};
 use crate::{Repository, Result};
 
 pub(crate) const SUBMODULE: &str = "160000";
@@ -66,13 +66,19 @@ impl ScratchIndex {
     pub async fn under(place: &Path, repository: &Repository, tree: &str) -> Result<Self> {
         let folder = tempfile::tempdir_in(place).map_err(|error| Problem::io("write in", place, error))?;
         let file = folder.path().join("index");
-        repository.git(&["read-tree", "--no-sparse-checkout", tree]).index(&file).ended_on_drop().bytes().await?;
-        Ok(Self { repository: repository.clone(), file, _folder: folder })
+        let index = Self { repository: repository.clone(), file, _folder: folder };
+        index.git(&["read-tree", "--no-sparse-checkout", tree]).ended_on_drop().bytes().await?;
+        Ok(index)
+    }
+
+    fn git(&self, args: &[&str]) -> Git {
+        // A split index has a part in the user's git folder, and to write one may remove that of their own index.
+        self.repository.git(&[&["-c", "core.splitIndex=false"], args].concat()).index(&self.file)
     }
 
     pub async fn update(&self, how: &[&str], lines: Vec<Vec<u8>>) -> Result<()> {
-        let update = self.repository.git(&[&["update-index", "-z"], how].concat());
-        update.index(&self.file).input(git::terminated(lines)).bytes().await.map(drop)
+        let update = self.git(&[&["update-index", "-z"], how].concat());
+        update.input(git::terminated(lines)).bytes().await.map(drop)
     }
 
     /// Their objects need not be there yet.
@@ -82,7 +88,7 @@ impl ScratchIndex {
     }
 
     pub async fn tree(&self) -> Result<String> {
-        self.repository.git(&["write-tree"]).index(&self.file).line().await
+        self.git(&["write-tree"]).line().await
     }
 }
 

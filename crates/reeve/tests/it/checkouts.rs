@@ -144,6 +144,16 @@ fn an_ignored_file_is_kept_if_the_agent_adds_it_by_force() {
 }
 
 #[test]
+fn a_split_index_keeps_its_shared_part() {
+    let world = world_with("touch made");
+    world.git("config core.splitIndex true && git config splitIndex.sharedIndexExpire now");
+    world.commit("file", "x");
+    world.sh("touch -d yesterday .git/sharedindex.*").ok();
+    run(&world, &[]);
+    assert_eq!(world.git("status --porcelain"), "");
+}
+
+#[test]
 fn a_tracked_file_counts_though_it_is_ignored() {
     let world = world_with("echo more >> kept.log; rm gone.log; touch litter.log");
     ["kept.log", "gone.log"].iter().for_each(|file| world.commit(file, "text\n"));
