@@ -58,6 +58,10 @@ impl Engine {
         if receipt.status != RunStatus::Running || self.is_left_to_its_machine(&receipt).await? {
             return Ok(());
         }
+        // Or its work would be put aside, where it could have been collected later.
+        if let Some(repository) = &self.repository {
+            repository.ensure_git_works().await?;
+        }
         let product = self.salvage(&receipt).await.unwrap_or_else(|problem| {
             receipt.warnings.push(problem.message);
             None

@@ -67,7 +67,7 @@ fn run() -> bool {
         std::fs::remove_file(world.repo.join("made")).unwrap();
     };
     let by_reeve = || assert_eq!(world.json(&["run", "fix the readme"])["changed_files"], json!(["made"]));
-    let [ours, theirs] = interleaved(21, [&by_reeve, &bare]);
+    let [ours, theirs] = interleaved(51, [&by_reeve, &bare]);
     println!("run: {ours:.2?}, the bare CLI {theirs:.2?}: {:.2} times", ratio(ours, theirs));
     ratio(ours, theirs) <= 1.3
 }

@@ -1,8 +1,9 @@
 //! Runs the `git` program on the host.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
+use std::sync::LazyLock;
 
 use reeve_core::problem::{Code, Problem};
 use reeve_core::secrets::without_userinfo;
@@ -29,6 +30,27 @@ const SETTINGS: &[&str] = &["core.hooksPath=/dev/null", "core.fsmonitor=false", 
 pub const NAME: &str = "reeve";
 pub const EMAIL: &str = "reeve@localhost";
 
+/// The git on `PATH`. It is looked for once, as a run starts some twenty.
+pub fn program() -> &'static Path {
+    // On Windows a search may find a script.
+    static FOUND: LazyLock<Option<PathBuf>> = LazyLock::new(|| which::which("git").ok().filter(|_| cfg!(unix)));
+    FOUND.as_deref().unwrap_or(Path::new("git"))
+}
+
+/// The root of the repository that encloses `folder`, if there is one. It fails if git cannot work there.
+pub async fn root_of(folder: &Path) -> Result<Option<PathBuf>> {
+    let output = Git::new(folder, &["rev-parse", "--show-toplevel"]).output().await?;
+    let complaint = text(&output.stderr);
+    if output.status.success() {
+        Ok(Some(line(&output.stdout).into()))
+    } else if complaint.contains("not a git repository (or any") {
+        Ok(None)
+    } else {
+        let message = format!("git cannot work in {}: {}", folder.display(), complaint.trim());
+        Err(Problem::new(Code::BadWorkspace, message).hint("run reeve where `git status` works"))
+    }
+}
+
 /// One git command.
 pub struct Git {
     command: Command,
@@ -38,7 +60,7 @@ pub struct Git {
 
 impl Git {
     pub fn new(folder: &Path, args: &[&str]) -> Self {
-        let mut command = Command::new("git");
+        let mut command = Command::new(program());
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args).current_dir(folder);
         REDIRECTIONS.iter().for_each(|name| _ = command.env_remove(name));
         command.envs([("LC_ALL", "C"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")]);
@@ -142,7 +164,12 @@ impl Git {
 
     /// For a question that git answers "no" with a failing status.
     pub async fn answer(self) -> Result<Option<String>> {
+        let folder = self.command.as_std().get_current_dir().map(Path::to_owned).unwrap_or_default();
         let output = self.output().await?;
+        // A git that dies of anything, such as a typo in its settings, has not said "no".
+        if !matches!(output.status.code(), Some(0 | 1)) {
+            root_of(&folder).await?;
+        }
         Ok(output.status.success().then(|| line(&output.stdout)))
     }
 }

@@ -101,19 +101,16 @@ impl Repository {
         let packing =
             self.git(&[how, &["pack-objects", "--revs", "--quiet", "--delta-base-offset", "--window=0"]].concat());
         let packing = packing.input(wanted + "\n");
-        if is_partial {
-            // What this fetches belongs in the user's repository, so that it is fetched once.
+        let own = self.git_path("objects").await?;
+        // What a partial clone fetches belongs in it, so that it is fetched once; and git follows only so many alternates.
+        if is_partial || own.join("info/alternates").exists() {
             let (pack, sink) = std::io::pipe().map_err(|error| Problem::io("write in", bare, error))?;
             let indexing = Git::new(bare, &[how, &["--git-dir=.", "index-pack", "--stdin"]].concat()).unconfigured();
             tokio::try_join!(packing.arg("--stdout").stdout(sink).bytes(), indexing.stdin(pack).bytes())?;
         } else {
             // To index a pack from a pipe takes longer than to make it.
             let objects = bare.join("objects");
-            packing
-                .arg(objects.join("pack/pack"))
-                .writing_to(&objects, &self.git_path("objects").await?)
-                .bytes()
-                .await?;
+            packing.arg(objects.join("pack/pack")).writing_to(&objects, &own).bytes().await?;
         }
         let shallow = boundary.iter().map(|commit| format!("{commit}\n")).collect();
         Ok(Exported { head, shallow, warnings, is_exact: !listing.contains_str(".gitattributes\0") })

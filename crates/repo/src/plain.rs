@@ -9,7 +9,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use crate::Head;
+use crate::{Head, git};
 
 /// They change where git looks for a repository, or for its refs.
 const VARIABLES: &[&str] = &["GIT_CEILING_DIRECTORIES", "GIT_REFERENCE_BACKEND"];
@@ -57,7 +57,8 @@ fn is_own(_: &Path, _: &Path) -> bool {
     false
 }
 
-/// What is checked out, if that is a commit whose id has a file to itself.
+/// What is checked out, if that is a commit whose id has a file to itself. git writes only a commit's id there,
+/// and the id is not looked up.
 pub fn head(root: &Path) -> Option<Head> {
     let git = root.join(".git");
     match pointer(&git)? {
@@ -84,7 +85,7 @@ pub fn lacks_setting(root: &Path, word: &str) -> bool {
             |git: PathBuf| ["/usr/bin/git", "/usr/local/bin/git"].iter().any(|usual| git == Path::new(usual));
         cfg!(target_os = "linux")
             && !std::env::vars_os().any(|(name, _)| is_source(name.as_encoded_bytes()))
-            && which::which("git").is_ok_and(|git| git.canonicalize().is_ok_and(is_usual))
+            && git::program().canonicalize().is_ok_and(is_usual)
     });
     let lacks_word = |file: &Path| match fs::read_to_string(file).map(|text| text.to_ascii_lowercase()) {
         Ok(text) => [word, "include", "extensions"].iter().all(|word| !text.contains(word)),

@@ -52,19 +52,13 @@ impl Repository {
     /// The repository that encloses `folder`, if there is one.
     pub async fn discover(folder: &Path) -> Result<Option<Self>> {
         let Some(likely) = plain::likely_root(folder) else { return Ok(None) };
-        if plain::is_root(likely, folder) {
-            return Ok(Some(Self { root: likely.to_owned(), is_shared: false }));
-        }
-        let output = Git::new(folder, &["rev-parse", "--show-toplevel"]).output().await?;
-        let (root, complaint) = (git::text(&output.stdout), git::text(&output.stderr));
-        if output.status.success() {
-            Ok(Some(Self { root: root.strip_suffix('\n').unwrap_or(&root).into(), is_shared: false }))
-        } else if complaint.contains("not a git repository (or any") {
-            Ok(None)
-        } else {
-            let message = format!("git cannot work in {}: {}", folder.display(), complaint.trim());
-            Err(Problem::new(Code::BadWorkspace, message).hint("run reeve where `git status` works"))
-        }
+        let root = if plain::is_root(likely, folder) { Some(likely.to_owned()) } else { git::root_of(folder).await? };
+        Ok(root.map(|root| Self { root, is_shared: false }))
+    }
+
+    /// Finding a repository does not always start git, and so does not show that git works.
+    pub async fn ensure_git_works(&self) -> Result<()> {
+        git::root_of(&self.root).await.map(drop)
     }
 
     pub fn root(&self) -> &Path {

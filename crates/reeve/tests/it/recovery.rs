@@ -112,6 +112,28 @@ fn a_kill_while_the_files_are_being_read_loses_none() {
 }
 
 #[test]
+fn nothing_is_recovered_while_git_cannot_work() {
+    let world = world_with("echo four >> README.md; if grep -q five README.md; then sleep 7304; fi");
+    let with_a_typo = || {
+        let settings = world.read("../home/.gitconfig");
+        world.write("../home/.gitconfig", "[user\n");
+        has(&world.reeve(&["task", "list"]).exits(2).stderr, "bad config");
+        world.write("../home/.gitconfig", &settings);
+    };
+    let landed = run(&world, &[]);
+    approve_with(&world, &landed, r#"PATH=${PATH#*:} git "$@"; kill -9 $PPID; exit"#);
+    with_a_typo();
+    assert_eq!(status(&world, &landed), "done");
+
+    world.commit("README.md", "five\n");
+    let running = world.spawn(&["run", "fix it"]);
+    eventually("it has worked", || processes_with("7304") == 1);
+    running.kill();
+    with_a_typo();
+    assert_eq!(world.items(&["receipt", "list"])[0]["changed_files"], json!(["README.md"]));
+}
+
+#[test]
 fn a_killed_writer_keeps_its_draft() {
     let draft =
         json!({ "type": "assistant", "message": { "content": [{ "type": "text", "text": "Half a battlecard" }] } });

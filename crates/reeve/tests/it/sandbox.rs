@@ -255,16 +255,16 @@ fn a_command_starts_only_once_it_is_on_record() {
 }
 
 #[test]
-fn each_of_the_filters_of_system_calls_is_in_force() {
-    // keyctl, io_uring_setup, and getpid by its x32 number. With no filter, the first two get past it to their arguments.
-    let calls = if cfg!(target_arch = "x86_64") { "250, 425, 0x40000027" } else { "219, 425, 0x40000027" };
+fn seldom_used_system_calls_are_refused_or_absent() {
+    // keyctl and io_uring_setup. With no filter, the kernel faults their arguments.
+    let calls = if cfg!(target_arch = "x86_64") { "250, 425" } else { "219, 425" };
     let script = format!(
         "python3 -c 'import ctypes as c, errno
-for call in {calls}: c.CDLL(None, use_errno=True).syscall(call, -1, 0); print(errno.errorcode.get(c.get_errno()))'"
+for call in {calls}: print(c.CDLL(None, use_errno=True).syscall(call, -1, 0), errno.errorcode[c.get_errno()])'"
     );
-    let world = world();
-    assert_eq!(inside(&world, &script).ok().stdout, "EPERM\nENOSYS\nENOSYS\n");
-    assert_ne!(world.sh(&script).ok().stdout, "EPERM\nENOSYS\nENOSYS\n");
+    let (world, filtered) = (world(), "-1 EPERM\n-1 ENOSYS\n");
+    assert_eq!(inside(&world, &script).ok().stdout, filtered);
+    assert_ne!(world.sh(&script).ok().stdout, filtered);
 }
 
 #[test]

@@ -69,7 +69,7 @@ impl Inside {
         Ok(())
     }
 
-    /// Whether the agent's index is the same as reeve's, byte for byte. Nothing of the agent's runs any more.
+    /// Whether the agent's index is the same as reeve's, byte for byte.
     fn are_indexes_alike(&self) -> bool {
         let (git_folder, ours) = (self.checkout.work().join(".git"), fs::read(self.checkout.git().join("index")));
         let theirs = git_folder.join("index");
@@ -77,7 +77,8 @@ impl Inside {
             theirs.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() == ours.len() as u64)
                 && fs::read(&theirs).is_ok_and(|theirs| theirs == ours)
         };
-        !git_folder.is_symlink() && ours.is_ok_and(is_like)
+        // Only on Linux is it certain that nothing of the agent's still runs, and could swap the file.
+        cfg!(target_os = "linux") && !git_folder.is_symlink() && ours.is_ok_and(is_like)
     }
 
     /// Makes a plain folder of each nested repository.

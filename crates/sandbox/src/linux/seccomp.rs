@@ -107,3 +107,31 @@ fn x32_guard() -> BpfProgram {
         instruction(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
     ]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Most kernels have no x32 calls, so no process can show that the last filter is reached.
+    #[test]
+    fn what_one_filter_allows_goes_on_to_the_start_of_the_next() {
+        let filters = filters(true).unwrap();
+        let program = chained(filters.clone());
+        let (mut start, mut jumps) = (0, 0);
+        for filter in &filters {
+            let next = start + filter.len();
+            for (place, step) in (start..).zip(filter) {
+                let allows = (u32::from(step.code), step.k) == (libc::BPF_RET, libc::SECCOMP_RET_ALLOW);
+                if allows && next < program.len() {
+                    assert_eq!(u32::from(program[place].code), libc::BPF_JMP | libc::BPF_JA);
+                    assert_eq!(place + 1 + program[place].k as usize, next);
+                    jumps += 1;
+                } else {
+                    assert_eq!(&program[place], step);
+                }
+            }
+            start = next;
+        }
+        assert!(start == program.len() && jumps >= filters.len() - 1);
+    }
+}
