@@ -58,6 +58,8 @@ pub fn launch(plan: Plan, turn: &Turn<'_>, served: &[ToolSpec]) -> Launch {
         .args(["--permission-mode", "dontAsk", "--tools", &tools, "--allowedTools", &approved])
         .envs(SWITCHED_ON.iter().map(|name| (name, "1")))
         .env("CLAUDE_CONFIG_DIR", STATE)
+        // Where its state is missing, it looks again and fails to save before it makes the file.
+        .file(format!("{STATE}/.claude.json"), "{}")
         .envs([("ENABLE_TOOL_SEARCH", "false"), ("CLAUDE_CODE_MAX_RETRIES", "4")])
         .env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", "32000")
         .envs(by_gateway(turn, "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"));
