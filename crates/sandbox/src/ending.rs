@@ -10,7 +10,11 @@ use tokio::task::JoinHandle;
 
 /// Drop it with its control socket, which is what ends it.
 #[derive(Debug)]
-pub struct Ending(Option<Process>);
+pub struct Ending {
+    process: Option<Process>,
+    /// Whether reeve's exit waits for it.
+    is_awaited: bool,
+}
 
 #[derive(Debug)]
 pub enum Process {
@@ -36,11 +40,20 @@ fn dropped() -> MutexGuard<'static, Vec<JoinHandle<()>>> {
 
 impl Ending {
     pub fn of(child: Process) -> Self {
-        Self(Some(child))
+        Self { process: Some(child), is_awaited: true }
+    }
+
+    /// Notes that nothing of its command can act any more. The one command of a forked launcher was all that reeve had
+    /// to do, so only a zombie is left to fear.
+    pub fn note_end(&mut self) {
+        #[cfg(target_os = "linux")]
+        if matches!(self.process, Some(Process::Forked(_))) {
+            self.is_awaited = !crate::linux::forked::are_orphans_reaped();
+        }
     }
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
-        self.0.as_mut().expect("only `drop` takes it").wait().await
+        self.process.as_mut().expect("only `drop` takes it").wait().await
     }
 
     pub async fn all_dropped() {
@@ -53,11 +66,11 @@ impl Ending {
 
 impl Drop for Ending {
     fn drop(&mut self) {
-        if let (Some(mut child), Ok(runtime)) = (self.0.take(), Handle::try_current()) {
+        if let (Some(mut child), Ok(runtime)) = (self.process.take(), Handle::try_current()) {
             let exit = runtime.spawn(async move { drop(child.wait().await) });
             let mut dropped = dropped();
             dropped.retain(|exit| !exit.is_finished());
-            dropped.push(exit);
+            dropped.extend(self.is_awaited.then_some(exit));
         }
     }
 }

@@ -159,6 +159,7 @@ impl Sandboxed {
             && reply[0] == Reply::Ended as u8
         {
             self.status = Some(reply[1].into());
+            self.launcher.process.note_end();
         }
         if let Some(status) = self.status {
             return Ok(status);

@@ -228,6 +228,17 @@ fn the_launcher_keeps_no_copy_of_the_environment_and_ends_with_reeve() {
 }
 
 #[test]
+fn no_zombie_is_left_to_a_first_process_that_reaps_nothing() {
+    let world = world();
+    let first = "import os, subprocess, sys; subprocess.run(sys.argv[1:], check=True); \
+                 print([name for name in os.listdir(\"/proc\") if name.isdigit()])";
+    let after =
+        |command: &str| world.sh(&format!("unshare -Urpf --mount-proc python3 -c '{first}' {command}")).ok().stdout;
+    assert_eq!(after(&format!("{} sandbox -- true", world.binary.display())), "['1']\n");
+    assert_ne!(after("sh -c 'true &'"), "['1']\n");
+}
+
+#[test]
 fn a_command_starts_only_once_it_is_on_record() {
     let world = world();
     inside(&world, "touch first").ok();

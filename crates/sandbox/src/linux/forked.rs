@@ -56,6 +56,12 @@ impl Forked {
     }
 }
 
+/// Whether this is the machine's own pid namespace, whose first process is a real init. A container's may be anything.
+pub fn are_orphans_reaped() -> bool {
+    // `PID_NS_INIT_INO`, of linux/nsfs.h.
+    rustix::fs::stat("/proc/self/ns/pid").is_ok_and(|namespace| namespace.st_ino == 0xEFFF_FFFC)
+}
+
 /// Leaves it as a launcher that was started anew is, and waits for its byte.
 fn stand_apart(mut control: UnixStream) -> io::Result<()> {
     let nothing = File::options().write(true).open("/dev/null")?;
