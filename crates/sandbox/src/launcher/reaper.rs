@@ -10,15 +10,20 @@ use crate::stage::Setting;
 
 pub fn supervise(mut order: Order, control: &UnixStream) -> Result<i32, Failure> {
     let setting = order.plan.setting.take().ok_or("it is not laid out").during("start the plan")?;
+    let status = run(&order, &setting, control);
+    // The supervisor may be dead, and then nobody else will.
+    let _ = std::fs::remove_dir_all(&setting.folder);
+    status
+}
+
+fn run(order: &Order, setting: &Setting, control: &UnixStream) -> Result<i32, Failure> {
     await_start(control)?;
-    let command = own::start(&order, &setting)?;
+    let command = own::start(order, setting)?;
     let status = report_start(control, None)
         .and_then(|()| init::obey(control, command, move |_| kill_tree(command)))
         .and_then(|_| init::reap_until(command));
     let _ = rustix::process::kill_process_group(command, Signal::KILL);
     own::end_orphans();
-    // The supervisor may be dead, and then nobody else will.
-    let _ = std::fs::remove_dir_all(&setting.folder);
     status
 }
 
