@@ -53,8 +53,7 @@ impl Checkout {
         let (work, bare) = (self.work(), self.git());
         lay_out(&bare, commit)?;
         let (mut exported, (), excludes) = tokio::try_join!(
-            // Nothing else in a checkout waits for the disk either.
-            repository.export(commit, profile, &bare, &["-c", "core.fsync=none"]),
+            repository.export(commit, profile, &bare),
             self.init_work(commit),
             repository.excludes(),
         )?;

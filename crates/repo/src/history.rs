@@ -57,8 +57,8 @@ pub(crate) fn lay_out(folder: &Path, commit: &str) -> Result<()> {
 }
 
 impl Repository {
-    /// Puts `commit`, without what `profile` hides, in the empty repository `bare`. `how` are options for its git.
-    pub(crate) async fn export(&self, commit: &str, profile: &Profile, bare: &Path, how: &[&str]) -> Result<Exported> {
+    /// Puts `commit`, without what `profile` hides, in the empty repository `bare`.
+    pub(crate) async fn export(&self, commit: &str, profile: &Profile, bare: &Path) -> Result<Exported> {
         // `extensions` alone makes `setting` ask git.
         let promisor = ["--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$"];
         let is_partial = self.setting("promisor", &promisor).await?.is_some();
@@ -98,14 +98,13 @@ impl Repository {
         };
         let wanted: String =
             boundary.iter().map(|commit| format!("--shallow {commit}\n")).chain([head.clone()]).collect();
-        let packing =
-            self.git(&[how, &["pack-objects", "--revs", "--quiet", "--delta-base-offset", "--window=0"]].concat());
+        let packing = self.git(&["pack-objects", "--revs", "--quiet", "--delta-base-offset", "--window=0"]);
         let packing = packing.input(wanted + "\n");
         let own = self.git_path("objects").await?;
         // What a partial clone fetches belongs in it, so that it is fetched once; and git follows only so many alternates.
         if is_partial || own.join("info/alternates").exists() {
             let (pack, sink) = std::io::pipe().map_err(|error| Problem::io("write in", bare, error))?;
-            let indexing = Git::new(bare, &[how, &["--git-dir=.", "index-pack", "--stdin"]].concat()).unconfigured();
+            let indexing = Git::new(bare, &["--git-dir=.", "index-pack", "--stdin"]).unconfigured();
             tokio::try_join!(packing.arg("--stdout").stdout(sink).bytes(), indexing.stdin(pack).bytes())?;
         } else {
             // To index a pack from a pipe takes longer than to make it.
