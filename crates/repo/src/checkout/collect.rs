@@ -47,7 +47,6 @@ pub struct Collected {
 
 /// What reads one checkout, once.
 pub struct Collector {
-    checkout: Checkout,
     inside: Inside,
     /// The commit that was checked out, to apply the change to.
     index: Option<ScratchIndex>,
@@ -55,19 +54,20 @@ pub struct Collector {
 
 impl Collector {
     pub fn of(checkout: &Checkout, host: &Host) -> Self {
-        Self { checkout: checkout.clone(), inside: Inside::of(checkout, host), index: None }
+        Self { inside: Inside::of(checkout, host), index: None }
     }
 
     /// For a run that was killed, perhaps while its files were being read.
     pub fn after_crash(checkout: &Checkout, host: &Host) -> Self {
-        Self { checkout: checkout.clone(), inside: Inside::after_crash(checkout, host), index: None }
+        Self { inside: Inside::after_crash(checkout, host), index: None }
     }
 
     /// Does ahead of time what needs none of the agent's files. What fails here, or is dropped, is done again later.
     pub async fn prepare(&mut self, repository: &Repository) {
         self.inside.open().await;
-        if let Ok(Baseline { start, .. }) = self.checkout.baseline() {
-            self.index = ScratchIndex::under(&self.checkout.folder, repository, &start).await.ok();
+        let checkout = &self.inside.checkout;
+        if let Ok(Baseline { start, .. }) = checkout.baseline() {
+            self.index = ScratchIndex::under(&checkout.folder, repository, &start).await.ok();
         }
     }
 
@@ -78,7 +78,8 @@ impl Collector {
         profile: &Profile,
         keep: impl FnOnce(String) -> K,
     ) -> Result<Collected> {
-        let Self { checkout, mut inside, index } = self;
+        let Self { mut inside, index } = self;
+        let checkout = inside.checkout.clone();
         let Baseline { base, start, fresh, prepared } = checkout.baseline()?;
 
         inside.stage(&prepared).await?;

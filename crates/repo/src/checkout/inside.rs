@@ -19,7 +19,7 @@ const GIT: &[&str] = &["git", "-c", "core.fsmonitor=false"];
 /// The sandbox in which a checkout's files are read.
 pub struct Inside {
     series: Series,
-    checkout: Checkout,
+    pub checkout: Checkout,
     /// Whether reeve's index may be as a killed git left it.
     is_after_crash: bool,
 }
