@@ -3,7 +3,6 @@
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
-use std::process::Stdio;
 
 use reeve_testkit::{KEY, Ran, World, eventually, processes_with};
 use serde_json::json;
@@ -242,12 +241,7 @@ fn no_zombie_is_left_to_a_first_process_that_reaps_nothing() {
 fn a_command_starts_only_once_it_is_on_record() {
     let world = world();
     inside(&world, "touch first").ok();
-    let database = "python3 -c 'import sqlite3, sys; db = sqlite3.connect(\"../data/reeve.db\"); \
-                    db.execute(sys.argv[1]); open(\"../done\", \"w\"); sys.stdin.read()'";
-    let mut locker = world.program("sh".as_ref());
-    let mut locker =
-        locker.args(["-c", &format!("{database} 'BEGIN IMMEDIATE'")]).stdin(Stdio::piped()).spawn().unwrap();
-    eventually("the store is locked", || world.has("../done"));
+    let lock = crate::audit::connect(&world, "BEGIN IMMEDIATE");
     let waiting = world.spawn(&["sandbox", "--", "touch", "unrecorded"]);
     let is_built = |process: std::fs::DirEntry| {
         let read = |file| std::fs::read_to_string(process.path().join(file)).unwrap_or_default();
@@ -256,11 +250,12 @@ fn a_command_starts_only_once_it_is_on_record() {
     eventually("its sandbox is built", || std::fs::read_dir("/proc").unwrap().flatten().any(is_built));
     waiting.interrupt();
     waiting.wait().exits(130);
-    drop(locker.stdin.take());
-    locker.wait().unwrap();
+    drop(lock);
 
-    let refusing = "CREATE TRIGGER no BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, \"no room\"); END";
-    world.sh(&format!("{database} '{refusing}' < /dev/null")).ok();
+    crate::audit::connect(
+        &world,
+        "CREATE TRIGGER no BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'no room'); END",
+    );
     has(&inside(&world, "touch unrecorded").exits(1).stderr, "no room");
     assert!(world.has("first") && !world.has("unrecorded"));
 }
