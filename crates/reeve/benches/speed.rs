@@ -67,8 +67,19 @@ fn run() -> bool {
         std::fs::remove_file(world.repo.join("made")).unwrap();
     };
     let by_reeve = || assert_eq!(world.json(&["run", "fix the readme"])["changed_files"], json!(["made"]));
-    let [ours, theirs] = interleaved(51, [&by_reeve, &bare]);
+    let [ours, theirs] = interleaved(101, [&by_reeve, &bare]);
     println!("run: {ours:.2?}, the bare CLI {theirs:.2?}: {:.2} times", ratio(ours, theirs));
+
+    let workspace = std::fs::read_dir(world.reeve_home.join("workspaces")).unwrap().next().unwrap().unwrap().path();
+    let from_a_new_commit = || {
+        std::fs::remove_dir_all(workspace.join("histories")).unwrap();
+        by_reeve();
+    };
+    let [first, beside] = interleaved(51, [&from_a_new_commit, &bare]);
+    println!(
+        "run, the first from its commit: {first:.2?}, the bare CLI {beside:.2?}: {:.2} times",
+        ratio(first, beside)
+    );
     ratio(ours, theirs) <= 1.3
 }
 

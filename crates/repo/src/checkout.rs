@@ -48,15 +48,23 @@ impl Checkout {
         self.folder.join("git")
     }
 
-    /// Checks out what `profile` shows of `commit`.
-    pub async fn create(&self, repository: &Repository, commit: &str, profile: &Profile) -> Result<Exported> {
+    /// Checks out what `profile` shows of `commit`. Its history is kept on `shelf` for the next checkout.
+    pub async fn create(
+        &self,
+        repository: &Repository,
+        commit: &str,
+        profile: &Profile,
+        shelf: Option<&Path>,
+    ) -> Result<Exported> {
         let (work, bare) = (self.work(), self.git());
         lay_out(&bare, commit)?;
-        let (mut exported, (), excludes) = tokio::try_join!(
-            repository.export(commit, profile, &bare),
-            self.init_work(commit),
-            repository.excludes(),
-        )?;
+        let export = async {
+            match shelf {
+                Some(shelf) => repository.export_by(shelf, commit, profile, &bare).await,
+                None => repository.export(commit, profile, &bare).await,
+            }
+        };
+        let (mut exported, (), excludes) = tokio::try_join!(export, self.init_work(commit), repository.excludes(),)?;
         let settings = fs::read(work.join(".git/config")).map_err(|error| Problem::io("read", &work, error))?;
         let mut settings: Vec<String> = git::text(&settings).lines().map(str::to_owned).collect();
         settings.retain(|line| FILE_SYSTEM.iter().any(|name| line.trim_start().starts_with(name)));
@@ -72,7 +80,8 @@ impl Checkout {
         // A relative path holds both here and in the sandbox.
         write(&work.join(".git/objects/info/alternates"), b"../../../git/objects\n")?;
         configure(&work.join(".git"), &format!("[user]\nname = {}\nemail = {}\n", git::NAME, git::EMAIL))?;
-        let reset = Git::new(&work, &["reset", "--quiet", "--hard", &exported.head]).unconfigured().bytes();
+        let reset = ["-c", "core.logAllRefUpdates=false", "reset", "--quiet", "--hard", &exported.head];
+        let reset = Git::new(&work, &reset).unconfigured().bytes();
         if exported.is_exact {
             reset.await?;
             fs::copy(work.join(".git/index"), bare.join("index"))
@@ -113,7 +122,7 @@ impl Checkout {
 impl Repository {
     /// The folder of a [`Checkout`] of `commit`, for all runs that only read it.
     pub async fn reading_copy(&self, commit: &str, profile: &Profile, shelf: &Path) -> Result<Shelved> {
-        let make = |folder| async move { Ok(Checkout::at(folder).create(self, commit, profile).await?.warnings) };
+        let make = |folder| async move { Ok(Checkout::at(folder).create(self, commit, profile, None).await?.warnings) };
         Shelved::take(shelf, (commit, profile.reading_rules()), make).await
     }
 

@@ -4,24 +4,32 @@
 //! every secret that was ever committed.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use reeve_core::problem::Problem;
 use reeve_core::profile::Profile;
 use reeve_core::text::some_of;
+use serde::{Deserialize, Serialize};
 
 use crate::change::{RAW_DIFF, SUBMODULE, ScratchIndex};
 use crate::checkout::write;
 use crate::git::{self, Git};
-use crate::{Repository, Result};
+use crate::{Repository, Result, Shelved};
 
 /// How many commits an agent can look back.
 const DEPTH: usize = 100;
 
 const UNLESS: &str = "unless `copy` in .reeve/config.toml names them";
 
+const PACKS: &str = "objects/pack";
+/// Where a history on the shelf has its [`Exported`].
+const CONTENTS: &str = "contents.json";
+
 /// What was copied.
+#[derive(Serialize, Deserialize)]
 pub struct Exported {
     /// The commit to check out.
     pub head: String,
@@ -46,7 +54,7 @@ fn object_format(commit: &str) -> &'static str {
 /// The least that git takes for a repository. It has none of the settings that [`init`] finds out about the file system,
 /// which takes as long as to copy a short history.
 pub(crate) fn lay_out(folder: &Path, commit: &str) -> Result<()> {
-    let made = ["objects/pack", "refs"].iter().try_for_each(|part| std::fs::create_dir_all(folder.join(part)));
+    let made = [PACKS, "refs"].iter().try_for_each(|part| fs::create_dir_all(folder.join(part)));
     made.map_err(|error| Problem::io("write in", folder, error))?;
     let config = match object_format(commit) {
         "sha1" => "[core]\nrepositoryFormatVersion = 0\n".to_owned(),
@@ -103,7 +111,7 @@ impl Repository {
         let own = self.git_path("objects").await?;
         // What a partial clone fetches belongs in it, so that it is fetched once; and git follows only so many alternates.
         if is_partial || own.join("info/alternates").exists() {
-            let (pack, sink) = std::io::pipe().map_err(|error| Problem::io("write in", bare, error))?;
+            let (pack, sink) = io::pipe().map_err(|error| Problem::io("write in", bare, error))?;
             let indexing = Git::new(bare, &["--git-dir=.", "index-pack", "--stdin"]).unconfigured();
             tokio::try_join!(packing.arg("--stdout").stdout(sink).bytes(), indexing.stdin(pack).bytes())?;
         } else {
@@ -113,6 +121,36 @@ impl Repository {
         }
         let shallow = boundary.iter().map(|commit| format!("{commit}\n")).collect();
         Ok(Exported { head, shallow, warnings, is_exact: !listing.contains_str(".gitattributes\0") })
+    }
+
+    /// The same by way of `shelf`, so that the runs which start from one commit pack its history once.
+    pub(crate) async fn export_by(
+        &self,
+        shelf: &Path,
+        commit: &str,
+        profile: &Profile,
+        bare: &Path,
+    ) -> Result<Exported> {
+        let make = |folder: PathBuf| async move {
+            lay_out(&folder, commit)?;
+            let exported = self.export(commit, profile, &folder).await?;
+            // git has synced the pack. Half of an entry would fail every run from this commit.
+            let save = || {
+                let mut file = File::create(folder.join(CONTENTS))?;
+                file.write_all(&serde_json::to_vec(&exported)?).and_then(|()| file.sync_all())
+            };
+            save().map(|()| Vec::new()).map_err(|error| Problem::io("write in", shelf, error))
+        };
+        let shelved = Shelved::take(shelf, (commit, profile.reading_rules()), make).await?;
+        // Copied, not linked: the git that reads an agent's files may write in `bare`.
+        let copy = || -> io::Result<Exported> {
+            for file in fs::read_dir(shelved.folder.join(PACKS))? {
+                let file = file?;
+                fs::copy(file.path(), bare.join(PACKS).join(file.file_name()))?;
+            }
+            Ok(serde_json::from_slice(&fs::read(shelved.folder.join(CONTENTS))?)?)
+        };
+        copy().map_err(|error| Problem::io("copy", &shelved.folder, error))
     }
 
     async fn uses_lfs(&self, commit: &str) -> Result<bool> {

@@ -1,4 +1,4 @@
-//! Folders that take some twenty runs of git to make, and that sandboxes only read. Each is kept, and
+//! Folders that take many runs of git to make, and are then only read. Each is kept, and
 //! shared by all processes, for as long as it would come out the same.
 
 use std::fs::{self, File};

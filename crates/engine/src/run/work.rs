@@ -178,7 +178,8 @@ impl<'a> Work<'a> {
     }
 
     pub(super) async fn lay_out(&mut self, bench: &Bench<'_>, commit: &str) -> Result<Exported> {
-        let (exported, unseen) = tokio::join!(bench.lay_out(commit), self.unseen_edits(bench.repository));
+        let shelf = self.engine.histories();
+        let (exported, unseen) = tokio::join!(bench.lay_out(commit, Some(&shelf)), self.unseen_edits(bench.repository));
         self.warn(unseen?);
         let exported = exported?;
         self.warn(exported.warnings.clone());
