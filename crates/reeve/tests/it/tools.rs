@@ -55,6 +55,14 @@ fn offered(call: &Call) -> Vec<String> {
     names
 }
 
+#[test]
+fn claude_code_asks_for_a_page_without_asking_its_vendor_first() {
+    let fetch = Reply::call("WebFetch", json!({ "url": "https://203.0.113.7/", "prompt": "What does it say?" }));
+    let model = Model::replying([fetch, Reply::say("It is out of reach.")]);
+    let world = scribe(&model, "[web.fetch]", "continue");
+    assert_eq!(denied(&run(&world, "claude", 0)), ["203.0.113.7:443"]);
+}
+
 fn an_allowed_shell_runs_and_only_allowed_tools_are_offered(cli: &str) {
     let [narrow, wide] = match cli {
         "claude" => ["Bash", "Bash Edit Glob Grep NotebookEdit Read Write"],

@@ -44,6 +44,9 @@ const SWITCHED_ON: &[&str] = &[
     "CLAUDE_CODE_DISABLE_FILE_MENTIONS",
 ];
 
+/// It starts more slowly if it has to make this file, or takes it for an old one. Another version only migrates it.
+const EMPTY_STATE: &str = r#"{"migrationVersion":15}"#;
+
 pub fn launch(plan: Plan, turn: &Turn<'_>, served: &[ToolSpec]) -> Launch {
     let tools = allowed(BUILT_INS, &turn.activity.tools).join(",");
     let approved = if served.is_empty() { tools.clone() } else { format!("mcp__reeve,{tools}") };
@@ -58,10 +61,11 @@ pub fn launch(plan: Plan, turn: &Turn<'_>, served: &[ToolSpec]) -> Launch {
         .args(["--permission-mode", "dontAsk", "--tools", &tools, "--allowedTools", &approved])
         .envs(SWITCHED_ON.iter().map(|name| (name, "1")))
         .env("CLAUDE_CONFIG_DIR", STATE)
-        // Where its state is missing, it looks again and fails to save before it makes the file.
-        .file(format!("{STATE}/.claude.json"), "{}")
+        .file(format!("{STATE}/.claude.json"), EMPTY_STATE)
         .envs([("ENABLE_TOOL_SEARCH", "false"), ("CLAUDE_CODE_MAX_RETRIES", "4")])
         .env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", "32000")
+        // It needs reeve's tools for its first request, and gets them sooner if it connects before it goes on.
+        .env("MCP_CONNECTION_NONBLOCKING", "0")
         .envs(by_gateway(turn, "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"));
     Launch { plan, stdin: turn.prompt.to_owned(), reader: Box::new(Claude) }
 }
