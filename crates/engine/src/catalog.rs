@@ -16,10 +16,10 @@ use crate::home::Home;
 use crate::trust::read_settings;
 use crate::{Engine, Result};
 
-/// `assets/agents/` and `assets/routing/`, as `build.rs` compiled them.
+/// What is in `assets/`, as `build.rs` compiled it.
 const AGENTS: &str = include_str!(concat!(env!("OUT_DIR"), "/agents.json"));
 const ROUTING: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/routing.bin"));
-const POLICY: &str = include_str!("../assets/policy.yaml");
+const POLICY: &str = include_str!(concat!(env!("OUT_DIR"), "/policy.json"));
 
 #[derive(Debug, Clone)]
 pub struct Catalog {
@@ -183,13 +183,13 @@ fn routing_table() -> Table<'static> {
 }
 
 fn load_policies(home: &Home, files: &WorkspaceFiles) -> Result<Policies> {
-    static BUILT_IN: LazyLock<Result<Policy>> = LazyLock::new(|| Ok(Asset::parse("built-in policy", POLICY)?.spec));
+    let built_in = serde_json::from_str(POLICY).expect("build.rs has read it back");
     let policy = |file: String, text: &str| Ok(Asset::<Policy>::parse(&file, text)?.spec);
     let folder = home.policies();
     let operator = read_settings(&folder)?.0.into_iter();
     let operator = operator.map(|(name, text)| policy(folder.join(name).display().to_string(), &text));
     let workspace = files.under("policies/").map(|(name, text)| policy(format!(".reeve/{name}"), text));
-    Ok(Policies::new(BUILT_IN.clone()?, operator.collect::<Result<_>>()?, workspace.collect::<Result<_>>()?))
+    Ok(Policies::new(built_in, operator.collect::<Result<_>>()?, workspace.collect::<Result<_>>()?))
 }
 
 /// The files that can be parsed, each with its text. One bad file does not break the others.

@@ -24,6 +24,8 @@ enum Segment {
     /// `**`: any number of names, or none.
     Any,
     Name(String),
+    /// What is before and after a lone `*`. The usual pattern needs no regular expression, which is slow to build.
+    Around(String, String),
     Pattern(GlobMatcher),
 }
 
@@ -32,7 +34,12 @@ impl Segment {
         Ok(match text {
             "**" => Self::Any,
             name if !name.contains(['*', '?', '[', '{']) => Self::Name(name.to_owned()),
-            pattern => Self::Pattern(GlobBuilder::new(pattern).build()?.compile_matcher()),
+            pattern => match pattern.split_once('*') {
+                Some((start, end)) if !end.contains('*') && !pattern.contains(['?', '[', '{', '}']) => {
+                    Self::Around(start.to_owned(), end.to_owned())
+                }
+                _ => Self::Pattern(GlobBuilder::new(pattern).build()?.compile_matcher()),
+            },
         })
     }
 
@@ -40,6 +47,7 @@ impl Segment {
         match self {
             Self::Any => true,
             Self::Name(literal) => literal == name,
+            Self::Around(start, end) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
             Self::Pattern(glob) => glob.is_match(Path::new(name)),
         }
     }
@@ -115,6 +123,7 @@ impl Rule {
         let segment = |segment: &Segment| match segment {
             Segment::Any => BELOW.to_owned(),
             Segment::Name(name) => format!("/{}", pattern::literal(name)),
+            Segment::Around(start, end) => format!("/{}", pattern::from_glob(&format!("{start}*{end}"))),
             Segment::Pattern(glob) => format!("/{}", pattern::from_glob(glob.glob().glob())),
         };
         let has_inside = covering && matches!(self.segments.last(), Some(Segment::Name(_)));
@@ -124,7 +133,7 @@ impl Rule {
     /// Whether it covers everything that could ever be inside `folder`.
     pub(super) fn covers_all_in(&self, folder: &str) -> bool {
         match self.segments.last() {
-            Some(Segment::Pattern(_)) | None => false,
+            Some(Segment::Around(..) | Segment::Pattern(_)) | None => false,
             Some(Segment::Any | Segment::Name(_)) => self.covers(folder),
         }
     }
@@ -209,8 +218,8 @@ mod tests {
     proptest! {
         #[test]
         fn matching_agrees_with_globset(
-            glob in r"((a|b|\*|a\*|\*\*)/){0,3}(a|b|\*|\*b)",
-            path in "([ab]{1,2}/){0,3}[ab]{1,2}",
+            glob in r"((a|b|\*|a\*|\*\*)/){0,3}(a|b|\*|\*b|a\*a|\*a\*|\?\*|\.\*\])",
+            path in r"([ab]{1,2}/){0,3}([ab]{1,3}|\.[aé\n]?\]?a?\])",
         ) {
             let reference = GlobBuilder::new(&glob).literal_separator(true).build().unwrap().compile_matcher();
             prop_assert_eq!(glob.parse::<Rule>().unwrap().matches(&path), reference.is_match(&path));
