@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use rusqlite::config::DbConfig;
 use rusqlite::types::ToSqlOutput;
 use rusqlite::{Connection, Row, ToSql};
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::block_in_place;
 
 use crate::sql::Value;
 use crate::{Error, PATIENCE, Result};
@@ -32,6 +32,12 @@ pub struct Lent {
     connection: Option<Connection>,
     pool: Arc<Pool>,
     _place: OwnedSemaphorePermit,
+}
+
+/// Hands this thread's other tasks to another, if the runtime has one.
+fn blocking<R>(work: impl FnOnce() -> R) -> R {
+    let is_alone = Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::CurrentThread);
+    if is_alone { work() } else { tokio::task::block_in_place(work) }
 }
 
 impl Pool {
@@ -59,7 +65,7 @@ impl Pool {
         let place = tokio::time::timeout(4 * PATIENCE, self.places.clone().acquire_owned()).await;
         let _place = place.ok().and_then(std::result::Result::ok).ok_or(Error::Crowded)?;
         let idle = self.idle().pop();
-        let connection = idle.map_or_else(|| block_in_place(|| self.connect()), Ok)?;
+        let connection = idle.map_or_else(|| blocking(|| self.connect()), Ok)?;
         Ok(Lent { connection: Some(connection), pool: self.clone(), _place })
     }
 
@@ -103,12 +109,12 @@ impl Lent {
     fn without_waiting(&self, script: &str) -> Result<()> {
         let connection = self.connection();
         connection.busy_timeout(Duration::ZERO)?;
-        let done = block_in_place(|| connection.execute_batch(script));
+        let done = blocking(|| connection.execute_batch(script));
         Ok(connection.busy_timeout(PATIENCE).and(done)?)
     }
 
     pub fn script(&self, script: &str) -> Result<()> {
-        Ok(block_in_place(|| self.connection().execute_batch(script))?)
+        Ok(blocking(|| self.connection().execute_batch(script))?)
     }
 
     /// Runs one statement, and returns what `read` makes of each row.
@@ -118,7 +124,7 @@ impl Lent {
         values: &[Value],
         read: impl Fn(&Row<'_>) -> rusqlite::Result<R>,
     ) -> Result<Vec<R>> {
-        Ok(block_in_place(|| {
+        Ok(blocking(|| {
             let mut statement = self.connection().prepare_cached(text)?;
             for place in 1..=statement.parameter_count() {
                 // To SQLite `$2` is a name, whose place is wherever it first appears.
