@@ -1,7 +1,7 @@
 //! What of the host every sandbox sees, read-only: the system and the user's toolchains.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -109,12 +109,13 @@ pub struct Host {
     surroundings: Surroundings,
     /// The folders of `PATH` that exist, canonical.
     search_path: Vec<PathBuf>,
-    shown: BTreeSet<PathBuf>,
-    symlinks: BTreeMap<PathBuf, PathBuf>,
+    shown: HashSet<PathBuf>,
+    /// Each with its target.
+    symlinks: Vec<(PathBuf, PathBuf)>,
     /// The folders of programs whose installs are shown.
     installs: HashSet<PathBuf>,
-    /// Where each path that was looked at leads.
-    traced: HashMap<PathBuf, Option<PathBuf>>,
+    /// Where each path that was looked at leads. Text is quicker to hash than a path.
+    traced: HashMap<OsString, Option<PathBuf>>,
     env: Vec<(OsString, OsString)>,
 }
 
@@ -138,8 +139,8 @@ impl Host {
         for name in TOOLCHAINS {
             let may_have =
                 |names: &Option<Vec<OsString>>| names.as_ref().is_none_or(|all| all.iter().any(|it| it == name));
-            let likely = listed.iter().filter(|(_, names)| may_have(names)).map(|(folder, _)| folder);
-            if let Some(program) = host.find_in(likely, name) {
+            let mut likely = listed.iter().filter(|(_, names)| may_have(names)).map(|(folder, _)| folder.join(name));
+            if let Some(program) = likely.find(|program| is_program(program) && host.trace_if_public(program)) {
                 host.show_program(&program);
             }
         }
@@ -166,15 +167,11 @@ impl Host {
 
     /// Where `PATH` has `name`, outside the folders that an agent's work could reach.
     pub fn find(&self, name: &str) -> Option<PathBuf> {
-        self.find_in(self.search_path.iter(), name)
-    }
-
-    fn find_in<'a>(&self, folders: impl Iterator<Item = &'a PathBuf>, name: &str) -> Option<PathBuf> {
-        folders.map(|folder| folder.join(name)).find(|program| {
-            // The folder is canonical already.
-            let real = || if program.is_symlink() { program.canonicalize() } else { Ok(program.clone()) };
-            program.is_file() && which::which(program).is_ok() && real().is_ok_and(|real| !self.is_private(&real))
-        })
+        let is_public = |program: &Path| program.canonicalize().is_ok_and(|real| !self.is_private(&real));
+        self.search_path
+            .iter()
+            .map(|folder| folder.join(name))
+            .find(|program| is_program(program) && is_public(program))
     }
 
     /// Shows `path`, and the symlinks that lead to it. One that does not exist is passed over.
@@ -206,14 +203,20 @@ impl Host {
 
     /// A plan that holds the host's programs and nothing else yet.
     pub fn plan(&self) -> Plan {
-        let mut places: BTreeMap<&Path, Holds> = BTreeMap::new();
         let secret = || self.surroundings.private.iter().chain(&self.surroundings.home);
-        // Whether the nearest enclosing place shows the host. Paths sort with a folder before its content.
-        let covered = |places: &BTreeMap<&Path, Holds>, path: &Path| {
-            matches!(path.ancestors().skip(1).find_map(|above| places.get(above)), Some(Holds::Host { .. }))
+        let mut wanted: Vec<_> = self.symlinks.iter().map(|(link, target)| (link, Some(target))).collect();
+        wanted.extend(self.shown.iter().chain(secret()).map(|path| (path, None)));
+        // A folder comes before its content, and a link before the same path as anything else.
+        wanted.sort_by_key(|(path, _)| path.as_os_str());
+        wanted.dedup_by_key(|(path, _)| path.as_os_str());
+        let mut places: BTreeMap<&OsStr, Holds> = BTreeMap::new();
+        // Whether the nearest enclosing place shows the host.
+        let covered = |places: &BTreeMap<&OsStr, Holds>, path: &Path| {
+            let nearest = path.ancestors().skip(1).find_map(|above| places.get(above.as_os_str()));
+            matches!(nearest, Some(Holds::Host { .. }))
         };
-        for path in self.shown.iter().chain(secret()).chain(self.symlinks.keys()).collect::<BTreeSet<_>>() {
-            let holds = match (covered(&places, path), self.symlinks.get(path)) {
+        for (path, target) in wanted {
+            let holds = match (covered(&places, path), target) {
                 (true, _) if secret().any(|folder| folder == path) => Holds::Scratch,
                 (false, Some(target)) => Holds::Symlink(target.into()),
                 (false, None) if !secret().any(|folder| folder == path) => {
@@ -221,12 +224,12 @@ impl Host {
                 }
                 _ => continue,
             };
-            places.insert(path, holds);
+            places.insert(path.as_os_str(), holds);
         }
         let in_view = |folder: &PathBuf| {
             self.surroundings.level == SandboxLevel::None
                 || covered(&places, folder)
-                || places.keys().any(|path| path == folder || path.parent() == Some(folder))
+                || places.keys().map(Path::new).any(|path| path == folder || path.parent() == Some(folder))
         };
         let folders = self
             .search_path
@@ -282,14 +285,25 @@ impl Host {
         parts.iter().map(|part| prefix.join(part)).collect()
     }
 
+    /// Traces `path`, unless it leads to a folder that an agent's work could reach.
+    fn trace_if_public(&mut self, path: &Path) -> bool {
+        let kept = self.symlinks.len();
+        let is_public = self.trace(path).is_some_and(|real| !self.is_private(&real));
+        if !is_public {
+            self.symlinks.truncate(kept);
+            self.traced.clear();
+        }
+        is_public
+    }
+
     /// Resolves `path` as the kernel would, and keeps each symlink on the way.
     fn trace(&mut self, path: &Path) -> Option<PathBuf> {
         let path = std::path::absolute(path).ok()?;
-        if let Some(known) = self.traced.get(&path) {
+        if let Some(known) = self.traced.get(path.as_os_str()) {
             return known.clone();
         }
         // A loop of links comes back here, and finds nothing.
-        self.traced.insert(path.clone(), None);
+        self.traced.insert(path.clone().into(), None);
         let real = match (path.parent(), path.file_name()) {
             (None, _) => path.clone(),
             (Some(above), None) => self.trace(above).map(|folder| folder.parent().unwrap_or(&folder).to_owned())?,
@@ -299,16 +313,20 @@ impl Host {
                 if entry.symlink_metadata().ok()?.is_symlink() {
                     let target = entry.read_link().ok()?;
                     let real = self.trace(&folder.join(&target))?;
-                    self.symlinks.insert(entry, target);
+                    self.symlinks.push((entry, target));
                     real
                 } else {
                     entry
                 }
             }
         };
-        self.traced.insert(path, Some(real.clone()));
+        self.traced.insert(path.into(), Some(real.clone()));
         Some(real)
     }
+}
+
+fn is_program(path: &Path) -> bool {
+    path.is_file() && which::which(path).is_ok()
 }
 
 /// The names in a folder, if to list them is quicker than to ask for each toolchain. Most folders of `PATH` hold few.
@@ -366,6 +384,17 @@ mod tests {
             shown(&home, &[".nvm/current/bin", ".cargo/bin"], &[]),
             [".cargo/bin", ".nvm/v22/bin", ".nvm/v22/lib"]
         );
+    }
+
+    #[test]
+    fn a_link_into_the_workspace_is_passed_over_for_the_next_on_the_path() {
+        let home = tempfile::tempdir().unwrap();
+        let home = home.path().canonicalize().unwrap();
+        ["app/real/uv", "first/other", "second/uv"].iter().for_each(|path| program(&home.join(path)));
+        symlink("real", home.join("app/tools")).unwrap();
+        symlink("../app/tools/uv", home.join("first/uv")).unwrap();
+        assert_eq!(shown(&home, &["first", "second"], &["app"]), ["second/uv"]);
+        assert_eq!(shown(&home, &["first", "second"], &[]), ["app/real/uv", "app/tools", "first/uv"]);
     }
 
     #[test]

@@ -22,6 +22,8 @@ pub fn launch(mut control: &UnixStream) -> Result<i32, Failure> {
     if let Some(first) = namespaces::fork()? {
         return init::reap_until(first);
     }
+    // Without a controlling terminal, nothing inside can type into the user's shell.
+    rustix::process::setsid().during("leave the terminal")?;
     rootfs::begin()?;
     namespaces::raise_loopback()?;
     let mut early = Vec::new();

@@ -22,8 +22,6 @@ const REQUIRED_ALONE: ABI = ABI::V4;
 
 /// For the first process of the namespaces.
 pub fn this_process<'a>(mounts: impl Iterator<Item = &'a Mount>) -> Result<(), Failure> {
-    // Without a controlling terminal, nothing inside can type into the user's shell.
-    rustix::process::setsid().during("leave the terminal")?;
     stand_apart()?;
     drop_powers()?;
     landlock(mounts).during("apply Landlock")?;
