@@ -8,6 +8,7 @@ use reeve_core::budget::Budget;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::workspace::Workspace;
 use reeve_repo::Repository;
+use reeve_sandbox::launch_soon;
 use reeve_store::Store;
 
 use crate::config::Config;
@@ -43,30 +44,39 @@ pub fn whereabouts() -> Result<(PathBuf, Home)> {
 impl Engine {
     /// Opens the workspace that encloses the current folder, and closes any run whose process died.
     pub async fn open() -> Result<Self> {
-        let engine = Self::open_to_run().await?;
+        let (folder, home) = whereabouts()?;
+        let engine = Self::open_at(&folder, Config::load(&home), home, Repository::discover(&folder)).await?;
         engine.store.trim().await?;
         Ok(engine)
     }
 
-    /// The same for a run, which tidies the store while its CLI starts.
+    /// The same for a run. Its first processes start meanwhile, and it tidies the store while its CLI starts.
     pub async fn open_to_run() -> Result<Self> {
         let (folder, home) = whereabouts()?;
-        Self::open_at(&folder, home, Config::load, Repository::discover(&folder)).await
+        let config = Config::load(&home);
+        let level = config.as_ref().map(|config| config.sandbox.level).ok();
+        let started = tokio::spawn(async move {
+            level.into_iter().for_each(launch_soon);
+            // Dispatch will want it, and it is remembered.
+            tokio::spawn(reeve_repo::git_version());
+        });
+        let opened = Self::open_at(&folder, config, home, Repository::discover(&folder)).await;
+        let _ = started.await;
+        opened
     }
 
     pub(crate) async fn open_at(
         folder: &Path,
+        config: Result<Config>,
         home: Home,
-        config: impl FnOnce(&Home) -> Result<Config>,
         discovery: impl Future<Output = Result<Option<Repository>>>,
     ) -> Result<Self> {
         // While git looks, but no new store: the home may turn out to lie in the repository.
         let early = async {
-            let config = config(&home);
             let is_here = config.as_ref().is_ok_and(|config| config.store.url.is_none()) && home.database().exists();
-            (config, if is_here { Some(Store::open(&home.database()).await) } else { None })
+            if is_here { Some(Store::open(&home.database()).await) } else { None }
         };
-        let (repository, (config, store)) = tokio::join!(discovery, early);
+        let (repository, store) = tokio::join!(discovery, early);
         let mut repository = repository?;
         let path = repository.as_ref().map_or(folder, Repository::root);
         home.ensure_apart_from(path)?;

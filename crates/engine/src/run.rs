@@ -103,9 +103,7 @@ impl Engine {
     /// Makes a task and runs it.
     pub async fn run(&self, new: NewTask, watcher: &Watcher) -> Result<Receipt> {
         let (engine, teaches) = (self.surveying(), new.teaches);
-        // Dispatch will want git's version, which is remembered.
-        let (_, drafted) = tokio::join!(reeve_repo::git_version(), engine.draft(new));
-        let (task, catalog) = drafted?;
+        let (task, catalog) = engine.draft(new).await?;
         engine.run_new(&task, teaches, &catalog, watcher).await
     }
 

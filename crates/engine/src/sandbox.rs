@@ -12,7 +12,6 @@ use reeve_repo::Repository;
 use reeve_sandbox::{HOME, Host, Plan, Streams, Surroundings, Tree, TreeKind, has_launched, launch_soon};
 use serde::Serialize;
 use serde_json::json;
-use tokio::task::JoinHandle;
 use walkdir::WalkDir;
 
 use crate::config::{Config, expand_home};
@@ -97,37 +96,25 @@ impl Engine {
         let config = Config::load(&home)?;
         launch_soon(config.sandbox.level);
         let repository = Repository::discover(&folder).await?;
-        let root = repository.as_ref().map_or(&*folder, Repository::root).to_owned();
-        let (settings, place, name) = (config.clone(), home.clone(), command.first().cloned());
-        // The host is looked over while the store is opened.
-        let programs = tokio::task::spawn_blocking(move || {
-            let plan = plan_with(host(&settings, &place, Some(&root)), name.as_ref());
-            plan.mount_soon();
-            plan
-        });
-        let engine = Self::open_at(&folder, home, |_| Ok(config), async { Ok(repository) }).await?;
+        let root = repository.as_ref().map_or(&*folder, Repository::root);
+        // The launcher mounts them while the store is opened.
+        let programs = plan_with(host(&config, &home, Some(root)), command.first());
+        programs.mount_soon();
+        let engine = Self::open_at(&folder, Ok(config), home, async { Ok(repository) }).await?;
         engine.store.trim().await?;
         engine.run_live(programs, profile, command, watcher).await
     }
 
-    async fn run_live(
-        &self,
-        programs: JoinHandle<Plan>,
-        profile: &str,
-        command: &[OsString],
-        watcher: &Watcher,
-    ) -> Result<i32> {
+    async fn run_live(&self, programs: Plan, profile: &str, command: &[OsString], watcher: &Watcher) -> Result<i32> {
         let catalog = self.catalog().await?;
         let warnings = catalog.warning().into_iter().chain(self.config.sandbox.warning());
         warnings.for_each(|warning| watcher.tell(Progress::Warning(warning)));
         let profile = catalog.policies.profile(profile)?;
         let git_folder = self.root().join(".git");
         // The real `.git` holds hidden files in its history, and hooks that would run outside.
-        let stand_in = async {
-            match self.repository.as_ref().filter(|_| git_folder.is_dir() && !git_folder.is_symlink()) {
-                Some(repository) => repository.stand_in(&profile, &self.stand_ins()).await,
-                None => Ok(None),
-            }
+        let stand_in = match self.repository.as_ref().filter(|_| git_folder.is_dir() && !git_folder.is_symlink()) {
+            Some(repository) => repository.stand_in(&profile, &self.stand_ins()).await?,
+            None => None,
         };
         let on_record = async {
             let mut tx = self.write().await?;
@@ -136,9 +123,7 @@ impl Engine {
             tx.record("sandbox.started", &self.actor, None, data).await?;
             Ok(tx.commit().await?)
         };
-        let broke = |error| Problem::new(Code::Io, format!("cannot look for programs: {error}"));
-        let plan = async { self.live_plan(programs.await.map_err(broke)?, &profile, command) };
-        let (stand_in, mut plan) = tokio::try_join!(stand_in, plan)?;
+        let mut plan = self.live_plan(programs, &profile, command)?;
         if let Some(stand_in) = &stand_in {
             plan = plan.share(&stand_in.folder, git_folder, false);
         }
