@@ -193,6 +193,7 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(7), ..ProptestConfig::default() })]
         #[test]
         fn json_keeps_every_micro_dollar(micros in 0..=Usd::MAX.0) {
             let json = serde_json::to_string(&Usd(micros)).unwrap();

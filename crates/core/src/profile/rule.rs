@@ -216,6 +216,7 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(7), ..ProptestConfig::default() })]
         #[test]
         fn matching_agrees_with_globset(
             glob in r"((a|b|\*|a\*|\*\*)/){0,3}(a|b|\*|\*b|a\*a|\*a\*|\?\*|\.\*\])",
