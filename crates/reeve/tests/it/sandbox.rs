@@ -261,6 +261,23 @@ fn a_command_starts_only_once_it_is_on_record() {
 }
 
 #[test]
+fn a_command_cannot_type_into_the_users_terminal() {
+    let world = world();
+    // With no filter, the kernel says of the first that it is no terminal.
+    let attempts = "import errno, fcntl, os, termios
+for attempt in lambda: fcntl.ioctl(os.pipe()[0], termios.TIOCSTI, b'x'), lambda: open('/dev/tty'):
+    try: attempt(); print('done', end=' ')
+    except OSError as error: print(errno.errorcode[error.errno], end=' ')";
+    world.write("attempts.py", attempts);
+    let on_a_terminal = |before: &str| {
+        let command = format!("python3 -c 'import pty, sys; pty.spawn(sys.argv[1:])' {before} python3 attempts.py");
+        world.sh(&command).ok().stdout
+    };
+    assert_eq!(on_a_terminal(""), "ENOTTY done ");
+    assert_eq!(on_a_terminal(&format!("'{}' sandbox --", env!("CARGO_BIN_EXE_reeve"))), "EPERM ENXIO ");
+}
+
+#[test]
 fn seldom_used_system_calls_are_refused_or_absent() {
     // keyctl and io_uring_setup. With no filter, the kernel faults their arguments.
     let calls = if cfg!(target_arch = "x86_64") { "250, 425" } else { "219, 425" };
