@@ -37,11 +37,11 @@ impl Bench<'_> {
         self.folder.join("home")
     }
 
-    /// Checks out `commit` afresh. Its history is kept on `shelf`.
-    pub async fn lay_out(&self, commit: &str, shelf: Option<&Path>) -> Result<Exported> {
+    /// Checks out `commit` afresh.
+    pub async fn lay_out(&self, commit: &str) -> Result<Exported> {
         remove_folder(&self.folder)?;
         make_folder(&self.home())?;
-        let mut exported = self.checkout().create(self.repository, commit, self.profile, shelf).await?;
+        let mut exported = self.checkout().create(self.repository, commit, self.profile).await?;
         for path in &self.settings.copy {
             exported.is_exact = false;
             let left_out = self.copy(path).map_err(|error| Problem::io("copy", path.as_ref(), error))?;
@@ -68,7 +68,7 @@ impl Bench<'_> {
     /// Runs `command` on exactly `commit`, and clears the bench away.
     pub async fn check(&self, commit: &str, command: &str) -> Result<Check> {
         let checked = async {
-            self.lay_out(commit, None).await?;
+            self.lay_out(commit).await?;
             match self.set_up().await {
                 Ok(()) => self.run("checking", command).await,
                 Err(problem) if [Code::SetupFailed, Code::TimedOut].contains(&problem.code) => {

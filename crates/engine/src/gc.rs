@@ -58,7 +58,7 @@ impl Engine {
         if index.exists() && running().await?.is_empty() {
             remove(&index)?;
         }
-        for shelf in [self.histories(), self.reading_copies(), self.stand_ins()] {
+        for shelf in [self.reading_copies(), self.stand_ins()] {
             clear_shelf(&shelf, |unused| {
                 swept.count(unused);
                 !is_dry

@@ -81,10 +81,6 @@ impl Engine {
         self.data_folder().join("reading")
     }
 
-    pub(crate) fn histories(&self) -> PathBuf {
-        self.data_folder().join("histories")
-    }
-
     /// Holds what a task needs only until it is over.
     pub(crate) fn task_folder(&self, task: &TaskId) -> PathBuf {
         self.data_folder().join("tasks").join(task.as_str())

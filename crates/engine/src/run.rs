@@ -17,6 +17,7 @@ mod routing;
 mod shell;
 mod work;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -131,6 +132,11 @@ impl Engine {
 
     /// Does the task's next run and, if that only picked its agent, the one after.
     async fn see_through(&self, task: Task, dispatch: Dispatch, watcher: &Watcher) -> Result<Receipt> {
+        if let Some(program) = dispatch.access.runner.program().map(Path::to_owned) {
+            // The launcher has a core to itself while the claim goes to disk.
+            let engine = self.clone();
+            tokio::task::spawn_blocking(move || engine.host_for_run(Some(&program)).plan().mount_soon());
+        }
         let run = self.finish(self.begin_when_free(task, dispatch).await?, watcher).await?;
         if run.purpose != Purpose::Routing || run.error.is_some() {
             return Ok(run);

@@ -78,12 +78,16 @@ impl Engine {
         }
         let engine = Self { survey: Some(Survey::default()), ..self.clone() };
         let surveyor = engine.clone();
-        tokio::task::spawn_blocking(move || surveyor.host_for_run());
+        tokio::task::spawn_blocking(move || surveyor.host_for_run(None));
         engine
     }
 
-    pub(crate) fn host_for_run(&self) -> Host {
-        self.survey.as_ref().map_or_else(|| self.host(), |survey| survey.get_or_init(|| self.host()).clone())
+    /// What a run's sandboxes see, with the `program` that drives its agent.
+    pub(crate) fn host_for_run(&self, program: Option<&Path>) -> Host {
+        let surveyed = self.survey.as_ref().map(|survey| survey.get_or_init(|| self.host()).clone());
+        let mut host = surveyed.unwrap_or_else(|| self.host());
+        program.inspect(|program| host.show_program(program));
+        host
     }
 
     pub(crate) fn host(&self) -> Host {

@@ -38,7 +38,7 @@ fn sandbox() -> bool {
 /// The settings that reeve gives Claude Code in its environment. Some of them make it faster.
 fn switches() -> Vec<(String, String)> {
     let mut world = world();
-    world.agent("env | grep -E '^(CLAUDE_CODE|DISABLE|ENABLE)_' > switches");
+    world.agent("env | grep -E '^(CLAUDE_CODE|DISABLE|ENABLE|MCP)_' > switches");
     let task = world.json(&["run", "fix the readme"])["task_id"].clone();
     let diff = world.reeve(&["task", "diff", task.as_str().unwrap()]).ok().stdout;
     let added = diff.lines().filter_map(|line| line.strip_prefix('+')?.split_once('='));
@@ -69,17 +69,6 @@ fn run() -> bool {
     let by_reeve = || assert_eq!(world.json(&["run", "fix the readme"])["changed_files"], json!(["made"]));
     let [ours, theirs] = interleaved(101, [&by_reeve, &bare]);
     println!("run: {ours:.2?}, the bare CLI {theirs:.2?}: {:.2} times", ratio(ours, theirs));
-
-    let workspace = std::fs::read_dir(world.reeve_home.join("workspaces")).unwrap().next().unwrap().unwrap().path();
-    let from_a_new_commit = || {
-        std::fs::remove_dir_all(workspace.join("histories")).unwrap();
-        by_reeve();
-    };
-    let [first, beside] = interleaved(51, [&from_a_new_commit, &bare]);
-    println!(
-        "run, the first from its commit: {first:.2?}, the bare CLI {beside:.2?}: {:.2} times",
-        ratio(first, beside)
-    );
     ratio(ours, theirs) <= 1.3
 }
 

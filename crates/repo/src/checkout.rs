@@ -48,52 +48,60 @@ impl Checkout {
         self.folder.join("git")
     }
 
-    /// Checks out what `profile` shows of `commit`. Its history is kept on `shelf` for the next checkout.
-    pub async fn create(
-        &self,
-        repository: &Repository,
-        commit: &str,
-        profile: &Profile,
-        shelf: Option<&Path>,
-    ) -> Result<Exported> {
-        let (work, bare) = (self.work(), self.git());
+    /// Checks out what `profile` shows of `commit`.
+    pub async fn create(&self, repository: &Repository, commit: &str, profile: &Profile) -> Result<Exported> {
+        let (mut exported, is_usual) =
+            tokio::try_join!(repository.select(commit, profile), self.furnish(repository, commit))?;
+        exported.is_exact &= is_usual;
+        let bare = self.git();
+        if !exported.shallow.is_empty() {
+            write(&bare.join("shallow"), exported.shallow.as_bytes())?;
+            write(&self.work().join(".git/shallow"), exported.shallow.as_bytes())?;
+        }
+        // Nothing else in a checkout waits for the disk either.
+        let export = repository.export(&exported, &bare, &["-c", "core.fsync=none"]);
+        if exported.lendable.is_some() {
+            // Neither is dropped half way, which would leave its git running.
+            let (copied, filled) = tokio::join!(export, self.fill(&exported));
+            copied.and(filled)?;
+        } else {
+            export.await?;
+            self.fill(&exported).await?;
+        }
+        Ok(exported)
+    }
+
+    /// Makes both git folders, with no objects yet. Returns whether the file system is of the usual kind.
+    async fn furnish(&self, repository: &Repository, commit: &str) -> Result<bool> {
+        let (theirs, bare) = (self.work().join(".git"), self.git());
         lay_out(&bare, commit)?;
-        let export = async {
-            match shelf {
-                Some(shelf) => repository.export_by(shelf, commit, profile, &bare).await,
-                None => repository.export(commit, profile, &bare).await,
-            }
-        };
-        let (mut exported, (), excludes) = tokio::try_join!(export, self.init_work(commit), repository.excludes(),)?;
-        let settings = fs::read(work.join(".git/config")).map_err(|error| Problem::io("read", &work, error))?;
+        let ((), excludes) = tokio::try_join!(self.init_work(commit), repository.excludes())?;
+        let settings = fs::read(theirs.join("config")).map_err(|error| Problem::io("read", &theirs, error))?;
         let mut settings: Vec<String> = git::text(&settings).lines().map(str::to_owned).collect();
         settings.retain(|line| FILE_SYSTEM.iter().any(|name| line.trim_start().starts_with(name)));
         configure(&bare, &format!("[core]\n{}\n", settings.join("\n")))?;
-        exported.is_exact &= settings.iter().all(|line| line.trim() == "filemode = true");
         let excludes = [LITTER.as_bytes(), &excludes].concat();
-        for folder in [&bare, &work.join(".git")] {
-            write(&folder.join("info/exclude"), &excludes)?;
-            if !exported.shallow.is_empty() {
-                write(&folder.join("shallow"), exported.shallow.as_bytes())?;
-            }
-        }
+        [&bare, &theirs].iter().try_for_each(|folder| write(&folder.join("info/exclude"), &excludes))?;
         // A relative path holds both here and in the sandbox.
-        write(&work.join(".git/objects/info/alternates"), b"../../../git/objects\n")?;
-        configure(&work.join(".git"), &format!("[user]\nname = {}\nemail = {}\n", git::NAME, git::EMAIL))?;
-        let reset = ["-c", "core.logAllRefUpdates=false", "reset", "--quiet", "--hard", &exported.head];
-        let reset = Git::new(&work, &reset).unconfigured().bytes();
-        if exported.is_exact {
-            reset.await?;
-            fs::copy(work.join(".git/index"), bare.join("index"))
-                .map_err(|error| Problem::io("write in", &bare, error))?;
-        } else {
+        write(&theirs.join("objects/info/alternates"), b"../../../git/objects\n")?;
+        configure(&theirs, &format!("[user]\nname = {}\nemail = {}\n", git::NAME, git::EMAIL))?;
+        Ok(settings.iter().all(|line| line.trim() == "filemode = true"))
+    }
+
+    /// Writes the files and both indexes: from the user's objects if it can, so as not to wait for the copy.
+    async fn fill(&self, Exported { head, is_exact, lendable, .. }: &Exported) -> Result<()> {
+        let (work, bare) = (self.work(), self.git());
+        let git = |folder: &Path, args: &[&str]| {
+            lendable.iter().fold(Git::new(folder, args).unconfigured(), |git, own| git.borrowing(own)).bytes()
+        };
+        let reset = git(&work, &["-c", "core.logAllRefUpdates=false", "reset", "--quiet", "--hard", head]);
+        if !is_exact {
             // This index has no times of files, so git will read each one back.
-            tokio::try_join!(
-                reset,
-                Git::new(&bare, &["--git-dir=.", "read-tree", &exported.head]).unconfigured().bytes()
-            )?;
+            return tokio::try_join!(reset, git(&bare, &["--git-dir=.", "read-tree", head])).map(drop);
         }
-        Ok(exported)
+        reset.await?;
+        let copied = fs::copy(work.join(".git/index"), bare.join("index"));
+        copied.map(drop).map_err(|error| Problem::io("write in", &bare, error))
     }
 
     async fn init_work(&self, commit: &str) -> Result<()> {
@@ -122,7 +130,7 @@ impl Checkout {
 impl Repository {
     /// The folder of a [`Checkout`] of `commit`, for all runs that only read it.
     pub async fn reading_copy(&self, commit: &str, profile: &Profile, shelf: &Path) -> Result<Shelved> {
-        let make = |folder| async move { Ok(Checkout::at(folder).create(self, commit, profile, None).await?.warnings) };
+        let make = |folder| async move { Ok(Checkout::at(folder).create(self, commit, profile).await?.warnings) };
         Shelved::take(shelf, (commit, profile.reading_rules()), make).await
     }
 

@@ -98,11 +98,16 @@ impl Git {
         self
     }
 
-    /// Writes new objects to the folder `objects`, and still reads those of `own`.
-    pub fn writing_to(mut self, objects: &Path, own: &Path) -> Self {
-        // In quotes, as the list would otherwise be split at a colon in the path.
-        let quoted = own.to_string_lossy().replace('\\', r"\\").replace('"', r#"\""#);
+    /// Has the folder `objects` take the place of its own.
+    pub fn writing_to(mut self, objects: &Path) -> Self {
         self.command.env("GIT_OBJECT_DIRECTORY", objects);
+        self
+    }
+
+    /// Also reads the folder `objects`, and leaves no note of it.
+    pub fn borrowing(mut self, objects: &Path) -> Self {
+        // In quotes, as the list would otherwise be split at a colon in the path.
+        let quoted = objects.to_string_lossy().replace('\\', r"\\").replace('"', r#"\""#);
         self.command.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{quoted}\""));
         self
     }
@@ -165,10 +170,12 @@ impl Git {
     /// For a question that git answers "no" with a failing status.
     pub async fn answer(self) -> Result<Option<String>> {
         let folder = self.command.as_std().get_current_dir().map(Path::to_owned).unwrap_or_default();
-        let output = self.output().await?;
+        let (name, output) = (self.name.clone(), self.output().await?);
         // A git that dies of anything, such as a typo in its settings, has not said "no".
-        if !matches!(output.status.code(), Some(0 | 1)) {
-            root_of(&folder).await?;
+        match output.status.code() {
+            Some(0 | 1) => {}
+            Some(_) => drop(root_of(&folder).await?),
+            None => return Err(failure(&name, output.status.to_string().as_bytes())),
         }
         Ok(output.status.success().then(|| line(&output.stdout)))
     }

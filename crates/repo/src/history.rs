@@ -4,32 +4,24 @@
 //! every secret that was ever committed.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use reeve_core::problem::Problem;
 use reeve_core::profile::Profile;
 use reeve_core::text::some_of;
-use serde::{Deserialize, Serialize};
 
 use crate::change::{RAW_DIFF, SUBMODULE, ScratchIndex};
 use crate::checkout::write;
 use crate::git::{self, Git};
-use crate::{Repository, Result, Shelved};
+use crate::{Repository, Result};
 
 /// How many commits an agent can look back.
 const DEPTH: usize = 100;
 
 const UNLESS: &str = "unless `copy` in .reeve/config.toml names them";
 
-const PACKS: &str = "objects/pack";
-/// Where a history on the shelf has its [`Exported`].
-const CONTENTS: &str = "contents.json";
-
-/// What was copied.
-#[derive(Serialize, Deserialize)]
+/// What a profile shows of a commit and its history.
 pub struct Exported {
     /// The commit to check out.
     pub head: String,
@@ -39,6 +31,8 @@ pub struct Exported {
     pub warnings: Vec<String>,
     /// Whether git is sure to find no change in its files. Attributes, or names that differ only in case, can make one.
     pub is_exact: bool,
+    /// The user's objects, if a git in another repository can read them where they are.
+    pub(crate) lendable: Option<PathBuf>,
 }
 
 /// Makes an empty repository that can hold `commit`.
@@ -54,7 +48,7 @@ fn object_format(commit: &str) -> &'static str {
 /// The least that git takes for a repository. It has none of the settings that [`init`] finds out about the file system,
 /// which takes as long as to copy a short history.
 pub(crate) fn lay_out(folder: &Path, commit: &str) -> Result<()> {
-    let made = [PACKS, "refs"].iter().try_for_each(|part| fs::create_dir_all(folder.join(part)));
+    let made = ["objects/pack", "refs"].iter().try_for_each(|part| std::fs::create_dir_all(folder.join(part)));
     made.map_err(|error| Problem::io("write in", folder, error))?;
     let config = match object_format(commit) {
         "sha1" => "[core]\nrepositoryFormatVersion = 0\n".to_owned(),
@@ -65,8 +59,8 @@ pub(crate) fn lay_out(folder: &Path, commit: &str) -> Result<()> {
 }
 
 impl Repository {
-    /// Puts `commit`, without what `profile` hides, in the empty repository `bare`.
-    pub(crate) async fn export(&self, commit: &str, profile: &Profile, bare: &Path) -> Result<Exported> {
+    /// Settles what to copy of `commit`: nothing that `profile` hides.
+    pub(crate) async fn select(&self, commit: &str, profile: &Profile) -> Result<Exported> {
         // `extensions` alone makes `setting` ask git.
         let promisor = ["--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$"];
         let is_partial = self.setting("promisor", &promisor).await?.is_some();
@@ -104,53 +98,27 @@ impl Repository {
             index.update(&["--force-remove", "--stdin"], hidden).await?;
             (self.private_commit(&index.tree().await?, None, "The files that this profile shows").await?, Vec::new())
         };
-        let wanted: String =
-            boundary.iter().map(|commit| format!("--shallow {commit}\n")).chain([head.clone()]).collect();
-        let packing = self.git(&["pack-objects", "--revs", "--quiet", "--delta-base-offset", "--window=0"]);
-        let packing = packing.input(wanted + "\n");
-        let own = self.git_path("objects").await?;
         // What a partial clone fetches belongs in it, so that it is fetched once; and git follows only so many alternates.
-        if is_partial || own.join("info/alternates").exists() {
-            let (pack, sink) = io::pipe().map_err(|error| Problem::io("write in", bare, error))?;
-            let indexing = Git::new(bare, &["--git-dir=.", "index-pack", "--stdin"]).unconfigured();
-            tokio::try_join!(packing.arg("--stdout").stdout(sink).bytes(), indexing.stdin(pack).bytes())?;
-        } else {
-            // To index a pack from a pipe takes longer than to make it.
-            let objects = bare.join("objects");
-            packing.arg(objects.join("pack/pack")).writing_to(&objects, &own).bytes().await?;
-        }
+        let lendable = Some(self.git_path("objects").await?);
+        let lendable = lendable.filter(|own| !is_partial && !own.join("info/alternates").exists());
         let shallow = boundary.iter().map(|commit| format!("{commit}\n")).collect();
-        Ok(Exported { head, shallow, warnings, is_exact: !listing.contains_str(".gitattributes\0") })
+        Ok(Exported { head, shallow, warnings, is_exact: !listing.contains_str(".gitattributes\0"), lendable })
     }
 
-    /// The same by way of `shelf`, so that the runs which start from one commit pack its history once.
-    pub(crate) async fn export_by(
-        &self,
-        shelf: &Path,
-        commit: &str,
-        profile: &Profile,
-        bare: &Path,
-    ) -> Result<Exported> {
-        let make = |folder: PathBuf| async move {
-            lay_out(&folder, commit)?;
-            let exported = self.export(commit, profile, &folder).await?;
-            // git has synced the pack. Half of an entry would fail every run from this commit.
-            let save = || {
-                let mut file = File::create(folder.join(CONTENTS))?;
-                file.write_all(&serde_json::to_vec(&exported)?).and_then(|()| file.sync_all())
-            };
-            save().map(|()| Vec::new()).map_err(|error| Problem::io("write in", shelf, error))
-        };
-        let shelved = Shelved::take(shelf, (commit, profile.reading_rules()), make).await?;
-        // Copied, not linked: the git that reads an agent's files may write in `bare`.
-        let copy = || -> io::Result<Exported> {
-            for file in fs::read_dir(shelved.folder.join(PACKS))? {
-                let file = file?;
-                fs::copy(file.path(), bare.join(PACKS).join(file.file_name()))?;
-            }
-            Ok(serde_json::from_slice(&fs::read(shelved.folder.join(CONTENTS))?)?)
-        };
-        copy().map_err(|error| Problem::io("copy", &shelved.folder, error))
+    /// Puts what was selected in the empty repository `bare`. `how` are options for the git that writes there.
+    pub(crate) async fn export(&self, selected: &Exported, bare: &Path, how: &[&str]) -> Result<()> {
+        const PACK: &[&str] = &["pack-objects", "--revs", "--quiet", "--delta-base-offset", "--window=0"];
+        let cuts: String = selected.shallow.lines().map(|commit| format!("--shallow {commit}\n")).collect();
+        let wanted = format!("{cuts}{}\n", selected.head);
+        if let Some(own) = &selected.lendable {
+            // To index a pack from a pipe takes longer than to make it.
+            let (objects, packing) = (bare.join("objects"), self.git(&[how, PACK].concat()).input(wanted));
+            return packing.arg(objects.join("pack/pack")).writing_to(&objects).borrowing(own).bytes().await.map(drop);
+        }
+        let (pack, sink) = std::io::pipe().map_err(|error| Problem::io("write in", bare, error))?;
+        let packing = self.git(PACK).arg("--stdout").input(wanted).stdout(sink);
+        let indexing = Git::new(bare, &[how, &["--git-dir=.", "index-pack", "--stdin"]].concat()).unconfigured();
+        tokio::try_join!(packing.bytes(), indexing.stdin(pack).bytes()).map(drop)
     }
 
     async fn uses_lfs(&self, commit: &str) -> Result<bool> {

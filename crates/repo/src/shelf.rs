@@ -1,4 +1,4 @@
-//! Folders that take many runs of git to make, and are then only read. Each is kept, and
+//! Folders that take some twenty runs of git to make, and that sandboxes only read. Each is kept, and
 //! shared by all processes, for as long as it would come out the same.
 
 use std::fs::{self, File};
@@ -73,7 +73,8 @@ pub fn clear_shelf(shelf: &Path, mut agree: impl FnMut(&Path) -> bool) {
         let is_draft = entry.file_name().as_encoded_bytes().starts_with(b".");
         let age = entry.metadata().and_then(|it| it.modified()).ok().and_then(|then| then.elapsed().ok());
         let lock = File::open(folder.join(LABEL)).ok().filter(|label| !is_draft && label.try_lock().is_ok());
-        let is_unused = lock.is_some() || (is_draft && age.is_some_and(|age| age > ABANDONED));
+        let is_damaged = !is_draft && !folder.join(LABEL).exists();
+        let is_unused = lock.is_some() || is_damaged || (is_draft && age.is_some_and(|age| age > ABANDONED));
         // It loses its name at once, so that nobody finds half of it.
         if is_unused
             && agree(&folder)

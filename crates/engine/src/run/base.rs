@@ -8,9 +8,10 @@ use reeve_core::task::Task;
 use reeve_core::text::some_of;
 use reeve_core::workspace::Land;
 use reeve_repo::{Base, Repository};
+use tokio::task::JoinHandle;
 
 use super::briefing::prerequisites;
-use super::work::Work;
+use super::work::{UNDER_WAY, Work};
 use crate::dispatch::Dispatch;
 use crate::{Progress, Result};
 
@@ -39,25 +40,30 @@ impl Work<'_> {
         } else if self.task.options.include_dirty {
             return repository.with_uncommitted(&tip, profile).await;
         } else {
-            self.leaves_out_edits = true;
+            self.unseen_edits = Some(self.look_for_edits(repository.clone()));
         }
         Ok(Base { commit: self.stack(repository, tip).await?, dirty: false })
     }
 
-    /// A warning, if the user has edits that the base leaves out.
-    pub(super) async fn unseen_edits(&self, repository: &Repository) -> Result<Vec<String>> {
-        let Dispatch { profile, settings, .. } = self.dispatch;
-        let mut unseen = if self.leaves_out_edits { repository.uncommitted().await? } else { Vec::new() };
-        let copied =
-            |path: &str| settings.copy.iter().any(|copy| Path::new(path).starts_with(copy.trim_start_matches("./")));
-        unseen.retain(|path| profile.can_read(path) && !path.starts_with(".reeve/") && !copied(path));
-        let warning = || {
-            format!(
-                "the agent does not see your uncommitted changes ({}); `--include-dirty` shows them",
-                some_of(&unseen)
-            )
-        };
-        Ok((!unseen.is_empty()).then(warning).into_iter().collect())
+    /// Warns if the user has edits that the base leaves out. The agent does not wait for that, nor fail with it.
+    fn look_for_edits(&self, repository: Repository) -> JoinHandle<Option<String>> {
+        let Dispatch { profile, settings, access, .. } = self.dispatch;
+        let (profile, copies, watcher) = (profile.clone(), settings.copy.clone(), self.watcher.clone());
+        let has_cli = access.runner.program().is_some();
+        tokio::spawn(async move {
+            if has_cli {
+                tokio::time::sleep(UNDER_WAY).await;
+            }
+            let mut unseen = repository.uncommitted().await.ok()?;
+            let copied =
+                |path: &str| copies.iter().any(|copy| Path::new(path).starts_with(copy.trim_start_matches("./")));
+            unseen.retain(|path| profile.can_read(path) && !path.starts_with(".reeve/") && !copied(path));
+            let files = (!unseen.is_empty()).then(|| some_of(&unseen))?;
+            let warning =
+                format!("the agent does not see your uncommitted changes ({files}); `--include-dirty` shows them");
+            watcher.tell(Progress::Warning(warning.clone()));
+            Some(warning)
+        })
     }
 
     /// The tip of a target that is not checked out.

@@ -11,6 +11,7 @@ use reeve_repo::{Checkout, Exported, Graph, Repository, Shelved};
 use reeve_runtime::{Supervision, Toolbox, Turn, Upstream, run_turn};
 use reeve_sandbox::{Host, Plan, has_launched, launch_soon};
 use serde_json::Value;
+use tokio::task::JoinHandle;
 
 use super::Product;
 use super::briefing::Briefing;
@@ -34,8 +35,8 @@ pub struct Work<'a> {
     pub product: Option<Product>,
     /// Whether it starts from the branch that the user has checked out. Set with its base.
     pub is_on_users_branch: bool,
-    /// Whether its base is the user's last commit, without what they have changed since.
-    pub leaves_out_edits: bool,
+    /// The warning about what the user has changed since its base, which is their last commit.
+    pub unseen_edits: Option<JoinHandle<Option<String>>>,
     /// What the project tells every agent.
     guides: Vec<String>,
     briefing: Briefing,
@@ -67,7 +68,7 @@ impl<'a> Work<'a> {
             receipt,
             product,
             is_on_users_branch: false,
-            leaves_out_edits: false,
+            unseen_edits: None,
             guides,
             briefing,
             toolbox,
@@ -80,13 +81,16 @@ impl<'a> Work<'a> {
     pub async fn carry_out(mut self) -> (Receipt, Option<Product>) {
         self.warn(self.dispatch.warnings.clone());
         self.receipt.error = self.attempt().await.err();
+        if let Some(looking) = self.unseen_edits {
+            self.receipt.warnings.extend(looking.await.ok().flatten());
+        }
         self.receipt.question = self.question.get().cloned();
         (self.receipt, self.product)
     }
 
     async fn attempt(&mut self) -> Result<()> {
-        let (mut host, program) = (self.engine.host_for_run(), self.dispatch.access.runner.program());
-        program.inspect(|program| host.show_program(program));
+        let program = self.dispatch.access.runner.program();
+        let host = self.engine.host_for_run(program);
         // With a key, a CLI that cannot be launched has cost nothing, so its launch is the probe.
         if program.is_none() || self.dispatch.access.login.is_some() {
             self.ensure_sandbox(&host).await?;
@@ -178,10 +182,7 @@ impl<'a> Work<'a> {
     }
 
     pub(super) async fn lay_out(&mut self, bench: &Bench<'_>, commit: &str) -> Result<Exported> {
-        let shelf = self.engine.histories();
-        let (exported, unseen) = tokio::join!(bench.lay_out(commit, Some(&shelf)), self.unseen_edits(bench.repository));
-        self.warn(unseen?);
-        let exported = exported?;
+        let exported = bench.lay_out(commit).await?;
         self.warn(exported.warnings.clone());
         self.read_guides();
         Ok(exported)
@@ -189,13 +190,7 @@ impl<'a> Work<'a> {
 
     /// The checkout of `commit` that all runs share which only read.
     pub(super) async fn borrow_files(&mut self, repository: &Repository, commit: &str) -> Result<Checkout> {
-        let shelf = self.engine.reading_copies();
-        let (copy, unseen) = tokio::join!(
-            repository.reading_copy(commit, &self.dispatch.profile, &shelf),
-            self.unseen_edits(repository)
-        );
-        self.warn(unseen?);
-        let copy = copy?;
+        let copy = repository.reading_copy(commit, &self.dispatch.profile, &self.engine.reading_copies()).await?;
         self.warn(copy.warnings.clone());
         self.borrowed = Some(copy);
         self.read_guides();

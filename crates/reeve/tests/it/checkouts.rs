@@ -285,33 +285,10 @@ fn runs_that_only_read_share_a_checkout_of_each_commit() {
     world.commit("README.md", "NEWER\n");
     has(&read(), "NEWER");
     assert_eq!(copies().matches("README.md").count(), 1);
+    world.sh("rm ../data/workspaces/*/reading/*/reeve-warnings").ok();
+    has(&read(), "NEWER");
     has(&world.json(&["gc"])["folders"].to_string(), "reading");
     assert_eq!(copies(), "");
-}
-
-#[test]
-fn runs_from_one_commit_pack_its_history_once_for_each_view_of_it() {
-    let world =
-        world_with("git log --patch; chmod u+w ../git/objects/pack/*; truncate -s 0 ../git/objects/pack/*; touch made");
-    world.commit("notes.txt", "PRIVATE-NOTE\n");
-    let blind = "spec: {fsProfiles: {blind: {read: ['**', '!notes.txt'], modify: [made]}}}";
-    world
-        .trust("policies/blind.yaml", &format!("schemaVersion: 2\nkind: Policy\nmetadata: {{name: blind}}\n{blind}\n"));
-    let seen = |flags: &[&str]| log(&world, &run(&world, flags));
-    let packs = || world.sh("stat -c '%n %s %y' ../data/workspaces/*/histories/*/objects/pack/*.pack").stdout;
-    has(&seen(&[]), "PRIVATE-NOTE");
-    let first = packs();
-    has(&seen(&["--check", "true"]), "PRIVATE-NOTE");
-    assert_eq!((first.lines().count(), packs()), (1, first));
-
-    let narrow = seen(&["--profile", "blind"]);
-    has(&narrow, "+three");
-    lacks(&narrow, "PRIVATE-NOTE");
-    world.commit("README.md", "NEWER\n");
-    has(&seen(&[]), "+NEWER");
-    assert_eq!(packs().lines().count(), 1);
-    has(&world.json(&["gc"])["folders"].to_string(), "histories");
-    assert_eq!(packs(), "");
 }
 
 #[test]
