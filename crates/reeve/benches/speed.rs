@@ -1,6 +1,7 @@
 //! What reeve's commands cost, beside what they are compared with. Run it with `scripts/bench`.
 
 use std::fmt::Write;
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -18,17 +19,23 @@ fn succeed(command: &mut Command) {
     Ran::from(command.output().unwrap()).ok();
 }
 
+/// Started by its name, it would be charged for a copy of this process, which reeve is not.
+fn path_of(world: &World, program: &str) -> PathBuf {
+    world.sh(&format!("command -v {program}")).ok().stdout.trim().into()
+}
+
 fn ratio(time: Duration, to: Duration) -> f64 {
     time.div_duration_f64(to)
 }
 
 fn sandbox() -> bool {
     let world = world();
-    let bwrap = ["--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "true"];
+    let bwrap = path_of(&world, "bwrap");
+    let flags = ["--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "true"];
     let [ours, theirs] = interleaved(
         101,
         [&|| succeed(&mut world.command(&["sandbox", "--", "true"])), &|| {
-            succeed(world.program("bwrap".as_ref()).args(bwrap));
+            succeed(world.program(&bwrap).args(flags));
         }],
     );
     println!("sandbox: {ours:.1?}, bwrap {theirs:.1?}: {:.2} times", ratio(ours, theirs));
@@ -55,7 +62,7 @@ fn run() -> bool {
     });
     let (switches, mut world) = (switches(), world());
     world.serve(&model);
-    let bare = || {
+    let claude = |switches: &[(String, String)]| {
         let mut claude = world.program(&project_root().join(".tools/clis/node_modules/.bin/claude"));
         let tools = "Read,Glob,Grep,Write,Edit,NotebookEdit,Bash";
         claude.args(["-p", "fix the readme", "--output-format", "stream-json", "--verbose"]);
@@ -67,8 +74,11 @@ fn run() -> bool {
         std::fs::remove_file(world.repo.join("made")).unwrap();
     };
     let by_reeve = || assert_eq!(world.json(&["run", "fix the readme"])["changed_files"], json!(["made"]));
-    let [ours, theirs] = interleaved(101, [&by_reeve, &bare]);
+    // There is no network for it to try.
+    let offline = [("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC".to_owned(), "1".to_owned())];
+    let [ours, theirs, untuned] = interleaved(101, [&by_reeve, &|| claude(&switches), &|| claude(&offline)]);
     println!("run: {ours:.2?}, the bare CLI {theirs:.2?}: {:.2} times", ratio(ours, theirs));
+    println!("run: the CLI without reeve's switches {untuned:.2?}: {:.2} times", ratio(ours, untuned));
     ratio(ours, theirs) <= 1.3
 }
 
@@ -84,6 +94,7 @@ fn imported(count: usize) -> (World, Duration) {
 fn many_tasks() -> bool {
     let [(few, _), (_, tenth), (many, whole)] = [10, 10_000, 100_000].map(imported);
     println!("import: 10,000 in {tenth:.2?}, 100,000 in {whole:.2?}: {:.1} times", ratio(whole, tenth));
+    let git = path_of(&few, "git");
     let holds = ["list", "show", "add"].map(|verb| {
         let command = |world: &World| {
             let id = world.json(&["task", "list"])["items"][5]["id"].as_str().unwrap().to_owned();
@@ -94,7 +105,7 @@ fn many_tasks() -> bool {
         let [small, large, git] = interleaved(
             51,
             [&|| succeed(few.command(&[]).args(&lines[0])), &|| succeed(many.command(&[]).args(&lines[1])), &|| {
-                succeed(few.program("git".as_ref()).arg("--version"));
+                succeed(few.program(&git).arg("--version"));
             }],
         );
         println!("task {verb}: {large:.1?} with 100,000 tasks, {small:.1?} with 10; git --version {git:.1?}");
