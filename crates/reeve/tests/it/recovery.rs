@@ -41,25 +41,36 @@ fn a_landing_that_is_cut_off_is_finished_or_never_was() {
 
 #[test]
 fn two_hundred_kills_lose_nothing_and_do_nothing_twice() {
-    const MARK: &str = "0.0517";
-    let model = Model::scripted(|_, call| match call.turn() {
+    kill_at_random(200, "0.0517", "proc_spawn", by_http);
+}
+
+#[test]
+fn kills_under_a_real_cli_lose_nothing_and_do_nothing_twice() {
+    kill_at_random(100, "0.0519", "Bash", crate::caps::priced);
+}
+
+/// `mark` is how long the agent's `shell` works, and tells its processes from those of other tests.
+fn kill_at_random(rounds: usize, mark: &'static str, shell: &'static str, world: fn(&Model) -> World) {
+    let model = Model::scripted(move |_, call| match call.turn() {
         0 => Reply::call(
-            "proc_spawn",
-            json!({ "command": format!("echo work > {0}; setsid sleep 7200 {MARK} > /dev/null 2>&1 & sleep {MARK}", call.task()) }),
+            shell,
+            json!({ "command": format!("echo work > {0}; setsid sleep 7200 {mark} > /dev/null 2>&1 & sleep {mark}", call.task()) }),
         ),
         _ => Reply::say("It was needed.").after(Duration::from_millis(30)),
     });
-    let world = by_http(&model);
+    let world = world(&model);
     let new = |number: usize| add(&world, &format!("file-{number}"), &["--capability", "code_remediation"]);
     let timed = |args: &[&str]| {
         let start = Instant::now();
         world.json(args);
         start.elapsed()
     };
+    // A first run is slow, and most kills that were timed by it would come too late.
+    timed(&["task", "start", &new(rounds)]);
     let first = new(0);
     let (running, landing) = (timed(&["task", "start", &first]), timed(&["decision", "approve", &first]));
     let (mut made, mut task, mut random) = (1, new(1), 7_u64);
-    for _ in 0..200 {
+    for _ in 0..rounds {
         let (args, usual) = match status(&world, &task).as_str() {
             "review" => (["decision", "approve", &task], landing),
             "queued" | "failed" => (["task", "start", &task], running),
@@ -70,7 +81,7 @@ fn two_hundred_kills_lose_nothing_and_do_nothing_twice() {
         random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         std::thread::sleep(usual.mul_f64((random >> 40) as f64 / f64::from(1 << 24) * 1.3));
         process.kill();
-        eventually("no process is left", || processes_with(MARK) == 0);
+        eventually("no process is left", || processes_with(mark) == 0);
         let has_worked =
             model.calls()[calls..].iter().any(|call| call.turn() == 1 && call.task() == format!("file-{made}"));
         eventually("the run is closed", || status(&world, &task) != "running");
@@ -86,7 +97,7 @@ fn two_hundred_kills_lose_nothing_and_do_nothing_twice() {
     }
     let runs = world.items(&["receipt", "list"]);
     let cut_off = runs.iter().filter(|run| run["status"] == "interrupted").count();
-    assert!(made > 3 && cut_off > 20, "{made} landed, and {cut_off} runs were cut off");
+    assert!(made > 3 && cut_off > rounds / 10, "{made} landed, and {cut_off} runs were cut off");
     assert!(runs.iter().map(|run| micros(&run["cost_usd"])).sum::<u64>() >= model.bill(INPUT, OUTPUT));
     assert_eq!(world.json(&["budget", "show"])["held_usd"], 0.0);
     let events = world.items(&["audit", "list"]);
