@@ -66,7 +66,7 @@ fn a_rule_that_cannot_work_is_refused_with_its_file() {
 }
 
 proptest::proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(7), ..ProptestConfig::default() })]
+    #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(7), ..Default::default() })]
     #[test]
     fn no_answer_panics_or_quotes_at_length(body in "(\n|\n- |\n1\\. |\n### |\\*\\*|\\||---|```|[ :é—a1.]|high){0,120}") {
         let strict = with_rule("must: x, min_items: 1, each: {has: [figure]}, unless: [none]").unwrap();

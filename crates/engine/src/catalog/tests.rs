@@ -296,7 +296,7 @@ fn the_model_written_tasks_stay_above_their_floors() {
 }
 
 proptest::proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(7), ..ProptestConfig::default() })]
+    #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(7), ..Default::default() })]
     #[test]
     fn any_text_gets_a_route(text in "(\\PC|[ .(_`\n]|fix|İ){0,40}") {
         static AGENTS: std::sync::LazyLock<Vec<Asset<Agent>>> = std::sync::LazyLock::new(built_in_agents);
