@@ -152,7 +152,7 @@ impl Repository {
         let output = self.git(&merge).output().await?;
         let mut fields = git::fields(&output.stdout).map(git::text);
         let (Some(status @ (0 | 1)), Some(tree)) = (output.status.code(), fields.next()) else {
-            return Err(git::failure("merge-tree", &output.stderr));
+            return Err(git::failed("merge-tree", &output));
         };
         let mut conflicts: Vec<String> = fields.collect();
         if status == 1 && conflicts.is_empty() {

@@ -97,7 +97,8 @@ impl Checkout {
         let reset = git(&work, &["-c", "core.logAllRefUpdates=false", "reset", "--quiet", "--hard", head]);
         if !is_exact {
             // This index has no times of files, so git will read each one back.
-            return tokio::try_join!(reset, git(&bare, &["--git-dir=.", "read-tree", head])).map(drop);
+            let (reset, read) = tokio::join!(reset, git(&bare, &["--git-dir=.", "read-tree", head]));
+            return reset.and(read).map(drop);
         }
         reset.await?;
         let copied = fs::copy(work.join(".git/index"), bare.join("index"));

@@ -143,10 +143,10 @@ impl Git {
 
     /// Runs it, whatever its exit status.
     pub async fn output(mut self) -> Result<Output> {
-        let failed = |error: std::io::Error| {
+        let cannot_run = |error: std::io::Error| {
             Problem::new(Code::Git, format!("cannot run git: {error}")).hint("install git 2.39 or later")
         };
-        let mut child = self.command.spawn().map_err(failed)?;
+        let mut child = self.command.spawn().map_err(cannot_run)?;
         let stdin = child.stdin.take();
         let feed = async {
             if let Some(mut stdin) = stdin {
@@ -154,13 +154,13 @@ impl Git {
                 let _ = stdin.write_all(&self.input).await;
             }
         };
-        tokio::join!(feed, child.wait_with_output()).1.map_err(failed)
+        tokio::join!(feed, child.wait_with_output()).1.map_err(cannot_run)
     }
 
     pub async fn bytes(self) -> Result<Vec<u8>> {
         let name = self.name.clone();
         let output = self.output().await?;
-        if output.status.success() { Ok(output.stdout) } else { Err(failure(&name, &output.stderr)) }
+        if output.status.success() { Ok(output.stdout) } else { Err(failed(&name, &output)) }
     }
 
     pub async fn line(self) -> Result<String> {
@@ -174,11 +174,16 @@ impl Git {
         // A git that dies of anything, such as a typo in its settings, has not said "no".
         match output.status.code() {
             Some(0 | 1) => {}
-            Some(_) => drop(root_of(&folder).await?),
-            None => return Err(failure(&name, output.status.to_string().as_bytes())),
+            Some(..=128) => drop(root_of(&folder).await?),
+            _ => return Err(failed(&name, &output)),
         }
         Ok(output.status.success().then(|| line(&output.stdout)))
     }
+}
+
+/// A git that was killed has said nothing.
+pub fn failed(name: &str, Output { status, stderr, .. }: &Output) -> Problem {
+    if stderr.is_empty() { failure(name, status.to_string().as_bytes()) } else { failure(name, stderr) }
 }
 
 pub fn failure(name: &str, stderr: &[u8]) -> Problem {

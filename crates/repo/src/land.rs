@@ -66,7 +66,12 @@ impl Repository {
 
     /// Whether `commit` is in the history of `tip`.
     pub async fn contains(&self, tip: &str, commit: &str) -> Result<bool> {
-        Ok(self.git(&["merge-base", "--is-ancestor", commit, tip]).answer().await?.is_some())
+        let output = self.git(&["merge-base", "--is-ancestor", commit, tip]).output().await?;
+        // A commit that never landed may have been pruned.
+        if matches!(output.status.code(), Some(0 | 1)) || self.resolve(commit).await?.is_none() {
+            return Ok(output.status.success());
+        }
+        Err(git::failed("merge-base", &output))
     }
 
     /// The latest commit that is in the history of both.

@@ -73,7 +73,7 @@ pub fn clear_shelf(shelf: &Path, mut agree: impl FnMut(&Path) -> bool) {
         let is_draft = entry.file_name().as_encoded_bytes().starts_with(b".");
         let age = entry.metadata().and_then(|it| it.modified()).ok().and_then(|then| then.elapsed().ok());
         let lock = File::open(folder.join(LABEL)).ok().filter(|label| !is_draft && label.try_lock().is_ok());
-        let is_damaged = !is_draft && !folder.join(LABEL).exists();
+        let is_damaged = !is_draft && folder.is_dir() && matches!(folder.join(LABEL).try_exists(), Ok(false));
         let is_unused = lock.is_some() || is_damaged || (is_draft && age.is_some_and(|age| age > ABANDONED));
         // It loses its name at once, so that nobody finds half of it.
         if is_unused

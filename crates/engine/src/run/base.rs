@@ -45,7 +45,7 @@ impl Work<'_> {
         Ok(Base { commit: self.stack(repository, tip).await?, dirty: false })
     }
 
-    /// Warns if the user has edits that the base leaves out. The agent does not wait for that, nor fail with it.
+    /// Warns if the user has edits that the base leaves out. The agent does not wait for that.
     fn look_for_edits(&self, repository: Repository) -> JoinHandle<Option<String>> {
         let Dispatch { profile, settings, access, .. } = self.dispatch;
         let (profile, copies, watcher) = (profile.clone(), settings.copy.clone(), self.watcher.clone());
@@ -54,13 +54,16 @@ impl Work<'_> {
             if has_cli {
                 tokio::time::sleep(UNDER_WAY).await;
             }
-            let mut unseen = repository.uncommitted().await.ok()?;
             let copied =
                 |path: &str| copies.iter().any(|copy| Path::new(path).starts_with(copy.trim_start_matches("./")));
-            unseen.retain(|path| profile.can_read(path) && !path.starts_with(".reeve/") && !copied(path));
-            let files = (!unseen.is_empty()).then(|| some_of(&unseen))?;
-            let warning =
-                format!("the agent does not see your uncommitted changes ({files}); `--include-dirty` shows them");
+            let warning = match repository.uncommitted().await {
+                Ok(mut unseen) => {
+                    unseen.retain(|path| profile.can_read(path) && !path.starts_with(".reeve/") && !copied(path));
+                    let files = (!unseen.is_empty()).then(|| some_of(&unseen))?;
+                    format!("the agent does not see your uncommitted changes ({files}); `--include-dirty` shows them")
+                }
+                Err(problem) => format!("cannot tell whether you have uncommitted changes: {}", problem.message),
+            };
             watcher.tell(Progress::Warning(warning.clone()));
             Some(warning)
         })

@@ -82,7 +82,8 @@ impl<'a> Work<'a> {
         self.warn(self.dispatch.warnings.clone());
         self.receipt.error = self.attempt().await.err();
         if let Some(looking) = self.unseen_edits {
-            self.receipt.warnings.extend(looking.await.ok().flatten());
+            let found = self.supervision.cancel.run_until_cancelled(looking).await;
+            self.receipt.warnings.extend(found.and_then(|warning| warning.ok()?));
         }
         self.receipt.question = self.question.get().cloned();
         (self.receipt, self.product)

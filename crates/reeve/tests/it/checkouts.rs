@@ -292,6 +292,13 @@ fn runs_that_only_read_share_a_checkout_of_each_commit() {
 }
 
 #[test]
+fn a_run_says_so_if_it_cannot_look_for_uncommitted_changes() {
+    let world = world_with("touch made");
+    world.git("config status.showUntrackedFiles typo");
+    has(text(&world.json(&["run", "fix it"])["warnings"][0]), "cannot tell whether you have uncommitted changes");
+}
+
+#[test]
 fn tasks_at_once_on_a_branch_that_tracks_a_remote_leave_its_settings_alone() {
     let world = world_with("touch made");
     world.git("clone -q --bare . ../origin.git && git remote add origin ../origin.git && git fetch -q && git switch -qc work origin/main");

@@ -145,15 +145,17 @@ fn nothing_is_recovered_while_git_cannot_work() {
 }
 
 #[test]
-fn a_git_that_is_killed_has_not_said_that_a_landing_never_was() {
+fn a_git_that_dies_has_not_said_that_a_landing_never_was() {
     let world = world_with("echo four >> README.md");
     let task = run(&world, &[]);
     approve_with(&world, &task, r#"PATH=${PATH#*:} git "$@"; kill -9 $PPID; exit"#);
-    let dying =
-        world.script("git", r#"case "$*" in *--is-ancestor*) kill -9 $$;; esac; PATH=${PATH#*:} exec git "$@""#);
-    let path = format!("{}:{}", dying.parent().unwrap().display(), world.env["PATH"].display());
-    let listed = world.command(&["task", "list"]).env("PATH", path).output().unwrap();
-    has(&String::from_utf8_lossy(&listed.stderr), "SIGKILL");
+    for (death, cause) in [("kill -9 $$", "SIGKILL"), ("exit 137", "137"), ("exit 128", "128")] {
+        let dying = format!(r#"case "$*" in *--is-ancestor*) {death};; esac; PATH=${{PATH#*:}} exec git "$@""#);
+        let dying = world.script("git", &dying);
+        let path = format!("{}:{}", dying.parent().unwrap().display(), world.env["PATH"].display());
+        let listed = world.command(&["task", "list"]).env("PATH", path).output().unwrap();
+        has(&String::from_utf8_lossy(&listed.stderr), cause);
+    }
     assert_eq!(status(&world, &task), "done");
 }
 
