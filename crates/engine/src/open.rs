@@ -45,12 +45,10 @@ impl Engine {
     /// Opens the workspace that encloses the current folder, and closes any run whose process died.
     pub async fn open() -> Result<Self> {
         let (folder, home) = whereabouts()?;
-        let engine = Self::open_at(&folder, Config::load(&home), home, Repository::discover(&folder)).await?;
-        engine.store.trim().await?;
-        Ok(engine)
+        Self::open_at(&folder, Config::load(&home), home, Repository::discover(&folder)).await
     }
 
-    /// The same for a run. Its first processes start meanwhile, and it tidies the store while its CLI starts.
+    /// The same for a run. Its first processes start meanwhile.
     pub async fn open_to_run() -> Result<Self> {
         let (folder, home) = whereabouts()?;
         let config = Config::load(&home);

@@ -105,7 +105,6 @@ impl Engine {
         let programs = plan_with(host(&config, &home, Some(root)), command.first());
         programs.mount_soon();
         let engine = Self::open_at(&folder, Ok(config), home, async { Ok(repository) }).await?;
-        engine.store.trim().await?;
         engine.run_live(programs, profile, command, watcher).await
     }
 

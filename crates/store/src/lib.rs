@@ -83,15 +83,12 @@ pub struct Tx {
     is_news: bool,
 }
 
-/// In bytes, of SQLite's log.
-const LONG_LOG: u64 = 256 << 10;
-
 impl Store {
     /// Opens the SQLite database at `path`, making or upgrading it as needed.
     pub async fn open(path: &Path) -> Result<Self> {
         let pool = sqlite::Pool::at(path);
         migrate::sqlite(&pool, path).await?;
-        pool.empty_log_above(4 * LONG_LOG).await?;
+        pool.trim().await;
         Ok(Self::of(Database::Sqlite(pool), Bell::at(path.with_extension("bell"))))
     }
 
@@ -107,20 +104,17 @@ impl Store {
         Self { database, turns: Arc::default(), bell: bell.into(), fence: None }
     }
 
-    /// Does now what has begun to delay the start of each command.
-    pub async fn trim(&self) -> Result<()> {
-        self.empty_log_above(LONG_LOG).await
+    /// After a large write, spares the next command from reading it all again.
+    pub async fn trim(&self) {
+        if let Database::Sqlite(pool) = &self.database {
+            pool.trim().await;
+        }
     }
 
-    /// The same for an idle moment, well before it is needed.
-    pub async fn tidy(&self) -> Result<()> {
-        self.empty_log_above(LONG_LOG / 4).await
-    }
-
-    async fn empty_log_above(&self, bytes: u64) -> Result<()> {
-        match &self.database {
-            Database::Sqlite(pool) => pool.empty_log_above(bytes).await,
-            Database::Postgres(_) => Ok(()),
+    /// Does in an idle moment what would soon delay a command.
+    pub async fn tidy(&self) {
+        if let Database::Sqlite(pool) = &self.database {
+            pool.tidy().await;
         }
     }
 

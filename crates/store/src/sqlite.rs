@@ -2,6 +2,7 @@
 //! which is less than the wait for another thread to wake.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -18,12 +19,16 @@ const CONNECTIONS: usize = 4;
 const CACHED_STATEMENTS: usize = 100;
 /// The longest wait between tries for the write lock.
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+/// In pages. A process that is the first to open the database reads all of its log, and SQLite lets that grow for
+/// ever while processes are short.
+const LONG_LOG: i64 = 160;
 
 #[derive(Debug)]
 pub struct Pool {
     path: PathBuf,
     idle: Mutex<Vec<Connection>>,
     places: Arc<Semaphore>,
+    has_written: AtomicBool,
 }
 
 /// A connection that goes back to its pool when dropped, with any open transaction rolled back.
@@ -42,7 +47,8 @@ fn blocking<R>(work: impl FnOnce() -> R) -> R {
 
 impl Pool {
     pub fn at(path: &Path) -> Arc<Self> {
-        Arc::new(Self { path: path.to_owned(), idle: Mutex::default(), places: Semaphore::new(CONNECTIONS).into() })
+        let places = Semaphore::new(CONNECTIONS).into();
+        Arc::new(Self { path: path.to_owned(), idle: Mutex::default(), places, has_written: false.into() })
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
@@ -53,10 +59,12 @@ impl Pool {
         let connection = Connection::open(&self.path)?;
         connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         connection.busy_timeout(PATIENCE)?;
-        // Or each command would wait for the disk when it ends. `empty_log_above` keeps the log short.
+        // Or each command would wait for the disk when it ends.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         // On disk, the undo logs of an import's statements come to twice its size.
         connection.execute_batch("PRAGMA temp_store = MEMORY")?;
+        // Or the log's file would stay as large as the largest write.
+        connection.execute_batch("PRAGMA journal_size_limit = 8388608")?;
         connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL").map(|()| connection)
     }
 
@@ -79,6 +87,10 @@ impl Pool {
     /// It waits for another process's write by sleeping, so that the rest of the caller's task goes on.
     pub async fn write(self: &Arc<Self>) -> Result<Lent> {
         let lent = self.lend().await?;
+        if !self.has_written.swap(true, Ordering::Relaxed) {
+            // The write then begins the log anew, over the old one, which is quicker than to cut and extend its file.
+            lent.checkpoint_above(LONG_LOG, "PASSIVE");
+        }
         let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
         loop {
             match lent.without_waiting("BEGIN IMMEDIATE") {
@@ -89,15 +101,14 @@ impl Pool {
         }
     }
 
-    /// A process that is the first to open the database reads all of its log, and SQLite lets that grow while
-    /// processes are short. This empties a long one, unless it would have to wait for that.
-    pub async fn empty_log_above(self: &Arc<Self>, bytes: u64) -> Result<()> {
-        let mut log = self.path.as_os_str().to_owned();
-        log.push("-wal");
-        if std::fs::metadata(log).is_ok_and(|log| log.len() > bytes) {
-            let _ = self.lend().await?.without_waiting("PRAGMA wal_checkpoint(TRUNCATE)");
-        }
-        Ok(())
+    /// Empties a log that is too long to leave to the next write, which may never come.
+    pub async fn trim(self: &Arc<Self>) {
+        let _ = self.lend().await.map(|lent| lent.checkpoint_above(2 * LONG_LOG, "TRUNCATE"));
+    }
+
+    /// Has the next write begin the log anew, well before that is needed.
+    pub async fn tidy(self: &Arc<Self>) {
+        let _ = self.lend().await.map(|lent| lent.checkpoint_above(LONG_LOG / 4, "PASSIVE"));
     }
 }
 
@@ -111,6 +122,14 @@ impl Lent {
         connection.busy_timeout(Duration::ZERO)?;
         let done = blocking(|| connection.execute_batch(script));
         Ok(connection.busy_timeout(PATIENCE).and(done)?)
+    }
+
+    /// Copies a log of more than `pages` into the database. It waits for nobody, and if it fails, nothing is lost.
+    fn checkpoint_above(&self, pages: i64, mode: &str) {
+        let length = self.rows("PRAGMA wal_checkpoint(NOOP)", &[], |row| row.get::<_, i64>(1));
+        if length.is_ok_and(|length| length.first() > Some(&pages)) {
+            let _ = self.without_waiting(&format!("PRAGMA wal_checkpoint({mode})"));
+        }
     }
 
     pub fn script(&self, script: &str) -> Result<()> {

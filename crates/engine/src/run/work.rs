@@ -243,7 +243,7 @@ impl<'a> Work<'a> {
             tokio::spawn(async move {
                 tokio::time::sleep(UNDER_WAY).await;
                 prices.load_soon();
-                store.tidy().await
+                store.tidy().await;
             });
         }
         if let Some(login) = &access.login {
