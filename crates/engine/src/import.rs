@@ -57,14 +57,16 @@ impl Engine {
                 .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect()
         });
-        let mut tasks = shares.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().peekable();
-        let (mut tx, mut ids) = (self.write().await?, Vec::new());
-        while tasks.peek().is_some() {
-            let batch: Vec<_> = tasks.by_ref().take(BATCH).map(|task| (creation(&task), task)).collect();
-            tx.add_queued(&batch, &self.actor).await?;
-            ids.extend(batch.into_iter().map(|(_, task)| task.id));
+        let shares = shares.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut tx = self.write().await?;
+        for batch in shares.iter().flat_map(|share| share.chunks(BATCH)) {
+            tx.add_queued(batch, creation, &self.actor).await?;
         }
+        let ids: Vec<TaskId> = shares.iter().flatten().map(|task| task.id.clone()).collect();
+        // To free them takes a tenth as long as the rest.
+        tokio::task::spawn_blocking(|| drop(shares));
         tx.commit().await?;
+        self.store.trim().await;
         Ok(Imported { imported: ids.len(), ids, ignored: sheet.ignored })
     }
 }

@@ -7,16 +7,21 @@ use crate::sql::{Sql, Value};
 use crate::{Result, Tx};
 
 impl Tx {
-    /// At most a few thousand queued tasks that stand alone, each with the data of its `task.created`.
-    pub async fn add_queued(&mut self, tasks: &[(serde_json::Value, Task)], actor: &str) -> Result<()> {
+    /// At most a few thousand queued tasks that stand alone, with `created` to give the data of each `task.created`.
+    pub async fn add_queued(
+        &mut self,
+        tasks: &[Task],
+        created: fn(&Task) -> serde_json::Value,
+        actor: &str,
+    ) -> Result<()> {
         if matches!(self.sql, Sql::Sqlite(_)) {
             // Ids are random, so each batch touches pages all over the indexes. The unit is KiB.
             self.sql.script("PRAGMA cache_size = -131072").await?;
         }
         let mut head = self.head().await?;
         let [mut events, mut records, mut queue, mut memory]: [Vec<Vec<Value>>; 4] = Default::default();
-        for (data, task) in tasks {
-            let (next, event) = self.next_link(&head, "task.created", actor, None, data.clone())?;
+        for task in tasks {
+            let (next, event) = self.next_link(&head, "task.created", actor, None, created(task))?;
             head = next;
             let (workspace, id, seq) =
                 (|| self.workspace.as_str().into(), || task.id.as_str().into(), || head.seq.into());

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{add, has, lacks, session, text, world, world_with};
+use crate::{add, has, lacks, lone_world, session, text, world, world_with};
 
 #[test]
 fn an_import_is_all_or_nothing_and_what_it_adds_can_run() {
@@ -49,4 +49,19 @@ fn an_export_stays_text_and_imports_as_it_was() {
     let [before, after] =
         [world, other].map(|world| world.items(&["task", "list"])[1..].iter().map(fields).collect::<Vec<_>>());
     assert_eq!(before, after);
+}
+
+#[test]
+fn sqlites_log_stays_short_through_many_commands_and_a_large_import() {
+    let world = lone_world();
+    let log = || world.reeve_home.join("reeve.db-wal").metadata().unwrap().len();
+    for _ in 0..40 {
+        add(&world, "Fix the date test", &[]);
+        assert!(log() < 1 << 20, "{} bytes", log());
+    }
+    let rows = format!("title\n{}", "Fix the crash\n".repeat(1500));
+    world.reeve_reading(&["task", "import", "-"], rows.as_bytes()).ok();
+    assert_eq!(log(), 0);
+    assert_eq!(world.reeve(&["task", "export"]).ok().stdout.lines().count(), 1 + 40 + 1500);
+    world.json(&["audit", "verify"]);
 }
