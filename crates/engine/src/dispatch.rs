@@ -75,10 +75,25 @@ impl Engine {
         if self.repository.is_some() {
             reeve_repo::git_version().await?;
         }
-        self.foresee(task, catalog, starter).await
+        let mut dispatch = self.foresee(task, catalog, starter).await?;
+        dispatch.warnings.splice(..0, self.doubts(task, catalog, &dispatch.access)?);
+        Ok(dispatch)
     }
 
-    /// The same for a run that is only priced.
+    /// What may be amiss in the files and the programs that a run goes by.
+    fn doubts(&self, task: &Task, catalog: &Catalog, access: &Access) -> Result<Vec<String>> {
+        let (.., capability) = capability::for_next_run(task, catalog)?;
+        let mut warnings = Vec::from_iter(catalog.warning().into_iter().chain(self.config.sandbox.warning()));
+        warnings.extend(capability.activity.warnings(|entry| self.knows_tool(entry)));
+        warnings.extend(catalog.settings.agents.strangers(catalog));
+        if let Runner::Cli(program) = &access.runner {
+            let version = installed_version(program);
+            warnings.extend(version.and_then(|version| version_warning(access.prices.provider, &version)));
+        }
+        Ok(warnings)
+    }
+
+    /// A dispatch for a run that is only priced.
     pub(crate) async fn foresee(&self, task: &Task, catalog: &Catalog, starter: Starter<'_>) -> Result<Dispatch> {
         let (agent, role, mut capability) = capability::for_next_run(task, catalog)?;
         let activity = &capability.activity;
@@ -86,13 +101,7 @@ impl Engine {
         let options = task.options.clone().over(chosen);
         let (backend, access) = self.access_for(&options, activity, catalog)?;
         let profile = catalog.policies.profile(options.profile.as_deref().unwrap_or(activity.profile()))?;
-        let mut warnings = Vec::from_iter(catalog.warning().into_iter().chain(self.config.sandbox.warning()));
-        warnings.extend(activity.warnings(|entry| self.knows_tool(entry)));
-        warnings.extend(catalog.settings.agents.strangers(catalog));
-        let provider = access.prices.provider;
-        if let Runner::Cli(program) = &access.runner {
-            warnings.extend(installed_version(program).and_then(|version| version_warning(provider, &version)));
-        }
+        let (provider, mut warnings) = (access.prices.provider, Vec::new());
         let mut cap = options.cap.unwrap_or(self.config.budget.cap);
         if access.login.is_some() && std::mem::replace(&mut cap, CapKind::Soft) == CapKind::Hard {
             let has_key = facts(provider).api_key_env.and_then(variable).is_some();
