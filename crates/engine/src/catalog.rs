@@ -18,6 +18,7 @@ use crate::{Engine, Result};
 
 /// What is in `assets/`, as `build.rs` compiled it.
 const AGENTS: &str = include_str!(concat!(env!("OUT_DIR"), "/agents.json"));
+const AGENTS_TERMS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agents.bin"));
 const ROUTING: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/routing.bin"));
 const POLICY: &str = include_str!(concat!(env!("OUT_DIR"), "/policy.json"));
 
@@ -93,7 +94,8 @@ impl Catalog {
 
     /// The offline router for these agents. `lessons` are oldest first.
     pub(crate) fn router(&self, lessons: &[Lesson]) -> Router<'_> {
-        Router::new(&self.agents, routing_table(), lessons)
+        let table = if self.agents.0.is_none() { routing_table().with_agents(AGENTS_TERMS) } else { routing_table() };
+        Router::new(&self.agents, table, lessons)
     }
 
     /// Says what is there and is not in force.

@@ -4,7 +4,9 @@
 
 use std::collections::BTreeMap;
 
+use super::index::{Declared, Index};
 use super::words::{Term, terms_of_prose};
+use crate::asset::{Agent, Asset};
 
 /// A term (8 bytes), its owner, its weight and its uses.
 type Record = [u8; 11];
@@ -22,6 +24,8 @@ pub(super) struct Row {
 pub struct Table<'a> {
     owners: &'a str,
     records: &'a [Record],
+    /// What the agents' files say, if they were read ahead of time.
+    pub(super) declared: Option<&'a [Declared]>,
 }
 
 impl<'a> Table<'a> {
@@ -75,7 +79,17 @@ impl<'a> Table<'a> {
     pub fn new(bytes: &'a [u8]) -> Option<Self> {
         let end = bytes.windows(2).position(|pair| pair == b"\n\n")?;
         let (records, []) = bytes[end + 2..].as_chunks() else { return None };
-        Some(Self { owners: str::from_utf8(&bytes[..end]).ok()?, records })
+        Some(Self { owners: str::from_utf8(&bytes[..end]).ok()?, records, declared: None })
+    }
+
+    /// Compiles what a router would read from the files of `agents`, which takes longer than a route.
+    pub fn compile_agents(self, agents: &[Asset<Agent>]) -> Vec<u8> {
+        Index::new(agents, self).declared().concat()
+    }
+
+    /// The table for exactly those agents that [`Table::compile_agents`] was given.
+    pub fn with_agents(self, compiled: &'a [u8]) -> Self {
+        Self { declared: Some(compiled.as_chunks().0), ..self }
     }
 
     /// The agent under each heading, and the capability if it names one.
@@ -85,9 +99,7 @@ impl<'a> Table<'a> {
 
     /// The rows for `term`, each with its owner's position.
     pub(super) fn rows(&self, term: Term) -> impl Iterator<Item = (usize, Row)> {
-        let key = term.0.to_be_bytes();
-        let first = self.records.partition_point(|record| record[..8] < key[..]);
-        let found = self.records[first..].iter().take_while(move |record| record[..8] == key);
+        let found = term.records_in(self.records);
         found.map(|&[.., owner, weight, uses]| (usize::from(owner), Row { weight, uses }))
     }
 }

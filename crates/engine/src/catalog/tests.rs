@@ -117,6 +117,16 @@ fn the_compiled_agents_are_the_files_as_they_parse() {
 }
 
 #[test]
+fn the_compiled_terms_route_as_the_files_do() {
+    let agents = built_in_agents();
+    let (compiled, read) = (Router::new(&agents, routing_table().with_agents(AGENTS_TERMS), &[]), router(&agents, &[]));
+    let without = Router::new(&agents, routing_table().with_agents(&[]), &[]);
+    let routes = |router| PLAIN.iter().map(|(_, text)| route(router, text)).collect::<Vec<_>>();
+    assert_eq!(routes(&compiled), routes(&read));
+    assert_ne!(routes(&without), routes(&read));
+}
+
+#[test]
 fn the_routing_data_names_each_built_in_agent_and_capability_and_no_other() {
     let agents = built_in_agents();
     let mut names = Vec::new();
