@@ -20,15 +20,6 @@ use super::inside::Inside;
 use crate::change::{DELETED, Entry, RAW_DIFF, SUBMODULE, ScratchIndex, nested};
 use crate::{Repository, Result, git};
 
-/// What git in the sandbox says that the agent changed.
-#[derive(Default)]
-struct Changes {
-    entries: Vec<Entry>,
-    /// The new contents. Empty if there are none.
-    pack: Vec<u8>,
-    mixed: Vec<String>,
-}
-
 /// An agent's work, as the user's repository now holds it.
 #[derive(Debug, Clone)]
 pub struct Collected {
@@ -85,15 +76,21 @@ impl Collector {
         inside.stage(&prepared).await?;
         let index =
             async { if let Some(index) = index { Ok(index) } else { ScratchIndex::of(repository, &start).await } };
-        let (Changes { entries, pack, mut mixed }, index) =
-            tokio::try_join!(Changes::read(inside, &fresh, &prepared), index)?;
-        let unpack = async {
+        let staged = [&["diff-index", "--cached"], &RAW_DIFF[1..], &[&prepared, "--"]].concat();
+        let (entries, index) = tokio::try_join!(inside.git(&staged, &[]), index)?;
+        let entries = Entry::parse(&entries);
+        let import = async {
+            let (pack, mut mixed) = (pack_of(&mut inside, &entries).await?, Vec::new());
+            if fresh != prepared {
+                mixed = also_changed(&mut inside, &fresh, &prepared, &entries).await?;
+            }
+            drop(inside);
             if !pack.is_empty() {
                 repository.git(&["unpack-objects", "--strict", "-q"]).input(pack).bytes().await?;
             }
-            Ok(())
+            Ok(mixed)
         };
-        tokio::try_join!(unpack, index.apply(&entries))?;
+        let (mut mixed, ()) = tokio::try_join!(import, index.apply(&entries))?;
 
         let ((mut tree, hooks), mut refused) = (tokio::try_join!(index.tree(), repository.hooks_folder())?, Vec::new());
         // Leaving one path out can put another in the wrong, so this goes on until none is.
@@ -121,23 +118,21 @@ impl Collector {
     }
 }
 
-impl Changes {
-    async fn read(mut inside: Inside, fresh: &str, prepared: &str) -> Result<Self> {
-        let staged = [&["diff-index", "--cached"], &RAW_DIFF[1..], &[prepared, "--"]].concat();
-        let mut changes = Self { entries: Entry::parse(&inside.git(&staged, &[]).await?), ..Self::default() };
-        let blobs = changes.entries.iter().filter(|entry| ![DELETED, SUBMODULE].contains(&entry.mode.as_str()));
-        let wanted: String = blobs.map(|entry| format!("{}\n", entry.object)).collect();
-        if !wanted.is_empty() {
-            changes.pack = inside.git(&["pack-objects", "--stdout", "--quiet"], wanted.as_bytes()).await?;
-        }
-        if fresh != prepared {
-            let set_up = Entry::parse(&inside.git(&[RAW_DIFF, &[fresh, prepared]].concat(), &[]).await?);
-            let set_up: HashSet<Vec<u8>> = set_up.into_iter().map(|entry| entry.path).collect();
-            let mixed = changes.entries.iter().filter(|entry| set_up.contains(&entry.path));
-            changes.mixed = mixed.map(|entry| git::text(&entry.path)).collect();
-        }
-        Ok(changes)
+/// The new contents of `entries`. Empty if there are none.
+async fn pack_of(inside: &mut Inside, entries: &[Entry]) -> Result<Vec<u8>> {
+    let blobs = entries.iter().filter(|entry| ![DELETED, SUBMODULE].contains(&entry.mode.as_str()));
+    let wanted: String = blobs.map(|entry| format!("{}\n", entry.object)).collect();
+    if wanted.is_empty() {
+        return Ok(Vec::new());
     }
+    inside.git(&["pack-objects", "--stdout", "--quiet"], wanted.as_bytes()).await
+}
+
+/// The paths of `entries` that also differ between two trees.
+async fn also_changed(inside: &mut Inside, from: &str, to: &str, entries: &[Entry]) -> Result<Vec<String>> {
+    let changed = Entry::parse(&inside.git(&[RAW_DIFF, &[from, to]].concat(), &[]).await?);
+    let changed: HashSet<Vec<u8>> = changed.into_iter().map(|entry| entry.path).collect();
+    Ok(entries.iter().filter(|entry| changed.contains(&entry.path)).map(|entry| git::text(&entry.path)).collect())
 }
 
 impl Checkout {
