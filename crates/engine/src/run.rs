@@ -21,6 +21,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use reeve_core::artifact::ArtifactKind;
 use reeve_core::id::{RunId, TaskId};
 use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
@@ -118,7 +119,16 @@ impl Engine {
     ) -> Result<Receipt> {
         let head = Some(Head { commit: task.origin.clone(), branch: task.target_branch.clone() });
         let dispatch = Dispatch { head, ..self.dispatch(task, catalog, Starter::Operator).await? };
-        self.see_through(self.save_new(task, teaches).await?, dispatch, watcher).await
+        // git reads the history while the task and its claim go to disk.
+        let mut engine = self.clone();
+        let base = task.origin.clone().filter(|_| dispatch.capability.produces == ArtifactKind::Diff);
+        let reading = (engine.repository.as_mut().zip(base))
+            .map(|(repository, base)| repository.expect_checkout(base, dispatch.profile.clone()));
+        let ran = async { engine.see_through(engine.save_new(task, teaches).await?, dispatch, watcher).await }.await;
+        if let Some(reading) = reading {
+            let _ = reading.await;
+        }
+        ran
     }
 
     /// Runs a task, going on from its earlier work. `options` are kept for its later runs.

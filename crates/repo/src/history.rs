@@ -5,11 +5,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bstr::ByteSlice;
 use reeve_core::problem::Problem;
 use reeve_core::profile::Profile;
 use reeve_core::text::some_of;
+use tokio::sync::OnceCell;
+use tokio::task::JoinHandle;
 
 use crate::change::{RAW_DIFF, SUBMODULE, ScratchIndex};
 use crate::checkout::write;
@@ -22,6 +25,7 @@ const DEPTH: usize = 100;
 const UNLESS: &str = "unless `copy` in .reeve/config.toml names them";
 
 /// What a profile shows of a commit and its history.
+#[derive(Debug, Clone)]
 pub struct Exported {
     /// The commit to check out.
     pub head: String,
@@ -33,6 +37,14 @@ pub struct Exported {
     pub is_exact: bool,
     /// The user's objects, if a git in another repository can read them where they are.
     pub(crate) lendable: Option<PathBuf>,
+}
+
+/// A checkout that is likely to be asked for.
+#[derive(Debug)]
+pub(crate) struct Expected {
+    commit: String,
+    reading_rules: Vec<Vec<String>>,
+    selected: OnceCell<Exported>,
 }
 
 /// Makes an empty repository that can hold `commit`.
@@ -59,8 +71,25 @@ pub(crate) fn lay_out(folder: &Path, commit: &str) -> Result<()> {
 }
 
 impl Repository {
+    /// Starts to read the history for a checkout of `commit`. Its gits have ended once the handle has.
+    pub fn expect_checkout(&mut self, commit: String, profile: Profile) -> JoinHandle<()> {
+        let reading_rules = profile.reading_rules();
+        self.expected = Some(Arc::new(Expected { commit: commit.clone(), reading_rules, selected: OnceCell::new() }));
+        let repository = self.clone();
+        // If it fails, the checkout tries again, and says why.
+        tokio::spawn(async move { drop(repository.select(&commit, &profile).await) })
+    }
+
     /// Settles what to copy of `commit`: nothing that `profile` hides.
     pub(crate) async fn select(&self, commit: &str, profile: &Profile) -> Result<Exported> {
+        let afresh = || self.select_afresh(commit, profile);
+        match self.expected.as_ref().filter(|it| it.commit == commit && it.reading_rules == profile.reading_rules()) {
+            Some(expected) => expected.selected.get_or_try_init(afresh).await.cloned(),
+            None => afresh().await,
+        }
+    }
+
+    async fn select_afresh(&self, commit: &str, profile: &Profile) -> Result<Exported> {
         // `extensions` alone makes `setting` ask git.
         let promisor = ["--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$"];
         let is_partial = self.setting("promisor", &promisor).await?.is_some();
@@ -158,5 +187,36 @@ impl Repository {
             }
         }
         Ok(boundary)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use reeve_core::profile::Grants;
+
+    use super::*;
+
+    fn reading(rules: &[&str]) -> Profile {
+        let read = rules.iter().map(|rule| rule.parse().unwrap()).collect();
+        Profile { name: "test".into(), grants: Grants { read, modify: Vec::new() }, denies: Vec::new() }
+    }
+
+    #[tokio::test]
+    async fn what_was_read_ahead_serves_only_its_own_commit_and_profile() {
+        let folder = tempfile::tempdir().unwrap();
+        init(folder.path(), "", &[]).await.unwrap();
+        write(&folder.path().join("secret"), b"").unwrap();
+        let mut repository = Repository::at(folder.path().to_owned());
+        repository.git(&["add", "secret"]).bytes().await.unwrap();
+        let tree = repository.git(&["write-tree"]).line().await.unwrap();
+        let first = repository.private_commit(&tree, None, "First").await.unwrap();
+        let second = repository.private_commit(&tree, Some(&first), "Second").await.unwrap();
+        let (open, strict) = (reading(&["**"]), reading(&["**", "!secret"]));
+
+        repository.expect_checkout(first.clone(), open.clone()).await.unwrap();
+        assert_ne!(repository.select(&first, &strict).await.unwrap().head, first);
+        assert_eq!(repository.select(&second, &open).await.unwrap().head, second);
+        crate::remove_folder(&folder.path().join(".git")).unwrap();
+        assert_eq!(repository.select(&first, &open).await.unwrap().head, first, "git is not asked again");
     }
 }

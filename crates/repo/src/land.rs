@@ -130,7 +130,7 @@ impl Repository {
             let checked_out = value("branch ") == Some(name);
             // In a submodule, git names the git folder for the working tree.
             let own = checked_out && self.git(&["symbolic-ref", "HEAD"]).answer().await?.as_deref() == Some(name);
-            let worktree = if own { self.clone() } else { Self { root, is_shared: false } };
+            let worktree = if own { self.clone() } else { Self::at(root) };
             if !checked_out && value("detached").is_none() {
                 continue;
             }

@@ -1,12 +1,14 @@
 //! The user's repository: where it is, and what state it is in.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
 
 use crate::change::ScratchIndex;
 use crate::git::{self, Git};
+use crate::history::Expected;
 use crate::{Result, plain};
 
 /// The first git whose `merge-tree` merges without a working tree, as Debian 12 ships it.
@@ -17,6 +19,7 @@ pub struct Repository {
     pub(crate) root: PathBuf,
     /// Whether its branches and what it keeps are those of `origin`.
     pub(crate) is_shared: bool,
+    pub(crate) expected: Option<Arc<Expected>>,
 }
 
 /// The commit that a run's change is measured from.
@@ -53,7 +56,11 @@ impl Repository {
     pub async fn discover(folder: &Path) -> Result<Option<Self>> {
         let Some(likely) = plain::likely_root(folder) else { return Ok(None) };
         let root = if plain::is_root(likely, folder) { Some(likely.to_owned()) } else { git::root_of(folder).await? };
-        Ok(root.map(|root| Self { root, is_shared: false }))
+        Ok(root.map(Self::at))
+    }
+
+    pub(crate) fn at(root: PathBuf) -> Self {
+        Self { root, is_shared: false, expected: None }
     }
 
     /// Finding a repository does not always start git, and so does not show that git works.
