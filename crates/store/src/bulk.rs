@@ -3,7 +3,7 @@
 use reeve_core::task::Task;
 
 use crate::queue::urgency;
-use crate::sql::{Sql, Value};
+use crate::sql::Value;
 use crate::{Result, Tx};
 
 impl Tx {
@@ -14,10 +14,6 @@ impl Tx {
         created: fn(&Task) -> serde_json::Value,
         actor: &str,
     ) -> Result<()> {
-        if matches!(self.sql, Sql::Sqlite(_)) {
-            // Ids are random, so each batch touches pages all over the indexes. The unit is KiB.
-            self.sql.script("PRAGMA cache_size = -131072").await?;
-        }
         let mut head = self.head().await?;
         let [mut events, mut records, mut queue, mut memory]: [Vec<Vec<Value>>; 4] = Default::default();
         for task in tasks {

@@ -61,7 +61,7 @@ impl Pool {
         connection.busy_timeout(PATIENCE)?;
         // Or each command would wait for the disk when it ends.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        // On disk, the undo logs of an import's statements come to twice its size.
+        // Or each statement of an import would write its undo log to a file.
         connection.execute_batch("PRAGMA temp_store = MEMORY")?;
         // Or the log's file would stay as large as the largest write.
         connection.execute_batch("PRAGMA journal_size_limit = 8388608")?;
