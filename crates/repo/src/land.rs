@@ -1,7 +1,7 @@
 //! Moves a branch to an approved commit, or changes nothing.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use reeve_core::problem::{Code, Problem};
@@ -136,8 +136,7 @@ impl Repository {
             }
             for (file, operation) in UNFINISHED {
                 let Ok(path) = worktree.git_path(file).await else { break };
-                let rebasing = || std::fs::read_to_string(path.join("head-name")).is_ok_and(|head| head.trim() == name);
-                if path.exists() && (checked_out || rebasing()) {
+                if path.exists() && (checked_out || is_rebase_of(&path, name)) {
                     let message = format!("a {operation} is in progress in {}", worktree.root.display());
                     return Err(Problem::new(Code::RepositoryBusy, message)
                         .hint(format!("finish it or run `git {operation} --abort`, and approve again")));
@@ -147,6 +146,19 @@ impl Repository {
                 return Ok(Some(worktree));
             }
         }
-        Ok(None)
+        // git cannot be asked in a tree that has moved, but keeps its state here.
+        let mut linked = std::fs::read_dir(self.git_path("worktrees").await?).into_iter().flatten().flatten();
+        match linked.find(|tree| UNFINISHED.iter().any(|(file, _)| is_rebase_of(&tree.path().join(file), name))) {
+            None => Ok(None),
+            Some(tree) => {
+                let message = format!("a rebase is in progress in the worktree {}", tree.file_name().display());
+                Err(Problem::new(Code::RepositoryBusy, message)
+                    .hint("finish it, or run `git worktree prune` if that tree is gone, and approve again"))
+            }
+        }
     }
+}
+
+fn is_rebase_of(state: &Path, branch: &str) -> bool {
+    std::fs::read_to_string(state.join("head-name")).is_ok_and(|head| head.trim() == branch)
 }

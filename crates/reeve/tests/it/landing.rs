@@ -170,6 +170,20 @@ fn a_busy_repository_says_what_to_do() {
 }
 
 #[test]
+fn a_rebase_holds_up_a_landing_even_in_a_worktree_that_has_moved() {
+    let world = world_with(EDIT);
+    let task = run(&world, &[]);
+    world.git("checkout -qb side");
+    world.git("worktree add -q ../linked main");
+    world.git("-C ../linked -c sequence.editor='echo break >>' rebase -i HEAD");
+    has(&refused(&world, &task, "repository_busy"), "a rebase is in progress");
+    world.sh("mv ../linked ../moved").ok();
+    has(&refused(&world, &task, "repository_busy"), "a rebase is in progress in the worktree linked");
+    world.git("worktree prune");
+    approve(&world, &task);
+}
+
+#[test]
 fn a_decision_is_made_once() {
     let world = world_with(EDIT);
     let task = run(&world, &[]);
