@@ -126,8 +126,13 @@ impl Repository {
         let listing = git::text(&self.git(&["worktree", "list", "--porcelain", "-z"]).bytes().await?);
         for record in listing.split("\0\0") {
             let value = |key: &str| record.split('\0').find_map(|field| field.strip_prefix(key));
-            let Some(root) = value("worktree ").map(PathBuf::from).filter(|root| root.is_dir()) else { continue };
             let checked_out = value("branch ") == Some(name);
+            let root = match value("worktree ").map(PathBuf::from) {
+                Some(root) if root.is_dir() => root,
+                // If it has moved, its next commit would undo the landing.
+                Some(root) if checked_out => return Err(missing("the branch is checked out", &root)),
+                _ => continue,
+            };
             // In a submodule, git names the git folder for the working tree.
             let own = checked_out && self.git(&["symbolic-ref", "HEAD"]).answer().await?.as_deref() == Some(name);
             let worktree = if own { self.clone() } else { Self::at(root) };
@@ -148,15 +153,16 @@ impl Repository {
         }
         // git cannot be asked in a tree that has moved, but keeps its state here.
         let mut linked = std::fs::read_dir(self.git_path("worktrees").await?).into_iter().flatten().flatten();
-        match linked.find(|tree| UNFINISHED.iter().any(|(file, _)| is_rebase_of(&tree.path().join(file), name))) {
-            None => Ok(None),
-            Some(tree) => {
-                let message = format!("a rebase is in progress in the worktree {}", tree.file_name().display());
-                Err(Problem::new(Code::RepositoryBusy, message)
-                    .hint("finish it, or run `git worktree prune` if that tree is gone, and approve again"))
-            }
-        }
+        let rebasing =
+            linked.find(|tree| UNFINISHED.iter().any(|(file, _)| is_rebase_of(&tree.path().join(file), name)));
+        rebasing.map_or(Ok(None), |tree| Err(missing("a rebase is in progress", tree.file_name().as_ref())))
     }
+}
+
+fn missing(what: &str, worktree: &Path) -> Problem {
+    let message = format!("{what} in the worktree {}, which git cannot find", worktree.display());
+    Problem::new(Code::RepositoryBusy, message)
+        .hint("if it has moved, run `git worktree repair` in it; if it is gone, `git worktree remove -ff` it")
 }
 
 fn is_rebase_of(state: &Path, branch: &str) -> bool {

@@ -170,16 +170,16 @@ fn a_busy_repository_says_what_to_do() {
 }
 
 #[test]
-fn a_rebase_holds_up_a_landing_even_in_a_worktree_that_has_moved() {
+fn a_worktree_that_has_moved_holds_up_a_landing_on_its_branch() {
     let world = world_with(EDIT);
     let task = run(&world, &[]);
-    world.git("checkout -qb side");
-    world.git("worktree add -q ../linked main");
-    world.git("-C ../linked -c sequence.editor='echo break >>' rebase -i HEAD");
-    has(&refused(&world, &task, "repository_busy"), "a rebase is in progress");
-    world.sh("mv ../linked ../moved").ok();
+    world.git("checkout -qb side && git worktree add -q --lock ../linked main && mv ../linked ../moved");
+    has(&refused(&world, &task, "repository_busy"), "the branch is checked out in the worktree");
+    world.git("-C ../moved -c sequence.editor='echo break >>' rebase -i HEAD");
     has(&refused(&world, &task, "repository_busy"), "a rebase is in progress in the worktree linked");
-    world.git("worktree prune");
+    world.git("-C ../moved worktree repair");
+    has(&refused(&world, &task, "repository_busy"), "a rebase is in progress in /");
+    world.sh("rm -r ../moved && git worktree remove -ff moved").ok();
     approve(&world, &task);
 }
 
