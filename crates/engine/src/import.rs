@@ -47,7 +47,7 @@ impl Engine {
             })?;
             Ok(task)
         };
-        // Routing is most of the work, and is done before other writers are made to wait.
+        // Routing is done before other writers are made to wait.
         let share = sheet.rows.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from)).max(BATCH);
         let shares: Vec<Result<Vec<Task>>> = std::thread::scope(|threads| {
             let draft_all = |(rows, ids): (&[Row], &[TaskId])| {
@@ -61,15 +61,20 @@ impl Engine {
                 .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect()
         });
-        let shares = shares.into_iter().collect::<Result<Vec<_>>>()?;
+        let shares = shares.into_iter().collect::<Result<_>>()?;
+        self.store.trim().await;
+        let added = self.add_all(shares).await;
+        self.store.trim().await;
+        added.map(|()| Imported { imported: ids.len(), ids, ignored: sheet.ignored })
+    }
+
+    async fn add_all(&self, shares: Vec<Vec<Task>>) -> Result<()> {
         let mut tx = self.write().await?;
         for batch in shares.iter().flat_map(|share| share.chunks(BATCH)) {
             tx.add_queued(batch, creation, &self.actor).await?;
         }
         // To free them takes a tenth as long as the rest.
         tokio::task::spawn_blocking(|| drop(shares));
-        tx.commit().await?;
-        self.store.trim().await;
-        Ok(Imported { imported: ids.len(), ids, ignored: sheet.ignored })
+        Ok(tx.commit().await?)
     }
 }

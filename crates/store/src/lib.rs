@@ -88,7 +88,7 @@ impl Store {
     pub async fn open(path: &Path) -> Result<Self> {
         let pool = sqlite::Pool::at(path);
         migrate::sqlite(&pool, path).await?;
-        pool.trim().await;
+        pool.empty_log_above(sqlite::LARGE_LOG_FILE).await;
         Ok(Self::of(Database::Sqlite(pool), Bell::at(path.with_extension("bell"))))
     }
 
@@ -104,10 +104,11 @@ impl Store {
         Self { database, turns: Arc::default(), bell: bell.into(), fence: None }
     }
 
-    /// After a large write, spares the next command from reading it all again.
+    /// Empties SQLite's log, which the next command would have to read. Call it before a large write too: if that
+    /// fills the disk, only a log with nothing to copy can be emptied.
     pub async fn trim(&self) {
         if let Database::Sqlite(pool) = &self.database {
-            pool.trim().await;
+            pool.empty_log_above(0).await;
         }
     }
 

@@ -22,6 +22,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 /// In pages. A process that is the first to open the database reads all of its log, and SQLite lets that grow for
 /// ever while processes are short.
 const LONG_LOG: i64 = 160;
+/// Twice that, in bytes. The file also holds what a write that failed has left behind.
+pub const LARGE_LOG_FILE: u64 = 2 * 4096 * LONG_LOG as u64;
 
 #[derive(Debug)]
 pub struct Pool {
@@ -63,8 +65,6 @@ impl Pool {
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         // Or each statement of an import would write its undo log to a file.
         connection.execute_batch("PRAGMA temp_store = MEMORY")?;
-        // Or the log's file would stay as large as the largest write.
-        connection.execute_batch("PRAGMA journal_size_limit = 8388608")?;
         connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL").map(|()| connection)
     }
 
@@ -89,7 +89,7 @@ impl Pool {
         let lent = self.lend().await?;
         if !self.has_written.swap(true, Ordering::Relaxed) {
             // The write then begins the log anew, over the old one, which is quicker than to cut and extend its file.
-            lent.checkpoint_above(LONG_LOG, "PASSIVE");
+            lent.checkpoint_above(LONG_LOG);
         }
         let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
         loop {
@@ -101,14 +101,18 @@ impl Pool {
         }
     }
 
-    /// Empties a log that is too long to leave to the next write, which may never come.
-    pub async fn trim(self: &Arc<Self>) {
-        let _ = self.lend().await.map(|lent| lent.checkpoint_above(2 * LONG_LOG, "TRUNCATE"));
+    /// Gives back the space of a log file of more than `bytes`, unless it would have to wait for that.
+    pub async fn empty_log_above(self: &Arc<Self>, bytes: u64) {
+        let mut log = self.path.as_os_str().to_owned();
+        log.push("-wal");
+        if std::fs::metadata(log).is_ok_and(|log| log.len() > bytes) {
+            let _ = self.lend().await.and_then(|lent| lent.without_waiting("PRAGMA wal_checkpoint(TRUNCATE)"));
+        }
     }
 
     /// Has the next write begin the log anew, well before that is needed.
     pub async fn tidy(self: &Arc<Self>) {
-        let _ = self.lend().await.map(|lent| lent.checkpoint_above(LONG_LOG / 4, "PASSIVE"));
+        let _ = self.lend().await.map(|lent| lent.checkpoint_above(LONG_LOG / 4));
     }
 }
 
@@ -125,10 +129,10 @@ impl Lent {
     }
 
     /// Copies a log of more than `pages` into the database. It waits for nobody, and if it fails, nothing is lost.
-    fn checkpoint_above(&self, pages: i64, mode: &str) {
+    fn checkpoint_above(&self, pages: i64) {
         let length = self.rows("PRAGMA wal_checkpoint(NOOP)", &[], |row| row.get::<_, i64>(1));
         if length.is_ok_and(|length| length.first() > Some(&pages)) {
-            let _ = self.without_waiting(&format!("PRAGMA wal_checkpoint({mode})"));
+            let _ = self.without_waiting("PRAGMA wal_checkpoint(PASSIVE)");
         }
     }
 
