@@ -129,17 +129,19 @@ fn after_a_shutdown(world: &World) -> &'static str {
     if world.postgres.is_some() { "queued" } else { "paused" }
 }
 
+pub fn call_over_mcp(server: &Server, name: &str, arguments: Value) -> String {
+    let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": name, "arguments": arguments } });
+    let token = format!("Bearer {}", server.token);
+    let accept = ("accept", "application/json, text/event-stream");
+    let headers = [("authorization", &*token), accept, ("content-type", "application/json")];
+    server.send("POST /mcp", &headers, &body.to_string()).text
+}
+
 #[test]
 fn what_is_started_over_mcp_runs_in_the_server_and_stops_with_it() {
     let world = world_with("sleep 6301");
     let (server, tasks) = (Server::start(&world, &["--jobs", "1"]), [(); 3].map(|()| add(&world, "fix it", &[])));
-    let call = |name: &str, arguments: Value| {
-        let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": name, "arguments": arguments } });
-        let token = format!("Bearer {}", server.token);
-        let accept = ("accept", "application/json, text/event-stream");
-        let headers = [("authorization", &*token), accept, ("content-type", "application/json")];
-        has(&server.send("POST /mcp", &headers, &body.to_string()).text, r#""isError":false"#);
-    };
+    let call = |name: &str, arguments: Value| has(&call_over_mcp(&server, name, arguments), r#""isError":false"#);
     tasks[..2].iter().for_each(|task| call("reeve_task_start", json!({ "id": task })));
     call("start_autonomous_session", json!({ "max_cost_usd": 5, "scope": [tasks[2]] }));
     eventually("one of each runs", || reeve_testkit::processes_with("6301") == 2);

@@ -94,9 +94,10 @@ fn a_database_from_a_later_release_is_refused() {
     let world = world_with("true");
     world.json(&["task", "list"]);
     execute(&world, "INSERT INTO migrations VALUES (999)");
+    let read = |name| std::fs::read(world.reeve_home.join(name)).unwrap_or_default();
     let stored = || match &world.postgres {
         Some(postgres) => postgres.sql("SELECT database_to_xml(false, false, '')").into_bytes(),
-        None => std::fs::read(world.reeve_home.join("reeve.db")).unwrap(),
+        None => ["reeve.db", "reeve.db-wal"].map(read).concat(),
     };
     let before = stored();
     has(text(&world.exits(1, &["task", "list"])["error"]["message"]), "upgrade reeve");

@@ -1,6 +1,6 @@
 //! Input past a stated limit, and secrets that must stay off the record.
 
-use reeve_testkit::{KEY, Server};
+use reeve_testkit::{KEY, Server, eventually};
 
 use crate::{has, lacks, log, text, world, world_with};
 
@@ -50,4 +50,23 @@ fn known_secrets_stay_off_the_record() {
         ["NPM_TOKEN=[secret]", "CANARY-PLAIN"].iter().for_each(|part| has(&record, part));
         ["FOR-THE-TASK", KEY].iter().for_each(|part| lacks(&record, part));
     }
+}
+
+#[test]
+fn neither_a_live_run_nor_a_killed_one_leaves_a_secret_or_a_stray_file() {
+    let mut world = world_with("env; echo status=$(git status --porcelain --ignored)=; sleep 600");
+    world.configure("[sandbox.env]\nNPM_TOKEN = 'CANARY-OF-THE-TASK'");
+    world.env.insert("ANTHROPIC_API_KEY", "CANARY-OF-THE-HOST".into());
+    let files = || world.sh("find . ../home -name .git -prune -o -print").stdout;
+    let holders = |part: &str| world.sh(&format!("cd ../data; grep -rl {part} .")).stdout;
+    let before = files();
+    let running = world.spawn(&["run", "fix it"]);
+    eventually("its output is on record", || !holders("status=").is_empty());
+    let is_in = |file: &str| !world.sh(&format!("grep -ls 'CANARY-OF-TH[E]' /proc/*/{file}")).stdout.is_empty();
+    assert!(is_in("environ") && !is_in("cmdline"));
+    assert_eq!(files(), before);
+    running.kill();
+    let said = log(&world, text(&world.items(&["task", "list"])[0]["id"]));
+    ["NPM_TOKEN=[secret]", "status=="].iter().for_each(|part| has(&said, part));
+    assert_eq!((files(), holders("CANARY-OF-THE").as_str()), (before, "./config.toml\n"));
 }

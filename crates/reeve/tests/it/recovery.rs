@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use reeve_testkit::{Model, Reply, Server, World, eventually, processes_with};
+use reeve_testkit::{Model, Ran, Reply, Server, World, eventually, processes_with};
 use serde_json::{Value, json};
 
-use crate::api::until;
+use crate::api::{call_over_mcp, until};
 use crate::audit::connect;
 use crate::caps::{INPUT, OUTPUT};
 use crate::team::by_http;
@@ -196,26 +196,41 @@ fn a_database_that_stays_locked_gives_a_clear_error() {
     drop(lock);
 }
 
+/// The JSON that `script` prints, with reeve's data on a disk of `size`.
+fn on_small_disk(world: &World, size: &str, script: &str) -> Vec<Value> {
+    let script = format!(
+        r#"cp ../data/config.toml ..; mount -t tmpfs -o size={size} tmpfs ../data; cp ../config.toml ../data
+        reeve() {{ '{}' --json "$@"; }}; {script}"#,
+        world.binary.display()
+    );
+    let ran = Ran::from(world.program("unshare".as_ref()).args(["-Urm", "sh", "-c", &script]).output().unwrap());
+    println!("{ran:?}");
+    ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
 #[test]
 fn a_full_disk_gives_a_clear_error_and_loses_nothing() {
     let world = world_with("echo four >> README.md; cat /dev/zero > ~/filler");
-    let script = format!(
-        r#"cp ../data/config.toml ..; mount -t tmpfs -o size=8m tmpfs ../data; cp ../config.toml ../data; reeve() {{ '{}' --json "$@"; }}
-        reeve run 'fix the readme'; mount -o remount,size=64m ../data; reeve receipt list; reeve audit verify
+    let script = r#"reeve run 'fix the readme'; mount -o remount,size=64m ../data; reeve receipt list; reeve audit verify
         reeve task list | grep -o '"id":"[^"]*' | cut -c7- > ../id; reeve task diff $(cat ../id)
-        cat /dev/zero > ../data/filler; reeve task add 'fix more'; rm ../data/filler; reeve task list"#,
-        world.binary.display()
-    );
-    let ran = reeve_testkit::Ran::from(
-        world.program("unshare".as_ref()).args(["-Urm", "sh", "-c", &script]).output().unwrap(),
-    );
-    let said: Vec<Value> = ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(said.len(), 6, "{ran:?}");
-    assert_ne!(said[1]["items"][0]["status"], "running", "{ran:?}");
-    assert_eq!(said[2]["ok"], true, "{ran:?}");
-    has(said[3]["content"].as_str().unwrap_or(&ran.stdout), "+four");
+        cat /dev/zero > ../data/filler; reeve task add 'fix more'; rm ../data/filler; reeve task list"#;
+    let said = on_small_disk(&world, "8m", script);
+    assert_eq!(said.len(), 6);
+    assert_ne!(said[1]["items"][0]["status"], "running");
+    assert_eq!(said[2]["ok"], true);
+    has(text(&said[3]["content"]), "+four");
     has(text(&said[4]["error"]["message"]), "is full");
     assert_eq!(said[5]["items"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn an_import_that_fills_the_disk_gives_the_space_back() {
+    let world = world_with("echo four >> README.md");
+    world.write("../tasks.csv", &format!("title\n{}", "Fix the crash\n".repeat(5000)));
+    let script = "reeve task import ../tasks.csv; wc -c < ../data/reeve.db-wal; reeve task list; reeve run 'fix it'";
+    let said = on_small_disk(&world, "4m", script);
+    has(text(&said[0]["error"]["message"]), "is full");
+    assert_eq!((&said[1], &said[2]["items"], &said[3]["status"]), (&json!(0), &json!([]), &json!("succeeded")));
 }
 
 #[test]
@@ -252,9 +267,9 @@ fn a_task_whose_folder_was_deleted_or_whose_cli_would_not_start_can_be_tried_aga
     let mut world = world_with("echo four >> README.md");
     let task = run(&world, &[]);
     world.json(&["decision", "revise", &task, "More."]);
-    world.agent("sleep 7303");
+    world.agent("sleep 7305");
     let running = world.spawn(&["task", "start", &task]);
-    eventually("it works", || processes_with("7303") == 1);
+    eventually("it works", || processes_with("7305") == 1);
     running.kill();
     world.sh("rm -rf ../data/workspaces/*/tasks; printf '#!/no/such/shell\n' > ../stubs/claude").ok();
     assert_eq!(world.reeve(&["--json", "task", "start", &task]).json()["status"], "failed");
@@ -269,6 +284,8 @@ fn a_task_that_is_started_by_every_door_at_once_runs_once() {
     let (servers, task) = ([(); 2].map(|()| Server::start(&world, &[])), add(&world, "fix the readme", &[]));
     let others = [["task", "start", &task], ["task", "resume", &task]].map(|args| world.spawn(&args));
     let session = world.spawn(&["session", "start", "--max-cost-usd", "5"]);
+    let by_mcp = call_over_mcp(&servers[0], "reeve_task_start", json!({ "id": task }));
+    assert!(by_mcp.contains(r#""isError":false"#) || by_mcp.contains(&format!("{task} is ")), "{by_mcp}");
     for server in &servers {
         let answer = server.send_as(&server.token, &format!("POST /api/v1/tasks/{task}/start"), "");
         assert!([200, 409].contains(&answer.status), "{answer:?}");
