@@ -1,7 +1,7 @@
 //! Moves a branch to an approved commit, or changes nothing.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bstr::ByteSlice;
 use reeve_core::problem::{Code, Problem};
@@ -123,21 +123,19 @@ impl Repository {
     /// The working tree that has the branch `name` checked out. It is an error if one is in the
     /// middle of rewriting that branch.
     async fn worktree_of(&self, name: &str) -> Result<Option<Self>> {
-        let listing = git::text(&self.git(&["worktree", "list", "--porcelain", "-z"]).bytes().await?);
-        for record in listing.split("\0\0") {
-            let value = |key: &str| record.split('\0').find_map(|field| field.strip_prefix(key));
-            let checked_out = value("branch ") == Some(name);
-            let root = match value("worktree ").map(PathBuf::from) {
-                Some(root) if root.is_dir() => root,
-                // If it has moved, its next commit would undo the landing.
-                Some(root) if checked_out => return Err(missing("the branch is checked out", &root)),
-                _ => continue,
+        let listing = self.git(&["worktree", "list", "--porcelain", "-z"]).bytes().await?;
+        for record in listing.split_str("\0\0") {
+            let value = |key: &str| git::fields(record).find_map(|field| field.strip_prefix(key.as_bytes()));
+            let checked_out = value("branch ") == Some(name.as_bytes());
+            let Some(root) = value("worktree ").filter(|_| checked_out || value("detached").is_some()) else {
+                continue;
             };
             // In a submodule, git names the git folder for the working tree.
-            let own = checked_out && self.git(&["symbolic-ref", "HEAD"]).answer().await?.as_deref() == Some(name);
-            let worktree = if own { self.clone() } else { Self::at(root) };
-            if !checked_out && value("detached").is_none() {
-                continue;
+            let own = checked_out && self.is_on(name).await?;
+            let worktree = if own { self.clone() } else { Self::at(root.to_path_lossy().into()) };
+            // If it has moved, its next commit would undo the landing, and its old place may be another tree's.
+            if checked_out && !own && !worktree.is_on(name).await? {
+                return Err(missing("the branch is checked out", &worktree.root));
             }
             for (file, operation) in UNFINISHED {
                 let Ok(path) = worktree.git_path(file).await else { break };
@@ -155,14 +153,22 @@ impl Repository {
         let mut linked = std::fs::read_dir(self.git_path("worktrees").await?).into_iter().flatten().flatten();
         let rebasing =
             linked.find(|tree| UNFINISHED.iter().any(|(file, _)| is_rebase_of(&tree.path().join(file), name)));
-        rebasing.map_or(Ok(None), |tree| Err(missing("a rebase is in progress", tree.file_name().as_ref())))
+        let Some(tree) = rebasing else { return Ok(None) };
+        let link = std::fs::read(tree.path().join("gitdir")).unwrap_or_default();
+        Err(missing("a rebase is in progress", link.trim_end().to_path_lossy().parent().unwrap_or(&tree.path())))
+    }
+
+    async fn is_on(&self, branch: &str) -> Result<bool> {
+        Ok(self.root.is_dir() && self.git(&["symbolic-ref", "HEAD"]).answer().await?.as_deref() == Some(branch))
     }
 }
 
 fn missing(what: &str, worktree: &Path) -> Problem {
     let message = format!("{what} in the worktree {}, which git cannot find", worktree.display());
-    Problem::new(Code::RepositoryBusy, message)
-        .hint("if it has moved, run `git worktree repair` in it; if it is gone, `git worktree remove -ff` it")
+    Problem::new(Code::RepositoryBusy, message).hint(
+        "if it has moved, run `git worktree repair` in it; if it is gone, unlock it and run `git worktree prune`; \
+         then approve again",
+    )
 }
 
 fn is_rebase_of(state: &Path, branch: &str) -> bool {

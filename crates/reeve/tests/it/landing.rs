@@ -176,11 +176,25 @@ fn a_worktree_that_has_moved_holds_up_a_landing_on_its_branch() {
     world.git("checkout -qb side && git worktree add -q --lock ../linked main && mv ../linked ../moved");
     has(&refused(&world, &task, "repository_busy"), "the branch is checked out in the worktree");
     world.git("-C ../moved -c sequence.editor='echo break >>' rebase -i HEAD");
-    has(&refused(&world, &task, "repository_busy"), "a rebase is in progress in the worktree linked");
+    has(&refused(&world, &task, "repository_busy"), "/linked, which git cannot find");
     world.git("-C ../moved worktree repair");
     has(&refused(&world, &task, "repository_busy"), "a rebase is in progress in /");
-    world.sh("rm -r ../moved && git worktree remove -ff moved").ok();
+    world.sh("rm -r ../moved && git worktree unlock moved && git worktree prune").ok();
     approve(&world, &task);
+}
+
+#[test]
+fn a_folder_where_a_worktree_was_is_not_taken_for_it() {
+    let world = world_with(EDIT);
+    let task = run(&world, &[]);
+    world.git("checkout -qb side && git worktree add -q inner main && mv inner ../caf$(printf '\\351') && mkdir inner");
+    has(&refused(&world, &task, "repository_busy"), "/inner, which git cannot find");
+    world.git("-C ../caf* worktree repair 2> /dev/null");
+    approve(&world, &task);
+    assert_eq!(
+        [world.sh("head -n 1 ../caf*/README.md").stdout, world.sh("head -n 1 README.md").stdout],
+        ["ONE\n", "one\n"]
+    );
 }
 
 #[test]

@@ -62,6 +62,10 @@ fn sqlites_log_stays_short_through_many_commands_and_a_large_import() {
     let rows = format!("title\n{}", "Fix the crash\n".repeat(1500));
     world.reeve_reading(&["task", "import", "-"], rows.as_bytes()).ok();
     assert_eq!(log(), 0);
+    // As an import that is killed leaves it: long, with nothing committed.
+    world.sh("head -c 2000000 /dev/zero >> ../data/reeve.db-wal").ok();
+    world.json(&["task", "list"]);
+    assert_eq!(log(), 0);
     assert_eq!(world.reeve(&["task", "export"]).ok().stdout.lines().count(), 1 + 40 + 1500);
     world.json(&["audit", "verify"]);
 }
