@@ -1,0 +1,1 @@
+//! Credential files stay hidden from agents, and ordinary projects still work.

@@ -1,0 +1,1 @@
+//! What a command does, and prints, stays in proportion however many tasks there are.
