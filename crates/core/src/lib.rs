@@ -10,6 +10,7 @@ pub mod audit;
 pub mod autonomy;
 pub mod budget;
 pub mod contract;
+pub mod credentials;
 pub mod decision;
 pub mod egress;
 pub mod gate;

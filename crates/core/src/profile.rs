@@ -2,6 +2,8 @@
 //!
 //! Paths are relative to the workspace's root, with `/` between names; the root itself is `""`.
 
+mod glob;
+mod hidden;
 mod pattern;
 mod rule;
 
@@ -9,8 +11,10 @@ use std::fmt;
 
 use serde::Deserialize;
 
+pub use self::hidden::{Credentials, HiddenFile};
 pub use self::pattern::{Pattern, literal};
 pub use self::rule::Rule;
+use crate::credentials::{Credential, RULES_VERSION};
 
 /// The profile of an activity that names none.
 pub const UNRESTRICTED: &str = "unrestricted";
@@ -38,12 +42,14 @@ pub struct Denies {
 }
 
 /// A profile under the global denies.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Profile {
     pub name: String,
     pub grants: Grants,
     /// Each owner's list stands alone, so that one's exception cannot lift another's deny.
+    /// The first is the operator's.
     pub denies: Vec<Denies>,
+    pub credentials: Credentials,
 }
 
 /// The answer for one path, with the rule that gave it.
@@ -53,6 +59,7 @@ pub enum Verdict<'a> {
     Negated(&'a Rule),
     NoMatch(Operation),
     Denied(Operation, &'a Rule),
+    Credential(Credential),
     GitInternals,
 }
 
@@ -70,6 +77,7 @@ impl fmt::Display for Verdict<'_> {
             Self::NoMatch(operation) => write!(f, "no `{operation}` rule of the profile matches it"),
             Self::Denied(Operation::Read, rule) => write!(f, "the denyRead rule `{rule}` covers it"),
             Self::Denied(Operation::Modify, rule) => write!(f, "the denyModify rule `{rule}` covers it"),
+            Self::Credential(credential) => write!(f, "it holds {}", credential.description()),
             Self::GitInternals => write!(f, "git's own files are closed to every profile"),
         }
     }
@@ -82,6 +90,11 @@ impl Profile {
             return Verdict::GitInternals;
         }
         let read = self.decide(Operation::Read, path);
+        if read.allowed()
+            && let Some(credential) = self.credentials.found.get(path)
+        {
+            return Verdict::Credential(*credential);
+        }
         match operation {
             Operation::Modify if read.allowed() => self.decide(Operation::Modify, path),
             _ => read,
@@ -94,6 +107,14 @@ impl Profile {
 
     pub fn can_modify(&self, path: &str) -> bool {
         self.check(Operation::Modify, path).allowed()
+    }
+
+    /// Whether `folder` may be seen even if nothing that it holds now may be read.
+    pub fn can_list(&self, folder: &str) -> bool {
+        let is_closed = |rules: &[Rule], denying| last_opening(rules, denying, folder, &|_| false) == Some(false);
+        self.can_read(folder)
+            && !is_closed(&self.grants.read, false)
+            && !self.denies.iter().any(|denies| is_closed(&denies.read, true))
     }
 
     /// Whether some new entry of `folder` might be allowed, so that the folder must be writable.
@@ -109,7 +130,9 @@ impl Profile {
     /// Every list of rules that decides what may be read.
     pub fn reading_rules(&self) -> Vec<Vec<String>> {
         let lists = [&self.grants.read].into_iter().chain(self.denies.iter().map(|denies| &denies.read));
-        lists.map(|rules| rules.iter().map(Rule::to_string).collect()).collect()
+        let mut lists: Vec<Vec<String>> = lists.map(|rules| rules.iter().map(Rule::to_string).collect()).collect();
+        lists.push(vec![format!("credentials {RULES_VERSION:x}")]);
+        lists
     }
 
     /// The same profile with nothing to modify.
@@ -167,7 +190,7 @@ fn last_opening(rules: &[Rule], denying: bool, folder: &str, exists: &dyn Fn(&st
 pub(crate) mod tests {
     use super::*;
 
-    fn rules(globs: &str) -> Vec<Rule> {
+    pub fn rules(globs: &str) -> Vec<Rule> {
         globs.split_whitespace().map(|glob| glob.parse().unwrap()).collect()
     }
 
@@ -176,6 +199,7 @@ pub(crate) mod tests {
             name: "test".into(),
             grants: Grants { read: rules(read), modify: rules(modify) },
             denies: deny_read.iter().map(|globs| Denies { read: rules(globs), modify: vec![] }).collect(),
+            credentials: Credentials::default(),
         }
     }
 
@@ -191,6 +215,19 @@ pub(crate) mod tests {
         let profile = profile("**", "**", &["secrets **/.env* !**/.env.example"]);
         assert!(!profile.can_read("secrets/key") && !profile.can_modify("a/.env"));
         assert!(profile.can_modify("a/.env.example"));
+    }
+
+    #[test]
+    fn what_takes_access_away_is_widened_and_what_gives_it_is_not() {
+        let profile = profile("** !*.log", "*.md docs", &["secrets/* *.pem !public.pem !secrets/open keys/"]);
+        for hidden in ["secrets/tls/a.crt", "a/b.pem", "a/public.pem", "secrets/open/a", "a/keys/b", "a/b.log"] {
+            assert!(!profile.can_read(hidden), "{hidden}");
+        }
+        for shown in ["public.pem", "secrets/open", "a/secrets/b", "scripts/keys"] {
+            assert!(profile.can_read(shown), "{shown}");
+        }
+        assert!(profile.can_modify("a.md") && !profile.can_modify("a/b.md") && !profile.can_modify("docs/a"));
+        assert!(profile.can_list("a") && !profile.can_list("a/keys"));
     }
 
     #[test]

@@ -11,6 +11,7 @@ use crate::id::{ArtifactId, DecisionId, RunId, SessionId, TaskId, WorkerId};
 use crate::moment::Moment;
 use crate::money::{Charge, Usage, Usd};
 use crate::problem::{Code, Problem};
+use crate::profile::HiddenFile;
 use crate::provider::{Auth, Backend, Provider};
 use crate::task::{Purpose, Task, TaskStatus};
 
@@ -207,6 +208,12 @@ pub struct Receipt {
     pub question: Option<String>,
     /// The worker that ran it, if one did.
     pub worker_id: Option<WorkerId>,
+    /// The first 50 files that were kept from the agent, as credentials or by a deny.
+    #[serde(default)]
+    pub hidden_files: Vec<HiddenFile>,
+    /// How many such files there were in all.
+    #[serde(default)]
+    pub hidden_count: usize,
 }
 
 impl Receipt {
@@ -219,6 +226,8 @@ impl Receipt {
             task_status: TaskStatus::Running,
             session_id: None,
             worker_id: None,
+            hidden_files: Vec::new(),
+            hidden_count: 0,
             agent: task.agent.clone(),
             capability: task.capability.clone(),
             provider: None,

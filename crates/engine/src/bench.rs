@@ -4,12 +4,13 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use reeve_core::credentials::Credential;
 use reeve_core::problem::{Code, Problem};
-use reeve_core::profile::Profile;
+use reeve_core::profile::{HiddenFile, Profile};
 use reeve_core::receipt::Check;
 use reeve_core::text::{last_line, some_of};
 use reeve_core::transcript::Step;
-use reeve_repo::{Checkout, Exported, Repository, remove_folder};
+use reeve_repo::{Checkout, Exported, Repository, credential_in, remove_folder};
 use reeve_runtime::{Finished, Supervision, run_command};
 use reeve_sandbox::{HOME, Host, Plan, Tree, TreeKind, WORK};
 use walkdir::WalkDir;
@@ -44,7 +45,8 @@ impl Bench<'_> {
         let mut exported = self.checkout().create(self.repository, commit, self.profile).await?;
         for path in &self.settings.copy {
             exported.is_exact = false;
-            let left_out = self.copy(path).map_err(|error| Problem::io("copy", path.as_ref(), error))?;
+            let left_out =
+                self.copy(path, &mut exported.hidden).map_err(|error| Problem::io("copy", path.as_ref(), error))?;
             exported.warnings.extend(left_out.map(|why| format!("`copy` of {path}: {why}")));
         }
         Ok(exported)
@@ -68,7 +70,9 @@ impl Bench<'_> {
     /// Runs `command` on exactly `commit`, and clears the bench away.
     pub async fn check(&self, commit: &str, command: &str) -> Result<Check> {
         let checked = async {
-            self.lay_out(commit).await?;
+            // The gate has passed all that `commit` changes, so a credential there is the agent's own.
+            let repository = &self.repository.showing_work(&format!("{commit}^"), commit).await?;
+            Bench { repository, folder: self.folder.clone(), ..*self }.lay_out(commit).await?;
             match self.set_up().await {
                 Ok(()) => self.run("checking", command).await,
                 Err(problem) if [Code::SetupFailed, Code::TimedOut].contains(&problem.code) => {
@@ -105,7 +109,7 @@ impl Bench<'_> {
 
     /// Copies what git has not checked out: untracked files, submodules and LFS files.
     /// Returns what was left out, and why.
-    fn copy(&self, path: &str) -> std::io::Result<Option<String>> {
+    fn copy(&self, path: &str, credentials: &mut Vec<HiddenFile>) -> std::io::Result<Option<String>> {
         let (root, work) = (self.repository.root(), self.checkout().work());
         let relative: PathBuf = Path::new(path).components().filter(|part| *part != Component::CurDir).collect();
         // A symlink above it, on either side, could lead the copy anywhere.
@@ -128,6 +132,14 @@ impl Bench<'_> {
             }
             if !self.profile.can_read(&name) {
                 hidden.push(name.into_owned());
+                continue;
+            }
+            let credential = if kind.is_file() { credential_in(root, &name, self.profile) } else { None };
+            // To name a file such as `secrets.json` itself is to say that the project needs it.
+            let is_asked_for = entry.depth() == 0 && credential == Some(Credential::Secrets);
+            if let (Some(credential), false) = (credential, is_asked_for) {
+                credentials.retain(|file| file.path != name);
+                credentials.extend(self.profile.clone().hiding([(name.to_string(), credential)]).hidden_file(&name));
                 continue;
             }
             to.parent().map_or(Ok(()), fs::create_dir_all)?;

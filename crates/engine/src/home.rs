@@ -77,6 +77,10 @@ impl Engine {
         self.data_folder().join("stand-ins")
     }
 
+    pub(crate) fn credential_verdicts(&self) -> PathBuf {
+        self.data_folder().join("verdicts")
+    }
+
     pub(crate) fn reading_copies(&self) -> PathBuf {
         self.data_folder().join("reading")
     }

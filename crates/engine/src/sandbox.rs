@@ -8,7 +8,7 @@ use std::time::Duration;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::{Operation, Profile};
 use reeve_core::transcript::Step;
-use reeve_repo::Repository;
+use reeve_repo::{Repository, hiding_all_in, hiding_among};
 use reeve_sandbox::{HOME, Host, Plan, Streams, Surroundings, Tree, TreeKind, has_launched, launch_soon};
 use serde::Serialize;
 use serde_json::json;
@@ -26,6 +26,8 @@ pub struct PolicyAnswer {
     pub operation: Operation,
     pub path: String,
     pub reason: String,
+    /// The line of the operator's policy that would show the file, if it is hidden and one can.
+    pub show_with: Option<String>,
 }
 
 /// What every sandbox sees of this machine.
@@ -76,10 +78,22 @@ impl Engine {
         if !has_launched() {
             launch_soon(self.config.sandbox.level);
         }
-        let engine = Self { survey: Some(Survey::default()), ..self.clone() };
+        let engine = Self { survey: Some(Survey::default()), ..self.clone() }.keeping_verdicts();
         let surveyor = engine.clone();
         tokio::task::spawn_blocking(move || surveyor.host_for_run(None));
         engine
+    }
+
+    /// This engine, whose repository judges each blob for credentials only once.
+    pub(crate) fn keeping_verdicts(mut self) -> Self {
+        let folder = self.credential_verdicts();
+        self.repository = self.repository.map(|repository| repository.keeping_verdicts_in(&folder));
+        self
+    }
+
+    /// `profile` for a sandbox on the user's own files: it also hides the credential files that are among them now.
+    pub(crate) fn for_live_files(&self, profile: &Profile) -> Profile {
+        hiding_all_in(self.root(), profile, &self.credential_verdicts())
     }
 
     /// What a run's sandboxes see, with the `program` that drives its agent.
@@ -105,7 +119,7 @@ impl Engine {
         let programs = plan_with(host(&config, &home, Some(root)), command.first());
         programs.mount_soon();
         let engine = Self::open_at(&folder, Ok(config), home, async { Ok(repository) }).await?;
-        engine.run_live(programs, profile, command, watcher).await
+        engine.keeping_verdicts().run_live(programs, profile, command, watcher).await
     }
 
     async fn run_live(&self, programs: Plan, profile: &str, command: &[OsString], watcher: &Watcher) -> Result<i32> {
@@ -119,6 +133,7 @@ impl Engine {
             Some(repository) => repository.stand_in(&profile, &self.stand_ins()).await?,
             None => None,
         };
+        let profile = self.for_live_files(&profile);
         let on_record = async {
             let mut tx = self.write().await?;
             let program = command.first().map(|program| program.to_string_lossy());
@@ -190,14 +205,22 @@ impl Engine {
             }
         }
         let judge = |place: &Path| {
-            let (path, allowed, reason) = match place.strip_prefix(self.root()).map(Path::to_string_lossy) {
-                Ok(path) => {
-                    let verdict = profile.check(operation, &path);
-                    (path.into_owned(), verdict.allowed(), verdict.to_string())
-                }
-                Err(_) => (place.display().to_string(), false, "it is outside the workspace".to_owned()),
+            let Ok(path) = place.strip_prefix(self.root()) else {
+                let (path, reason) = (place.display().to_string(), "it is outside the workspace".to_owned());
+                let profile = profile.name.clone();
+                return PolicyAnswer { allowed: false, profile, operation, path, reason, show_with: None };
             };
-            PolicyAnswer { allowed, profile: profile.name.clone(), operation, path, reason }
+            let path = path.to_string_lossy().into_owned();
+            let profile = hiding_among(self.root(), [path.clone()], &profile);
+            let verdict = profile.check(operation, &path);
+            PolicyAnswer {
+                allowed: verdict.allowed(),
+                profile: profile.name.clone(),
+                operation,
+                reason: verdict.to_string(),
+                show_with: profile.hidden_file(&path).and_then(|hidden| hidden.show_with),
+                path,
+            }
         };
         // A symlink is judged by its own name, and then by where it leads.
         Ok(Some(judge(&named)).filter(|answer| !answer.allowed).unwrap_or_else(|| judge(&real)))

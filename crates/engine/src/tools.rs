@@ -123,8 +123,8 @@ impl Engine {
             return registry.call(&registry.find(name).ok_or(missing)?.name, arguments).await;
         };
         self.record_call(tool.as_str()).await?;
-        let tree =
-            Tree { source: self.root(), at: self.root(), profile: &registry.graph.profile, kind: TreeKind::Live };
+        let profile = &self.for_live_files(&registry.graph.profile);
+        let tree = Tree { source: self.root(), at: self.root(), profile, kind: TreeKind::Live };
         let plan = self.host().plan().scratch(HOME).tree(tree)?;
         let (supervision, _) = self.supervision(Duration::from_secs(3600), watcher);
         Kit::new([*tool], plan, Arc::new(registry), supervision).call(tool.as_str(), arguments).await

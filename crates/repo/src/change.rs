@@ -9,6 +9,7 @@ use reeve_core::profile::Profile;
 use reeve_core::receipt::Denial;
 use tempfile::TempDir;
 
+use crate::credentials::Blob;
 use crate::git::{self, Git};
 use crate::{Repository, Result};
 
@@ -25,17 +26,34 @@ pub(crate) struct Entry {
     pub mode: String,
     pub object: String,
     pub path: Vec<u8>,
+    pub old_mode: String,
+    old_object: String,
 }
 
 impl Entry {
     pub fn parse(raw_diff: &[u8]) -> Vec<Self> {
         let fields: Vec<&[u8]> = git::fields(raw_diff).collect();
         let entry = |pair: &[&[u8]]| match git::text(pair[0]).split(' ').collect::<Vec<_>>()[..] {
-            [_, mode, _, object, _] => Some(Self { mode: mode.into(), object: object.into(), path: pair[1].into() }),
+            [old_mode, mode, old_object, object, _] => Some(Self {
+                mode: mode.into(),
+                object: object.into(),
+                path: pair[1].into(),
+                old_mode: old_mode.trim_start_matches(':').into(),
+                old_object: old_object.into(),
+            }),
             _ => None,
         };
         fields.chunks_exact(2).filter_map(entry).collect()
     }
+
+    /// The plain file that the path was before.
+    pub fn replaced_blob(&self) -> Option<Blob> {
+        is_plain_file(&self.old_mode).then(|| Blob { path: self.path.clone(), object: self.old_object.clone() })
+    }
+}
+
+pub(crate) fn is_plain_file(mode: &str) -> bool {
+    mode.starts_with("100")
 }
 
 /// Whether one path is the other, or lies inside it.
@@ -138,7 +156,7 @@ impl Repository {
             };
             changes.push(Change { path: git::text(&entry.path), becomes });
         }
-        Ok(gate::refusals(profile, &changes).into_iter().flatten().collect())
+        Ok(gate::refusals(&self.guarding(entries, profile).await?, &changes).into_iter().flatten().collect())
     }
 
     /// Applies `change` to the commit `onto`, by a three-way merge that touches no file.

@@ -9,7 +9,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use reeve_core::problem::Problem;
-use reeve_core::profile::Profile;
+use reeve_core::profile::{HiddenFile, Profile};
 use reeve_sandbox::Plan;
 use walkdir::WalkDir;
 
@@ -23,6 +23,9 @@ const GIT_INSIDE: &str = "/sandbox/git";
 
 /// What tools leave behind, and no change should carry even where `.gitignore` forgets it.
 const LITTER: &str = "node_modules/\n__pycache__/\n*.pyc\n.pytest_cache/\n.venv/\n.DS_Store\n";
+
+/// Beside a reading copy, it lists the files that were left out.
+const HIDDEN: &str = "hidden.json";
 
 /// What `git init` finds out about a file system, and puts under `[core]`. reeve's git must agree with the agent's.
 const FILE_SYSTEM: &[&str] = &["filemode", "symlinks", "ignorecase", "precomposeunicode"];
@@ -50,8 +53,9 @@ impl Checkout {
 
     /// Checks out what `profile` shows of `commit`.
     pub async fn create(&self, repository: &Repository, commit: &str, profile: &Profile) -> Result<Exported> {
-        let (mut exported, is_usual) =
+        let (selected, is_usual) =
             tokio::try_join!(repository.select(commit, profile), self.furnish(repository, commit))?;
+        let mut exported = repository.without_hidden(selected, &self.git()).await?;
         exported.is_exact &= is_usual;
         let bare = self.git();
         if !exported.shallow.is_empty() {
@@ -128,10 +132,23 @@ impl Checkout {
     }
 }
 
+impl Shelved {
+    /// The files that were left out of a reading copy.
+    pub fn hidden(&self) -> Result<Vec<HiddenFile>> {
+        let file = self.folder.join(HIDDEN);
+        let read = || -> std::io::Result<_> { Ok(serde_json::from_slice(&fs::read(&file)?)?) };
+        read().map_err(|error| Problem::io("read", &file, error))
+    }
+}
+
 impl Repository {
     /// The folder of a [`Checkout`] of `commit`, for all runs that only read it.
     pub async fn reading_copy(&self, commit: &str, profile: &Profile, shelf: &Path) -> Result<Shelved> {
-        let make = |folder| async move { Ok(Checkout::at(folder).create(self, commit, profile).await?.warnings) };
+        let make = |folder: PathBuf| async move {
+            let exported = Checkout::at(folder.clone()).create(self, commit, profile).await?;
+            write(&folder.join(HIDDEN), serde_json::json!(exported.hidden).to_string().as_bytes())?;
+            Ok(exported.warnings)
+        };
         Shelved::take(shelf, (commit, profile.reading_rules()), make).await
     }
 

@@ -15,6 +15,7 @@ use regex::bytes::RegexBuilder;
 use serde::Serialize;
 
 use self::cache::Shelf;
+pub(crate) use self::cache::write as replace_file;
 use crate::Result;
 
 /// The most lines of one definition that are shown.

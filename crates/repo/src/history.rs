@@ -3,24 +3,26 @@
 //! Borrowing the user's objects would be faster, but would show every branch, every stash and
 //! every secret that was ever committed.
 
-use std::collections::{HashMap, HashSet};
+mod recent;
+mod rewrite;
+
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bstr::ByteSlice;
 use reeve_core::problem::Problem;
-use reeve_core::profile::Profile;
+use reeve_core::profile::{HiddenFile, Profile};
 use reeve_core::text::some_of;
 use tokio::sync::OnceCell;
 use tokio::task::JoinHandle;
 
-use crate::change::{RAW_DIFF, SUBMODULE, ScratchIndex};
+use self::recent::{Kept, Recent};
+use crate::change::{SUBMODULE, is_plain_file};
 use crate::checkout::write;
+use crate::credentials::{Blob, hiding};
 use crate::git::{self, Git};
 use crate::{Repository, Result};
-
-/// How many commits an agent can look back.
-const DEPTH: usize = 100;
 
 const UNLESS: &str = "unless `copy` in .reeve/config.toml names them";
 
@@ -33,10 +35,20 @@ pub struct Exported {
     pub(crate) shallow: String,
     /// What a checkout of it lacks.
     pub warnings: Vec<String>,
+    /// The files that are left out as credentials, or by a deny.
+    pub hidden: Vec<HiddenFile>,
     /// Whether git is sure to find no change in its files. Attributes, or names that differ only in case, can make one.
     pub is_exact: bool,
     /// The user's objects, if a git in another repository can read them where they are.
     pub(crate) lendable: Option<PathBuf>,
+}
+
+/// What to copy of a commit.
+#[derive(Debug, Clone)]
+pub(crate) struct Selected {
+    /// As it would be if no commit had a hidden file.
+    unchanged: Exported,
+    commits: Vec<Kept>,
 }
 
 /// A checkout that is likely to be asked for.
@@ -44,7 +56,7 @@ pub struct Exported {
 pub(crate) struct Expected {
     commit: String,
     reading_rules: Vec<Vec<String>>,
-    selected: OnceCell<Exported>,
+    selected: OnceCell<Selected>,
 }
 
 /// Makes an empty repository that can hold `commit`.
@@ -81,7 +93,7 @@ impl Repository {
     }
 
     /// Settles what to copy of `commit`: nothing that `profile` hides.
-    pub(crate) async fn select(&self, commit: &str, profile: &Profile) -> Result<Exported> {
+    pub(crate) async fn select(&self, commit: &str, profile: &Profile) -> Result<Selected> {
         let afresh = || self.select_afresh(commit, profile);
         match self.expected.as_ref().filter(|it| it.commit == commit && it.reading_rules == profile.reading_rules()) {
             Some(expected) => expected.selected.get_or_try_init(afresh).await.cloned(),
@@ -89,24 +101,35 @@ impl Repository {
         }
     }
 
-    async fn select_afresh(&self, commit: &str, profile: &Profile) -> Result<Exported> {
+    async fn select_afresh(&self, commit: &str, profile: &Profile) -> Result<Selected> {
         // `extensions` alone makes `setting` ask git.
         let promisor = ["--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$"];
         let is_partial = self.setting("promisor", &promisor).await?.is_some();
-        let (boundary, listing) = tokio::try_join!(
+        let (recent, listing) = tokio::try_join!(
             // A partial clone would fetch old files from its remote, one commit at a time.
-            async { if is_partial { Ok(vec![commit.to_owned()]) } else { self.boundary(commit, profile).await } },
+            async { if is_partial { Ok(Recent::only(commit)) } else { self.recent(commit).await } },
             self.git(&["ls-tree", "-r", "-z", "--full-tree", commit]).bytes(),
         )?;
-        let (mut hidden, mut submodules) = (Vec::new(), Vec::new());
-        for line in git::fields(&listing) {
-            let path = line.splitn(2, |byte| *byte == b'\t').last().unwrap_or_default();
-            if !profile.can_read(&git::text(path)) {
-                hidden.push(path.to_vec());
-            } else if line.starts_with(SUBMODULE.as_bytes()) {
-                submodules.push(git::text(path));
+        let mut hidden = BTreeSet::new();
+        let mut submodules = Vec::new();
+        let mut blobs = Vec::new();
+        for (mode, blob) in git::fields(&listing).filter_map(parse_listed) {
+            if !profile.can_read(&git::text(&blob.path)) {
+                hidden.insert(blob.path);
+            } else if mode == SUBMODULE {
+                submodules.push(git::text(&blob.path));
+            } else if is_plain_file(mode) {
+                blobs.push(blob);
             }
         }
+        let [found_now, found_earlier] =
+            self.credentials_among([blobs, recent.earlier_blobs().collect()], profile).await?;
+        hidden.extend(found_now.iter().map(|(blob, _)| blob.path.clone()));
+        let explaining = hiding(profile, &found_now);
+        let hidden_files = hidden.iter().filter_map(|path| explaining.hidden_file(&git::text(path))).collect();
+        let earlier_credentials: HashSet<Blob> = found_earlier.into_iter().map(|(blob, _)| blob).collect();
+        let commits = recent.keep(hidden, profile, &earlier_credentials);
+
         let mut warnings = Vec::new();
         if !submodules.is_empty() {
             warnings.push(format!("submodules are empty in the agent's checkout: {}, {UNLESS}", some_of(&submodules)));
@@ -115,26 +138,30 @@ impl Repository {
             warnings.push(format!("Git LFS files are pointers in the agent's checkout, {UNLESS}"));
         }
 
-        let (head, boundary) = if hidden.is_empty() {
-            (commit.to_owned(), boundary)
-        } else {
-            let names: Vec<String> = hidden.iter().map(|path| git::text(path)).collect();
-            warnings.push(format!(
-                "the agent sees no history, because it holds what the profile hides: {}",
-                some_of(&names)
-            ));
-            let index = ScratchIndex::of(self, commit).await?;
-            index.update(&["--force-remove", "--stdin"], hidden).await?;
-            (self.private_commit(&index.tree().await?, None, "The files that this profile shows").await?, Vec::new())
-        };
         // What a partial clone fetches belongs in it, so that it is fetched once; and git follows only so many alternates.
         let lendable = Some(self.git_path("objects").await?);
         let lendable = lendable.filter(|own| !is_partial && !own.join("info/alternates").exists());
-        let shallow = boundary.iter().map(|commit| format!("{commit}\n")).collect();
-        Ok(Exported { head, shallow, warnings, is_exact: !listing.contains_str(".gitattributes\0"), lendable })
+        let unchanged = Exported {
+            head: commit.to_owned(),
+            shallow: commits.iter().filter(|kept| kept.is_cut).map(|kept| format!("{}\n", kept.id)).collect(),
+            warnings,
+            hidden: hidden_files,
+            is_exact: !listing.contains_str(".gitattributes\0"),
+            lendable,
+        };
+        Ok(Selected { unchanged, commits })
     }
 
-    /// Puts what was selected in the empty repository `bare`. `how` are options for the git that writes there.
+    /// Takes the hidden files out of what was selected. The commits that this changes are written in `bare`.
+    pub(crate) async fn without_hidden(&self, selected: Selected, bare: &Path) -> Result<Exported> {
+        let Selected { unchanged, commits } = selected;
+        if commits.iter().all(|commit| commit.hidden.is_empty()) {
+            return Ok(unchanged);
+        }
+        Ok(Exported { head: self.rewrite(&commits, bare).await?, shallow: String::new(), ..unchanged })
+    }
+
+    /// Puts what was selected in the repository `bare`. `how` are options for the git that writes there.
     pub(crate) async fn export(&self, selected: &Exported, bare: &Path, how: &[&str]) -> Result<()> {
         const PACK: &[&str] = &["pack-objects", "--revs", "--quiet", "--delta-base-offset", "--window=0"];
         let cuts: String = selected.shallow.lines().map(|commit| format!("--shallow {commit}\n")).collect();
@@ -145,7 +172,7 @@ impl Repository {
             return packing.arg(objects.join("pack/pack")).writing_to(&objects).borrowing(own).bytes().await.map(drop);
         }
         let (pack, sink) = std::io::pipe().map_err(|error| Problem::io("write in", bare, error))?;
-        let packing = self.git(PACK).arg("--stdout").input(wanted).stdout(sink);
+        let packing = self.git(PACK).arg("--stdout").borrowing(&bare.join("objects")).input(wanted).stdout(sink);
         let indexing = Git::new(bare, &[how, &["--git-dir=.", "index-pack", "--stdin"]].concat()).unconfigured();
         tokio::try_join!(packing.bytes(), indexing.stdin(pack).bytes()).map(drop)
     }
@@ -154,40 +181,14 @@ impl Repository {
         let attributes = self.git(&["cat-file", "blob", &format!("{commit}:.gitattributes")]).answer().await?;
         Ok(attributes.is_some_and(|attributes| attributes.contains("filter=lfs")))
     }
+}
 
-    /// Where to cut the history of `head`, which itself has no hidden path: at the depth limit, and
-    /// wherever a parent differs from its child in a hidden path.
-    async fn boundary(&self, head: &str, profile: &Profile) -> Result<Vec<String>> {
-        let listing = self.git(&["rev-list", "--parents", &format!("--max-count={DEPTH}"), head, "--"]).line().await?;
-        let parents: HashMap<&str, Vec<&str>> = listing
-            .lines()
-            .filter_map(|line| Some((line.split(' ').next()?, line.split(' ').skip(1).collect())))
-            .collect();
-
-        let commits: String = parents.keys().map(|commit| format!("{commit}\n")).collect();
-        let diffs = self.git(&[RAW_DIFF, &["--stdin", "-m"]].concat()).input(commits).bytes().await?;
-        let mut touching_hidden = HashSet::new();
-        let (mut fields, mut commit) = (git::fields(&diffs).map(git::text), String::new());
-        while let Some(field) = fields.next() {
-            if !field.starts_with(':') {
-                commit = field;
-            } else if fields.next().is_some_and(|path| !profile.can_read(&path)) {
-                touching_hidden.insert(commit.clone());
-            }
-        }
-
-        let is_shallow = self.git_path("shallow").await?.exists();
-        let (mut boundary, mut seen, mut queue) = (Vec::new(), HashSet::from([head]), vec![head]);
-        while let Some(commit) = queue.pop() {
-            let known = |of: &&Vec<&str>| of.iter().all(|parent| parents.contains_key(parent));
-            let whole = |of: &&Vec<&str>| !(is_shallow && of.is_empty() || touching_hidden.contains(commit));
-            match parents.get(commit).filter(known).filter(whole) {
-                Some(parents) => queue.extend(parents.iter().filter(|parent| seen.insert(parent))),
-                None => boundary.push(commit.to_owned()),
-            }
-        }
-        Ok(boundary)
-    }
+/// The mode and the blob in a line of `ls-tree`: a mode, a type, an id, a tab and a path.
+fn parse_listed(line: &[u8]) -> Option<(&str, Blob)> {
+    let (about, path) = line.split_once_str("\t")?;
+    let (mode, rest) = about.to_str().ok()?.split_once(' ')?;
+    let (_, object) = rest.split_once(' ')?;
+    Some((mode, Blob { path: path.to_vec(), object: object.to_owned() }))
 }
 
 #[cfg(test)]
@@ -198,7 +199,7 @@ mod tests {
 
     fn reading(rules: &[&str]) -> Profile {
         let read = rules.iter().map(|rule| rule.parse().unwrap()).collect();
-        Profile { name: "test".into(), grants: Grants { read, modify: Vec::new() }, denies: Vec::new() }
+        Profile { grants: Grants { read, modify: Vec::new() }, ..Profile::default() }
     }
 
     #[tokio::test]
@@ -214,9 +215,9 @@ mod tests {
         let (open, strict) = (reading(&["**"]), reading(&["**", "!secret"]));
 
         repository.expect_checkout(first.clone(), open.clone()).await.unwrap();
-        assert_ne!(repository.select(&first, &strict).await.unwrap().head, first);
-        assert_eq!(repository.select(&second, &open).await.unwrap().head, second);
+        assert_eq!(repository.select(&first, &strict).await.unwrap().commits[0].hidden.len(), 1);
+        assert_eq!(repository.select(&second, &open).await.unwrap().unchanged.head, second);
         crate::remove_folder(&folder.path().join(".git")).unwrap();
-        assert_eq!(repository.select(&first, &open).await.unwrap().head, first, "git is not asked again");
+        assert_eq!(repository.select(&first, &open).await.unwrap().unchanged.head, first, "git is not asked again");
     }
 }

@@ -4,6 +4,7 @@
 
 mod change;
 mod checkout;
+mod credentials;
 mod git;
 mod graph;
 mod history;
@@ -16,6 +17,7 @@ mod stand_in;
 
 pub use self::change::Replay;
 pub use self::checkout::{Checkout, Collected, Collector, remove_folder};
+pub use self::credentials::{credential_in, hiding_all_in, hiding_among};
 pub use self::graph::{Graph, Symbol};
 pub use self::history::Exported;
 pub use self::land::Obstacle;

@@ -1,5 +1,6 @@
 //! The user's repository: where it is, and what state it is in.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,6 +21,10 @@ pub struct Repository {
     /// Whether its branches and what it keeps are those of `origin`.
     pub(crate) is_shared: bool,
     pub(crate) expected: Option<Arc<Expected>>,
+    /// The file that remembers which blobs hold a credential.
+    pub(crate) verdicts: Option<PathBuf>,
+    /// The blobs that the task's agent wrote, which are no secret from it.
+    pub(crate) agents_blobs: Arc<HashSet<String>>,
 }
 
 /// The commit that a run's change is measured from.
@@ -60,7 +65,7 @@ impl Repository {
     }
 
     pub(crate) fn at(root: PathBuf) -> Self {
-        Self { root, is_shared: false, expected: None }
+        Self { root, is_shared: false, expected: None, verdicts: None, agents_blobs: Arc::default() }
     }
 
     /// Finding a repository does not always start git, and so does not show that git works.

@@ -17,7 +17,7 @@ impl Repository {
         let branch = &format!("refs/heads/{}", branch.as_deref().unwrap_or("detached"));
         let make = |folder: std::path::PathBuf| async move {
             init(&folder, commit, &["--bare"]).await?;
-            let exported = self.select(commit, profile).await?;
+            let exported = self.without_hidden(self.select(commit, profile).await?, &folder).await?;
             self.export(&exported, &folder, &[]).await?;
             if !exported.shallow.is_empty() {
                 write(&folder.join("shallow"), exported.shallow.as_bytes())?;

@@ -102,7 +102,7 @@ mod tests {
         let grants = Grants { read: rules(&["**"]), modify: rules(&["src/**", "!src/*.lock"]) };
         let denies = vec![Denies { read: rules(&["**/.env"]), modify: Vec::new() }];
         let tree =
-            Ruled { source: root.into(), profile: Profile { name: String::new(), grants, denies }, is_private: true };
+            Ruled { source: root.into(), profile: Profile { grants, denies, ..Profile::default() }, is_private: true };
         let rights = rights.iter().map(|(path, right)| (path.into(), *right)).collect();
         profile(&Setting { rights, port: Some(4000), ..Setting::default() }, &[tree]).unwrap().replace(BASE, "")
     }
@@ -125,7 +125,7 @@ mod tests {
         (allow file-read* (require-all (regex "^/w(/[^/]+)*$") (require-not (regex "^/w(/[^/]+)*/\\.[gG][iI][tT](/[^/]+)*$")) (require-not (regex "^/w(/[^/]+)*/\\.env(/[^/]+)*$"))))
         (allow file-read* (subpath "/w/.git"))
         (allow file-write-create (require-all (subpath "/w") (vnode-type DIRECTORY)))
-        (allow file-write* (require-all (regex "^/w(/[^/]+)*$") (require-all (regex "^/w/src(/[^/]+)*$") (require-not (regex "^/w/src/[^/]*\\.lock$"))) (require-not (regex "^/w(/[^/]+)*/\\.[gG][iI][tT](/[^/]+)*$")) (require-not (regex "^/w(/[^/]+)*/\\.env(/[^/]+)*$"))))
+        (allow file-write* (require-all (regex "^/w(/[^/]+)*$") (require-all (regex "^/w/src(/[^/]+)*$") (require-not (regex "^/w/src/[^/]*\\.lock(/[^/]+)*$"))) (require-not (regex "^/w(/[^/]+)*/\\.[gG][iI][tT](/[^/]+)*$")) (require-not (regex "^/w(/[^/]+)*/\\.env(/[^/]+)*$"))))
         (allow file-write* (subpath "/w/.git"))
         (deny file-write-unlink (require-all (literal "/w/src") (vnode-type DIRECTORY)))
         (deny file-read* file-write* (subpath "/w/src/alias"))

@@ -99,7 +99,7 @@ impl Scan<'_> {
         let has_editable =
             || entries.iter().any(|(entry, kind)| kind.is_file() && profile.can_modify(&entry.to_string_lossy()));
         let writable = profile.may_create_in(&name, &exists) || (kind == TreeKind::Private && has_editable());
-        let mut folder = Folder { writable, visible: writable || profile.can_read(&name), mounts: Vec::new() };
+        let mut folder = Folder { writable, visible: writable || profile.can_list(&name), mounts: Vec::new() };
         for (entry, file_type) in &entries {
             if entry.ends_with(".git") {
                 match kind {

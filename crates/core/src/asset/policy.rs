@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::Spec;
 use crate::problem::{Code, Problem};
-use crate::profile::{Denies, Grants, Profile, Rule};
+use crate::profile::{Credentials, Denies, Grants, Profile, Rule};
 
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -25,6 +25,7 @@ impl Spec for Policy {
 #[derive(Debug, Clone)]
 pub struct Policies {
     denies: Vec<Denies>,
+    credentials: Credentials,
     profiles: BTreeMap<String, Grants>,
 }
 
@@ -34,8 +35,10 @@ impl Policies {
     pub fn new(built_in: Policy, operator: Vec<Policy>, workspace: Vec<Policy>) -> Self {
         let by_precedence = [&built_in].into_iter().chain(&workspace).chain(&operator);
         let profiles = by_precedence.flat_map(|policy| policy.fs_profiles.clone()).collect();
+        let operators_rules = operator.iter().flat_map(|policy| policy.deny_read.clone()).collect();
+        let credentials = Credentials::shown_by(operators_rules);
         let denies = vec![join([built_in].into_iter().chain(operator)), join(workspace)];
-        Self { denies, profiles }
+        Self { denies, credentials, profiles }
     }
 
     pub fn profile(&self, name: &str) -> Result<Profile, Problem> {
@@ -44,7 +47,12 @@ impl Policies {
             Problem::new(Code::NotFound, format!("there is no profile `{name}`"))
                 .hint(format!("the profiles in force are: {}", known.join(", ")))
         })?;
-        Ok(Profile { name: name.to_owned(), grants, denies: self.denies.clone() })
+        Ok(Profile {
+            name: name.to_owned(),
+            grants,
+            denies: self.denies.clone(),
+            credentials: self.credentials.clone(),
+        })
     }
 }
 

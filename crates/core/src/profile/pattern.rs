@@ -1,5 +1,6 @@
 //! A profile as a formula over POSIX regular expressions, for a kernel that can match names.
 
+use super::glob::take_char;
 use super::{Operation, Profile, Rule};
 
 const GIT: &str = r"(/[^/]+)*/\.[gG][iI][tT](/[^/]+)*";
@@ -19,6 +20,7 @@ impl Profile {
         let mut all = vec![listed(&self.grants.read, false)?];
         let mut denied = vec![Pattern::Regex(GIT.to_owned())];
         denied.extend(self.denies.iter().filter_map(|denies| listed(&denies.read, true)));
+        denied.extend(self.credentials.found.keys().map(|path| Pattern::Regex(format!("/{}", literal(path)))));
         if operation == Operation::Modify {
             all.push(listed(&self.grants.modify, false)?);
             denied.extend(self.denies.iter().filter_map(|denies| listed(&denies.modify, true)));
@@ -52,9 +54,9 @@ pub fn literal(text: &str) -> String {
 /// `glob` is one name's, and globset has accepted it.
 pub(super) fn from_glob(glob: &str) -> String {
     let (mut regex, mut rest, mut depth) = (String::new(), glob, 0);
-    while let Some(c) = rest.chars().next() {
-        rest = &rest[c.len_utf8()..];
+    while let Some(c) = take_char(&mut rest) {
         match c {
+            '\\' => regex += &literal(&String::from_iter(take_char(&mut rest))),
             '*' => regex += "[^/]*",
             '?' => regex += "[^/]",
             '{' => (depth, regex) = (depth + 1, regex + "("),
@@ -84,6 +86,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::credentials::Credential;
     use crate::profile::{Denies, Grants};
 
     fn holds(pattern: &Pattern, path: &str) -> bool {
@@ -96,8 +99,8 @@ mod tests {
     }
 
     fn rules(most: usize) -> impl Strategy<Value = Vec<Rule>> {
-        let name = r"(a|b|\*|\*\*|\?|a\*|\*\.b|a\.b|\[a-b\]|\[!a\]|\{a,b\*\}|\(a\+\))";
-        let rule = proptest::string::string_regex(&format!("!?({name}/){{0,2}}{name}/?")).unwrap();
+        let name = r"(a|b|\*|\*\*|\?|a\*|\*\.b|a\.b|\[a-b\]|\[!a\]|\{a,b\*\}|\(a\+\)|\\\(a\*|\[\[:lower:\]\])";
+        let rule = proptest::string::string_regex(&format!("!?/?({name}/){{0,2}}{name}/?")).unwrap();
         vec(rule.prop_map(|rule| rule.parse().unwrap()), 0..=most)
     }
 
@@ -111,7 +114,8 @@ mod tests {
         ) {
             let read = [vec!["**".parse().unwrap()], read].concat();
             let denies = vec![Denies { read: deny_read, modify: deny_modify }];
-            let profile = Profile { name: String::new(), grants: Grants { read, modify }, denies };
+            let profile = Profile { grants: Grants { read, modify }, denies, ..Profile::default() };
+            let profile = profile.hiding([("ab/a.b".to_owned(), Credential::Password)]);
             for (path, operation) in paths.iter().flat_map(|path| Operation::ALL.iter().map(move |one| (path, *one))) {
                 let matched = profile.pattern(operation).is_some_and(|pattern| holds(&pattern, &format!("/{path}")));
                 prop_assert_eq!(matched, profile.check(operation, path).allowed(), "{} {}", operation, path);

@@ -1,13 +1,18 @@
 //! One glob of a profile or a deny list.
 
 use std::fmt;
-use std::path::Path;
 use std::str::FromStr;
 
-use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
-use super::pattern;
+use super::glob::{self, Braces, Glob, Segment};
+
+/// Leaves room for the three segments that a covering glob adds.
+const MAX_DEPTH: usize = glob::MAX_SEGMENTS - 3;
+
+/// After a leading `/`, one of these more likely means the machine's folder than the workspace's.
+const SYSTEM_FOLDERS: &[&str] =
+    &["etc", "home", "media", "mnt", "opt", "private", "proc", "root", "srv", "tmp", "Users", "usr", "var", "Volumes"];
 
 /// A glob relative to the workspace: `*` stays in a segment, `**` crosses, and `!` negates.
 #[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
@@ -16,73 +21,28 @@ use super::pattern;
 pub struct Rule {
     text: String,
     pub(super) negated: bool,
-    segments: Vec<Segment>,
+    /// What it means where it gives access.
+    exact: Glob,
+    /// What it means where it takes access away: all that `exact` matches, and all that `.gitignore` would.
+    covering: Vec<Glob>,
 }
-
-#[derive(Debug, Clone)]
-enum Segment {
-    /// `**`: any number of names, or none.
-    Any,
-    Name(String),
-    /// What is before and after a lone `*`. The usual pattern needs no regular expression, which is slow to build.
-    Around(String, String),
-    Pattern(GlobMatcher),
-}
-
-impl Segment {
-    fn parse(text: &str) -> Result<Self, globset::Error> {
-        Ok(match text {
-            "**" => Self::Any,
-            name if !name.contains(['*', '?', '[', '{']) => Self::Name(name.to_owned()),
-            pattern => match pattern.split_once('*') {
-                Some((start, end)) if !end.contains('*') && !pattern.contains(['?', '[', '{', '}']) => {
-                    Self::Around(start.to_owned(), end.to_owned())
-                }
-                _ => Self::Pattern(GlobBuilder::new(pattern).build()?.compile_matcher()),
-            },
-        })
-    }
-
-    fn matches(&self, name: &str) -> bool {
-        match self {
-            Self::Any => true,
-            Self::Name(literal) => literal == name,
-            Self::Around(start, end) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-            Self::Pattern(glob) => glob.is_match(Path::new(name)),
-        }
-    }
-}
-
-/// Positions in a rule are held as the bits of a word.
-const MAX_SEGMENTS: usize = 63;
 
 impl FromStr for Rule {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim();
-        let invalid = |why: &str| format!("the rule `{text}` {why}");
-        let (negated, glob) = text.strip_prefix('!').map_or((false, text), |rest| (true, rest.trim_start()));
-        if glob.is_empty() {
-            return Err(invalid("is empty; in YAML, put quotes round a rule that starts with `!`"));
-        }
-        if glob.contains('\\') {
-            return Err(invalid("has a backslash; separate folders with `/`"));
-        }
-        let mut names: Vec<&str> = glob.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
-        if glob.starts_with(['/', '~']) || glob.get(1..3) == Some(":/") || names.contains(&"..") {
-            return Err(invalid("leaves the workspace; rules are relative to its root, without `..` or `~`"));
-        }
-        if glob.ends_with('/') || names.is_empty() {
-            names.push("**");
-        }
-        if names.len() > MAX_SEGMENTS {
-            return Err(invalid(&format!("is more than {MAX_SEGMENTS} folders deep")));
-        }
-        let segments = names.into_iter().map(Segment::parse).collect::<Result<_, _>>();
-        let segments = segments.map_err(|error| invalid(&format!("is not a glob: {}", error.kind())))?;
-        Ok(Self { text: text.to_owned(), negated, segments })
+        let text = trim(text);
+        Self::parse(text).map_err(|why| format!("the rule `{text}` {why}"))
     }
+}
+
+/// `text` without the spaces round it, but for one that a backslash escapes.
+fn trim(text: &str) -> &str {
+    let text = text.trim_start();
+    let trimmed = text.trim_end();
+    let backslashes = trimmed.len() - trimmed.trim_end_matches('\\').len();
+    let escaped = if backslashes % 2 == 1 { text[trimmed.len()..].chars().next() } else { None };
+    &text[..trimmed.len() + escaped.map_or(0, char::len_utf8)]
 }
 
 impl TryFrom<String> for Rule {
@@ -100,91 +60,109 @@ impl fmt::Display for Rule {
 }
 
 impl Rule {
-    pub(super) fn matches(&self, path: &str) -> bool {
-        self.positions(path) & self.end() != 0
+    /// The error completes a sentence about the rule.
+    fn parse(text: &str) -> Result<Self, String> {
+        let negated = text.starts_with('!');
+        let line = text.strip_prefix('!').map_or(text, str::trim_start);
+        if line.is_empty() {
+            return Err("is empty; in YAML, put quotes round a rule that starts with `!`".to_owned());
+        }
+        let names: Vec<&str> = line.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
+        if line.starts_with('~') || line.get(1..3) == Some(":/") || names.contains(&"..") {
+            return Err("leaves the workspace; rules are relative to its root, without `..` or `~`".to_owned());
+        }
+        if line.starts_with('/') && names.first().is_some_and(|first| SYSTEM_FOLDERS.contains(first)) {
+            return Err(format!("leaves the workspace; for the workspace's own folder, write `.{line}`"));
+        }
+        if names.len() > MAX_DEPTH {
+            return Err(format!("is more than {MAX_DEPTH} folders deep"));
+        }
+        let read = |braces| names.iter().map(|name| Segment::parse(name, braces)).collect::<Result<Vec<_>, _>>();
+        let segments = read(Braces::Alternatives)?;
+        let names_folders = line.ends_with('/') || names.is_empty();
+        let is_anchored = line.trim_end_matches('/').contains('/');
+
+        let mut exact = Glob(segments.clone());
+        let mut covering = vec![widen(segments, is_anchored, names_folders)];
+        if line.contains('{') {
+            covering.push(widen(read(Braces::Literal)?, is_anchored, names_folders));
+        }
+        if names_folders {
+            exact.0.push(Segment::Any);
+            covering.push(exact.clone());
+        }
+        Ok(Self { text: text.to_owned(), negated, exact, covering })
     }
 
-    /// As [`Rule::matches`], but a rule that ends in a plain name also covers what is inside it.
-    /// Rules that take access away are read so: to deny `secrets` is to deny `secrets/key`.
-    pub(super) fn covers(&self, path: &str) -> bool {
-        if !matches!(self.segments.last(), Some(Segment::Name(_))) {
-            return self.matches(path);
+    /// The `!` rule that matches `path` alone. `None` if it is too deep for a rule.
+    pub(super) fn exception_for(path: &str) -> Option<Self> {
+        let mut line = String::new();
+        for c in path.chars() {
+            if r"\*?[{}".contains(c) || c.is_whitespace() {
+                line.push('\\');
+            }
+            line.push(c);
         }
-        let mut positions = self.skip_any(1);
-        names(path).any(|name| {
-            positions = self.step(positions, name);
-            positions & self.end() != 0
-        })
+        format!("!{line}").parse().or_else(|_| format!("!./{line}").parse()).ok()
+    }
+
+    pub(super) fn matches(&self, path: &str) -> bool {
+        self.exact.matches(path)
+    }
+
+    /// As [`Rule::matches`], and whatever else the same line in `.gitignore` would ignore.
+    /// Rules that take access away are read so: to deny `*.pem` is to deny `tls/a.pem`.
+    pub(super) fn covers(&self, path: &str) -> bool {
+        self.covering.iter().any(|glob| glob.matches(path))
     }
 
     /// A POSIX expression for the paths that it matches, or else covers, each with a slash in front.
     pub(super) fn regex(&self, covering: bool) -> String {
-        const BELOW: &str = "(/[^/]+)*";
-        let segment = |segment: &Segment| match segment {
-            Segment::Any => BELOW.to_owned(),
-            Segment::Name(name) => format!("/{}", pattern::literal(name)),
-            Segment::Around(start, end) => format!("/{}", pattern::from_glob(&format!("{start}*{end}"))),
-            Segment::Pattern(glob) => format!("/{}", pattern::from_glob(glob.glob().glob())),
-        };
-        let has_inside = covering && matches!(self.segments.last(), Some(Segment::Name(_)));
-        self.segments.iter().map(segment).chain(has_inside.then(|| BELOW.to_owned())).collect()
+        match &self.covering[..] {
+            _ if !covering => self.exact.regex(),
+            [only] => only.regex(),
+            several => format!("({})", several.iter().map(Glob::regex).collect::<Vec<_>>().join("|")),
+        }
     }
 
     /// Whether it covers everything that could ever be inside `folder`.
     pub(super) fn covers_all_in(&self, folder: &str) -> bool {
-        match self.segments.last() {
-            Some(Segment::Around(..) | Segment::Pattern(_)) | None => false,
-            Some(Segment::Any | Segment::Name(_)) => self.covers(folder),
-        }
+        self.covering.iter().any(|glob| glob.matches_all_in(folder))
     }
 
     /// Whether it starts with `**`, and so applies in every folder.
     pub(super) fn is_unanchored(&self) -> bool {
-        matches!(self.segments.first(), Some(Segment::Any))
+        matches!(self.exact.0.first(), Some(Segment::Any))
+    }
+
+    /// Whether it ends in `**` or `*`, and so says nothing of a file's own name.
+    pub(super) fn takes_any_name(&self) -> bool {
+        self.exact.0.last().is_none_or(|last| matches!(last, Segment::Any) || last.is_any_name())
     }
 
     /// Whether it could match, or lead to, an entry of `folder` that does not exist yet.
     pub(super) fn reaches_new_entry(&self, folder: &str, exists: &dyn Fn(&str) -> bool) -> bool {
-        let positions = self.positions(folder);
-        let mut live = self.segments.iter().enumerate().filter(|(at, _)| positions & (1 << at) != 0);
-        live.any(|(_, segment)| !matches!(segment, Segment::Name(name) if exists(name)))
-    }
-
-    /// Every position in the rule that `path` can lead to.
-    fn positions(&self, path: &str) -> u64 {
-        names(path).fold(self.skip_any(1), |positions, name| self.step(positions, name))
-    }
-
-    fn step(&self, positions: u64, name: &str) -> u64 {
-        let mut next = 0;
-        for (at, segment) in self.segments.iter().enumerate() {
-            if positions & (1 << at) != 0 && segment.matches(name) {
-                next |= 1 << if matches!(segment, Segment::Any) { at } else { at + 1 };
-            }
-        }
-        self.skip_any(next)
-    }
-
-    fn skip_any(&self, mut positions: u64) -> u64 {
-        for (at, segment) in self.segments.iter().enumerate() {
-            if positions & (1 << at) != 0 && matches!(segment, Segment::Any) {
-                positions |= 1 << (at + 1);
-            }
-        }
-        positions
-    }
-
-    fn end(&self) -> u64 {
-        1 << self.segments.len()
+        self.exact.reaches_new_entry(folder, exists)
     }
 }
 
-fn names(path: &str) -> impl Iterator<Item = &str> {
-    path.split('/').filter(|name| !name.is_empty())
+/// The glob for what a line of `.gitignore` ignores: at any depth unless it is anchored, and with all below it.
+fn widen(mut segments: Vec<Segment>, is_anchored: bool, names_folders: bool) -> Glob {
+    if !is_anchored {
+        segments.insert(0, Segment::Any);
+    }
+    if names_folders {
+        segments.push(Segment::any_name());
+    }
+    if !matches!(segments.last(), Some(Segment::Any)) {
+        segments.push(Segment::Any);
+    }
+    Glob(segments)
 }
 
 #[cfg(test)]
 mod tests {
+    use globset::GlobBuilder;
     use proptest::prelude::*;
 
     use super::*;
@@ -205,6 +183,21 @@ mod tests {
             (".", "anything/at/all", true),
         ] {
             assert_eq!(rule.parse::<Rule>().unwrap().matches(path), expected, "{rule} on {path}");
+        }
+    }
+
+    #[test]
+    fn a_deny_reads_braces_both_as_alternatives_and_as_gitignore_does() {
+        let covers = |rule: &str, path| rule.parse::<Rule>().unwrap().covers(path);
+        assert!(covers("*.{pem,key}", "a/b.key") && covers("{{name}}/keys", "{{name}}/keys/a"));
+    }
+
+    #[test]
+    fn the_exception_for_a_path_matches_only_that_path() {
+        for path in ["id_rsa", "etc/a.key", "~/k", "C:/k", " a /[b]*{c,d}?\\ ", "!a", "**/k", "a\nb"] {
+            let rule = Rule::exception_for(path).unwrap();
+            assert!(rule.negated && rule.matches(path), "{rule}");
+            assert!(!rule.matches(&format!("x/{path}")) && !rule.matches(&format!("{path}/x")), "{rule}");
         }
     }
 

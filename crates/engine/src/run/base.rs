@@ -7,7 +7,7 @@ use reeve_core::artifact::Commits;
 use reeve_core::task::Task;
 use reeve_core::text::some_of;
 use reeve_core::workspace::Land;
-use reeve_repo::{Base, Repository};
+use reeve_repo::{Base, Repository, hiding_among};
 use tokio::task::JoinHandle;
 
 use super::briefing::prerequisites;
@@ -19,7 +19,6 @@ impl Work<'_> {
     /// The commit to work from: the target's tip, or the user's own files if they asked for that.
     pub(super) async fn base(&mut self, repository: &Repository) -> Result<Base> {
         self.watcher.tell(Progress::Phase("making a private checkout".to_owned()));
-        let profile = &self.dispatch.profile;
         if self.engine.is_shared() {
             let tip = self.supervision.cancel.run_until_cancelled(self.engine.tip_for(self.task)).await;
             let tip = tip.ok_or_else(reeve_runtime::cancelled)??;
@@ -38,6 +37,8 @@ impl Work<'_> {
                 self.warn(vec!["uncommitted changes are left out: the task's branch is not checked out".to_owned()]);
             }
         } else if self.task.options.include_dirty {
+            let profile = &hiding_among(repository.root(), repository.uncommitted().await?, &self.dispatch.profile);
+            self.note_hidden(profile.hidden_credentials());
             return repository.with_uncommitted(&tip, profile).await;
         } else {
             self.unseen_edits = Some(self.look_for_edits(repository.clone()));
@@ -58,6 +59,7 @@ impl Work<'_> {
                 |path: &str| copies.iter().any(|copy| Path::new(path).starts_with(copy.trim_start_matches("./")));
             let warning = match repository.uncommitted().await {
                 Ok(mut unseen) => {
+                    let profile = hiding_among(repository.root(), unseen.clone(), &profile);
                     unseen.retain(|path| profile.can_read(path) && !path.starts_with(".reeve/") && !copied(path));
                     let files = (!unseen.is_empty()).then(|| some_of(&unseen))?;
                     format!("the agent does not see your uncommitted changes ({files}); `--include-dirty` shows them")

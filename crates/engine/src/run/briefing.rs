@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use reeve_core::artifact::{Artifact, ArtifactKind};
 use reeve_core::decision::Decision;
 use reeve_core::id::{ArtifactId, TaskId};
-use reeve_core::profile::Profile;
+use reeve_core::profile::{HiddenFile, Profile};
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Kind, Purpose, Task, TaskStatus};
 use reeve_core::text::{count, head};
@@ -13,6 +13,8 @@ use reeve_store::{Filter, Tx};
 
 use crate::dispatch::Dispatch;
 use crate::{Catalog, Engine, Result, tree};
+
+const CREDENTIALS_HEADING: &str = "# Hidden files";
 
 const PLAN_FORMAT: &str = include_str!("../../assets/plan-format.md");
 
@@ -66,7 +68,7 @@ impl Engine {
         };
         let shown = files
             .under("context/")
-            .filter(|(name, _)| is_for_agent(name) && profile.can_read(&format!(".reeve/{name}")));
+            .filter(|(name, text)| is_for_agent(name) && profile.can_read_text(&format!(".reeve/{name}"), text));
         let texts: Vec<String> = shown
             .map(|(name, text)| format!("## {}\n\n{}", &name["context/".len()..], head(text.trim(), MAX_CONTEXT_BYTES)))
             .collect();
@@ -75,6 +77,17 @@ impl Engine {
 }
 
 impl Briefing {
+    /// Tells the agent which credential files it lacks, so that it does not make one anew and break its profile.
+    pub fn name_credentials(&mut self, hidden: &[HiddenFile]) {
+        self.sections.retain(|section| !section.starts_with(CREDENTIALS_HEADING));
+        let credentials = hidden.iter().filter(|file| file.holds.is_some());
+        let list: String = credentials.map(|file| format!("\n- {:?}", file.path)).collect();
+        if !list.is_empty() {
+            let rule = "These files hold credentials, and are hidden from you. Do not create, change or delete them.";
+            self.sections.push(format!("{CREDENTIALS_HEADING}\n\n{rule}\n{list}"));
+        }
+    }
+
     async fn hand_over(&mut self, tx: &mut Tx, task: &Task, firsts: &[Task], profile: &Profile) -> Result<()> {
         let mut pieces: Vec<(String, Option<&ArtifactId>)> = Vec::new();
         for handoff in &task.handoffs {
@@ -144,7 +157,7 @@ pub async fn readable(tx: &mut Tx, artifact: &Artifact, profile: &Profile) -> Re
     }
     let files = tx.get::<Receipt>(artifact.run_id.as_str()).await?.changed_files;
     let (shown, hidden): (Vec<&str>, Vec<&str>) =
-        files.iter().map(String::as_str).partition(|path| profile.can_read(path));
+        files.iter().map(String::as_str).partition(|path| shows_change(profile, path, &content));
     Ok(match hidden.len() {
         0 => format!("{}\n\n{content}", artifact.reason.as_deref().unwrap_or_default()),
         hidden => format!(
@@ -153,6 +166,20 @@ pub async fn readable(tx: &mut Tx, artifact: &Artifact, profile: &Profile) -> Re
             shown.join(", ")
         ),
     })
+}
+
+/// Whether `profile` shows `path`, judged by the lines of it that are in `patch`.
+fn shows_change(profile: &Profile, path: &str, patch: &str) -> bool {
+    if profile.format_to_judge(path).is_none() {
+        return profile.can_read(path);
+    }
+    let is_its_heading = |heading: &str| heading.ends_with(&format!(" b/{path}"));
+    let mut sections = patch.split("\ndiff --git ");
+    // git puts an unusual name in quotes. The whole patch is judged then.
+    let section = sections.find(|section| section.lines().next().is_some_and(is_its_heading)).unwrap_or(patch);
+    let hunks = section.lines().skip_while(|line| !line.starts_with("@@") && *line != "GIT binary patch").skip(1);
+    let lines: Vec<&str> = hunks.map(|line| line.get(1..).unwrap_or_default()).collect();
+    profile.can_read_text(path, &lines.join("\n"))
 }
 
 /// The capabilities that work can be given to, a line each.

@@ -99,7 +99,8 @@ impl Work<'_> {
                 bench.agent_plan()
             }
             None => {
-                let profile = &dispatch.profile;
+                let profile = &engine.for_live_files(&dispatch.profile);
+                self.note_hidden(profile.hidden_credentials());
                 let folder = Tree { source: engine.root(), at: WORK.as_ref(), profile, kind: TreeKind::Live };
                 host.plan().scratch(HOME).tree(folder)
             }

@@ -8,6 +8,7 @@ use reeve_core::contract::demands;
 use reeve_core::profile::Profile;
 use reeve_core::task::{Answer, Task};
 use reeve_core::text::head;
+use reeve_repo::credential_in;
 
 use super::briefing::Briefing;
 use crate::dispatch::Dispatch;
@@ -122,7 +123,8 @@ pub fn guides(root: &Path, profile: &Profile) -> Vec<String> {
 /// A guide's text, unless it is a link to something that the agent may not read.
 fn read_guide(root: &Path, name: &str, profile: &Profile) -> Option<String> {
     let file = root.join(name).canonicalize().ok().filter(|file| file.is_file())?;
-    if !profile.can_read(name) || !profile.can_read(file.strip_prefix(root).ok()?.to_str()?) {
+    let target = file.strip_prefix(root).ok()?.to_str()?;
+    if !profile.can_read(name) || !profile.can_read(target) || credential_in(root, target, profile).is_some() {
         return None;
     }
     let mut bytes = Vec::new();

@@ -3,8 +3,9 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reeve_core::artifact::ArtifactKind;
+use reeve_core::artifact::{Artifact, ArtifactKind};
 use reeve_core::problem::{Code, Problem};
+use reeve_core::profile::HiddenFile;
 use reeve_core::receipt::{Receipt, SandboxLevel};
 use reeve_core::task::{Purpose, Task};
 use reeve_repo::{Checkout, Exported, Graph, Repository, Shelved};
@@ -23,6 +24,9 @@ use crate::{Engine, Progress, Result, Watcher, ledger, sandbox, schema};
 
 /// By then a CLI has been launched. It takes some 200 ms to start, on one core, and chores cost no time meanwhile.
 pub const UNDER_WAY: Duration = Duration::from_millis(30);
+
+/// How many hidden files a receipt names.
+const MAX_NAMED_HIDDEN: usize = 50;
 
 pub struct Work<'a> {
     pub engine: &'a Engine,
@@ -183,16 +187,41 @@ impl<'a> Work<'a> {
     }
 
     pub(super) async fn lay_out(&mut self, bench: &Bench<'_>, commit: &str) -> Result<Exported> {
-        let exported = bench.lay_out(commit).await?;
+        let repository = &self.showing_earlier_work(bench.repository).await?;
+        let exported = Bench { repository, folder: bench.folder.clone(), ..*bench }.lay_out(commit).await?;
         self.warn(exported.warnings.clone());
+        self.note_hidden(exported.hidden.clone());
         self.read_guides();
         Ok(exported)
+    }
+
+    /// A key that the agent made in an earlier run is not hidden from it.
+    async fn showing_earlier_work(&self, repository: &Repository) -> Result<Repository> {
+        let makes_diff = self.dispatch.capability.produces == ArtifactKind::Diff;
+        let (Some(id), true) = (&self.task.artifact_id, makes_diff) else { return Ok(repository.clone()) };
+        let artifact: Artifact = self.engine.read().await?.get(id.as_str()).await?;
+        match artifact.commits {
+            Some(commits) => repository.showing_work(&commits.base, &commits.result).await,
+            None => Ok(repository.clone()),
+        }
+    }
+
+    /// Puts files that are kept from the agent on the receipt, credentials first.
+    pub(super) fn note_hidden(&mut self, mut hidden: Vec<HiddenFile>) {
+        let named = &mut self.receipt.hidden_files;
+        hidden.retain(|file| !named.iter().any(|other| other.path == file.path));
+        self.receipt.hidden_count += hidden.len();
+        named.extend(hidden);
+        named.sort_by_key(|file| file.holds.is_none());
+        named.truncate(MAX_NAMED_HIDDEN);
+        self.briefing.name_credentials(named);
     }
 
     /// The checkout of `commit` that all runs share which only read.
     pub(super) async fn borrow_files(&mut self, repository: &Repository, commit: &str) -> Result<Checkout> {
         let copy = repository.reading_copy(commit, &self.dispatch.profile, &self.engine.reading_copies()).await?;
         self.warn(copy.warnings.clone());
+        self.note_hidden(copy.hidden()?);
         self.borrowed = Some(copy);
         self.read_guides();
         Ok(self.checkout())

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use console::style;
-use reeve_core::profile::{Operation, UNRESTRICTED};
+use reeve_core::profile::{HiddenFile, Operation, UNRESTRICTED};
 use reeve_engine::Engine;
 
 use super::args::OneOf;
@@ -29,7 +29,11 @@ pub async fn execute(Command::Check { profile, operation, path }: Command, ui: U
     let answer = engine.policy_check(&profile, operation, &path).await?;
     ui.show(&answer, |answer| {
         let verdict = if answer.allowed { style("allowed").green() } else { style("denied").red() };
-        format!("{verdict}: {operation} {}: {}", clean(&answer.path), clean(&answer.reason))
+        let said = format!("{verdict}: {operation} {}: {}", clean(&answer.path), clean(&answer.reason));
+        match &answer.show_with {
+            Some(line) => format!("{said}\nto show it, add this to {}: {}", HiddenFile::WHERE_TO_SHOW, clean(line)),
+            None => said,
+        }
     })?;
     Ok(if answer.allowed { Exit::DONE } else { Exit::STOPPED })
 }

@@ -3,6 +3,7 @@
 use console::style;
 use reeve_core::autonomy::{Autonomy, Explanation};
 use reeve_core::page::Page;
+use reeve_core::profile::HiddenFile;
 use reeve_core::receipt::{Check, Receipt};
 use reeve_core::task::Purpose;
 use reeve_core::text::{count, some_of};
@@ -14,6 +15,8 @@ pub use crate::words::{amount, estimate, outcome, runner};
 
 /// How many lines from the end of a failed check are shown.
 const CHECK_LINES: usize = 15;
+/// How many hidden files are named.
+const HIDDEN_FILES: usize = 12;
 
 pub fn who(run: &Receipt) -> String {
     format!("{} {}, on {}", run.agent, run.capability, runner(run))
@@ -47,9 +50,27 @@ pub fn observations(run: &Receipt, fields: &mut Fields) {
     for denial in &run.denials {
         fields.add("denied", style(clean(&format!("{} {}: {}", denial.kind, denial.subject, denial.reason))).yellow());
     }
+    fields.add("hidden", hidden(run));
     for warning in &run.warnings {
         fields.add("warning", style(clean(warning)).yellow());
     }
+}
+
+/// The files that were kept from the agent, each with the line that shows it.
+fn hidden(run: &Receipt) -> String {
+    let named = &run.hidden_files[..run.hidden_files.len().min(HIDDEN_FILES)];
+    let mut lines = Vec::new();
+    for file in named {
+        lines.push(format!("{}: {}", file.path, file.reason));
+        lines.extend(file.show_with.iter().map(|line| format!("  {line}")));
+    }
+    if run.hidden_count > named.len() {
+        lines.push(format!("and {}", count(run.hidden_count - named.len(), "more file")));
+    }
+    if named.iter().any(|file| file.show_with.is_some()) {
+        lines.push(format!("to show one, add its line to {}", HiddenFile::WHERE_TO_SHOW));
+    }
+    clean(&lines.join("\n"))
 }
 
 fn check(check: &Check) -> String {

@@ -4,6 +4,7 @@ use maud::{Markup, html};
 use reeve_core::artifact::{Artifact, ArtifactKind};
 use reeve_core::autonomy::Autonomy;
 use reeve_core::problem::Problem;
+use reeve_core::profile::HiddenFile;
 use reeve_core::receipt::{Check, Receipt};
 use reeve_core::task::Purpose;
 use reeve_core::text::{count, head, headline};
@@ -32,6 +33,26 @@ fn check(Check { command, passed, exit_code, output }: &Check) -> Markup {
         (badge(if *passed { "passed" } else { "failed" })) " " code { (command) }
         @if !passed { " " (exit_code.map_or("did not finish".to_owned(), |code| format!("ended with status {code}"))) }
         @if !output.trim().is_empty() { details open[!passed] { summary { "Output" } pre { (output.trim_end()) } } }
+    }
+}
+
+/// The files that were kept from the agent, each with the line that shows it.
+fn hidden(run: &Receipt) -> Markup {
+    let unnamed = run.hidden_count.saturating_sub(run.hidden_files.len());
+    let files = html! {
+        @for file in &run.hidden_files {
+            p {
+                code { (file.path) } ": " (prose(&file.reason))
+                @if let Some(line) = &file.show_with { br; code { (line) } }
+            }
+        }
+        @if unnamed > 0 { p { "and " (count(unnamed, "more file")) } }
+        @if run.hidden_files.iter().any(|file| file.show_with.is_some()) {
+            p { "To show one, add its line to " (prose(HiddenFile::WHERE_TO_SHOW)) }
+        }
+    };
+    html! {
+        @if run.hidden_count > 3 { details { summary { (count(run.hidden_count, "file")) } (files) } } @else { (files) }
     }
 }
 
@@ -70,6 +91,7 @@ pub async fn observations(desk: &Desk, run: &Receipt) -> Result<Markup> {
         }
         (fact("Held back", each(&run.held_back)))
         (fact("Lacks", each(&run.contract_misses)))
+        (fact("Hidden", hidden(run)))
         (fact("Warnings", each(run.warnings.iter().map(|warning| prose(warning)))))
         (fact("Built on", each(built_on)))
         @if let Some(why) = &run.explanation {

@@ -1,0 +1,64 @@
+//! Tells whether a file is a credential file: by its name where the name tells, and else by its content.
+//!
+//! This is no scanner for secrets in source code. A hidden file is missing from the build, so a file is
+//! hidden only if to hold a credential is its purpose.
+
+mod content;
+mod format;
+mod keys;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+pub use self::format::Format;
+
+/// A hash of the rules' source, so that no verdict outlives the rules that gave it.
+pub const RULES_VERSION: u64 = hash(&[
+    include_bytes!("credentials/content.rs"),
+    include_bytes!("credentials/format.rs"),
+    include_bytes!("credentials/keys.rs"),
+    include_bytes!("credentials/settings.rs"),
+]);
+
+/// FNV-1a, which the compiler can run.
+const fn hash(mut files: &[&[u8]]) -> u64 {
+    let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
+    while let [file, other_files @ ..] = files {
+        let mut bytes = *file;
+        while let [byte, other_bytes @ ..] = bytes {
+            hash = (hash ^ *byte as u64).wrapping_mul(0x100_0000_01b3);
+            bytes = other_bytes;
+        }
+        files = other_files;
+    }
+    hash
+}
+
+named_enum! {
+    /// What a credential file holds.
+    pub enum Credential as "credential" {
+        PrivateKey = "private_key",
+        Keystore = "keystore",
+        /// A password or a token, in a file that a known tool reads it from.
+        Password = "password",
+        /// A password or a token, in a file with a name such as `secrets.json`.
+        Secrets = "secrets",
+        CloudAccount = "cloud_account",
+        TerraformState = "terraform_state",
+        /// The file could not be read, so it may hold anything.
+        Unknown = "unknown",
+    }
+}
+
+impl Credential {
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::PrivateKey => "a private key",
+            Self::Keystore => "a keystore",
+            Self::Password | Self::Secrets => "a password or a token",
+            Self::CloudAccount => "the key of a cloud account",
+            Self::TerraformState => "Terraform's state",
+            Self::Unknown => "content that reeve cannot read",
+        }
+    }
+}
