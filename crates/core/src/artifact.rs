@@ -1,4 +1,4 @@
-//! What a run produces. An artifact never changes; its content is stored beside it.
+//! What a run produces. Its content is stored beside it, and never changes.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -31,6 +31,35 @@ pub struct Artifact {
     pub commits: Option<Commits>,
     #[schemars(with = "Moment")]
     pub created_at: Timestamp,
+    /// What a person must look at before a diff lands, at every level of autonomy.
+    #[serde(default)]
+    pub concerns: Vec<Concern>,
+    /// Whether `reeve gc --older-than` has removed its content.
+    #[serde(default)]
+    pub pruned: bool,
+}
+
+named_enum! {
+    pub enum ConcernKind as "kind of concern" {
+        /// The file conflicted with the branch, and the agent did not touch it.
+        UntouchedConflict = "untouched_conflict",
+        /// git ignores the file, but it looks like source, and is in the change.
+        IgnoredSource = "ignored_source",
+        /// The agent wrote the file, and it could not be in the change.
+        LeftOut = "left_out",
+        /// Part of the file's change is the work of `setup` or `copy`.
+        FromSetUp = "from_set_up",
+        /// The agent had to start without work that its task comes after. The path is that work's branch.
+        MissingPrerequisite = "missing_prerequisite",
+    }
+}
+
+/// A doubt about one file of a change. It passes from run to run until the agent deals with that file.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Concern {
+    pub kind: ConcernKind,
+    pub path: String,
+    pub message: String,
 }
 
 /// A change as git holds it: `result` is a child of `base`.

@@ -16,8 +16,7 @@ pub fn diff_misses(patch: &[u8], answer: &str) -> Vec<String> {
     if patch.is_empty() {
         misses.push("no file was changed".to_owned());
     }
-    let adds = |marker: &[u8]| patch.split(|byte| *byte == b'\n').any(|line| line.starts_with(marker));
-    if adds(b"+<<<<<<< ") && adds(b"+>>>>>>> ") {
+    if !crate::conflict::files_with_markers(patch).is_empty() {
         misses.push("the change has conflict markers in it".to_owned());
     }
     if answer.trim().is_empty() {
@@ -60,6 +59,6 @@ mod tests {
     fn a_diff_needs_a_change_and_a_reason() {
         assert!(diff_misses(b"+a\n-<<<<<<< b\n", "because").is_empty());
         assert_eq!(diff_misses(b"", " ").len(), 2);
-        assert_eq!(diff_misses(b"+<<<<<<< a\n+=======\n+>>>>>>> b\n", "because").len(), 1);
+        assert_eq!(diff_misses(b"@@ -1 +1 @@\n+<<<<<<< a\n+=======\n+>>>>>>> b\n", "because").len(), 1);
     }
 }

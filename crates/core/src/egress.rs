@@ -22,6 +22,12 @@ pub const REGISTRIES: &[&str] = &[
     "plugins.gradle.org",
 ];
 
+/// Whether `place`, a host with its port, is one of the [`REGISTRIES`].
+pub fn is_registry(place: &str) -> bool {
+    let Some((host, Ok(port))) = place.rsplit_once(':').map(|(host, port)| (host, port.parse())) else { return false };
+    REGISTRIES.iter().filter_map(|registry| registry.parse::<HostRule>().ok()).any(|rule| rule.allows(host, port))
+}
+
 /// `host` or `*.domain`, on ports 80 and 443 unless it ends in `:port`.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]

@@ -68,33 +68,6 @@ fn stays_in_view(profile: &Profile, link: &str, target: &str) -> bool {
     !target.starts_with('/') && profile.can_read(&place.join("/"))
 }
 
-/// Files and folders whose content editors, shells, git or CI run without being asked.
-const RUN_UNASKED: &[&str] = &[
-    ".claude",
-    ".codex",
-    ".devcontainer",
-    ".envrc",
-    ".gemini",
-    ".gitattributes",
-    ".gitconfig",
-    ".githooks",
-    ".github/workflows",
-    ".gitlab-ci.yml",
-    ".gitmodules",
-    ".husky",
-    ".mcp.json",
-    ".pre-commit-config.yaml",
-    ".vscode",
-    "lefthook.yml",
-];
-
-/// Whether a reviewer should be told that `path` can run code outside the sandbox once it lands.
-/// `hooks` is the repository's own `core.hooksPath`.
-pub fn runs_unasked(path: &str, hooks: Option<&str>) -> bool {
-    let path = format!("/{path}/");
-    RUN_UNASKED.iter().copied().chain(hooks).any(|name| path.contains(&format!("/{name}/")))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -131,12 +104,5 @@ mod tests {
     fn a_planted_bare_repository_loses_its_config() {
         assert_eq!(refused(&[("x/HEAD", Becomes::File), ("x/config", Becomes::File)]), ["x/config"]);
         assert!(refused(&[("x/HEAD", Becomes::File), ("y/config", Becomes::File)]).is_empty());
-    }
-
-    #[test]
-    fn hooks_and_workflows_are_pointed_out() {
-        assert!(runs_unasked(".github/workflows/ci.yml", None) && runs_unasked("web/.envrc", None));
-        assert!(runs_unasked("tools/hooks/pre-push", Some("tools/hooks")));
-        assert!(!runs_unasked("src/envrc.rs", Some("tools/hooks")));
     }
 }

@@ -105,10 +105,33 @@ pub struct Enforcement {
     pub cap: CapKind,
 }
 
+/// A check that has yet to run.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct CheckCommand {
+    pub command: String,
+    /// Where it runs, if that is below the repository's top.
+    pub folder: Option<String>,
+}
+
+impl std::fmt::Display for CheckCommand {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "`{}`", self.command)?;
+        self.folder.iter().try_for_each(|folder| write!(formatter, " in `{folder}`"))
+    }
+}
+
+impl Check {
+    pub fn to_command(&self) -> CheckCommand {
+        CheckCommand { command: self.command.clone(), folder: self.folder.clone() }
+    }
+}
+
 /// The result of the workspace's check.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
     pub command: String,
+    /// Where it ran, if that was below the repository's top.
+    pub folder: Option<String>,
     pub passed: bool,
     /// `None` when it was stopped.
     pub exit_code: Option<i32>,
@@ -207,6 +230,9 @@ pub struct Receipt {
     pub question: Option<String>,
     /// The worker that ran it, if one did.
     pub worker_id: Option<WorkerId>,
+    /// Whether `reeve gc --older-than` has removed its transcript.
+    #[serde(default)]
+    pub pruned: bool,
 }
 
 impl Receipt {
@@ -262,6 +288,7 @@ impl Receipt {
             held_back: Vec::new(),
             handed_over: Vec::new(),
             question: None,
+            pruned: false,
         }
     }
 

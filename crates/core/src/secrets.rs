@@ -7,6 +7,11 @@ use crate::transcript::Step;
 /// A shorter one could be any word.
 const SHORTEST: usize = 8;
 
+/// The shortest piece of a secret that is looked for. Many keys begin alike, as with `sk-ant-api03-`.
+const SHORTEST_PIECE: usize = 16;
+
+const REDACTED: &str = "[secret]";
+
 #[derive(Clone, Default)]
 pub struct Secrets(Vec<String>);
 
@@ -27,9 +32,16 @@ impl Secrets {
     pub fn redact(&self, text: &mut String) {
         for secret in &self.0 {
             if text.contains(secret) {
-                *text = text.replace(secret, "[secret]");
+                *text = text.replace(secret, REDACTED);
             }
+            redact_cut_ends(secret, text);
         }
+    }
+
+    pub fn redacted(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        self.redact(&mut text);
+        text
     }
 
     pub fn redact_json(&self, value: &mut Value) {
@@ -53,6 +65,25 @@ impl Secrets {
     }
 }
 
+/// A size limit may have cut a secret in two, and left its start before the cut, or its end at the start of `text`.
+fn redact_cut_ends(secret: &str, text: &mut String) {
+    let lengths = || (SHORTEST_PIECE..secret.len()).rev();
+    let Some(start) = secret.get(..SHORTEST_PIECE) else { return };
+    if let Some(at) = text.rfind(start) {
+        let is_cut = |rest: &str| rest.is_empty() || rest.starts_with('…') || rest.starts_with("\n[");
+        let is_there =
+            |length: &usize| secret.get(..*length).and_then(|piece| text[at..].strip_prefix(piece)).is_some_and(is_cut);
+        if let Some(length) = lengths().find(is_there) {
+            text.replace_range(at..at + length, REDACTED);
+        }
+    }
+    if let Some(end) =
+        lengths().filter_map(|length| secret.get(secret.len() - length..)).find(|end| text.starts_with(end))
+    {
+        text.replace_range(..end.len(), REDACTED);
+    }
+}
+
 /// `text`, with the user and the password taken out of each URL.
 pub fn without_userinfo(text: &str) -> String {
     let mut pieces = text.split("://");
@@ -67,4 +98,21 @@ pub fn without_userinfo(text: &str) -> String {
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_uppercase();
     ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL"].iter().any(|word| name.contains(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::text::{head, headline};
+
+    #[test]
+    fn what_a_size_limit_leaves_of_a_secret_is_redacted() {
+        let secret = "key-0123456789abcdefghijklmnopqrstuvwxyz";
+        let secrets = Secrets::from_iter([secret.to_owned()]);
+        let text = format!("Use {secret} here");
+        assert_eq!(secrets.redacted(&headline(&text, 30)), "Use [secret]…");
+        assert_eq!(secrets.redacted(&head(&text, 30)), "Use [secret]\n[19 more bytes cut]");
+        assert_eq!(secrets.redacted(&text[10..]), "[secret] here");
+        assert_eq!(secrets.redacted("key-0123456789abcdef is another"), "key-0123456789abcdef is another");
+    }
 }

@@ -178,6 +178,8 @@ pub struct RunOptions {
     pub executor: Option<String>,
     pub profile: Option<String>,
     pub check: Option<String>,
+    /// Where `check` runs, from the repository's top. At the top unless set.
+    pub check_folder: Option<String>,
     pub include_dirty: bool,
     pub max_cost_usd: Option<Usd>,
     pub max_tokens: Option<u64>,
@@ -201,6 +203,7 @@ impl RunOptions {
                 .executor
                 .or(earlier.executor.filter(|_| same_provider && self.backend != Some(BackendChoice::Http))),
             profile: self.profile.or(earlier.profile),
+            check_folder: if self.check.is_some() { self.check_folder } else { earlier.check_folder },
             check: self.check.or(earlier.check),
             include_dirty: self.include_dirty || earlier.include_dirty,
             max_cost_usd: self.max_cost_usd.or(earlier.max_cost_usd),

@@ -37,7 +37,7 @@ impl Engine {
     /// A task with this text, made here and now, that has no agent yet.
     pub(crate) async fn blank(&self, text: String) -> Result<Task> {
         validate_text("task", &text)?;
-        let mut task = Task::new(new_id()?, text, Timestamp::now());
+        let mut task = Task::new(new_id()?, self.secrets().redacted(&text), Timestamp::now());
         if let Some(repository) = &self.repository {
             let head = repository.head().await?;
             (task.target_branch, task.origin) = (head.branch, head.commit);
@@ -48,6 +48,7 @@ impl Engine {
 
     /// The task that `new` would be, not yet stored, and the catalog that it was made by.
     pub(crate) async fn draft(&self, new: NewTask) -> Result<(Task, Catalog)> {
+        self.ensure_no_secret_in(&new.options)?;
         // git is asked first, and all else is made ready while it answers.
         let ready = async {
             let (catalog, lessons) = (self.catalog().await?, self.read().await?.lessons().await?);

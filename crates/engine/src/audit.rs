@@ -1,5 +1,7 @@
 //! Reads the audit log, and proves that it is whole.
 
+use std::collections::BTreeMap;
+
 use reeve_core::audit::{Event, Head, Stored};
 use reeve_core::id::RunId;
 use reeve_core::page::{Page, PageRequest};
@@ -7,6 +9,7 @@ use reeve_core::problem::{Code, Problem};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::gc::PRUNED;
 use crate::{Engine, Result, Search};
 
 /// How many events are held in memory at once.
@@ -59,13 +62,19 @@ impl Engine {
         if known.as_ref().is_some_and(|hash| hash.len() != 64 || !hash.bytes().all(|digit| digit.is_ascii_hexdigit())) {
             return Err(Problem::new(Code::InvalidInput, "a head is 64 hex digits, as `reeve audit verify` prints it"));
         }
-        let (mut head, mut transcripts) = (Head::genesis(), Vec::new());
+        let (mut head, mut transcripts) = (Head::genesis(), BTreeMap::new());
         let mut passed_known = known.as_ref().is_none_or(|known| *known == head.hash);
         let visit = |stored: &Stored| {
             let event = head.advance(&self.workspace.id, stored).map_err(|flaw| broken(&flaw.to_string()))?;
             passed_known |= known.as_ref() == Some(&head.hash);
             if let (Some(run), Some(digest)) = (&event.run_id, event.data["transcript_sha256"].as_str()) {
-                transcripts.push((run.clone(), digest.to_owned()));
+                transcripts.insert(run.clone(), digest.to_owned());
+            }
+            if event.kind == PRUNED {
+                let runs: Vec<RunId> = serde_json::from_value(event.data["runs"].clone()).unwrap_or_default();
+                for run in &runs {
+                    transcripts.remove(run);
+                }
             }
             Ok(())
         };

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
-use reeve_core::receipt::Check;
+use reeve_core::receipt::{Check, CheckCommand};
 use reeve_core::text::{last_line, some_of};
 use reeve_core::transcript::Step;
 use reeve_repo::{Checkout, Exported, Repository, remove_folder};
@@ -17,6 +17,16 @@ use walkdir::WalkDir;
 use crate::config::WorkspaceConfig;
 use crate::home::make_folder;
 use crate::{Progress, Result, Watcher};
+
+/// In the agent's home: its own versions of the files that could not be merged with the branch.
+pub const DISPLACED: &str = "earlier";
+
+/// A checkout that is laid out.
+pub struct LaidOut {
+    pub exported: Exported,
+    /// The files that `copy` brought.
+    pub copied: Vec<String>,
+}
 
 pub struct Bench<'a> {
     pub folder: PathBuf,
@@ -37,22 +47,27 @@ impl Bench<'_> {
         self.folder.join("home")
     }
 
+    pub fn displaced_files(&self) -> PathBuf {
+        self.home().join(DISPLACED)
+    }
+
     /// Checks out `commit` afresh.
-    pub async fn lay_out(&self, commit: &str) -> Result<Exported> {
+    pub async fn lay_out(&self, commit: &str) -> Result<LaidOut> {
         remove_folder(&self.folder)?;
         make_folder(&self.home())?;
         let mut exported = self.checkout().create(self.repository, commit, self.profile).await?;
+        let mut copied = Vec::new();
         for path in &self.settings.copy {
             exported.is_exact = false;
-            let left_out = self.copy(path).map_err(|error| Problem::io("copy", path.as_ref(), error))?;
+            let left_out = self.copy(path, &mut copied).map_err(|error| Problem::io("copy", path.as_ref(), error))?;
             exported.warnings.extend(left_out.map(|why| format!("`copy` of {path}: {why}")));
         }
-        Ok(exported)
+        Ok(LaidOut { exported, copied })
     }
 
     pub async fn set_up(&self) -> Result<()> {
         for command in &self.settings.setup {
-            let Finished { exit_code, output } = self.run("setting up", command).await?;
+            let Finished { exit_code, output } = self.run("setting up", command, None).await?;
             let (code, ending) = match exit_code {
                 Some(0) => continue,
                 Some(status) => (Code::SetupFailed, format!("ended with status {status}")),
@@ -65,12 +80,12 @@ impl Bench<'_> {
         Ok(())
     }
 
-    /// Runs `command` on exactly `commit`, and clears the bench away.
-    pub async fn check(&self, commit: &str, command: &str) -> Result<Check> {
+    /// Runs the check on exactly `commit`, and clears the bench away.
+    pub async fn check(&self, commit: &str, CheckCommand { command, folder }: &CheckCommand) -> Result<Check> {
         let checked = async {
             self.lay_out(commit).await?;
             match self.set_up().await {
-                Ok(()) => self.run("checking", command).await,
+                Ok(()) => self.run("checking", command, folder.as_deref()).await,
                 Err(problem) if [Code::SetupFailed, Code::TimedOut].contains(&problem.code) => {
                     Ok(Finished { exit_code: None, output: problem.message })
                 }
@@ -80,7 +95,7 @@ impl Bench<'_> {
         let checked = checked.await;
         remove_folder(&self.folder)?;
         let Finished { exit_code, output } = checked?;
-        Ok(Check { command: command.to_owned(), passed: exit_code == Some(0), exit_code, output })
+        Ok(Check { command: command.clone(), folder: folder.clone(), passed: exit_code == Some(0), exit_code, output })
     }
 
     /// The sandbox for an agent: the checkout as it is now, under the profile.
@@ -94,18 +109,25 @@ impl Bench<'_> {
     }
 
     /// The operator's own commands may write anywhere in the checkout; none of it is imported.
-    async fn run(&self, phase: &str, command: &str) -> Result<Finished> {
+    async fn run(&self, phase: &str, command: &str, folder: Option<&str>) -> Result<Finished> {
         self.watcher.tell(Progress::Phase(format!("{phase}: {command}")));
         let plan = self.plan().share(&self.checkout().work(), WORK, true).cwd(WORK);
-        let finished = run_command(plan, command, self.supervision).await?;
+        let finished = match folder {
+            // The shell enters it, so that a folder which the change has removed fails the check and says so.
+            Some(folder) => {
+                let script = format!("cd \"./$REEVE_FOLDER\" || exit\n{command}");
+                run_command(plan.env("REEVE_FOLDER", folder), &script, self.supervision).await?
+            }
+            None => run_command(plan, command, self.supervision).await?,
+        };
         let Finished { exit_code, output } = finished.clone();
         self.supervision.tell(Step::Command { command: command.to_owned(), exit_code, output }).await;
         Ok(finished)
     }
 
     /// Copies what git has not checked out: untracked files, submodules and LFS files.
-    /// Returns what was left out, and why.
-    fn copy(&self, path: &str) -> std::io::Result<Option<String>> {
+    /// Adds their names to `copied`, and returns what was left out, and why.
+    fn copy(&self, path: &str, copied: &mut Vec<String>) -> std::io::Result<Option<String>> {
         let (root, work) = (self.repository.root(), self.checkout().work());
         let relative: PathBuf = Path::new(path).components().filter(|part| *part != Component::CurDir).collect();
         // A symlink above it, on either side, could lead the copy anywhere.
@@ -136,6 +158,7 @@ impl Bench<'_> {
             } else if kind.is_file() {
                 fs::copy(entry.path(), to)?;
             }
+            copied.push(name.into_owned());
         }
         Ok((!hidden.is_empty()).then(|| format!("the profile hides {}", some_of(&hidden))))
     }

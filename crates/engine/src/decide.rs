@@ -148,9 +148,9 @@ impl Engine {
         tx.commit().await?;
         // Each look at origin takes a connection, and a task that only ever wrote documents has nothing there.
         let may_have_refs = !self.is_shared() || card.artifact.as_ref().is_some_and(|made| made.commits.is_some());
-        if let (Some(repository), TaskStatus::Done, true) = (&self.repository, task.status, may_have_refs) {
+        if task.status == TaskStatus::Done && may_have_refs {
             // The verdict stands whether or not the private refs could be tidied away.
-            let _ = repository.release(&format!("tasks/{}", task.id)).await;
+            let _ = self.release_commits(&task.id).await;
         }
         Ok(decision)
     }

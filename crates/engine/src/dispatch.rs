@@ -12,7 +12,7 @@ use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
 use reeve_core::provider::{Backend, BackendChoice, Provider};
-use reeve_core::receipt::{CapKind, SandboxLevel};
+use reeve_core::receipt::{CapKind, CheckCommand, SandboxLevel};
 use reeve_core::session::Session;
 use reeve_core::task::{Purpose, RunOptions, Task};
 use reeve_repo::Head;
@@ -51,7 +51,7 @@ pub struct Dispatch {
     pub backend: Backend,
     pub access: Access,
     pub settings: WorkspaceConfig,
-    pub check: Option<String>,
+    pub check: Option<CheckCommand>,
     pub cap: CapKind,
     pub sandbox: SandboxLevel,
     /// A limit on the run's cap, whatever else sets that.
@@ -210,9 +210,13 @@ impl Engine {
 
 impl WorkspaceConfig {
     /// The task's own check, else the workspace's. An empty one is none.
-    pub fn check_for(&self, task: &Task) -> Option<String> {
+    pub fn check_for(&self, task: &Task) -> Option<CheckCommand> {
         let grouped = |command: &String| if self.check.len() > 1 { format!("({command})") } else { command.clone() };
         let workspace = || self.check.iter().map(grouped).collect::<Vec<_>>().join(" && ");
-        Some(task.options.check.clone().unwrap_or_else(workspace)).filter(|command| !command.trim().is_empty())
+        let check = match task.options.check.clone() {
+            Some(command) => CheckCommand { command, folder: task.options.check_folder.clone() },
+            None => CheckCommand { command: workspace(), folder: None },
+        };
+        (!check.command.trim().is_empty()).then_some(check)
     }
 }

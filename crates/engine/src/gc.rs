@@ -1,8 +1,12 @@
-//! Removes what a crash or a finished task has left behind. Work that has not landed always stays.
+//! Removes what a crash or a finished task has left behind. Work that has not landed stays, unless it is pruned.
+
+mod prune;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
+use reeve_core::id::TaskId;
 use reeve_core::receipt::{Receipt, RunStatus};
 use reeve_core::task::{Task, TaskStatus};
 use reeve_repo::{clear_shelf, remove_folder};
@@ -10,6 +14,7 @@ use reeve_store::Filter;
 use serde::Serialize;
 use walkdir::WalkDir;
 
+pub(crate) use self::prune::PRUNED;
 use crate::{Engine, Result};
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -17,9 +22,13 @@ pub struct Swept {
     pub bytes: u64,
     pub folders: Vec<String>,
     /// The tasks whose private refs were let go.
-    pub released: Vec<String>,
-    /// An agent's files that could not be collected. Only a person removes those.
+    pub released: Vec<TaskId>,
+    /// The tasks whose work and transcripts were freed.
+    pub pruned: Vec<TaskId>,
+    /// An agent's files that could not be collected. They stay until their task is pruned.
     pub kept: Vec<String>,
+    #[serde(skip)]
+    is_dry: bool,
 }
 
 impl Swept {
@@ -27,6 +36,14 @@ impl Swept {
         let files = WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
         self.bytes += files.filter(|file| file.is_file()).map(|file| file.len()).sum::<u64>();
         self.folders.push(folder.display().to_string());
+    }
+
+    fn remove(&mut self, folder: &Path) -> Result<()> {
+        if !folder.exists() {
+            return Ok(());
+        }
+        self.count(folder);
+        if self.is_dry { Ok(()) } else { remove_folder(folder) }
     }
 }
 
@@ -36,48 +53,63 @@ fn inside(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
 }
 
 impl Engine {
-    pub async fn sweep(&self, is_dry: bool) -> Result<Swept> {
-        let mut swept = Swept::default();
-        let mut remove = |folder: &Path| {
-            swept.count(folder);
-            if is_dry { Ok(()) } else { remove_folder(folder) }
-        };
-        let running = || async {
-            Ok::<Vec<Receipt>, _>(self.read().await?.all(Filter::status(RunStatus::Running.as_str())).await?)
-        };
-        for (task, folder) in inside(&self.data_folder().join("tasks")) {
-            // A run's work is in the repository before the run is on record as ended.
-            if let Some(_lock) = self.try_lock(&task).await? {
-                let runs: Result<Vec<Receipt>> = running().await;
-                if runs?.iter().all(|run| run.task_id.as_str() != task) {
-                    remove(&folder)?;
-                }
+    /// With `prune_before`, it also frees what the tasks that ended before then have left.
+    pub async fn sweep(&self, prune_before: Option<Timestamp>, is_dry: bool) -> Result<Swept> {
+        let mut swept = Swept { is_dry, ..Swept::default() };
+        self.remove_checkouts_and_caches(&mut swept).await?;
+        if let Some(cutoff) = prune_before {
+            self.prune(cutoff, &mut swept).await?;
+        }
+        for id in self.tasks_with_refs().await? {
+            // Another workspace may share the repository, and its tasks are unknown here.
+            let Some(task) = self.read().await?.starting_with::<Task>(&id).await?.pop() else { continue };
+            if task.status == TaskStatus::Done && task.accepted().is_some() && !swept.released.contains(&task.id) {
+                self.release(&task.id, &mut swept).await?;
             }
         }
-        let index = self.data_folder().join("graph");
-        if index.exists() && running().await?.is_empty() {
-            remove(&index)?;
+        if !is_dry {
+            self.make_uncommitted_files_private().await?;
+            self.remove_free_locks();
+        }
+        let runs = inside(&self.data_folder().join("runs"));
+        let aside = runs.flat_map(|(_, run)| ["uncollected", "left-out"].map(|name| run.join(name)));
+        swept.kept = aside.filter(|folder| folder.exists()).map(|folder| folder.display().to_string()).collect();
+        Ok(swept)
+    }
+
+    async fn remove_checkouts_and_caches(&self, swept: &mut Swept) -> Result<()> {
+        for (task, folder) in inside(&self.data_folder().join("tasks")) {
+            // A run's work is in the repository before the run is on record as ended.
+            if let Some(_lock) = self.try_lock(&task).await?
+                && self.live_runs().await?.iter().all(|run| run.task_id.as_str() != task)
+            {
+                swept.remove(&folder)?;
+            }
+        }
+        if self.live_runs().await?.is_empty() {
+            swept.remove(&self.data_folder().join("graph"))?;
         }
         for shelf in [self.reading_copies(), self.stand_ins()] {
             clear_shelf(&shelf, |unused| {
                 swept.count(unused);
-                !is_dry
+                !swept.is_dry
             });
         }
-        let uncollected = inside(&self.data_folder().join("runs")).map(|(_, run)| run.join("uncollected"));
-        swept.kept = uncollected.filter(|folder| folder.exists()).map(|folder| folder.display().to_string()).collect();
-        let Some(repository) = &self.repository else { return Ok(swept) };
+        Ok(())
+    }
+
+    async fn live_runs(&self) -> Result<Vec<Receipt>> {
+        Ok(self.read().await?.all(Filter::status(RunStatus::Running.as_str())).await?)
+    }
+
+    async fn tasks_with_refs(&self) -> Result<BTreeSet<String>> {
+        let Some(repository) = &self.repository else { return Ok(BTreeSet::new()) };
         let names = repository.kept_under("tasks").await?;
-        for id in names.iter().filter_map(|name| name.split('/').next()).collect::<BTreeSet<_>>() {
-            // A worktree shares its refs with other workspaces, whose tasks are unknown here.
-            let task: Option<Task> = self.read().await?.starting_with(id).await?.pop();
-            if task.is_some_and(|task| task.status == TaskStatus::Done && task.accepted().is_some()) {
-                swept.released.push(id.to_owned());
-                if !is_dry {
-                    repository.release(&format!("tasks/{id}")).await?;
-                }
-            }
-        }
-        Ok(swept)
+        Ok(names.iter().filter_map(|name| name.split('/').next()).map(str::to_owned).collect())
+    }
+
+    async fn release(&self, task: &TaskId, swept: &mut Swept) -> Result<()> {
+        swept.released.push(task.clone());
+        if swept.is_dry { Ok(()) } else { self.release_commits(task).await }
     }
 }

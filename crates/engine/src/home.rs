@@ -73,6 +73,16 @@ impl Engine {
         self.run_folder(run).join("submodules")
     }
 
+    /// Where the files go that made a change too large.
+    pub(crate) fn left_out_files(&self, run: &RunId) -> PathBuf {
+        self.run_folder(run).join("left-out")
+    }
+
+    /// Holds the commits of a task that was given uncommitted files.
+    pub(crate) fn private_commits(&self, task: &TaskId) -> PathBuf {
+        self.data_folder().join("commits").join(task.as_str())
+    }
+
     pub(crate) fn stand_ins(&self) -> PathBuf {
         self.data_folder().join("stand-ins")
     }

@@ -4,7 +4,7 @@ mod intent;
 
 use reeve_core::artifact::Commits;
 use reeve_core::problem::{Code, Problem};
-use reeve_core::receipt::Receipt;
+use reeve_core::receipt::{Check, Receipt};
 use reeve_core::task::{Landed, Task};
 use reeve_core::text::{last_line, some_of};
 use reeve_core::workspace::Land;
@@ -81,8 +81,8 @@ impl Engine {
                 Ok(())
             }
         };
-        repository.obtain(&change.result).await?;
         let _turn = self.lock("landing", still_wanted).await?;
+        self.obtain_commit(&card.task.id, &change.result).await?;
         let landing = Landing { engine: self, repository, catalog, card, receipt, change, skip_check, note, watcher };
         for _ in 0..ATTEMPTS {
             if let Some(landed) = landing.attempt().await? {
@@ -123,7 +123,7 @@ impl Landing<'_> {
             return Ok(Some(Landed { branch, commit: parent }));
         }
         if tree != repository.tree_of(&self.change.result).await? && !self.skip_check {
-            self.check_again(&repository.private_commit(&tree, Some(&parent), &task.title).await?, &branch).await?;
+            self.check_again(&repository.private_commit(&tree, Some(&parent), &self.message()).await?, &branch).await?;
         }
         let commit = repository.commit(&repository.filtered(&parent, &tree).await?, &parent, &self.message()).await?;
         let (decision, actor, note) = (self.card.decision.id.clone(), self.engine.actor.clone(), self.note.cloned());
@@ -149,13 +149,14 @@ impl Landing<'_> {
     /// The tree of the change applied to `parent`, held against the profile once more.
     async fn reapply(&self, parent: &str, branch: &str) -> Result<String> {
         let replay = self.repository.replay(self.change, parent).await?;
-        if !replay.conflicts.is_empty() {
+        let conflicts = replay.conflicting_paths();
+        if !conflicts.is_empty() {
             let mut uncommitted = self.repository.uncommitted().await?;
-            uncommitted.retain(|path| self.change.dirty_base && replay.conflicts.contains(path));
+            uncommitted.retain(|path| self.change.dirty_base && conflicts.contains(&path.as_str()));
             if !uncommitted.is_empty() {
                 return Err(self.overlap(&uncommitted));
             }
-            let message = format!("the change conflicts with {branch} in {}", some_of(&replay.conflicts));
+            let message = format!("the change conflicts with {branch} in {}", some_of(&conflicts));
             return Err(self.conflict(message, "have the agent resolve it with `reeve task resume ID`"));
         }
         // A folder that was renamed meanwhile can carry a new file to where it may not be.
@@ -169,7 +170,7 @@ impl Landing<'_> {
 
     async fn check_again(&self, commit: &str, branch: &str) -> Result<()> {
         let (engine, task, receipt) = (self.engine, &self.card.task, self.receipt);
-        let earlier = receipt.check.as_ref().map(|check| check.command.clone());
+        let earlier = receipt.check.as_ref().map(Check::to_command);
         let Some(command) = earlier.or_else(|| self.catalog.settings.check_for(task)) else { return Ok(()) };
         let (supervision, _) = engine.supervision(engine.timeout_for(task, None), self.watcher);
         let bench = Bench {
@@ -183,7 +184,7 @@ impl Landing<'_> {
         };
         let check = bench.check(commit, &command).await?;
         let mut tx = engine.write().await?;
-        let data = json!({ "task_id": task.id, "commit": commit, "command": command, "passed": check.passed });
+        let data = json!({ "task_id": task.id, "commit": commit, "command": check.command, "passed": check.passed });
         tx.record("check.rerun", REEVE, Some(&receipt.run_id), data).await?;
         tx.commit().await?;
         // Whoever approved a card with a failed check has accepted that already.
@@ -191,7 +192,7 @@ impl Landing<'_> {
             return Ok(());
         }
         let message =
-            format!("applied to {branch} as it is now, the change fails `{command}`: {}", last_line(&check.output));
+            format!("applied to {branch} as it is now, the change fails {command}: {}", last_line(&check.output));
         let ways =
             "have the agent mend it with `reeve task resume ID`, or run `reeve decision approve ID --skip-check`";
         let dirty = "if it needs your uncommitted edits, commit them and approve again; `--skip-check` lands it anyway";
@@ -217,11 +218,8 @@ impl Landing<'_> {
             "Reeve-Task: {}\nReeve-Run: {}\nReeve-Agent: {} ({})\n",
             task.id, receipt.run_id, receipt.agent, receipt.model
         );
-        [&task.title, &reason, &trailers]
-            .into_iter()
-            .filter(|part| !part.is_empty())
-            .cloned()
-            .collect::<Vec<_>>()
-            .join("\n\n")
+        let parts: Vec<&str> = [&*task.title, &reason, &trailers].into_iter().filter(|part| !part.is_empty()).collect();
+        // The task may be older than a secret, or come from a machine that does not know it.
+        self.engine.secrets().redacted(&parts.join("\n\n"))
     }
 }

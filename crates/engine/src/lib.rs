@@ -9,6 +9,7 @@ mod bench;
 mod budget;
 mod catalog;
 mod chronicle;
+mod commits;
 mod config;
 mod control;
 mod decide;
@@ -86,6 +87,7 @@ pub use self::tree::Surroundings;
 pub use self::trust::WorkspaceStatus;
 pub use self::validate::Validated;
 pub use self::worker::Census;
+pub use reeve_repo::folder_in_repository;
 pub use reeve_runtime::{Server, ToolSpec, answer_mcp};
 pub use reeve_store::{Changes, Need, Search};
 

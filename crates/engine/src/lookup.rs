@@ -60,6 +60,17 @@ impl Engine {
     }
 
     pub async fn artifact(&self, prefix: &str) -> Result<(Artifact, Vec<u8>)> {
+        let (artifact, content) = self.artifact_even_if_pruned(prefix).await?;
+        if artifact.pruned {
+            let message =
+                format!("`reeve gc --older-than` has removed this {} of task {}", artifact.kind, artifact.task_id);
+            return Err(Problem::new(Code::NotFound, message));
+        }
+        Ok((artifact, content))
+    }
+
+    /// A pruned artifact's content is empty.
+    pub async fn artifact_even_if_pruned(&self, prefix: &str) -> Result<(Artifact, Vec<u8>)> {
         let mut tx = self.read().await?;
         let artifact = find_or_latest(&mut tx, prefix).await?;
         let content = tx.content(&artifact).await?;
@@ -69,7 +80,9 @@ impl Engine {
     pub async fn card(&self, prefix: &str) -> Result<Card> {
         let decision = self.decision(prefix).await?;
         let (artifact, content) = match &decision.artifact_id {
-            Some(id) => self.artifact(id.as_str()).await.map(|(artifact, content)| (Some(artifact), content))?,
+            Some(id) => {
+                self.artifact_even_if_pruned(id.as_str()).await.map(|(artifact, content)| (Some(artifact), content))?
+            }
             None => (None, Vec::new()),
         };
         let mut tx = self.read().await?;
@@ -150,6 +163,7 @@ impl Engine {
             }
         };
         let commit = task.landed.as_ref().map_or(&commits.result, |landed| &landed.commit);
+        self.restore_commits(&task.id).await?;
         self.repository()?.check_out(commit, &folder).await?;
         Ok(folder)
     }

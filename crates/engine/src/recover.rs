@@ -105,7 +105,6 @@ impl Engine {
         hurry.cancel();
         let collector = Collector::after_crash(&self.checkout_of(receipt), &self.host());
         let collected = self.collect(receipt, collector, &profile, &hurry).await?;
-        let has_work = !collected.paths.is_empty() || !collected.in_submodules.is_empty();
-        Ok(has_work.then(|| Product::Diff { collected, reason: String::new() }))
+        Ok(collected.has_work().then(|| Product::Diff { collected: collected.into(), reason: String::new() }))
     }
 }

@@ -74,6 +74,7 @@ impl Engine {
             (!self.recover().await?).then_some(()).ok_or_else(busy)?;
         }
         let verified = self.verify(None).await?;
+        self.make_uncommitted_files_private().await?;
         self.repository()?.send_kept("tasks").await?;
         // No one writes to it while it is copied.
         let mut source = self.write().await?;

@@ -1,14 +1,16 @@
 //! The secrets that reeve knows of, and so keeps off the record.
 
+use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::Provider;
 use reeve_core::receipt::Receipt;
 use reeve_core::secrets::{Secrets, is_secret_name};
+use reeve_core::task::RunOptions;
 use reeve_runtime::facts;
 
-use crate::Engine;
 use crate::access::variable;
 use crate::login::Credential;
 use crate::run::Product;
+use crate::{Engine, Result};
 
 impl Engine {
     pub(crate) fn secrets(&self) -> Secrets {
@@ -19,6 +21,9 @@ impl Engine {
             .iter()
             .filter_map(key_name)
             .chain([self.webhook_secret_name(), "PGPASSWORD"].map(str::to_owned));
+        let of_tools = self.config.tools.values().flat_map(|server| {
+            server.env.iter().filter(|name| is_secret_name(name)).chain(&server.bearer_token_env).cloned()
+        });
         let password = self.config.store.url.iter().filter_map(|url| {
             let url = url::Url::parse(url).ok()?;
             let in_query = url.query_pairs().find(|(key, _)| key == "password").map(|(_, value)| value.into_owned());
@@ -27,7 +32,16 @@ impl Engine {
         let given =
             self.config.sandbox.env.iter().filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value.clone());
         let tokens = Provider::ALL.iter().filter_map(|provider| Credential::find(*provider, &self.home.path)?.token());
-        keys.filter_map(|name| variable(&name)).chain(given).chain(tokens).chain(password).collect()
+        keys.chain(of_tools).filter_map(|name| variable(&name)).chain(given).chain(tokens).chain(password).collect()
+    }
+
+    /// A check cannot be redacted and still work, and as it is it would go on record and to the provider.
+    pub(crate) fn ensure_no_secret_in(&self, options: &RunOptions) -> Result<()> {
+        if options.check.as_ref().is_some_and(|check| self.secrets().are_in(check)) {
+            return Err(Problem::new(Code::InvalidInput, "the check has one of your secrets in it")
+                .hint("if the check needs it, set it under `[sandbox.env]` in config.toml, and name the variable"));
+        }
+        Ok(())
     }
 }
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 
 use reeve_core::id::RunId;
-use reeve_core::problem::Problem;
+use reeve_core::problem::{Code, Problem};
 use reeve_core::transcript::Entry;
 use sha2::{Digest, Sha256};
 
@@ -13,6 +13,12 @@ use crate::{Engine, Result};
 impl Engine {
     /// What a run did, as far as it has got; of a long transcript, what is in its `last_bytes`.
     pub async fn transcript(&self, run: &RunId, last_bytes: u64) -> Result<impl Iterator<Item = Entry> + use<>> {
+        if self.receipt(run.as_str()).await?.pruned {
+            return Err(Problem::new(
+                Code::NotFound,
+                format!("`reeve gc --older-than` has removed the transcript of run {run}"),
+            ));
+        }
         let start = self.transcript_bytes(run).await?.saturating_sub(last_bytes);
         // It may begin in half a line, and a live or killed run may end in one.
         let lines = BufReader::new(self.transcript_from(run, start).await?).split(b'\n');

@@ -1,4 +1,4 @@
-//! Changes between trees of the user's repository: listing, gating, building and replaying them.
+//! Changes between trees of the user's repository: listing, gating and building them.
 
 use std::path::{Path, PathBuf};
 
@@ -25,30 +25,31 @@ pub(crate) struct Entry {
     pub mode: String,
     pub object: String,
     pub path: Vec<u8>,
+    /// Whether the path was not there before.
+    pub is_new: bool,
 }
 
 impl Entry {
     pub fn parse(raw_diff: &[u8]) -> Vec<Self> {
         let fields: Vec<&[u8]> = git::fields(raw_diff).collect();
         let entry = |pair: &[&[u8]]| match git::text(pair[0]).split(' ').collect::<Vec<_>>()[..] {
-            [_, mode, _, object, _] => Some(Self { mode: mode.into(), object: object.into(), path: pair[1].into() }),
+            [_, mode, _, object, status] => {
+                Some(Self { mode: mode.into(), object: object.into(), path: pair[1].into(), is_new: status == "A" })
+            }
             _ => None,
         };
         fields.chunks_exact(2).filter_map(entry).collect()
+    }
+
+    /// What `update-index --index-info` reads.
+    pub fn index_line(&self) -> Vec<u8> {
+        [format!("{} {}\t", self.mode, self.object).as_bytes(), &self.path].concat()
     }
 }
 
 /// Whether one path is the other, or lies inside it.
 pub(crate) fn nested(a: &str, b: &str) -> bool {
     Path::new(a).starts_with(b) || Path::new(b).starts_with(a)
-}
-
-/// A change applied to another commit.
-#[derive(Debug, Clone)]
-pub struct Replay {
-    /// With markers in the files that conflict.
-    pub tree: String,
-    pub conflicts: Vec<String>,
 }
 
 /// An index of reeve's own, for building a tree.
@@ -71,9 +72,8 @@ impl ScratchIndex {
         Ok(index)
     }
 
-    fn git(&self, args: &[&str]) -> Git {
-        // A split index has a part in the user's git folder, and to write one may remove that of their own index.
-        self.repository.git(&[&["-c", "core.splitIndex=false"], args].concat()).index(&self.file)
+    pub fn git(&self, args: &[&str]) -> Git {
+        self.repository.git_on(&self.file, args)
     }
 
     pub async fn update(&self, how: &[&str], lines: Vec<Vec<u8>>) -> Result<()> {
@@ -83,8 +83,7 @@ impl ScratchIndex {
 
     /// Their objects need not be there yet.
     pub async fn apply(&self, entries: &[Entry]) -> Result<()> {
-        let line = |entry: &Entry| [format!("{} {}\t", entry.mode, entry.object).as_bytes(), &entry.path].concat();
-        self.update(&["--index-info"], entries.iter().map(line).collect()).await
+        self.update(&["--index-info"], entries.iter().map(Entry::index_line).collect()).await
     }
 
     pub async fn tree(&self) -> Result<String> {
@@ -93,6 +92,12 @@ impl ScratchIndex {
 }
 
 impl Repository {
+    /// A git that works on the scratch `index`.
+    pub(crate) fn git_on(&self, index: &Path, args: &[&str]) -> Git {
+        // A split index has a part in the user's git folder, and to write one may remove that of their own index.
+        self.git(&[&["-c", "core.splitIndex=false"], args].concat()).index(index)
+    }
+
     pub(crate) async fn entries(&self, from: &str, to: &str) -> Result<Vec<Entry>> {
         Ok(Entry::parse(&self.git(&[RAW_DIFF, &[from, to]].concat()).bytes().await?))
     }
@@ -139,25 +144,5 @@ impl Repository {
             changes.push(Change { path: git::text(&entry.path), becomes });
         }
         Ok(gate::refusals(profile, &changes).into_iter().flatten().collect())
-    }
-
-    /// Applies `change` to the commit `onto`, by a three-way merge that touches no file.
-    pub async fn replay(&self, change: &Commits, onto: &str) -> Result<Replay> {
-        if change.base == onto {
-            return Ok(Replay { tree: self.tree_of(&change.result).await?, conflicts: Vec::new() });
-        }
-        // git 2.39 cannot be told the merge base, so `onto` gets a stand-in whose parent it is.
-        let ours = self.private_commit(&self.tree_of(onto).await?, Some(&change.base), "Target").await?;
-        let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, &change.result];
-        let output = self.git(&merge).output().await?;
-        let mut fields = git::fields(&output.stdout).map(git::text);
-        let (Some(status @ (0 | 1)), Some(tree)) = (output.status.code(), fields.next()) else {
-            return Err(git::failed("merge-tree", &output));
-        };
-        let mut conflicts: Vec<String> = fields.collect();
-        if status == 1 && conflicts.is_empty() {
-            conflicts.push("a renamed folder".to_owned());
-        }
-        Ok(Replay { tree, conflicts })
     }
 }

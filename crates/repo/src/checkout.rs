@@ -1,8 +1,11 @@
 //! A private checkout: made on the host, and from then on touched by git only in a sandbox.
 
 mod baseline;
+mod build_output;
 mod collect;
 mod inside;
+mod new_files;
+mod select;
 
 use std::fs;
 use std::io::Write;
@@ -13,7 +16,9 @@ use reeve_core::profile::Profile;
 use reeve_sandbox::Plan;
 use walkdir::WalkDir;
 
+pub use self::baseline::Preparation;
 pub use self::collect::{Collected, Collector};
+pub use self::select::LeftOut;
 use crate::git::{self, Git};
 use crate::history::{init, lay_out};
 use crate::{Exported, Repository, Result, Shelved, plain};

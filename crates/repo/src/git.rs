@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::secrets::without_userinfo;
 use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use crate::Result;
 
@@ -92,6 +92,12 @@ impl Git {
         self
     }
 
+    /// Has git keep `file` open, and so hold its lock, until it ends.
+    pub fn holding(mut self, file: std::fs::File) -> Self {
+        reeve_sandbox::os::pass_on(&mut self.command, file);
+        self
+    }
+
     /// Uses a scratch index, so that the user's own is left alone.
     pub fn index(mut self, index: &Path) -> Self {
         self.command.env("GIT_INDEX_FILE", index);
@@ -141,17 +147,20 @@ impl Git {
         self
     }
 
+    /// Starts it, for a caller that talks to it.
+    pub fn spawn(mut self) -> Result<Child> {
+        self.command.spawn().map_err(cannot_run)
+    }
+
     /// Runs it, whatever its exit status.
     pub async fn output(mut self) -> Result<Output> {
-        let cannot_run = |error: std::io::Error| {
-            Problem::new(Code::Git, format!("cannot run git: {error}")).hint("install git 2.39 or later")
-        };
-        let mut child = self.command.spawn().map_err(cannot_run)?;
+        let input = std::mem::take(&mut self.input);
+        let mut child = self.spawn()?;
         let stdin = child.stdin.take();
         let feed = async {
             if let Some(mut stdin) = stdin {
                 // If git stops reading, its exit status says why.
-                let _ = stdin.write_all(&self.input).await;
+                let _ = stdin.write_all(&input).await;
             }
         };
         tokio::join!(feed, child.wait_with_output()).1.map_err(cannot_run)
@@ -179,6 +188,10 @@ impl Git {
         }
         Ok(output.status.success().then(|| line(&output.stdout)))
     }
+}
+
+fn cannot_run(error: std::io::Error) -> Problem {
+    Problem::new(Code::Git, format!("cannot run git: {error}")).hint("install git 2.39 or later")
 }
 
 /// A git that was killed has said nothing.

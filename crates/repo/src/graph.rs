@@ -17,6 +17,8 @@ use serde::Serialize;
 use self::cache::Shelf;
 use crate::Result;
 
+pub(crate) use self::files::read as read_plain_file;
+
 /// The most lines of one definition that are shown.
 const SHOWN_LINES: usize = 200;
 

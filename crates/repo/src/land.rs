@@ -1,12 +1,18 @@
 //! Moves a branch to an approved commit, or changes nothing.
 
+mod filters;
+mod ref_update;
+mod swap;
+mod worktree;
+
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use reeve_core::problem::{Code, Problem};
 
-use crate::change::nested;
+use self::worktree::{Staging, remove_lock_of};
 use crate::git;
 use crate::{Repository, Result};
 
@@ -24,7 +30,7 @@ const UNFINISHED: &[(&str, &str)] = &[
 pub enum Obstacle {
     /// The user has uncommitted work at these paths.
     Uncommitted(Vec<String>),
-    /// Someone committed to it meanwhile.
+    /// It is no longer where it was, or no longer checked out there.
     Moved,
 }
 
@@ -39,29 +45,6 @@ impl Repository {
             commit = commit.by_reeve();
         }
         commit.line().await
-    }
-
-    /// `tree`, with the files that differ from `parent` stored as `git add` would store them. No
-    /// filter runs in the agent's checkout, and git-crypt or LFS must not be passed by.
-    pub async fn filtered(&self, parent: &str, tree: &str) -> Result<String> {
-        let mut entries = self.entries(parent, tree).await?;
-        entries.retain(|entry| entry.mode.starts_with("100"));
-        let paths = git::terminated(entries.iter().map(|entry| &entry.path));
-        let answers = self.git(&["check-attr", "-z", "--stdin", "filter"]).input(paths).bytes().await?;
-        let mut filters = answers.split(|byte| *byte == 0).skip(2).step_by(3);
-        entries.retain(|_| filters.next().is_some_and(|filter| !matches!(filter, b"unspecified" | b"unset")));
-        if entries.is_empty() {
-            return Ok(tree.to_owned());
-        }
-        // A file that was only moved is in its stored form already.
-        let stored = self.entries(tree, parent).await?;
-        entries.retain(|entry| stored.iter().all(|old| old.object != entry.object));
-        for entry in &mut entries {
-            let content = self.git(&["cat-file", "blob", &entry.object]).bytes().await?;
-            let storing = self.git(&["hash-object", "-w", "--stdin", "--path"]).arg(entry.path.to_os_str_lossy());
-            entry.object = storing.input(content).line().await?;
-        }
-        self.apply(tree, &entries).await
     }
 
     /// Whether `commit` is in the history of `tip`.
@@ -81,43 +64,50 @@ impl Repository {
 
     /// Makes a branch, which must not exist. git keeps `held` open while it works, even if reeve dies.
     pub async fn create_branch(&self, branch: &str, commit: &str, held: File) -> Result<()> {
-        self.git(&["branch", "--no-track", "--", branch, commit]).stdin(held).bytes().await.map(drop)
+        self.git(&["branch", "--no-track", "--", branch, commit]).holding(held).bytes().await.map(drop)
     }
 
-    /// Moves `branch` from `tip` to its child `commit`, with the files if it is checked out. `held` is as above.
+    /// Moves `branch` from exactly `tip` to its child `commit`, with the files if it is checked out. `held` is as above.
     pub async fn advance(&self, branch: &str, tip: &str, commit: &str, held: File) -> Result<Option<Obstacle>> {
         let name = format!("refs/heads/{branch}");
-        let moving = match self.worktree_of(&name).await? {
+        let worktree = self.worktree_of(&name).await?;
+        if self.branch_tip(branch).await?.as_deref() != Some(tip) {
+            return Ok(Some(Obstacle::Moved));
+        }
+        let outcome = match worktree {
             Some(worktree) => {
-                let overlap = worktree.overlap(tip, commit).await?;
-                if !overlap.is_empty() {
-                    return Ok(Some(Obstacle::Uncommitted(overlap)));
-                }
-                let careful = ["--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures"];
-                worktree.git(&[&["merge", "--quiet", "--no-squash", commit], &careful[..]].concat())
+                let staging = Staging::of(&worktree, branch, commit).await?;
+                let outcome = staging.land(tip, &held).await;
+                staging.settle().await?;
+                outcome
             }
-            None => self.git(&["update-ref", "-m", "reeve: land", &name, commit, tip]),
+            None => {
+                let moving = self.git(&["update-ref", "-m", "reeve: land", &name, commit, tip]);
+                moving.holding(held).bytes().await.map(|_| None)
+            }
         };
-        match moving.stdin(held).bytes().await {
-            Ok(_) => Ok(None),
-            Err(_) if self.branch_tip(branch).await?.as_deref() != Some(tip) => Ok(Some(Obstacle::Moved)),
-            Err(problem) => Err(Problem { code: Code::RepositoryBusy, ..problem }
-                .hint("nothing has landed; put right what git says, and approve again")),
+        let Err(problem) = outcome else { return outcome };
+        match self.branch_tip(branch).await? {
+            // git was killed after it had moved the branch.
+            Some(now) if now == commit => Ok(None),
+            Some(now) if now == tip => Err(Problem { code: Code::RepositoryBusy, ..problem }
+                .hint("nothing has landed, and your files are as they were; put that right, and approve again")),
+            _ => Ok(Some(Obstacle::Moved)),
         }
     }
 
-    /// The paths that the change would write over work that git has no copy of.
-    async fn overlap(&self, tip: &str, commit: &str) -> Result<Vec<String>> {
-        let uncommitted = self.uncommitted().await?;
-        let added = ["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", tip, commit];
-        let added: Vec<String> = git::fields(&self.git(&added).bytes().await?).map(git::text).collect();
-        let mut paths = self.changed_paths(tip, commit).await?;
-        paths.retain(|path| {
-            // A new path that is already taken is an ignored file, which `status` does not list.
-            let taken = || self.root.join(path).symlink_metadata().is_ok_and(|file| !file.is_dir());
-            uncommitted.iter().any(|other| nested(path, other)) || (added.contains(path) && taken())
-        });
-        Ok(paths)
+    /// Finishes or undoes what a process that died has left of landing `commit`. Its gits must have ended.
+    pub async fn settle_landing(&self, branch: &str, commit: &str) -> Result<()> {
+        self.ensure_git_works().await?;
+        for worktree in self.worktree_roots().await?.into_iter().filter(|root| root.join(".git").exists()).map(Self::at)
+        {
+            // git cannot work in a worktree that has moved, and no landing has begun in one.
+            if let Ok(staging) = Staging::of(&worktree, branch, commit).await {
+                staging.settle().await?;
+            }
+        }
+        remove_lock_of(commit, &self.git_path(&format!("refs/heads/{branch}.lock")).await?);
+        Ok(())
     }
 
     /// The working tree that has the branch `name` checked out. It is an error if one is in the
@@ -156,6 +146,14 @@ impl Repository {
         let Some(tree) = rebasing else { return Ok(None) };
         let link = std::fs::read(tree.path().join("gitdir")).unwrap_or_default();
         Err(missing("a rebase is in progress", link.trim_end().to_path_lossy().parent().unwrap_or(&tree.path())))
+    }
+
+    /// The tops of all the repository's working trees. Some may be gone.
+    pub(crate) async fn worktree_roots(&self) -> Result<BTreeSet<PathBuf>> {
+        let listing = self.git(&["worktree", "list", "--porcelain", "-z"]).bytes().await?;
+        let roots = git::fields(&listing).filter_map(|field| field.strip_prefix(b"worktree "));
+        // In a submodule, git names the git folder for this one.
+        Ok(roots.map(|root| root.to_path_lossy().into()).chain([self.root.clone()]).collect())
     }
 
     async fn is_on(&self, branch: &str) -> Result<bool> {

@@ -7,19 +7,23 @@ mod checkout;
 mod git;
 mod graph;
 mod history;
+mod hooks;
 mod land;
 mod origin;
 mod plain;
+mod private;
+mod replay;
 mod repository;
 mod shelf;
 mod stand_in;
 
-pub use self::change::Replay;
-pub use self::checkout::{Checkout, Collected, Collector, remove_folder};
+pub use self::checkout::{Checkout, Collected, Collector, LeftOut, Preparation, remove_folder};
 pub use self::graph::{Graph, Symbol};
 pub use self::history::Exported;
 pub use self::land::Obstacle;
-pub use self::repository::{Base, Head, Repository, git_version};
+pub use self::private::EARLIER_WORK;
+pub use self::replay::Replay;
+pub use self::repository::{Base, Head, Repository, folder_in_repository, git_version};
 pub use self::shelf::{Shelved, clear_shelf};
 
 type Result<T> = std::result::Result<T, reeve_core::problem::Problem>;

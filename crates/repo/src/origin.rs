@@ -1,6 +1,6 @@
 //! The `origin` remote, through which machines that share a store share their commits.
 //!
-//! Work under review is kept there in private refs, each named after its commit, so no push ever forces.
+//! Work under review is kept there in private refs, each named after its commit, so no push ever rewrites one.
 
 use std::path::Path;
 use std::time::Duration;
@@ -112,20 +112,28 @@ impl Repository {
         commit: &str,
         permit: &str,
     ) -> Result<Option<Obstacle>> {
-        // Hooks are off, and so is the one that would send these.
-        let uses_lfs = ["grep", "--quiet", "filter=lfs", commit, "--", ".gitattributes"];
-        if self.git(&uses_lfs).answer().await?.is_some() {
-            over_network(self.git(&["lfs", "push", "origin", commit])).await?;
-        }
-        let (still_there, used) =
-            (format!("--force-with-lease=refs/reeve/{permit}:{commit}"), format!(":refs/reeve/{permit}"));
-        match self.push(&["--atomic", &still_there, "origin", &format!("{commit}:refs/heads/{branch}"), &used]).await {
+        self.push_lfs_objects(commit).await?;
+        let permit_stands = format!("--force-with-lease=refs/reeve/{permit}:{commit}");
+        // A plain push would also go through on a branch that was reset meanwhile, and bring back what was dropped.
+        let branch_is_at_tip = format!("--force-with-lease=refs/heads/{branch}:{}", tip.unwrap_or_default());
+        let move_branch = format!("{commit}:refs/heads/{branch}");
+        let use_permit = format!(":refs/reeve/{permit}");
+        match self.push(&["--atomic", &permit_stands, &branch_is_at_tip, "origin", &move_branch, &use_permit]).await {
             Ok(()) => Ok(None),
             Err(_) if self.tip_on_origin(branch).await?.as_deref() != tip => Ok(Some(Obstacle::Moved)),
             Err(problem) => Err(Problem { code: Code::RepositoryBusy, ..problem }.hint(
                 "nothing has landed; approve again, and if the branch is protected, first set `land = \"branch\"`",
             )),
         }
+    }
+
+    /// Hooks are off, and so is the one that would send these.
+    async fn push_lfs_objects(&self, commit: &str) -> Result<()> {
+        let filtered = self.files_with_a_filter(&format!("{commit}^"), commit).await?;
+        if filtered.iter().any(|(_, filter)| filter == "lfs") {
+            over_network(self.git(&["lfs", "push", "origin", commit])).await?;
+        }
+        Ok(())
     }
 
     pub async fn withdraw(&self, permit: &str) -> Result<()> {

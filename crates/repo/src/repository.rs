@@ -51,6 +51,13 @@ pub async fn git_version() -> Result<String> {
     Ok(version.to_owned())
 }
 
+/// The current folder, from the top of its repository. `None` at the top, and outside a repository.
+pub fn folder_in_repository() -> Option<String> {
+    let folder = std::env::current_dir().ok()?;
+    let below = folder.strip_prefix(plain::likely_root(&folder)?).ok()?;
+    Some(below.to_string_lossy().into_owned()).filter(|below| !below.is_empty())
+}
+
 impl Repository {
     /// The repository that encloses `folder`, if there is one.
     pub async fn discover(folder: &Path) -> Result<Option<Self>> {
@@ -161,12 +168,6 @@ impl Repository {
         self.git(&[&["config"], question].concat()).answer().await
     }
 
-    /// The folder of hooks, if the repository keeps it among its own files.
-    pub async fn hooks_folder(&self) -> Result<Option<String>> {
-        let folder = self.setting("hookspath", &["--local", "core.hooksPath"]).await?;
-        Ok(folder.map(|folder| folder.trim_start_matches("./").trim_end_matches('/').to_owned()))
-    }
-
     /// The paths that are changed, staged or untracked.
     pub async fn uncommitted(&self) -> Result<Vec<String>> {
         Ok(self.uncommitted_raw().await?.iter().map(|path| git::text(path)).collect())
@@ -187,7 +188,7 @@ impl Repository {
         }
         let index = ScratchIndex::of(self, head).await?;
         index.update(&["--add", "--remove", "--replace", "--stdin"], paths).await?;
-        let commit = self.private_commit(&index.tree().await?, Some(head), "Uncommitted changes").await?;
+        let commit = self.private_commit(&index.tree().await?, Some(head), crate::private::UNCOMMITTED).await?;
         Ok(Base { commit, dirty: true })
     }
 

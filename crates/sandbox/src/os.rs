@@ -42,6 +42,12 @@ mod own {
         unsafe { command.arg0("reeve").pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
     }
 
+    /// Leaves `file` open in the child, and in no other.
+    pub fn pass_on(command: &mut Command, file: std::fs::File) {
+        // SAFETY: fcntl is async-signal-safe, and the closure owns the file that it names.
+        unsafe { command.pre_exec(move || Ok(rustix::io::fcntl_setfd(&file, rustix::io::FdFlags::empty())?)) };
+    }
+
     /// Kills a child that was set apart, whose id was `id`, with what it has left in its group.
     pub fn kill_group(_: &mut Child, id: Option<u32>) {
         let group = id.and_then(|id| Pid::from_raw(id.cast_signed()));
@@ -103,6 +109,9 @@ mod own {
     pub fn detach(command: &mut Command) {
         command.creation_flags(DETACHED_PROCESS | CREATE_NEW_PROCESS_GROUP);
     }
+
+    /// A lock ends with the process that took it here, so a child has no use for the file.
+    pub fn pass_on(_: &mut Command, _: std::fs::File) {}
 
     pub fn kill_group(child: &mut Child, _: Option<u32>) {
         let _ = child.start_kill();

@@ -14,6 +14,7 @@ mod migrate;
 mod outbox;
 mod pause;
 mod postgres;
+mod prune;
 mod queue;
 mod record;
 mod schedule;

@@ -44,6 +44,8 @@ pub async fn sqlite(pool: &Arc<Pool>, path: &Path) -> Result<()> {
     // SQLite does not wait for a lock when it changes its journal, so first users take turns here.
     let turn = File::create(path.with_extension("lock"))?;
     let _turn = tokio::task::spawn_blocking(|| turn.lock().map(|()| turn)).await.map_err(std::io::Error::other)??;
+    // So that `gc` can give space back in short steps. It takes effect only on a new database.
+    pool.lend().await?.execute("PRAGMA auto_vacuum = INCREMENTAL", &[])?;
     pool.lend().await?.execute("PRAGMA journal_mode = WAL", &[])?;
     if let found @ 1..KNOWN = found().await? {
         back_up(&pool.lend().await?, &path.with_extension(format!("format-{found}.db")))?;

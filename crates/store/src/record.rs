@@ -171,7 +171,11 @@ impl Tx {
         self.execute(self.query(sql).bind(&artifact.sha256).bind(content)).await
     }
 
+    /// It is empty once the artifact is pruned.
     pub async fn content(&mut self, artifact: &Artifact) -> Result<Vec<u8>> {
+        if artifact.pruned {
+            return Ok(Vec::new());
+        }
         let query = self.query("SELECT content FROM contents WHERE workspace_id = $1 AND sha256 = $2");
         query.bind(&artifact.sha256).value(&mut self.sql).await
     }

@@ -2,13 +2,11 @@
 
 use serde::Deserialize;
 
-use crate::gate::runs_unasked;
+use crate::egress::is_registry;
 use crate::profile::{Rule, is_listed};
-use crate::receipt::Receipt;
+use crate::receipt::{Denial, DenialKind, Receipt};
+use crate::runs_unasked::runs_unasked;
 use crate::text::{count, some_of};
-
-/// Files that instruct every later agent.
-const GUIDES: &[&str] = &["AGENTS.md", "CLAUDE.md", "GEMINI.md"];
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -16,19 +14,21 @@ pub struct Guardrails {
     pub max_files: usize,
     /// Added and removed together.
     pub max_lines: usize,
-    /// Beside the files that git, an editor or CI runs unasked, and the agents' guides.
+    /// Of those lines together. One line can be of any length.
+    pub max_bytes: usize,
+    /// Beside the files that git, CI, an editor or an agent obeys unasked.
     pub protected: Vec<Rule>,
 }
 
 impl Default for Guardrails {
     fn default() -> Self {
-        Self { max_files: 20, max_lines: 400, protected: Vec::new() }
+        Self { max_files: 20, max_lines: 400, max_bytes: 100_000, protected: Vec::new() }
     }
 }
 
 impl Guardrails {
-    /// Each guardrail that a run broke. `patch` is empty for a document; `hooks` is git's `core.hooksPath`.
-    pub fn broken(&self, run: &Receipt, patch: &[u8], hooks: Option<&str>) -> Vec<String> {
+    /// Each guardrail that a run broke. `patch` is empty for a document; `hooks` are the paths of git's hooks.
+    pub fn broken(&self, run: &Receipt, patch: &[u8], hooks: &[String]) -> Vec<String> {
         let mut broken = Vec::new();
         if let Some(check) = run.check.as_ref().filter(|check| !check.passed) {
             broken.push(format!("the check `{}` failed", check.command));
@@ -36,8 +36,10 @@ impl Guardrails {
         if !run.contract_misses.is_empty() {
             broken.push("it does not meet its contract".to_owned());
         }
-        if !run.denials.is_empty() {
-            broken.push(format!("the run had {}", count(run.denials.len(), "denial")));
+        let denials = run.denials.iter().filter(|denial| !is_routine(denial));
+        let denied: Vec<&str> = denials.map(|denial| denial.subject.as_str()).collect();
+        if !denied.is_empty() {
+            broken.push(format!("the run had {}: {}", count(denied.len(), "denial"), some_of(&denied)));
         }
         if run.breach_id.is_some() {
             broken.push("the run exceeded a cap".to_owned());
@@ -49,36 +51,52 @@ impl Guardrails {
         if run.changed_files.len() > self.max_files {
             broken.push(format!("it changes {} files, and the limit is {}", run.changed_files.len(), self.max_files));
         }
-        match changed_lines(patch) {
+        match size_of(patch) {
             None => broken.push("it changes a binary file".to_owned()),
-            Some(lines) if lines > self.max_lines => {
+            Some(Size { lines, .. }) if lines > self.max_lines => {
                 broken.push(format!("it changes {lines} lines, and the limit is {}", self.max_lines));
+            }
+            Some(Size { bytes, .. }) if bytes > self.max_bytes => {
+                broken.push(format!("it changes {bytes} bytes, and the limit is {}", self.max_bytes));
             }
             Some(_) => {}
         }
         broken
     }
 
-    fn protects(&self, path: &str, hooks: Option<&str>) -> bool {
-        runs_unasked(path, hooks)
-            || GUIDES.iter().any(|guide| path.rsplit('/').next() == Some(guide))
-            || is_listed(&self.protected, path)
+    fn protects(&self, path: &str, hooks: &[String]) -> bool {
+        runs_unasked(path, hooks) || is_listed(&self.protected, path)
     }
 }
 
+/// A package manager asks its registry by itself, as for an update check, and manages without it.
+fn is_routine(denial: &Denial) -> bool {
+    denial.kind == DenialKind::Host && is_registry(&denial.subject)
+}
+
+/// What a patch adds and removes.
+#[derive(Debug, Default, PartialEq, Eq)]
+struct Size {
+    lines: usize,
+    bytes: usize,
+}
+
 /// `None` if the patch has binary content, which lines do not measure.
-fn changed_lines(patch: &[u8]) -> Option<usize> {
-    let (mut lines, mut in_hunk) = (0, false);
+fn size_of(patch: &[u8]) -> Option<Size> {
+    let (mut size, mut in_hunk) = (Size::default(), false);
     for line in patch.split(|byte| *byte == b'\n') {
         match line {
             b"GIT binary patch" => return None,
             [b'd', ..] => in_hunk = false,
             [b'@', ..] => in_hunk = true,
-            [b'+' | b'-', ..] if in_hunk => lines += 1,
+            [b'+' | b'-', text @ ..] if in_hunk => {
+                size.lines += 1;
+                size.bytes += text.len();
+            }
             _ => {}
         }
     }
-    Some(lines)
+    Some(size)
 }
 
 #[cfg(test)]
@@ -88,7 +106,7 @@ mod tests {
     #[test]
     fn headers_are_not_counted_as_lines_and_lines_like_headers_are() {
         let file = "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1,2 +1,2 @@\n same\n--- old\n+++ new\n";
-        assert_eq!(changed_lines(file.repeat(2).as_bytes()), Some(4));
-        assert_eq!(changed_lines(b"diff --git a/a b/a\nGIT binary patch\nliteral 1\n"), None);
+        assert_eq!(size_of(file.repeat(2).as_bytes()), Some(Size { lines: 4, bytes: 24 }));
+        assert_eq!(size_of(b"diff --git a/a b/a\nGIT binary patch\nliteral 1\n"), None);
     }
 }

@@ -72,7 +72,7 @@ fn explain(task: &Task, dispatch: &Dispatch, budget: &Budget, account: &Account,
         format!("the profile `{}` limits what it reads and changes", profile.name),
     ];
     rules.extend(match capability.produces {
-        ArtifactKind::Diff => check.iter().map(|check| format!("its change is checked with `{check}`")).collect(),
+        ArtifactKind::Diff => check.iter().map(|check| format!("its change is checked with {check}")).collect(),
         ArtifactKind::Document => reeve_core::contract::demands(capability),
     });
     rules.push(format!("its {} waits for your approval", capability.produces));

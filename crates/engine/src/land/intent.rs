@@ -130,7 +130,8 @@ impl Engine {
         let busy = || Problem::new(Code::RepositoryBusy, format!("git is still landing task {task}")).hint("try again");
         tokio::time::timeout(PATIENCE, free).await.map_err(|_| busy())?;
         // One that is not whole was cut off before git began.
-        if let Ok(intent) = serde_json::from_reader(&file) {
+        if let Ok(intent) = serde_json::from_reader::<_, Intent>(&file) {
+            self.repository()?.settle_landing(&intent.landed.branch, &intent.landed.commit).await?;
             self.record_if_landed(intent).await?;
         }
         drop(file);

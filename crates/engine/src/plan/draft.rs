@@ -30,8 +30,8 @@ impl Engine {
         let ids = std::iter::once(Ok(root.id.clone())).chain(nodes[1..].iter().map(|_| new_id()));
         let ids = ids.collect::<Result<Vec<_>>>()?;
         // The caps, the time limit and the profile given with a goal are the planning run's own.
-        let RunOptions { check, cap, autonomy, .. } = root.options.clone();
-        let options = RunOptions { check, cap, autonomy, ..root.options.runner() };
+        let RunOptions { check, check_folder, cap, autonomy, .. } = root.options.clone();
+        let options = RunOptions { check, check_folder, cap, autonomy, ..root.options.runner() };
 
         let mut tasks = Vec::new();
         for (node, id) in nodes.iter().zip(&ids).skip(1) {

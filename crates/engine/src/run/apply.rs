@@ -27,7 +27,7 @@ impl Unfinished for Applying {
 /// All that is needed to judge a result, read before the transaction that closes its run.
 pub struct Gate {
     guardrails: Guardrails,
-    hooks: Option<String>,
+    hooks: Vec<String>,
     /// Whether some of `.reeve/` is not in force. That may be the check, or a protected path.
     is_incomplete: bool,
 }
@@ -38,7 +38,7 @@ impl Gate {
         Ok(match level_now(tx, run).await? {
             Autonomy::FullAuto => Vec::new(),
             Autonomy::Autonomous => {
-                let mut broken = self.guardrails.broken(run, patch, self.hooks.as_deref());
+                let mut broken = self.guardrails.broken(run, patch, &self.hooks);
                 broken.extend(self.is_incomplete.then(|| "some of .reeve/ is not in force".to_owned()));
                 broken
             }
@@ -57,8 +57,8 @@ impl Engine {
         // The operator's rules come last, so that the workspace's cannot make an exception to them.
         guardrails.protected.splice(..0, catalog.iter().flat_map(|catalog| catalog.settings.protected.clone()));
         let hooks = match self.repository.as_ref().filter(|_| !run.changed_files.is_empty()) {
-            Some(repository) => repository.hooks_folder().await?,
-            None => None,
+            Some(repository) => repository.hook_paths().await?,
+            None => Vec::new(),
         };
         Ok(Some(Gate { guardrails, hooks, is_incomplete: !catalog.is_ok_and(|catalog| catalog.is_complete()) }))
     }

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 
-use reeve_core::artifact::Commits;
+use reeve_core::artifact::{Commits, Concern, ConcernKind};
 use reeve_core::task::Task;
 use reeve_core::text::some_of;
 use reeve_core::workspace::Land;
@@ -114,10 +114,12 @@ impl Work<'_> {
             }
             let replay = repository.replay(&Commits { base: fork, result, dirty_base: false }, &base).await?;
             if !replay.conflicts.is_empty() {
-                let (branch, files) = (&landed.branch, some_of(&replay.conflicts));
-                self.warn(vec![format!("the agent starts without {branch}, which conflicts in {files}")]);
+                let (branch, files) = (&landed.branch, some_of(&replay.conflicting_paths()));
+                let message = format!("the agent starts without {branch}, which conflicts in {files}");
+                self.warn(vec![message.clone()]);
+                self.concerns.push(Concern { kind: ConcernKind::MissingPrerequisite, path: branch.clone(), message });
             } else if replay.tree != repository.tree_of(&base).await? {
-                base = repository.commit(&replay.tree, &base, &first.title).await?;
+                base = repository.commit(&replay.tree, &base, &self.engine.secrets().redacted(&first.title)).await?;
             }
         }
         Ok(base)

@@ -138,6 +138,9 @@ pub async fn prerequisites(tx: &mut Tx, task: &Task) -> Result<Vec<Task>> {
 
 /// An artifact, as far as `profile` lets an agent read it. A diff that touches a hidden file shows nothing of itself.
 pub async fn readable(tx: &mut Tx, artifact: &Artifact, profile: &Profile) -> Result<String> {
+    if artifact.pruned {
+        return Ok("It was removed to free space.".to_owned());
+    }
     let content = String::from_utf8_lossy(&tx.content(artifact).await?).into_owned();
     if artifact.kind == ArtifactKind::Document {
         return Ok(content);

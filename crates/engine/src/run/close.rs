@@ -3,9 +3,12 @@
 use jiff::Timestamp;
 use reeve_core::artifact::{Artifact, ArtifactKind};
 use reeve_core::audit::sha256;
+use reeve_core::conflict::files_with_markers;
 use reeve_core::decision::DecisionKind;
+use reeve_core::id::RunId;
 use reeve_core::plan::Proposal;
 use reeve_core::receipt::{Receipt, RunStatus};
+use reeve_core::secrets::Secrets;
 use reeve_core::session::Session;
 use reeve_core::task::{Task, TaskStatus};
 use reeve_core::text::some_of;
@@ -19,12 +22,15 @@ use crate::decide::docket;
 use crate::tools::waiting_calls;
 use crate::{Engine, REEVE, Result, ledger, new_id, tree};
 
+/// How many of an artifact's concerns its card shows.
+const LISTED_CONCERNS: usize = 20;
+
 /// What a run made.
 #[derive(Debug, Clone)]
 pub enum Product {
     Document(String),
     Diff {
-        collected: Collected,
+        collected: Box<Collected>,
         reason: String,
     },
     /// A planning run's document, and the tasks that it comes to.
@@ -44,14 +50,9 @@ impl Engine {
             Some(product) => Some(self.artifact_of(&mut receipt, product)?),
             None => None,
         };
-        let has_secret = match &made {
-            Some((Artifact { commits: Some(commits), .. }, patch)) => {
-                let patch = String::from_utf8_lossy(patch);
-                secrets.are_in(&patch)
-                    || (patch.contains("\nGIT binary patch\n")
-                        && secrets.are_in(&String::from_utf8_lossy(&self.repository()?.raw_text(commits).await?)))
-            }
-            _ => false,
+        let concerns = match &made {
+            Some((artifact, patch)) => self.concerns_about(artifact, patch, &secrets).await?,
+            None => Vec::new(),
         };
         let (gate, route) = (self.gate_for(&receipt).await?, self.route_if_unanswered(&receipt).await);
         receipt.ended_at = Some(Timestamp::now());
@@ -78,9 +79,11 @@ impl Engine {
         if let Some(gate) = gate.as_ref().filter(|_| task.status == TaskStatus::Review) {
             receipt.held_back = gate.objections(&mut tx, &receipt, &patch).await?;
         }
-        if has_secret {
-            let notes = if gate.is_some() { &mut receipt.held_back } else { &mut receipt.warnings };
-            notes.push("the change has one of your secrets in it".to_owned());
+        if gate.is_some() {
+            receipt.held_back.extend(concerns);
+        } else {
+            receipt.warnings.retain(|warning| !concerns.contains(warning));
+            receipt.warnings.extend(concerns);
         }
         use_up_level(&mut tx, &mut task, &receipt).await?;
         let will_apply = gate.is_some() && task.status == TaskStatus::Review && receipt.held_back.is_empty();
@@ -118,33 +121,60 @@ impl Engine {
         Ok(receipt)
     }
 
+    /// Why a person must see a diff before it lands, at every level of autonomy.
+    async fn concerns_about(&self, artifact: &Artifact, patch: &[u8], secrets: &Secrets) -> Result<Vec<String>> {
+        let Some(commits) = &artifact.commits else { return Ok(Vec::new()) };
+        let messages = artifact.concerns.iter().map(|concern| concern.message.clone());
+        let mut concerns: Vec<String> = messages.take(LISTED_CONCERNS).collect();
+        if artifact.concerns.len() > LISTED_CONCERNS {
+            concerns.push(format!("the artifact lists {} more concerns", artifact.concerns.len() - LISTED_CONCERNS));
+        }
+        // A patch encodes what git takes for binary, and attributes can call any file so.
+        let mut text = String::from_utf8_lossy(patch);
+        if text.contains("\nGIT binary patch\n") {
+            text = String::from_utf8_lossy(&self.repository()?.raw_text(commits).await?).into_owned().into();
+        }
+        let with_markers = files_with_markers(text.as_bytes());
+        if !with_markers.is_empty() {
+            concerns.push(format!("the change adds conflict markers to {}", some_of(&with_markers)));
+        }
+        if secrets.are_in(&text) {
+            concerns.push("the change has one of your secrets in it".to_owned());
+        }
+        Ok(concerns)
+    }
+
+    /// What a reviewer should know of a change, beyond its patch.
+    fn warnings_about(&self, collected: &Collected, run: &RunId) -> Vec<String> {
+        let Collected { run_unasked, in_submodules, left_out, .. } = collected;
+        let mut warnings = Vec::new();
+        if !in_submodules.is_empty() {
+            warnings.push(format!("the agent's edits in submodules are in {}", self.submodule_edits(run).display()));
+        }
+        if !run_unasked.is_empty() {
+            warnings.push(format!("once landed, git, CI, an editor or an agent may act on {}", some_of(run_unasked)));
+        }
+        if !left_out.build_output.is_empty() {
+            warnings.push(format!("build output is left out of the change: {}", some_of(&left_out.build_output)));
+        }
+        if !left_out.copied.is_empty() {
+            warnings.push(format!("what `copy` brought is left out of the change: {}", some_of(&left_out.copied)));
+        }
+        if !left_out.too_large.is_empty() {
+            warnings.push(format!("the files that were too large are in {}", self.left_out_files(run).display()));
+        }
+        warnings
+    }
+
     fn artifact_of(&self, receipt: &mut Receipt, product: Product) -> Result<(Artifact, Vec<u8>)> {
-        let (kind, content, reason, commits) = match product {
+        let (kind, content, reason, commits, concerns) = match product {
             Product::Document(text) | Product::Plan { text, .. } => {
-                (ArtifactKind::Document, format!("{}\n", text.trim_end()).into_bytes(), None, None)
+                (ArtifactKind::Document, format!("{}\n", text.trim_end()).into_bytes(), None, None, Vec::new())
             }
-            Product::Diff {
-                collected: Collected { commits, paths, patch, run_unasked, mixed, in_submodules, .. },
-                reason,
-            } => {
-                if !in_submodules.is_empty() {
-                    let files: Vec<_> = in_submodules.iter().map(|path| path.display().to_string()).collect();
-                    let (files, place) = (some_of(&files), self.submodule_edits(&receipt.run_id));
-                    receipt
-                        .warnings
-                        .push(format!("edits in a submodule cannot land: {files}; they are in {}", place.display()));
-                }
-                if !run_unasked.is_empty() {
-                    let files = some_of(&run_unasked);
-                    receipt.warnings.push(format!("once landed, git, an editor or CI may run what is in {files}"));
-                }
-                if !mixed.is_empty() {
-                    receipt
-                        .warnings
-                        .push(format!("the change includes what `setup` or `copy` put in {}", some_of(&mixed)));
-                }
-                receipt.changed_files = paths;
-                (ArtifactKind::Diff, patch, Some(reason), Some(commits))
+            Product::Diff { collected, reason } => {
+                receipt.warnings.extend(self.warnings_about(&collected, &receipt.run_id));
+                receipt.changed_files = collected.paths;
+                (ArtifactKind::Diff, collected.patch, Some(reason), Some(collected.commits), collected.concerns)
             }
         };
         let artifact = Artifact {
@@ -158,6 +188,8 @@ impl Engine {
             reason,
             commits,
             created_at: Timestamp::now(),
+            concerns,
+            pruned: false,
         };
         Ok((artifact, content))
     }

@@ -2,13 +2,15 @@
 
 use std::convert::Infallible;
 
+use reeve_core::artifact::{Concern, ConcernKind};
+use reeve_core::conflict::Conflict;
 use reeve_core::contract::diff_misses;
 use reeve_core::decision::{Decision, DecisionKind};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::text::some_of;
 use reeve_core::transcript::Step;
-use reeve_repo::{Base, Collected, Collector, Repository};
+use reeve_repo::{Base, Collected, Collector, EARLIER_WORK, Preparation, Replay, Repository};
 use reeve_runtime::Supervision;
 use reeve_sandbox::Host;
 use reeve_store::Filter;
@@ -16,6 +18,7 @@ use reeve_store::Filter;
 use super::Product;
 use super::prompt::Earlier;
 use super::work::{UNDER_WAY, Work};
+use crate::bench::{Bench, LaidOut};
 use crate::{Progress, Result};
 
 /// Gets ready to collect the change while a CLI starts.
@@ -25,19 +28,33 @@ async fn prepare_meanwhile(collector: &mut Collector, repository: &Repository) -
     std::future::pending().await
 }
 
+/// What a run goes on from.
+struct Start {
+    /// The base, with what earlier runs of the task did.
+    commit: String,
+    replay: Option<Replay>,
+    earlier: Earlier,
+    /// Those of the earlier work, and one for each conflict.
+    concerns: Vec<Concern>,
+}
+
+/// What the agent is asked about the ignored files that it has written in this run.
+fn ignored_sources(collected: &Collected, inherited: &[Concern]) -> Vec<String> {
+    let is_new = |concern: &&Concern| concern.kind == ConcernKind::IgnoredSource && !inherited.contains(concern);
+    let ask = |Concern { path, .. }: &Concern| {
+        format!(
+            "git ignores `{path}`, which you wrote. If it belongs in the change, run `git add -f` on it, or correct \
+             `.gitignore`. If it does not, delete it."
+        )
+    };
+    collected.concerns.iter().filter(is_new).map(ask).collect()
+}
+
 impl Work<'_> {
     pub(super) async fn make_diff(&mut self, host: &Host) -> Result<()> {
         let (repository, supervision) = (self.engine.repository()?, self.supervision.clone());
         let bench = self.bench("bench", repository, host, &supervision);
-        let base = self.base(repository).await?;
-        let (start, mut earlier) = self.earlier_work(repository, &base).await?;
-        let (engine, receipt) = (self.engine, self.receipt.clone());
-        let kept = async { if engine.is_shared() { Ok(()) } else { engine.keep_commit(&receipt, &start).await } };
-        // Neither is dropped half way, which would leave its git running.
-        let (exported, kept) = tokio::join!(self.lay_out(&bench, &start), kept);
-        let exported = kept.and(exported)?;
-        bench.set_up().await?;
-        bench.checkout().mark_baseline(host, base, start, exported, !bench.settings.setup.is_empty()).await?;
+        let Start { mut earlier, concerns: inherited, .. } = self.prepare_checkout(&bench).await?;
 
         let mut result = String::new();
         for _attempt_then_repair in 0..2 {
@@ -66,51 +83,87 @@ impl Work<'_> {
             let mut misses = if only_answers { Vec::new() } else { diff_misses(&collected.patch, &reason) };
             misses.extend(self.output(&reason).and_then(|output| output.err()).unwrap_or_default());
             result.clone_from(&collected.commits.result);
-            earlier = Earlier { answer: reason.clone(), has_changes: !collected.paths.is_empty(), misses, ..earlier };
+            earlier = Earlier {
+                answer: reason.clone(),
+                has_changes: !collected.paths.is_empty(),
+                conflicts: Vec::new(),
+                setbacks: earlier.setbacks,
+                misses: [misses.clone(), ignored_sources(&collected, &inherited)].concat(),
+            };
             let gated = self.gate(&collected).await;
-            if (answer.is_ok() && !self.has_escalated()) || earlier.has_changes || !collected.in_submodules.is_empty() {
-                self.product =
-                    Some(if only_answers { Product::Document(reason) } else { Product::Diff { collected, reason } });
+            if (answer.is_ok() && !self.has_escalated()) || collected.has_work() {
+                self.product = Some(if only_answers {
+                    Product::Document(reason)
+                } else {
+                    Product::Diff { collected: collected.into(), reason }
+                });
             }
             answer.and(gated)?;
             if self.has_escalated() {
                 return Ok(());
             }
-            self.receipt.contract_misses.clone_from(&earlier.misses);
+            self.receipt.contract_misses = misses;
             if earlier.misses.is_empty() || !self.may_repair().await? {
                 break;
             }
         }
 
-        if let Some(command) = &self.dispatch.check {
+        if let Some(check) = &self.dispatch.check {
             // The check has its own time: a slow agent must not make it fail.
             let deadline = tokio::time::Instant::now() + self.dispatch.timeout;
             let supervision = Supervision { deadline, ..supervision.clone() };
             let bench = self.bench("check", repository, host, &supervision);
-            self.receipt.check = Some(bench.check(&result, command).await?);
+            self.receipt.check = Some(bench.check(&result, check).await?);
         }
         Ok(())
     }
 
-    /// The commit to check out: `base`, with what earlier runs of the task did.
-    async fn earlier_work(&self, repository: &Repository, base: &Base) -> Result<(String, Earlier)> {
-        let Some(id) = &self.task.artifact_id else { return Ok((base.commit.clone(), Earlier::default())) };
+    /// Lays out the agent's checkout, sets it up, and notes how it stands.
+    async fn prepare_checkout(&mut self, bench: &Bench<'_>) -> Result<Start> {
+        let base = self.base(bench.repository).await?;
+        let start = self.earlier_work(bench.repository, &base).await?;
+        let (engine, receipt) = (self.engine, self.receipt.clone());
+        let kept =
+            async { if engine.is_shared() { Ok(()) } else { engine.keep_commit(&receipt, &start.commit).await } };
+        // Neither is dropped half way, which would leave its git running.
+        let (laid_out, kept) = tokio::join!(self.lay_out(bench, &start.commit), kept);
+        let LaidOut { exported, copied } = kept.and(laid_out)?;
+        if let Some(replay) = &start.replay {
+            // Before set-up, which could put a symlink there.
+            bench.repository.save_displaced(replay, &bench.displaced_files()).await?;
+        }
+        bench.set_up().await?;
+        let preparation = Preparation {
+            base,
+            start: start.commit.clone(),
+            exported,
+            copied,
+            was_set_up: !bench.settings.setup.is_empty(),
+            concerns: [&start.concerns[..], &self.concerns].concat(),
+        };
+        bench.checkout().mark_baseline(bench.host, preparation).await?;
+        Ok(start)
+    }
+
+    async fn earlier_work(&self, repository: &Repository, base: &Base) -> Result<Start> {
+        let afresh = |earlier| Start { commit: base.commit.clone(), replay: None, earlier, concerns: Vec::new() };
+        let Some(id) = &self.task.artifact_id else { return Ok(afresh(Earlier::default())) };
         let (artifact, content) = self.engine.artifact(id.as_str()).await?;
         let Some(commits) = artifact.commits.clone() else {
             let said = format!(
                 "# What you wrote earlier\n\nNone of it is in the files.\n\n{}",
                 String::from_utf8_lossy(&content)
             );
-            return Ok((base.commit.clone(), Earlier { setbacks: vec![said], ..Earlier::default() }));
+            return Ok(afresh(Earlier { setbacks: vec![said], ..Earlier::default() }));
         };
-        repository.obtain(&commits.result).await?;
+        self.engine.obtain_commit(&self.task.id, &commits.result).await?;
         let replay = repository.replay(&commits, &base.commit).await?;
         let has_changes = replay.tree != repository.tree_of(&base.commit).await?;
-        let start = repository.private_commit(&replay.tree, Some(&base.commit), "Earlier work on this task").await?;
+        let commit = repository.private_commit(&replay.tree, Some(&base.commit), EARLIER_WORK).await?;
 
         let mut tx = self.engine.read().await?;
         let check = tx.get::<Receipt>(artifact.run_id.as_str()).await?.check.filter(|check| !check.passed);
-        let check = check.map(|check| format!("It failed `{}`:\n\n{}", check.command, check.output));
+        let check = check.map(|check| format!("It failed {}:\n\n{}", check.to_command(), check.output));
         let decisions: Vec<Decision> = tx.all(Filter::of(&self.task.id)).await?;
         let unlanded = decisions
             .iter()
@@ -119,11 +172,15 @@ impl Work<'_> {
         let earlier = Earlier {
             answer: artifact.reason.unwrap_or_default(),
             has_changes,
-            conflicts: replay.conflicts,
+            conflicts: replay.conflicts.clone(),
             setbacks: check.into_iter().chain(unlanded).collect(),
             misses: Vec::new(),
         };
-        Ok((start, earlier))
+        let mut concerns = artifact.concerns;
+        // This run has a base of its own.
+        concerns.retain(|concern| concern.kind != ConcernKind::MissingPrerequisite);
+        concerns.extend(replay.conflicts.iter().map(Conflict::if_untouched));
+        Ok(Start { commit, replay: Some(replay), earlier, concerns })
     }
 
     /// Records what the profile refused, which ends the run.

@@ -22,11 +22,6 @@ impl Engine {
         Checkout::at(self.task_folder(&receipt.task_id).join("bench"))
     }
 
-    pub(crate) async fn keep_commit(&self, receipt: &Receipt, commit: &str) -> Result<()> {
-        let name = if self.is_shared() { commit } else { receipt.run_id.as_str() };
-        self.repository()?.keep(&format!("tasks/{}/{name}", receipt.task_id), commit).await
-    }
-
     async fn keep_through_outage(&self, receipt: &Receipt, commit: &str, hurry: &CancellationToken) -> Result<()> {
         let start = Instant::now();
         loop {
@@ -55,11 +50,19 @@ impl Engine {
         let checkout = self.checkout_of(receipt);
         let imported = async {
             let keep = |commit: String| async move { self.keep_through_outage(receipt, &commit, hurry).await };
+            self.restore_commits(&receipt.task_id).await?;
             let collected = collector.collect(self.repository()?, profile, keep).await?;
             for path in &collected.in_submodules {
                 let copy = self.submodule_edits(&receipt.run_id).join(path);
                 make_folder(copy.parent().unwrap_or(&copy))?;
                 std::fs::copy(checkout.work().join(path), &copy).map_err(|error| Problem::io("write", &copy, error))?;
+            }
+            for path in &collected.left_out.too_large {
+                let link = self.left_out_files(&receipt.run_id).join(path);
+                make_folder(link.parent().unwrap_or(&link))?;
+                remove_folder(&link)?;
+                std::fs::hard_link(checkout.work().join(path), &link)
+                    .map_err(|error| Problem::io("write", &link, error))?;
             }
             Ok(collected)
         };

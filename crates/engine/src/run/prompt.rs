@@ -4,12 +4,14 @@ use std::io::Read;
 use std::path::Path;
 
 use reeve_core::artifact::ArtifactKind;
+use reeve_core::conflict::Conflict;
 use reeve_core::contract::demands;
 use reeve_core::profile::Profile;
 use reeve_core::task::{Answer, Task};
 use reeve_core::text::head;
 
 use super::briefing::Briefing;
+use crate::bench::DISPLACED;
 use crate::dispatch::Dispatch;
 
 const GUIDES: &[&str] = &["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
@@ -21,8 +23,8 @@ pub struct Earlier {
     /// The last document, or the reason given for the last diff.
     pub answer: String,
     pub has_changes: bool,
-    /// Files in which the earlier work conflicts with the branch.
-    pub conflicts: Vec<String>,
+    /// Where the earlier work conflicts with the branch.
+    pub conflicts: Vec<Conflict>,
     /// What went wrong with the earlier work.
     pub setbacks: Vec<String>,
     /// What the last answer lacked.
@@ -45,8 +47,12 @@ pub fn compose(task: &Task, dispatch: &Dispatch, guides: &[String], briefing: &B
     }
     parts.extend_from_slice(&earlier.setbacks);
     if !earlier.conflicts.is_empty() {
-        let files = earlier.conflicts.join(", ");
-        parts.push(format!("The branch has moved since. Resolve the conflicts, and their markers, in: {files}."));
+        let saved = format!("~/{DISPLACED}");
+        let conflicts: Vec<String> = earlier.conflicts.iter().map(|conflict| conflict.instruction(&saved)).collect();
+        parts.push(format!(
+            "# Conflicts\n\nThe branch has moved since. Resolve the conflicts:\n\n- {}",
+            conflicts.join("\n- ")
+        ));
     }
     if !earlier.answer.trim().is_empty() {
         parts.push(format!("# Your earlier answer\n\n{}", earlier.answer));
@@ -87,7 +93,7 @@ fn expectation(dispatch: &Dispatch) -> String {
         ArtifactKind::Diff => format!(
             "Change the files in the current folder; you need not commit. The network reaches only listed hosts.{} End \
              with a few plain sentences on what the whole change does and why: they become the commit message.",
-            check.as_ref().map(|check| format!(" The change will be checked with `{check}`.")).unwrap_or_default()
+            check.as_ref().map(|check| format!(" The change will be checked with {check}.")).unwrap_or_default()
         ),
     };
     if grant.explanation.is_some() {

@@ -3,11 +3,11 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reeve_core::artifact::ArtifactKind;
+use reeve_core::artifact::{ArtifactKind, Concern};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{Receipt, SandboxLevel};
 use reeve_core::task::{Purpose, Task};
-use reeve_repo::{Checkout, Exported, Graph, Repository, Shelved};
+use reeve_repo::{Checkout, Graph, Repository, Shelved};
 use reeve_runtime::{Supervision, Toolbox, Turn, Upstream, run_turn};
 use reeve_sandbox::{Host, Plan, has_launched, launch_soon};
 use serde_json::Value;
@@ -17,7 +17,7 @@ use super::Product;
 use super::briefing::Briefing;
 use super::meter::RunMeter;
 use super::prompt::{self, Earlier};
-use crate::bench::Bench;
+use crate::bench::{Bench, LaidOut};
 use crate::dispatch::Dispatch;
 use crate::{Engine, Progress, Result, Watcher, ledger, sandbox, schema};
 
@@ -37,6 +37,8 @@ pub struct Work<'a> {
     pub is_on_users_branch: bool,
     /// The warning about what the user has changed since its base, which is their last commit.
     pub unseen_edits: Option<JoinHandle<Option<String>>>,
+    /// What is amiss with its base.
+    pub concerns: Vec<Concern>,
     /// What the project tells every agent.
     guides: Vec<String>,
     briefing: Briefing,
@@ -69,6 +71,7 @@ impl<'a> Work<'a> {
             product,
             is_on_users_branch: false,
             unseen_edits: None,
+            concerns: Vec::new(),
             guides,
             briefing,
             toolbox,
@@ -182,11 +185,11 @@ impl<'a> Work<'a> {
         Bench { folder, repository, host, profile, settings, supervision, watcher: self.watcher }
     }
 
-    pub(super) async fn lay_out(&mut self, bench: &Bench<'_>, commit: &str) -> Result<Exported> {
-        let exported = bench.lay_out(commit).await?;
-        self.warn(exported.warnings.clone());
+    pub(super) async fn lay_out(&mut self, bench: &Bench<'_>, commit: &str) -> Result<LaidOut> {
+        let laid_out = bench.lay_out(commit).await?;
+        self.warn(laid_out.exported.warnings.clone());
         self.read_guides();
-        Ok(exported)
+        Ok(laid_out)
     }
 
     /// The checkout of `commit` that all runs share which only read.
@@ -219,6 +222,8 @@ impl<'a> Work<'a> {
 
     /// The agent's final answer to `prompt`. `draft` keeps what it had written, if it is cut short.
     pub(super) async fn ask(&mut self, plan: Plan, prompt: &str, draft: &mut String) -> Result<String> {
+        // A guide or a context file may hold a secret too.
+        let prompt = &self.engine.secrets().redacted(prompt);
         let Dispatch { access, capability, .. } = self.dispatch;
         let meter = RunMeter {
             engine: self.engine.clone().into(),

@@ -119,7 +119,7 @@ pub struct RunArgs {
     /// The filesystem profile, in place of the capability's
     #[arg(long)]
     profile: Option<String>,
-    /// A command to run on the result, in the sandbox
+    /// A command to run on the result, in the sandbox, from the folder that you are in
     #[arg(long, value_name = "CMD")]
     check: Option<String>,
     /// Give the agent your uncommitted edits too
@@ -135,6 +135,7 @@ impl From<RunArgs> for RunOptions {
             backend: args.backend,
             executor: args.executor,
             profile: args.profile,
+            check_folder: args.check.as_ref().and_then(|_| reeve_engine::folder_in_repository()),
             check: args.check,
             include_dirty: args.include_dirty,
             max_cost_usd: args.max_cost_usd,

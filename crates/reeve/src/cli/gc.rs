@@ -1,5 +1,7 @@
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
 use reeve_core::text::count;
-use reeve_engine::Engine;
+use reeve_engine::{Engine, Swept};
 
 use super::{Exit, Result, Ui};
 
@@ -8,14 +10,41 @@ pub struct Args {
     /// Only say what it would remove
     #[arg(long)]
     dry_run: bool,
+    /// Also free the work and transcripts of tasks that were done or cancelled this long ago, such as 30d or 12h
+    #[arg(long, value_name = "AGE", value_parser = time_ago)]
+    older_than: Option<Timestamp>,
 }
 
-pub async fn execute(Args { dry_run }: Args, ui: Ui) -> Result<Exit> {
-    ui.show(&Engine::open().await?.sweep(dry_run).await?, |swept| {
-        let (verb, size) = (if dry_run { "Would remove" } else { "Removed" }, indicatif::HumanBytes(swept.bytes));
-        let kept: String =
-            swept.kept.iter().map(|path| format!("Kept, as it holds an agent's files: {path}\n")).collect();
-        let (folders, refs) = (count(swept.folders.len(), "folder"), count(swept.released.len(), "finished task"));
-        format!("{verb} {folders} ({size}), and the private refs of {refs}.\n{kept}")
+/// A bare number counts days.
+fn time_ago(age: &str) -> std::result::Result<Timestamp, &'static str> {
+    const EXPECTED: &str = "give an age such as 30d, 2w or 12h";
+    let age = age.trim().to_lowercase();
+    let age = if age.bytes().all(|byte| byte.is_ascii_digit()) { format!("{age}d") } else { age };
+    let span = age.parse::<Span>().ok().filter(|span| !span.is_negative()).ok_or(EXPECTED)?;
+    Timestamp::now()
+        .to_zoned_datetime(TimeZone::UTC)
+        .checked_sub(span)
+        .map(|then| then.timestamp())
+        .map_err(|_| EXPECTED)
+}
+
+pub async fn execute(Args { dry_run, older_than }: Args, ui: Ui) -> Result<Exit> {
+    ui.show(&Engine::open().await?.sweep(older_than, dry_run).await?, |swept| {
+        render(swept, dry_run, older_than.is_some())
     })
+}
+
+fn render(swept: &Swept, is_dry: bool, prunes: bool) -> String {
+    let verb = if is_dry { "Would free" } else { "Freed" };
+    let mut text = format!(
+        "{verb} {}: {}, and the private refs of {}.\n",
+        indicatif::HumanBytes(swept.bytes),
+        count(swept.folders.len(), "folder"),
+        count(swept.released.len(), "finished task")
+    );
+    if prunes {
+        text += &format!("That includes the work and transcripts of {}.\n", count(swept.pruned.len(), "old task"));
+    }
+    text.extend(swept.kept.iter().map(|path| format!("Kept, as it holds an agent's files: {path}\n")));
+    text
 }

@@ -280,3 +280,49 @@ fn the_agent_is_told_what_went_wrong_and_markers_that_it_leaves_are_flagged() {
     let told = crate::log(&world, &task);
     ["It failed `echo", "too 42", "It could not land: the change conflicts"].iter().for_each(|part| has(&told, part));
 }
+
+#[test]
+fn the_filters_are_those_of_the_target_branch_whichever_is_checked_out() {
+    let world = world_with("echo password > new.secret");
+    world.git("config filter.crypt.clean 'tr a-z b-za' && git branch older");
+    world.commit(".gitattributes", "*.secret filter=crypt\n");
+    let task = run(&world, &[]);
+    world.git("checkout -q older");
+    approve(&world, &task);
+    assert_eq!(world.git("cat-file -p main:new.secret"), "qbttxpse");
+}
+
+#[test]
+fn what_a_sparse_checkout_leaves_out_stays_out() {
+    let world = world_with("echo more | tee -a in/file >> out/file; rm out/gone");
+    ["in/file", "out/file", "out/gone"].iter().for_each(|file| world.commit(file, "one\n"));
+    world.git("sparse-checkout set --sparse-index in");
+    approve(&world, &run(&world, &[]));
+    assert_eq!(
+        [world.read("in/file"), world.git("show :out/file"), world.git("status --porcelain")],
+        ["one\nmore\n", "one\nmore", ""]
+    );
+    assert!(!world.has("out"));
+}
+
+#[test]
+fn an_edit_that_git_status_does_not_show_is_not_written_over() {
+    let world = world_with("mkdir logs; touch logs/keep; rm -r folder; touch folder; echo more >> README.md");
+    world.commit("folder/file", "x");
+    let task = run(&world, &[]);
+    world.write(".git/info/exclude", "logs\n*.local\n");
+    for (make, undo, code) in [
+        ("mkdir ../away; ln -s ../away logs", "rm logs", "merge_conflict"),
+        ("touch folder/mine.local", "rm folder/mine.local", "merge_conflict"),
+        (
+            "git update-index --assume-unchanged README.md; echo mine >> README.md",
+            "git update-index --no-assume-unchanged README.md; git checkout -q README.md",
+            "repository_busy",
+        ),
+    ] {
+        world.sh(make).ok();
+        refused(&world, &task, code);
+        world.sh(undo).ok();
+    }
+    approve(&world, &task);
+}

@@ -12,11 +12,13 @@ use crate::caps::{INPUT, OUTPUT};
 use crate::team::by_http;
 use crate::{add, has, micros, run, status, text, world_with};
 
-/// Approves a task with a git that does `script` in the place of the merge.
+/// Approves a task with a git that does `script` in the place of moving the branch. The branch is not checked out, so
+/// that one git does all of the landing.
 fn approve_with(world: &World, task: &str, script: &str) {
+    world.git("checkout -q --detach");
     let git = world.sh("command -v git").stdout;
     let wrapper =
-        world.script("git", &format!(r#"case "$*" in *" merge --quiet"*) {script};; esac; exec {} "$@""#, git.trim()));
+        world.script("git", &format!(r#"case "$*" in *"reeve: land"*) {script};; esac; exec {} "$@""#, git.trim()));
     let path = format!("{}:{}", wrapper.parent().unwrap().display(), world.env["PATH"].display());
     let ended = world.command(&["decision", "approve", task, "--note", "Fine."]).env("PATH", path).status().unwrap();
     assert_eq!(ended.code(), None);
@@ -27,14 +29,14 @@ fn a_landing_that_is_cut_off_is_finished_or_never_was() {
     let world = world_with("echo four >> README.md");
     let task = run(&world, &[]);
     approve_with(&world, &task, "kill -9 $PPID; exit");
-    assert_eq!((status(&world, &task).as_str(), world.git("rev-list --count HEAD").as_str()), ("review", "1"));
+    assert_eq!((status(&world, &task).as_str(), world.git("rev-list --count main").as_str()), ("review", "1"));
 
     // git goes on after reeve has died, and is still at it when the next command comes.
     approve_with(&world, &task, "kill -9 $PPID; sleep 1");
     assert_eq!(world.exits(2, &["decision", "reject", &task])["error"]["code"], "already_decided");
-    assert_eq!(world.json(&["task", "show", &task])["landed"]["commit"], world.git("rev-parse HEAD"));
+    assert_eq!(world.json(&["task", "show", &task])["landed"]["commit"], world.git("rev-parse main"));
     assert_eq!(
-        (world.git("rev-list --count HEAD").as_str(), text(&world.json(&["decision", "show", &task])["note"])),
+        (world.git("rev-list --count main").as_str(), text(&world.json(&["decision", "show", &task])["note"])),
         ("2", "Fine.")
     );
 }
@@ -136,6 +138,7 @@ fn nothing_is_recovered_while_git_cannot_work() {
     with_a_typo();
     assert_eq!(status(&world, &landed), "done");
 
+    world.git("checkout -q main");
     world.commit("README.md", "five\n");
     let running = world.spawn(&["run", "fix it"]);
     eventually("it has worked", || processes_with("7304") == 1);

@@ -166,3 +166,30 @@ fn a_worker_on_sqlite_is_watched_by_its_metrics_its_health_and_its_log() {
     assert_eq!([&finished["level"], &finished["task_id"], &finished["status"]], ["info", &task, "succeeded"]);
     assert_eq!(world.events().last().unwrap(), "worker.stopped");
 }
+
+#[test]
+fn lfs_objects_are_pushed_wherever_their_attributes_are() {
+    let fleet = fleet();
+    // Its clone is older than the attributes.
+    let machine = machine_with(&fleet, "echo PAYLOAD > assets/big.bin");
+    fleet.desk.commit("assets/.gitattributes", "*.bin filter=lfs diff=lfs merge=lfs -text\n");
+    fleet.desk.git("push --quiet origin main");
+    machine.git("lfs install --local --skip-repo");
+    machine.json(&["decision", "approve", &crate::run(&machine, &[])]);
+    has(&fleet.origin("show main:assets/big.bin"), "oid sha256:");
+    assert_eq!(fleet.desk.sh("cat ../origin.git/lfs/objects/*/*/*").stdout, "PAYLOAD\n");
+}
+
+#[test]
+fn a_commit_that_origin_drops_during_the_check_stays_dropped() {
+    let fleet = fleet();
+    let machine = machine_with(&fleet, "touch made");
+    let task = crate::run(&machine, &["--check", "if [ -e dropped ]; then sleep 2.0732; fi"]);
+    fleet.desk.commit("dropped", "x");
+    fleet.desk.git("push --quiet origin main");
+    let approval = machine.spawn(&["decision", "approve", &task]);
+    eventually("it is checking", || processes_with("2.0732") > 0);
+    fleet.origin("update-ref refs/heads/main main~");
+    approval.wait().ok();
+    assert_eq!(fleet.origin("ls-tree --name-only main"), "README.md\nmade");
+}

@@ -1,15 +1,24 @@
 //! How a checkout's files stood before its agent started.
 
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
+use reeve_core::artifact::Concern;
+use reeve_core::audit::sha256;
 use reeve_core::problem::Problem;
 use reeve_sandbox::Host;
 use serde::{Deserialize, Serialize};
 
-use super::inside::Inside;
+use super::build_output::LARGEST_SOURCE;
+use super::inside::{Inside, WITHOUT_OUTPUT};
+use super::new_files::NewFiles;
 use super::{Checkout, write};
 use crate::git::{self, Git};
+use crate::graph::read_plain_file;
 use crate::{Base, Exported, Result};
+
+/// Two files that are shorter may well be alike by chance, as `{}` is.
+const SHORTEST_COPY: u64 = 16;
 
 /// Written before an agent starts, so that its work can be collected even after a crash.
 #[derive(Debug, Serialize, Deserialize)]
@@ -21,38 +30,82 @@ pub struct Baseline {
     pub fresh: String,
     /// The files as set-up left them. What set-up changed is no part of the agent's change.
     pub prepared: String,
+    /// The untracked files, and the folders of build output, that were there before the agent.
+    #[serde(default)]
+    pub provided: HashSet<String>,
+    /// Those of them that `copy` brought.
+    #[serde(default)]
+    pub copied: HashSet<String>,
+    /// The [`content_digest`] of each of those.
+    #[serde(default)]
+    pub copied_contents: HashSet<String>,
+    /// What a person must look at, unless the agent deals with it.
+    #[serde(default)]
+    pub concerns: Vec<Concern>,
+}
+
+/// How a checkout was made ready for its agent.
+pub struct Preparation {
+    pub base: Base,
+    pub start: String,
+    /// What [`Checkout::create`] gave.
+    pub exported: Exported,
+    /// The files that `copy` added to it.
+    pub copied: Vec<String>,
+    /// Whether any command has run on it.
+    pub was_set_up: bool,
+    pub concerns: Vec<Concern>,
+}
+
+/// What tells a copied file under another name. `None` for one that is too short or too long to be told so.
+pub(super) fn content_digest(work: &Path, path: &str) -> Option<String> {
+    let size = work.join(path).symlink_metadata().ok()?.len();
+    if !(SHORTEST_COPY..=LARGEST_SOURCE).contains(&size) {
+        return None;
+    }
+    read_plain_file(work, path).map(sha256)
 }
 
 impl Checkout {
-    /// Notes how the files stand before the agent starts. `exported` is what [`Checkout::create`] gave, and
-    /// `was_set_up` says whether any command has run on them since.
-    pub async fn mark_baseline(
-        &self,
-        host: &Host,
-        base: Base,
-        start: String,
-        exported: Exported,
-        was_set_up: bool,
-    ) -> Result<()> {
+    /// Notes how the files stand before the agent starts.
+    pub async fn mark_baseline(&self, host: &Host, preparation: Preparation) -> Result<()> {
+        let Preparation { base, start, exported, copied, was_set_up, concerns } = preparation;
         let fresh = exported.head;
-        let prepared = if was_set_up {
+        let (prepared, new_files) = if was_set_up {
             let mut inside = Inside::of(self, host);
-            inside.stage(&fresh).await?;
-            git::text(&inside.git(&["write-tree"], &[]).await?).trim().to_owned()
+            let new_files = inside.stage(&fresh).await?;
+            (git::text(&inside.git(&["write-tree"], &[]).await?).trim().to_owned(), new_files)
         } else if exported.is_exact {
-            fresh.clone()
+            (fresh.clone(), NewFiles::default())
         } else {
-            // Only reeve has written here so far, so git needs no sandbox.
-            let git = |args: &[&str]| {
-                Git::new(&self.work(), &[&["--git-dir=../git", "--work-tree=."], args].concat()).unconfigured()
-            };
-            let changed = git(&["add", "--all", "--verbose"]).bytes().await?;
-            if changed.is_empty() { fresh.clone() } else { git(&["write-tree"]).line().await? }
+            self.stage_unsandboxed(&fresh).await?
         };
-        let baseline = Baseline { base, start, fresh, prepared };
+
+        // A folder such as `node_modules` stands for all that is in it.
+        let copied: HashSet<&Path> = copied.iter().flat_map(|path| Path::new(path).ancestors()).collect();
+        let was_copied = |path: &&String| copied.contains(Path::new(path));
+        let copied_files = new_files.others.iter().filter(was_copied);
+        let copied_contents = copied_files.filter_map(|path| content_digest(&self.work(), path)).collect();
+        let provided: HashSet<String> = new_files.output.iter().chain(&new_files.others).cloned().collect();
+        let copied = provided.iter().filter(was_copied).cloned().collect();
+
+        let baseline = Baseline { base, start, fresh, prepared, provided, copied, copied_contents, concerns };
         let (draft, file) = (self.folder.join("baseline.new"), self.baseline_file());
         write(&draft, &serde_json::to_vec(&baseline).map_err(|error| Problem::io("write", &file, error))?)?;
         std::fs::rename(draft, &file).map_err(|error| Problem::io("write", &file, error))
+    }
+
+    /// Only reeve has written here so far, so git needs no sandbox. Returns the tree that the files come to.
+    async fn stage_unsandboxed(&self, fresh: &str) -> Result<(String, NewFiles)> {
+        let git = |args: &[&str]| {
+            Git::new(&self.work(), &[&["--git-dir=../git", "--work-tree=."], WITHOUT_OUTPUT, args].concat())
+                .unconfigured()
+        };
+        let new_files = NewFiles::among(self.work(), &git(NewFiles::LISTING).bytes().await?);
+        self.exclude_output(&new_files)?;
+        let changed = git(&["add", "--all", "--verbose"]).bytes().await?;
+        let tree = if changed.is_empty() { fresh.to_owned() } else { git(&["write-tree"]).line().await? };
+        Ok((tree, new_files))
     }
 
     /// Whether an agent may have left work here.

@@ -7,16 +7,17 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use reeve_core::artifact::Commits;
-use reeve_core::gate::runs_unasked;
+use reeve_core::artifact::{Commits, Concern, ConcernKind};
 use reeve_core::profile::Profile;
 use reeve_core::receipt::Denial;
+use reeve_core::runs_unasked::runs_unasked;
 use reeve_sandbox::Host;
 use walkdir::WalkDir;
 
 use super::Checkout;
 use super::baseline::Baseline;
 use super::inside::Inside;
+use super::select::{LeftOut, Selection, select};
 use crate::change::{DELETED, Entry, RAW_DIFF, SUBMODULE, ScratchIndex, nested};
 use crate::{Repository, Result, git};
 
@@ -30,10 +31,17 @@ pub struct Collected {
     pub run_unasked: Vec<String>,
     /// What the profile forbade. The commits are without it.
     pub refused: Vec<Denial>,
-    /// The paths whose change is partly the work of set-up.
-    pub mixed: Vec<String>,
     /// The files that it wrote inside submodules, which no commit can carry.
     pub in_submodules: Vec<PathBuf>,
+    pub left_out: LeftOut,
+    pub concerns: Vec<Concern>,
+}
+
+impl Collected {
+    /// Whether the agent has done anything that a person should hear of.
+    pub fn has_work(&self) -> bool {
+        !self.paths.is_empty() || !self.concerns.is_empty()
+    }
 }
 
 /// What reads one checkout, once.
@@ -71,14 +79,14 @@ impl Collector {
     ) -> Result<Collected> {
         let Self { mut inside, index } = self;
         let checkout = inside.checkout.clone();
-        let Baseline { base, start, fresh, prepared } = checkout.baseline()?;
+        let baseline = checkout.baseline()?;
 
-        inside.stage(&prepared).await?;
-        let index =
-            async { if let Some(index) = index { Ok(index) } else { ScratchIndex::of(repository, &start).await } };
-        let staged = [&["diff-index", "--cached"], &RAW_DIFF[1..], &[&prepared, "--"]].concat();
-        let (entries, index) = tokio::try_join!(inside.git(&staged, &[]), index)?;
-        let entries = Entry::parse(&entries);
+        let index = async {
+            if let Some(index) = index { Ok(index) } else { ScratchIndex::of(repository, &baseline.start).await }
+        };
+        let (selection, index) = tokio::try_join!(select(&mut inside, &baseline, profile), index)?;
+        let Selection { entries, left_out, mut concerns } = selection;
+        let Baseline { base, start, fresh, prepared, .. } = baseline;
         let import = async {
             let (pack, mut mixed) = (pack_of(&mut inside, &entries).await?, Vec::new());
             if fresh != prepared {
@@ -92,12 +100,12 @@ impl Collector {
         };
         let (mut mixed, ()) = tokio::try_join!(import, index.apply(&entries))?;
 
-        let ((mut tree, hooks), mut refused) = (tokio::try_join!(index.tree(), repository.hooks_folder())?, Vec::new());
+        let ((mut tree, hooks), mut refused) = (tokio::try_join!(index.tree(), repository.hook_paths())?, Vec::new());
         // Leaving one path out can put another in the wrong, so this goes on until none is.
         let (entries, result) = loop {
             let (mut entries, result) = tokio::try_join!(
                 repository.entries(&base.commit, &tree),
-                repository.private_commit(&tree, Some(&base.commit), "Work on this task so far"),
+                repository.private_commit(&tree, Some(&base.commit), crate::private::WORK_SO_FAR),
             )?;
             let violations = repository.violations_in(&entries, profile).await?;
             if violations.is_empty() {
@@ -111,10 +119,22 @@ impl Collector {
         let patch = kept.and(patch)?;
         let paths: Vec<String> = entries.iter().map(|entry| git::text(&entry.path)).collect();
         mixed.retain(|path| paths.contains(path));
-        let run_unasked = paths.iter().filter(|path| runs_unasked(path, hooks.as_deref())).cloned().collect();
+        let run_unasked = paths.iter().filter(|path| runs_unasked(path, &hooks)).cloned().collect();
         let in_submodules = checkout.written_in_submodules(repository, &start).await?;
+        concerns.extend(mixed.into_iter().map(|path| Concern {
+            kind: ConcernKind::FromSetUp,
+            message: format!("the change includes what `setup` or `copy` put in {path}"),
+            path,
+        }));
+        concerns.extend(in_submodules.iter().map(|path| Concern {
+            kind: ConcernKind::LeftOut,
+            path: path.display().to_string(),
+            message: format!("{} is left out, because edits in a submodule cannot land", path.display()),
+        }));
+        concerns.sort();
+        concerns.dedup();
         let commits = Commits { base: base.commit, result, dirty_base: base.dirty };
-        Ok(Collected { commits, paths, patch, run_unasked, refused, mixed, in_submodules })
+        Ok(Collected { commits, paths, patch, run_unasked, refused, in_submodules, left_out, concerns })
     }
 }
 

@@ -1,5 +1,6 @@
 //! git on a checkout that an agent has written, which is always in a sandbox.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 
@@ -8,11 +9,15 @@ use reeve_core::problem::{Code, Problem};
 use reeve_sandbox::{Host, Series, WORK};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Checkout, GIT_INSIDE};
+use super::new_files::NewFiles;
+use super::{Checkout, GIT_INSIDE, write};
 use crate::{Result, git};
 
-/// The most that one change may weigh, compressed.
-const MAX_CHANGE_BYTES: u64 = 100 << 20;
+/// The most that git may print. The pack of the largest change fits.
+const MAX_OUTPUT_BYTES: u64 = 128 << 20;
+
+/// Has git pass over the build output. The path holds both on the host and in the sandbox.
+pub const WITHOUT_OUTPUT: &[&str] = &["-c", "core.excludesFile=../git/info/output"];
 
 const GIT: &[&str] = &["git", "-c", "core.fsmonitor=false"];
 
@@ -45,18 +50,34 @@ impl Inside {
         self.capture(&[], &[GIT, args].concat(), input).await?.output(args[0])
     }
 
-    /// Puts the files in reeve's index as they are, whatever the agent committed, staged or configured.
-    /// `before` is the tree that the index began with.
-    pub(super) async fn stage(&mut self, before: &str) -> Result<()> {
+    pub(super) async fn ignored_among(&mut self, paths: impl Iterator<Item = &String>) -> Result<HashSet<String>> {
+        // `./` keeps a name that starts with a colon from being read as a pathspec.
+        let paths = git::terminated(paths.map(|path| format!("./{path}")));
+        let asked =
+            self.capture(&[], &[GIT, &["check-ignore", "--no-index", "-z", "--stdin"]].concat(), &paths).await?;
+        // It exits with 1 if none is ignored.
+        let listing = if asked.status == 1 { Vec::new() } else { asked.output("check-ignore")? };
+        Ok(git::fields(&listing).map(|path| git::text(path.strip_prefix(b"./").unwrap_or(path))).collect())
+    }
+
+    /// Puts the files in reeve's index as they are, whatever the agent committed, staged or configured, except for
+    /// build output. `before` is the tree that the index began with.
+    pub(super) async fn stage(&mut self, before: &str) -> Result<NewFiles> {
         let is_index_untouched = self.are_indexes_alike();
-        let added = self.capture(&[], &[GIT, &["add", "--all"]].concat(), &[]).await?;
+        if self.is_after_crash {
+            self.git(&["read-tree", before], &[]).await?;
+        }
+        let new_files = NewFiles::find(self).await?;
+        self.checkout.exclude_output(&new_files)?;
+        let add = [GIT, WITHOUT_OUTPUT, &["add", "--all"]].concat();
+        let added = self.capture(&[], &add, &[]).await?;
         // git complains of a nested repository, as after `cargo new`, and takes none of its files. It complains only once.
-        if self.is_after_crash || added.status != 0 || !added.complaint.is_empty() {
+        if added.status != 0 || !added.complaint.is_empty() {
             self.git(&["read-tree", before], &[]).await?;
             self.flatten().await?;
-            self.git(&["add", "--all"], &[]).await?;
+            self.capture(&[], &add, &[]).await?.output("add")?;
         } else if is_index_untouched {
-            return Ok(());
+            return Ok(new_files);
         }
         // An ignored file counts if the agent added it by force. The agent may have wrecked its index.
         let (index, listing) =
@@ -66,7 +87,7 @@ impl Inside {
         if let Some(forced) = forced.ok().filter(|forced| !forced.is_empty()) {
             let _ = self.git(&["update-index", "--add", "--remove", "-z", "--stdin"], &forced).await;
         }
-        Ok(())
+        Ok(new_files)
     }
 
     /// Whether the agent's index is the same as reeve's, byte for byte.
@@ -84,7 +105,8 @@ impl Inside {
     /// Makes a plain folder of each nested repository.
     async fn flatten(&mut self) -> Result<()> {
         loop {
-            let untracked = self.git(&["ls-files", "-z", "--others", "--exclude-standard"], &[]).await?;
+            let listing = [GIT, WITHOUT_OUTPUT, &["ls-files", "-z", "--others", "--exclude-standard"]].concat();
+            let untracked = self.capture(&[], &listing, &[]).await?.output("ls-files")?;
             let nested = git::fields(&untracked).filter(|path| path.ends_with(b"/"));
             let nested: Vec<OsString> = nested.map(|path| path.to_path_lossy().join(".git").into()).collect();
             if nested.is_empty() {
@@ -102,15 +124,30 @@ impl Inside {
         // A stream that fails is cut short, and the exit status then says so.
         tokio::join!(
             async { stdin?.write_all(input).await.ok() },
-            async { stdout?.take(MAX_CHANGE_BYTES + 1).read_to_end(&mut output).await.ok() },
-            async { stderr?.take(MAX_CHANGE_BYTES).read_to_end(&mut complaint).await.ok() },
+            async { stdout?.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut output).await.ok() },
+            async { stderr?.take(MAX_OUTPUT_BYTES).read_to_end(&mut complaint).await.ok() },
         );
         let status = process.wait().await?;
-        if output.len() as u64 > MAX_CHANGE_BYTES {
-            return Err(Problem::new(Code::TooLarge, "the change is larger than 100 MiB")
-                .hint("if it holds build output, add that to .gitignore, and start the task again"));
+        if output.len() as u64 > MAX_OUTPUT_BYTES {
+            return Err(Problem::new(Code::TooLarge, "the checkout has too many files to read"));
         }
         Ok(Captured { status, output, complaint })
+    }
+}
+
+impl Checkout {
+    /// Writes the file that [`WITHOUT_OUTPUT`] names.
+    pub(super) fn exclude_output(&self, new_files: &NewFiles) -> Result<()> {
+        let mut rules = String::new();
+        for path in new_files.unignored_output().filter(|path| !path.contains(['\n', '\r'])) {
+            rules.push('/');
+            for character in path.chars() {
+                rules.extend("\\*?[ ".contains(character).then_some('\\'));
+                rules.push(character);
+            }
+            rules.push('\n');
+        }
+        write(&self.git().join("info/output"), rules.as_bytes())
     }
 }
 

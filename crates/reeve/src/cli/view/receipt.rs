@@ -53,7 +53,8 @@ pub fn observations(run: &Receipt, fields: &mut Fields) {
 }
 
 fn check(check: &Check) -> String {
-    let command = clean(&check.command);
+    let place = check.folder.as_ref().map(|folder| format!(" (in {folder})")).unwrap_or_default();
+    let command = clean(&format!("{}{place}", check.command));
     if check.passed {
         return format!("{}: {command}", style("passed").green());
     }

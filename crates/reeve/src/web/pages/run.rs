@@ -27,9 +27,10 @@ pub fn failure(problem: &Problem) -> Markup {
     }
 }
 
-fn check(Check { command, passed, exit_code, output }: &Check) -> Markup {
+fn check(Check { command, folder, passed, exit_code, output }: &Check) -> Markup {
     html! {
         (badge(if *passed { "passed" } else { "failed" })) " " code { (command) }
+        @if let Some(folder) = folder { " in " code { (folder) } }
         @if !passed { " " (exit_code.map_or("did not finish".to_owned(), |code| format!("ended with status {code}"))) }
         @if !output.trim().is_empty() { details open[!passed] { summary { "Output" } pre { (output.trim_end()) } } }
     }
@@ -43,7 +44,7 @@ fn each(lines: impl IntoIterator<Item = impl maud::Render>) -> Markup {
 pub async fn observations(desk: &Desk, run: &Receipt) -> Result<Markup> {
     let mut built_on = Vec::new();
     for id in run.handed_over.iter().take(20) {
-        let (made, _) = desk.engine.artifact(id.as_str()).await?;
+        let (made, _) = desk.engine.artifact_even_if_pruned(id.as_str()).await?;
         built_on.push(task_link(desk, &made.task_id, &made.title));
     }
     let denials = run
@@ -82,6 +83,9 @@ pub async fn observations(desk: &Desk, run: &Receipt) -> Result<Markup> {
 }
 
 pub fn product(desk: &Desk, made: &Artifact, content: &[u8]) -> Markup {
+    if made.pruned {
+        return html! { p.aside { "This " (made.kind) " was removed to free space." } };
+    }
     let text = String::from_utf8_lossy(&content[..content.len().min(SHOWN_BYTES)]);
     let file = desk.link(format!("artifacts/{}", made.id));
     html! {
@@ -109,6 +113,7 @@ pub async fn transcript(desk: &Desk, run: &Receipt) -> Markup {
         }
         ol.transcript { @for entry in &entries { (step(entry)) } }
         @if run.ended_at.is_none() { p.working { "Working" } }
+        @else if run.pruned { p.aside { "It was removed to free space." } }
         @else if entries.is_empty() { p.aside { "It ended before the agent did anything." } }
     }
 }

@@ -28,7 +28,7 @@ pub async fn show(desk: Desk) -> Result<View> {
     let runs = engine.receipts(Some(&task.id), PageRequest::first(1000)).await?.items;
     let shown = runs.iter().find(|run| Some(run.run_id.as_str()) == chosen.as_deref()).or(runs.first());
     let product = match shown.and_then(|run| run.artifact_id.as_ref()).filter(|_| task.kind == Kind::Task) {
-        Some(id) => Some(engine.artifact(id.as_str()).await?),
+        Some(id) => Some(engine.artifact_even_if_pruned(id.as_str()).await?),
         None => None,
     };
     let offer = pulse.decisions.iter().find(|one| pulse.proposed && one.task_id == task.id && one.kind.moves_task());

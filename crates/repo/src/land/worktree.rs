@@ -1,0 +1,278 @@
+//! Moves a branch that is checked out, with its index and its files, all or nothing.
+//!
+//! `git merge --ff-only` cannot do that: it writes files in place, and leaves them half changed if a filter fails or
+//! the disk fills. So git writes the new files and the new index in a staging folder. Then, with the branch and the
+//! index locked, they are renamed into place, and the branch moves last. A journal lets [`Staging::settle`] undo the
+//! renames if the branch never moved.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use reeve_core::problem::{Code, Problem};
+use reeve_sandbox::os;
+use serde::{Deserialize, Serialize};
+
+use super::Obstacle;
+use super::ref_update::RefUpdate;
+use super::swap::{Places, Stamp, Swap};
+use crate::change::Entry;
+use crate::{Repository, Result, git, remove_folder};
+
+/// In the working tree's git folder. It holds a folder for each commit that is being landed.
+const STAGING: &str = "reeve-landing";
+
+/// An editor's `git status` may rewrite the index at any time.
+const INDEX_ATTEMPTS: usize = 3;
+
+#[derive(Serialize, Deserialize)]
+struct Journal {
+    /// Where the branch was.
+    tip: String,
+    swap: Swap,
+    new_index: Option<Stamp>,
+}
+
+/// What became of one try at the exchange.
+enum Exchange {
+    Done,
+    Blocked(Obstacle),
+    IndexChanged,
+}
+
+/// One landing in one working tree.
+pub struct Staging<'a> {
+    worktree: &'a Repository,
+    branch: &'a str,
+    commit: &'a str,
+    /// It holds the journal and the two indexes.
+    folder: PathBuf,
+    /// Where the files are staged.
+    files: PathBuf,
+    index: PathBuf,
+}
+
+impl<'a> Staging<'a> {
+    /// Where a landing of `commit` is or would be staged.
+    pub async fn of(worktree: &'a Repository, branch: &'a str, commit: &'a str) -> Result<Self> {
+        let index = worktree.git_path("index").await?;
+        let folder = index.with_file_name(STAGING).join(commit);
+        // A rename cannot cross file systems, and a linked worktree may be far from its git folder.
+        let device = |path: &Path| os::identity(&path.metadata().ok()?).map(|((device, _), _)| device);
+        let files = if index.parent().and_then(device) == device(&worktree.root) {
+            folder.join("files")
+        } else {
+            worktree.root.join(format!(".{STAGING}-{commit}"))
+        };
+        Ok(Self { worktree, branch, commit, folder, files, index })
+    }
+
+    /// Moves the branch on from `tip`. Whatever it returns, call [`Staging::settle`] next.
+    pub async fn land(&self, tip: &str, held: &File) -> Result<Option<Obstacle>> {
+        let entries = self.worktree.entries(tip, self.commit).await?;
+        // The files are looked at before git is asked, so that no edit can slip in between unseen.
+        let planned = Swap::plan(&self.worktree.root, &entries);
+        let mut in_the_way = overlap(&entries, &self.worktree.uncommitted().await?);
+        let mut swap = match planned {
+            Ok(swap) if in_the_way.is_empty() => swap,
+            planned => {
+                in_the_way.extend(planned.err().unwrap_or_default());
+                in_the_way.sort_unstable();
+                in_the_way.dedup();
+                return Ok(Some(Obstacle::Uncommitted(in_the_way)));
+            }
+        };
+        self.create()?;
+        self.stage_files(&entries, &mut swap).await?;
+
+        let mut journal = Journal { tip: tip.to_owned(), swap, new_index: None };
+        for _ in 0..INDEX_ATTEMPTS {
+            self.stage_index(tip).await?;
+            journal.new_index = Stamp::of(&self.new_index());
+            self.write_journal(&journal)?;
+            match self.exchange(&journal, held).await? {
+                Exchange::Done => return Ok(None),
+                Exchange::Blocked(obstacle) => return Ok(Some(obstacle)),
+                Exchange::IndexChanged => {}
+            }
+        }
+        Err(Problem::new(Code::RepositoryBusy, "another program keeps changing git's index"))
+    }
+
+    fn create(&self) -> Result<()> {
+        // A git that outlived a killed reeve may have written here after its landing was settled.
+        let others = fs::read_dir(self.index.with_file_name(STAGING)).into_iter().flatten().flatten();
+        for other in others.filter(|other| !other.path().join("journal").exists()) {
+            remove_folder(&other.path())?;
+        }
+        let create = || -> io::Result<()> {
+            fs::create_dir_all(&self.folder)?;
+            fs::create_dir_all(&self.files)?;
+            fs::write(self.files.join(".gitignore"), "*\n")
+        };
+        create().map_err(|error| Problem::io("write in", &self.folder, error))
+    }
+
+    /// Has git write the new files, through the user's filters.
+    async fn stage_files(&self, entries: &[Entry], swap: &mut Swap) -> Result<()> {
+        let written = swap.written();
+        let lines = entries.iter().filter(|entry| written.contains(entry.path.as_slice())).map(Entry::index_line);
+        let index = self.folder.join("files.index");
+        let git = |args: &[&str]| self.worktree.git_on(&index, &[&["-c", "core.sparseCheckout=false"], args].concat());
+        git(&["update-index", "-z", "--index-info"]).input(git::terminated(lines)).bytes().await?;
+        let mut prefix = self.places().new_files().into_os_string();
+        prefix.push("/");
+        git(&["checkout-index", "--all", "--force", "--prefix"]).arg(prefix).bytes().await?;
+        swap.note_staged(&self.places());
+        Ok(())
+    }
+
+    /// Makes the next index from a copy of the user's, so that what they have staged stays staged.
+    async fn stage_index(&self, tip: &str) -> Result<()> {
+        let copy = || -> io::Result<()> {
+            // git compares the index's own time with those of its files.
+            let modified = self.index.metadata()?.modified()?;
+            for (from, to) in [(&self.index, self.old_index()), (&self.old_index(), self.new_index())] {
+                fs::copy(from, &to)?;
+                File::options().write(true).open(to)?.set_modified(modified)?;
+            }
+            Ok(())
+        };
+        copy().map_err(|error| Problem::io("copy", &self.index, error))?;
+        self.worktree.git_on(&self.new_index(), &["update-index", "-q", "--unmerged", "--refresh"]).bytes().await?;
+        // This also refuses a file that is edited, but hidden from `git status` by `--assume-unchanged`.
+        self.worktree.git_on(&self.new_index(), &["read-tree", "-m", tip, self.commit]).bytes().await.map(drop)
+    }
+
+    fn write_journal(&self, journal: &Journal) -> Result<()> {
+        let write = || -> io::Result<()> {
+            let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
+            draft.write_all(&serde_json::to_vec(journal)?)?;
+            draft.as_file().sync_all()?;
+            Ok(draft.persist(self.folder.join("journal")).map(drop)?)
+        };
+        write().map_err(|error| Problem::io("write in", &self.folder, error))
+    }
+
+    async fn exchange(&self, journal: &Journal, held: &File) -> Result<Exchange> {
+        let name = format!("refs/heads/{}", self.branch);
+        let held = held.try_clone().map_err(|error| Problem::io("lock", &self.folder, error))?;
+        let update = RefUpdate::prepare(self.worktree, &name, &journal.tip, self.commit, held).await?;
+        let exchanged = match self.worktree.is_on(&name).await {
+            Ok(true) => self.rename_into_place(journal),
+            Ok(false) => Ok(Exchange::Blocked(Obstacle::Moved)),
+            Err(problem) => Err(problem),
+        };
+        match exchanged {
+            Ok(Exchange::Done) => update.commit().await?,
+            _ => update.abort().await,
+        }
+        exchanged
+    }
+
+    /// No program is started here, and nothing is waited for.
+    fn rename_into_place(&self, journal: &Journal) -> Result<Exchange> {
+        self.lock_index()?;
+        let read = |index: &Path| fs::read(index).map_err(|error| Problem::io("read", index, error));
+        if read(&self.index)? != read(&self.old_index())? {
+            self.unlock_index();
+            return Ok(Exchange::IndexChanged);
+        }
+        if let Some(edited) = journal.swap.apply(&self.places())? {
+            return Ok(Exchange::Blocked(Obstacle::Uncommitted(vec![edited])));
+        }
+        fs::rename(self.new_index(), &self.index).map_err(|error| Problem::io("write", &self.index, error))?;
+        Ok(Exchange::Done)
+    }
+
+    /// Takes the lock as git does. The commit's id in it says whose it is.
+    fn lock_index(&self) -> Result<()> {
+        let path = self.index.with_extension("lock");
+        let mut lock = File::create_new(&path).map_err(|error| Problem::io("make", &path, error))?;
+        lock.write_all(self.commit.as_bytes()).map_err(|error| {
+            let _ = fs::remove_file(&path);
+            Problem::io("write", &path, error)
+        })
+    }
+
+    fn unlock_index(&self) {
+        remove_lock_of(self.commit, &self.index.with_extension("lock"));
+    }
+
+    /// Ends the landing, however far it got: if the branch has not moved, the index and the files are put back.
+    pub async fn settle(&self) -> Result<()> {
+        let path = self.folder.join("journal");
+        let journal: Journal = match fs::read(&path) {
+            Ok(text) => serde_json::from_slice(&text).map_err(|error| Problem::io("read", &path, error))?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return self.remove(),
+            Err(error) => return Err(Problem::io("read", &path, error)),
+        };
+        let name = format!("refs/heads/{}", self.branch);
+        if remove_lock_of(self.commit, &self.worktree.git_path(&format!("{name}.lock")).await?) {
+            // The git that was killed with the branch locked had HEAD locked too.
+            remove_lock_of("", &self.index.with_file_name("HEAD.lock"));
+        }
+        let tip = self.worktree.resolve(&name).await?;
+        if tip.as_deref() == Some(self.commit) {
+            journal.swap.remove_emptied_folders(&self.worktree.root);
+            self.unlock_index();
+            // It only saves the next `git status` from reading the new files.
+            let _ = self.worktree.git(&["update-index", "-q", "--refresh"]).output().await;
+        } else if tip.as_ref() == Some(&journal.tip) && self.worktree.is_on(&name).await? {
+            journal.swap.undo(&self.places())?;
+            self.restore_index(&journal).await?;
+        }
+        // In any other case the user has gone on from there, and the files are theirs.
+        self.unlock_index();
+        self.remove()
+    }
+
+    async fn restore_index(&self, journal: &Journal) -> Result<()> {
+        if self.new_index().exists() || !self.old_index().exists() {
+            return Ok(());
+        }
+        if Stamp::of(&self.index) == journal.new_index {
+            return fs::rename(self.old_index(), &self.index)
+                .map_err(|error| Problem::io("restore", &self.index, error));
+        }
+        // The user has used git since. If they have staged their own version of a file, git refuses, and theirs stays.
+        self.unlock_index();
+        self.worktree.git(&["read-tree", "-m", "-i", self.commit, &journal.tip]).output().await.map(drop)
+    }
+
+    fn remove(&self) -> Result<()> {
+        // The journal goes first: it means nothing without the files that it names.
+        remove_folder(&self.folder.join("journal"))?;
+        // What cannot be removed now is only litter, and the next landing tries again.
+        let _ = remove_folder(&self.files);
+        let _ = remove_folder(&self.folder);
+        let _ = fs::remove_dir(self.index.with_file_name(STAGING));
+        Ok(())
+    }
+
+    fn places(&self) -> Places<'_> {
+        Places { root: &self.worktree.root, staging: &self.files }
+    }
+
+    fn old_index(&self) -> PathBuf {
+        self.folder.join("old.index")
+    }
+
+    fn new_index(&self) -> PathBuf {
+        self.folder.join("new.index")
+    }
+}
+
+/// Removes a lock file that holds exactly `content`. Returns whether it did.
+pub fn remove_lock_of(content: &str, lock: &Path) -> bool {
+    fs::read(lock).is_ok_and(|found| found.trim_ascii() == content.as_bytes()) && fs::remove_file(lock).is_ok()
+}
+
+/// The paths of `entries` that are uncommitted, or lie above or below one that is.
+fn overlap(entries: &[Entry], uncommitted: &[String]) -> Vec<String> {
+    let exact: HashSet<&Path> = uncommitted.iter().map(Path::new).collect();
+    let above: HashSet<&Path> = exact.iter().flat_map(|path| path.ancestors()).collect();
+    let is_touched = |path: &Path| above.contains(path) || path.ancestors().any(|folder| exact.contains(folder));
+    entries.iter().map(|entry| git::text(&entry.path)).filter(|path| is_touched(path.as_ref())).collect()
+}
