@@ -18,6 +18,8 @@ use self::cache::Shelf;
 pub(crate) use self::cache::write as replace_file;
 use crate::Result;
 
+pub(crate) use self::files::read as read_plain_file;
+
 /// The most lines of one definition that are shown.
 const SHOWN_LINES: usize = 200;
 

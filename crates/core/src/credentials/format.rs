@@ -58,6 +58,7 @@ const FIXTURE_WORDS: &str = "fixture fixtures testdata testfixtures mocks corpus
 const TEST_WORDS: &str = "test tests testsuite e2e";
 /// These count only as a folder's whole name: `sample-service` may be a product.
 const TEST_FOLDERS: &str = "testing spec specs example examples sample samples demo demos vendor";
+const TEST_FILE_WORDS: &str = "test example dummy fake snakeoil";
 /// Inside a folder of tests, these hold fixtures.
 const TEST_DATA_FOLDERS: &str = "data resources assets files";
 /// Inside one of these, `test` or `demo` is the name of a real environment.
@@ -81,7 +82,7 @@ impl Format {
             return None;
         }
         let format = Self::by_name(&path.to_lowercase());
-        match Place::of(folder) {
+        match Place::of(folder, split_extension(name).0) {
             Place::Project => Some(format),
             Place::Fixtures => None,
             // Tests need their keys. A real login or a state that was left among them is no fixture.
@@ -154,7 +155,8 @@ enum Place {
 }
 
 impl Place {
-    fn of(folder: &str) -> Self {
+    /// `stem` is the file's name without its extension.
+    fn of(folder: &str, stem: &str) -> Self {
         let mut place = Self::Project;
         let mut is_in_deployment = false;
         for name in folder.split('/') {
@@ -172,6 +174,8 @@ impl Place {
             }
             is_in_deployment = is_in(DEPLOYMENT_FOLDERS, &lower);
         }
-        place
+        // `example.com.key` is named for a host.
+        let is_test_file = !stem.contains('.') && words(stem).any(|word| is_in(TEST_FILE_WORDS, word));
+        if is_test_file && !is_in_deployment { Self::Tests } else { place }
     }
 }

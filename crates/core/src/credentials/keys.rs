@@ -48,9 +48,11 @@ fn is_key_material(body: &str) -> bool {
 /// Whether it is a private key in DER: a sequence that opens with the version 0 or 1. A certificate and a
 /// public key open with another sequence, or with a long number.
 pub fn is_binary_key(bytes: &[u8]) -> bool {
-    let content = match bytes {
-        [0x30, 0x82, _, _, content @ ..] | [0x30, 0x81, _, content @ ..] | [0x30, _, content @ ..] => content,
+    let (length, content) = match bytes {
+        [0x30, 0x82, high, low, content @ ..] => (u16::from_be_bytes([*high, *low]), content),
+        [0x30, 0x81, length, content @ ..] | [0x30, length, content @ ..] => (u16::from(*length), content),
         _ => return false,
     };
-    matches!(content, [0x02, 0x01, 0 | 1, ..])
+    // A template for making keys stops short of its stated length.
+    content.len() >= usize::from(length) && matches!(content, [0x02, 0x01, 0 | 1, ..])
 }

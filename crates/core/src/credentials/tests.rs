@@ -53,6 +53,8 @@ fn credential_files_are_found() {
         ("client_secret_12.json", r#"{"web":{"client_id":"a","client_secret":"GOCSPX-abc1"}}"#),
         ("sample-service/server.key", "@key@"),
         ("tests/account.json", r#"{"type":"service_account","private_key":"@quoted@"}"#),
+        ("certs/example.com.key", "@key@"),
+        ("deploy/test.key", "@key@"),
         ("tests/.netrc", "machine a"),
         (".pgpass", "a:b:c:d:e"),
         ("home/.aws/credentials", "[default]"),
@@ -91,6 +93,7 @@ fn ordinary_files_are_not() {
         ("src/testFixtures/resources/test.jks", "\0"),
         ("tests/data/account.json", r#"{"type":"service_account","private_key":"@quoted@"}"#),
         ("account.json", r#"{"type":"service_account","private_key":"-----BEGIN PRIVATE KEY-----\nYOUR_KEY\n"}"#),
+        ("config/credentials/test.key", "@token@"),
         ("App.Tests/server.pfx", "\0"),
         ("node_modules/a/key.pem", "@key@"),
         (".venv/lib/python3.13/site-packages/a/key.pem", "@key@"),
@@ -108,8 +111,10 @@ fn ordinary_files_are_not() {
 
 #[test]
 fn binary_keys_and_utf_16_are_read() {
-    assert!(Format::KeyFile.judge(b"\x30\x82\x04\xbd\x02\x01\x00\x30").is_some());
-    assert!(Format::KeyFile.judge(b"\x30\x82\x04\xbd\x30\x82\x00\x30").is_none());
+    assert!(Format::KeyFile.judge(b"\x30\x82\x00\x04\x02\x01\x00\x30").is_some());
+    for certificate_or_template in [b"\x30\x82\x00\x04\x30\x82\x00\x30", b"\x30\x82\x04\xbd\x02\x01\x00\x30"] {
+        assert!(Format::KeyFile.judge(certificate_or_template).is_none());
+    }
     let wide: Vec<u8> = "\u{feff}_authToken=hunter".encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert!(Format::ToolSettings.judge(&wide).is_some());
 }

@@ -342,6 +342,7 @@ fn an_agent_may_make_such_files_and_keeps_what_it_made() {
 
     let task = text(&receipt["task_id"]);
     world.json(&["decision", "revise", task, "again"]);
+    world.json(&["task", "start", task]);
     world.commit("meanwhile", "");
     world.json(&["decision", "approve", task]);
     let landed = world.git("show --format= --name-only");

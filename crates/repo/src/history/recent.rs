@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use reeve_core::profile::Profile;
 
-use crate::change::{DELETED, Entry, RAW_DIFF};
+use crate::change::{Entry, RAW_DIFF};
 use crate::credentials::Blob;
 use crate::{Repository, Result, git};
 
@@ -125,7 +125,7 @@ impl Walk<'_> {
             changes_hidden |= !hidden_changes.is_empty();
             // A secret may have moved here from a file that is visible, whose earlier versions then still have it.
             let writes_hidden = hidden_changes.iter().any(|change| hidden.contains(&change.path));
-            let may_move_secret = writes_hidden && visible_changes.iter().any(|change| change.old_mode != DELETED);
+            let may_move_secret = writes_hidden && visible_changes.iter().any(|change| !change.is_new);
             is_cut |= may_move_secret || !self.by_id.contains_key(parent.id.as_str());
         }
         let parents = if is_cut { &[] } else { &commit.parents[..] };
@@ -147,6 +147,6 @@ impl Walk<'_> {
     /// Whether the path was there before `change`, and hidden.
     fn was_hidden(&self, change: &Entry) -> bool {
         let held_credential = change.replaced_blob().is_some_and(|blob| self.credentials.contains(&blob));
-        held_credential || (change.old_mode != DELETED && !self.profile.can_read(&git::text(&change.path)))
+        held_credential || (!change.is_new && !self.profile.can_read(&git::text(&change.path)))
     }
 }

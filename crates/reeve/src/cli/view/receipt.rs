@@ -74,7 +74,8 @@ fn hidden(run: &Receipt) -> String {
 }
 
 fn check(check: &Check) -> String {
-    let command = clean(&check.command);
+    let place = check.folder.as_ref().map(|folder| format!(" (in {folder})")).unwrap_or_default();
+    let command = clean(&format!("{}{place}", check.command));
     if check.passed {
         return format!("{}: {command}", style("passed").green());
     }
