@@ -17,7 +17,7 @@ use reeve_core::text::some_of;
 use tokio::sync::OnceCell;
 use tokio::task::JoinHandle;
 
-use self::recent::{Kept, Recent};
+use self::recent::{Kept, MAX_HIDDEN_WITH_HISTORY, Recent};
 use crate::change::{SUBMODULE, is_plain_file};
 use crate::checkout::write;
 use crate::credentials::{Blob, hiding};
@@ -128,9 +128,12 @@ impl Repository {
         let explaining = hiding(profile, &found_now);
         let hidden_files = hidden.iter().filter_map(|path| explaining.hidden_file(&git::text(path))).collect();
         let earlier_credentials: HashSet<Blob> = found_earlier.into_iter().map(|(blob, _)| blob).collect();
-        let commits = recent.keep(hidden, profile, &earlier_credentials);
 
         let mut warnings = Vec::new();
+        if hidden.len() > MAX_HIDDEN_WITH_HISTORY {
+            warnings.push(format!("the agent sees no history, because the profile hides {} files", hidden.len()));
+        }
+        let commits = recent.keep(hidden, profile, &earlier_credentials);
         if !submodules.is_empty() {
             warnings.push(format!("submodules are empty in the agent's checkout: {}, {UNLESS}", some_of(&submodules)));
         }

@@ -187,6 +187,22 @@ fn history_ends_where_a_secret_may_have_moved_into_a_hidden_file() {
 }
 
 #[test]
+fn a_profile_that_hides_most_files_gets_no_history_and_a_short_list() {
+    let world = world_with("git log --format=%s > log; ls > files");
+    world.sh("mkdir vault && for n in $(seq 501); do echo $n > vault/$n; done").ok();
+    world.write("z.pem", &key("CANARY"));
+    commit_all(&world, "Add files");
+    world.commit("later", "");
+    set_operators_policy(&world, "denyRead: [vault]");
+    let receipt = world.json(&["run", "fix it"]);
+    let named = hidden_paths(&receipt);
+    assert_eq!((named.len(), named[0], &receipt["hidden_count"]), (50, "z.pem", &json!(502)));
+    has(&receipt["warnings"].to_string(), "no history");
+    world.json(&["decision", "approve", text(&receipt["task_id"])]);
+    assert_eq!([world.read("log"), world.read("files")], ["Change later\n", "README.md\nfiles\nlater\nlog\n"]);
+}
+
+#[test]
 fn clones_of_every_kind_hide_credentials() {
     for how in ["--depth=2", "--shared", "--filter=blob:none"] {
         let mut world = lone_world();

@@ -11,6 +11,9 @@ use crate::{Repository, Result, git};
 /// How many commits an agent can look back.
 const DEPTH: usize = 100;
 
+/// History ends at a commit with more hidden files than this, since each is taken out of every commit.
+pub const MAX_HIDDEN_WITH_HISTORY: usize = 500;
+
 /// The latest commits, the newest first.
 pub struct Recent {
     commits: Vec<Commit>,
@@ -117,7 +120,7 @@ impl Walk<'_> {
         }
         let is_root = commit.parents.is_empty();
         let mut changes_hidden = is_root && !hidden.is_empty();
-        let mut is_cut = is_root && self.is_shallow;
+        let mut is_cut = (is_root && self.is_shallow) || hidden.len() > MAX_HIDDEN_WITH_HISTORY;
         for parent in &commit.parents {
             let is_hidden = |change: &&Entry| hidden.contains(&change.path) || self.was_hidden(change);
             let (hidden_changes, visible_changes): (Vec<&Entry>, Vec<&Entry>) =
