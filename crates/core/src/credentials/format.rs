@@ -65,12 +65,16 @@ const TEST_DATA_FOLDERS: &str = "data resources assets files";
 const DEPLOYMENT_FOLDERS: &str = "deploy deployment deployments env envs environments inventories overlays stages \
     infra terraform secrets";
 
+/// Every path of a checkout is looked up, and the search for a substring rules most out at once.
 fn is_in(list: &str, word: &str) -> bool {
-    list.split(' ').any(|entry| entry == word)
+    list.contains(word) && list.split(' ').any(|entry| entry == word)
 }
 
 fn ends_with_one_of(list: &str, path: &str) -> bool {
-    list.split(' ').any(|name| path.strip_suffix(name).is_some_and(|above| above.is_empty() || above.ends_with('/')))
+    let mut slashes = path.rmatch_indices('/').map(|(at, _)| at + 1);
+    let name = &path[slashes.next().unwrap_or(0)..];
+    let name_in_folder = &path[slashes.next().unwrap_or(0)..];
+    is_in(list, name) || is_in(list, name_in_folder)
 }
 
 impl Format {
