@@ -294,6 +294,7 @@ fn no_guide_or_context_brings_a_credential_into_the_prompt() {
     world.write(".npmrc", &npmrc("CANARY"));
     world.write("notes", "SHOWNguide\n");
     world.sh("ln -s .npmrc AGENTS.md && ln -s notes CLAUDE.md").ok();
+    commit_all(&world, "Add guides");
     world.write(".reeve/context/product.txt", "SHOWNcontext\n");
     world.trust("context/deploy.txt", &key("CANARY"));
     let prompt = log(&world, &run(&world, &[]));
