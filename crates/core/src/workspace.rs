@@ -1,5 +1,7 @@
 //! The folder or git repository that work belongs to.
 
+mod stricter;
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -12,6 +14,60 @@ use crate::id::WorkspaceId;
 pub struct Workspace {
     pub id: WorkspaceId,
     pub root: String,
+    pub state: WorkspaceState,
+    /// The workspace whose caps and levels it goes by, if it has joined one.
+    pub joined_to: Option<WorkspaceId>,
+}
+
+named_enum! {
+    pub enum WorkspaceState as "state of a workspace" {
+        Active = "active",
+        /// Its repository has another workspace, which new work goes to.
+        Joined = "joined",
+        /// Its folder is not where it was last seen.
+        Missing = "missing",
+    }
+}
+
+/// Where a workspace was last seen on this machine.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub root: String,
+    /// The one that all the repository's worktrees share. `None` for a folder that is in no repository.
+    pub git_folder: Option<String>,
+    /// The inode and the time of birth of the [anchor](Self::anchor), if its file system keeps them.
+    pub stamp: Option<String>,
+    /// The stamp before a move that changed it. If that folder turns up again, the move was a copy.
+    pub earlier_stamp: Option<String>,
+    /// Whether the git folder has a marker with the workspace's id.
+    pub is_marked: bool,
+    /// What was checked out. It tells the project even if no task names a commit.
+    pub commit: Option<String>,
+}
+
+impl Place {
+    /// The folder that the workspace belongs to.
+    pub fn anchor(&self) -> &str {
+        self.git_folder.as_ref().unwrap_or(&self.root)
+    }
+}
+
+/// The workspace that a new one could be mistaken for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Predecessor {
+    pub id: WorkspaceId,
+    pub how: Succession,
+}
+
+named_enum! {
+    /// How a new workspace's folder is related to its predecessor's.
+    pub enum Succession as "succession" {
+        Copied = "copied",
+        /// It is at the same path.
+        Replaced = "replaced",
+        /// It is the same clone, with another `origin`.
+        OriginChanged = "origin_changed",
+    }
 }
 
 /// The files of a workspace's `.reeve/` folder, by their path inside it.
@@ -33,13 +89,14 @@ impl WorkspaceFiles {
 }
 
 named_enum! {
-    /// Whether a workspace's `.reeve/` folder is in force.
+    /// How a workspace's `.reeve/` folder stands to the copy that the operator has trusted.
     pub enum Trust as "trust" {
         /// There is nothing to load.
         Empty = "empty",
+        /// No copy was ever trusted.
         Untrusted = "untrusted",
         Trusted = "trusted",
-        /// It differs from what was trusted.
+        /// It differs from the trusted copy, which stays in force.
         Changed = "changed",
     }
 }

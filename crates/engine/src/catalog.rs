@@ -7,14 +7,17 @@ use reeve_core::asset::{Activity, Agent, Asset, Capability, Executor, Policies, 
 use reeve_core::budget::Scope;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::router::{Lesson, Router, Table};
+use reeve_core::task::Task;
 use reeve_core::text::{fold_name, nearest};
 use reeve_core::workspace::{Trust, WorkspaceFiles};
 
 use crate::activity::ACTIVITY;
 use crate::config::{self, WorkspaceConfig};
+use crate::dispatch::Dispatch;
 use crate::home::Home;
-use crate::trust::read_settings;
-use crate::{Engine, Result};
+use crate::identity::notify;
+use crate::trust::{SettingsFolder, read_settings};
+use crate::{Engine, Progress, REEVE, Result, Watcher};
 
 /// What is in `assets/`, as `build.rs` compiled it.
 const AGENTS: &str = include_str!(concat!(env!("OUT_DIR"), "/agents.json"));
@@ -32,7 +35,11 @@ pub struct Catalog {
     pub(crate) executors: Vec<Asset<Executor>>,
     /// What is wrong with each file that was left out. A bad policy is never left out: it stops all work.
     faults: Vec<Problem>,
-    trust: Trust,
+    /// What `.reeve/` has that is not in force.
+    trust_warnings: Vec<String>,
+    is_untrusted: bool,
+    /// Whether `.reeve/` may protect paths that could not be read from it.
+    may_protect_more: bool,
 }
 
 /// The built-in agents, which are read once and only if they are wanted, unless the workspace changes the team.
@@ -57,17 +64,57 @@ impl Deref for Agents {
 impl Engine {
     /// The policies alone, whatever is wrong with the other files.
     pub(crate) async fn policies(&self) -> Result<Policies> {
-        load_policies(&self.home, &self.files_in_force().await?.1)
+        self.ensure_in_place()?;
+        let folder = self.settings_folder().await?;
+        load_policies(&self.home, &folder.trusted, &[&folder])
     }
 
     pub async fn catalog(&self) -> Result<Catalog> {
-        let (trust, files) = self.files_in_force().await?;
-        Catalog::load(&self.home, trust, &files)
+        let folder = self.settings_folder().await?;
+        Catalog::load(&self.home, &folder.trusted, &[&folder])
+    }
+
+    /// The same, with what `.reeve/` forbids on the task's own branch.
+    pub(crate) async fn catalog_for(&self, task: &Task) -> Result<Catalog> {
+        match self.catalog_of_branch(task).await? {
+            Some(catalog) => Ok(catalog),
+            None => self.catalog().await,
+        }
+    }
+
+    /// Tells whoever approves a landing that `.reeve/` is not as they trusted it.
+    pub(crate) fn announce_settings(&self, catalog: &Catalog, watcher: &Watcher) {
+        // A result that reeve applies itself has this among its run's warnings.
+        if self.actor == REEVE {
+            return;
+        }
+        for warning in &catalog.trust_warnings {
+            if self.serving.is_some() {
+                watcher.tell(Progress::Warning(warning.clone()));
+            } else {
+                // A command's watcher shows nothing unless a person is at the terminal.
+                notify(warning);
+            }
+        }
+    }
+
+    /// Refuses a run whose workspace has gone, and adds what holds only for this task's branch or this folder.
+    pub(crate) async fn fit_to_workspace(&self, task: &Task, dispatch: &mut Dispatch) -> Result<()> {
+        self.ensure_in_place()?;
+        dispatch.warnings.extend(self.caps_warning().await?);
+        if let Some(catalog) = self.catalog_of_branch(task).await? {
+            dispatch.profile = catalog.policies.profile(&dispatch.profile.name)?;
+            // What is amiss in this worktree's own `.reeve/` is said for every run.
+            let own = self.settings_folder().await?.warning();
+            dispatch.warnings.extend(catalog.trust_warnings.into_iter().filter(|one| Some(one) != own.as_ref()));
+        }
+        Ok(())
     }
 }
 
 impl Catalog {
-    pub(crate) fn load(home: &Home, trust: Trust, files: &WorkspaceFiles) -> Result<Self> {
+    /// Loads the trusted `files`, and whatever more `folders` forbid.
+    pub(crate) fn load(home: &Home, files: &WorkspaceFiles, folders: &[&SettingsFolder]) -> Result<Self> {
         let mut agents = Agents::default();
         let mut faults = Vec::new();
         let in_workspace = |folder| files.under(folder).map(|(name, text)| (format!(".reeve/{name}"), text.clone()));
@@ -87,9 +134,27 @@ impl Catalog {
                 None => agents.push(own),
             }
         }
-        let policies = load_policies(home, files)?;
-        let settings = config::parse(".reeve/config.toml", files.0.get("config.toml").map_or("", String::as_str))?;
-        Ok(Self { agents, policies, settings, activities, executors, faults, trust })
+        let policies = load_policies(home, files, folders)?;
+        let mut settings: WorkspaceConfig =
+            config::parse(".reeve/config.toml", files.0.get("config.toml").map_or("", String::as_str))?;
+        let mut may_protect_more = folders.iter().any(|folder| folder.present.is_err());
+        for folder in folders {
+            match folder.untrusted_protected() {
+                Ok(rules) => settings.protected.extend(rules),
+                Err(_) => may_protect_more = true,
+            }
+        }
+        Ok(Self {
+            agents,
+            policies,
+            settings,
+            activities,
+            executors,
+            faults,
+            trust_warnings: folders.iter().filter_map(|folder| folder.warning()).collect(),
+            is_untrusted: folders.iter().any(|folder| folder.trust() == Trust::Untrusted),
+            may_protect_more,
+        })
     }
 
     /// The offline router for these agents. `lessons` are oldest first.
@@ -100,20 +165,19 @@ impl Catalog {
 
     /// Says what is there and is not in force.
     pub fn warning(&self) -> Option<String> {
-        let state = match self.trust {
-            Trust::Empty | Trust::Trusted => None,
-            Trust::Untrusted => Some("is not loaded"),
-            Trust::Changed => Some("has changed since you trusted it, so only its earlier policies apply"),
-        };
-        let state = state.map(|state| format!(".reeve/ {state}; read it, then run `reeve workspace trust`"));
-        let warnings: Vec<String> =
-            state.into_iter().chain(self.faults.iter().map(|fault| format!("left out {fault}"))).collect();
+        let faults = self.faults.iter().map(|fault| format!("left out {fault}"));
+        let warnings: Vec<String> = self.trust_warnings.iter().cloned().chain(faults).collect();
         (!warnings.is_empty()).then(|| warnings.join("\n"))
     }
 
-    /// Whether all that the workspace and the operator have written is in force.
+    /// Whether all that was trusted is in force, and all that forbids.
     pub(crate) fn is_complete(&self) -> bool {
-        self.warning().is_none()
+        self.faults.is_empty() && !self.may_protect_more
+    }
+
+    /// Whether there is a `.reeve/` of which no copy was ever trusted.
+    pub(crate) fn is_untrusted(&self) -> bool {
+        self.is_untrusted
     }
 
     /// The text of the activity called `name`.
@@ -184,14 +248,19 @@ fn routing_table() -> Table<'static> {
     Table::new(ROUTING).expect("build.rs compiled it")
 }
 
-fn load_policies(home: &Home, files: &WorkspaceFiles) -> Result<Policies> {
+fn load_policies(home: &Home, files: &WorkspaceFiles, folders: &[&SettingsFolder]) -> Result<Policies> {
     let built_in = serde_json::from_str(POLICY).expect("build.rs has read it back");
     let policy = |file: String, text: &str| Ok(Asset::<Policy>::parse(&file, text)?.spec);
     let folder = home.policies();
     let operator = read_settings(&folder)?.0.into_iter();
     let operator = operator.map(|(name, text)| policy(folder.join(name).display().to_string(), &text));
     let workspace = files.under("policies/").map(|(name, text)| policy(format!(".reeve/{name}"), text));
-    Ok(Policies::new(built_in, operator.collect::<Result<_>>()?, workspace.collect::<Result<_>>()?))
+    let mut workspace: Vec<Policy> = workspace.collect::<Result<_>>()?;
+    // Last, so that no trusted exception lifts a new deny.
+    for folder in folders {
+        workspace.extend(folder.untrusted_denies()?);
+    }
+    Ok(Policies::new(built_in, operator.collect::<Result<_>>()?, workspace))
 }
 
 /// The files that can be parsed, each with its text. One bad file does not break the others.

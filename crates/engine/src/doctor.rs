@@ -90,7 +90,8 @@ pub async fn doctor() -> Result<Vec<Finding>> {
 }
 
 async fn describe(engine: &Engine) -> Result<String> {
-    match engine.catalog().await?.warning() {
+    engine.ensure_in_place()?;
+    match engine.catalog().await?.warning().or(engine.caps_warning().await?) {
         Some(warning) => Err(Problem::new(Code::BadWorkspace, warning)),
         None => Ok(engine.workspace.root.clone()),
     }

@@ -29,6 +29,8 @@ pub struct Fitness {
     /// Set until origin has answered, and again when a run could not reach it.
     doubts_origin: bool,
     last_try: Option<Instant>,
+    /// Whether the workspace's folder has been moved or replaced since this process found it.
+    is_displaced: bool,
     /// When each provider last refused this machine's key.
     refused: HashMap<Provider, Instant>,
 }
@@ -48,7 +50,14 @@ impl Fitness {
     /// Looks again at what was wrong.
     pub async fn check(&mut self, engine: &Engine, watcher: &Watcher) {
         self.refused.retain(|_, since| since.elapsed() < AFTER_A_REFUSED_KEY);
-        let is_due = self.doubts_origin && self.last_try.is_none_or(|then| then.elapsed() >= BETWEEN_CHECKS);
+        let displaced = engine.ensure_in_place().err();
+        if let (Some(problem), false) = (&displaced, self.is_displaced) {
+            watcher.tell(Progress::Warning(format!("no more tasks start here: {problem}")));
+        }
+        self.is_displaced = displaced.is_some();
+        let is_due = !self.is_displaced
+            && self.doubts_origin
+            && self.last_try.is_none_or(|then| then.elapsed() >= BETWEEN_CHECKS);
         if let Some(repository) = engine.repository.as_ref().filter(|_| is_due) {
             let tried = repository.try_origin().await;
             if let (Err(problem), None) = (&tried, self.last_try) {
@@ -58,12 +67,13 @@ impl Fitness {
         }
         if engine.worker.is_some() {
             let for_key = (!self.refused.is_empty()).then_some("a provider has refused its key");
-            engine.trouble.send_replace(self.doubts_origin.then_some("origin does not answer").or(for_key));
+            let for_origin = self.doubts_origin.then_some("origin does not answer");
+            engine.trouble.send_replace(self.is_displaced.then_some("its folder has gone").or(for_origin).or(for_key));
         }
     }
 
     pub fn may_start(&self) -> bool {
-        !self.doubts_origin
+        !self.doubts_origin && !self.is_displaced
     }
 
     pub fn is_well(&self) -> bool {

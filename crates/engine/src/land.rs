@@ -73,7 +73,8 @@ impl Engine {
         let Some((change, receipt)) = change.zip(card.receipt.as_ref()).filter(|_| !card.content.is_empty()) else {
             return Ok(None);
         };
-        let (repository, catalog) = (self.repository()?, self.catalog().await?);
+        let (repository, catalog) = (self.repository()?, self.catalog_for(&card.task).await?);
+        self.announce_settings(&catalog, watcher);
         let still_wanted = || async {
             if watcher.cancel.is_cancelled() {
                 Err(Problem::new(Code::Cancelled, "nothing has landed"))
@@ -83,6 +84,7 @@ impl Engine {
         };
         repository.obtain(&change.result).await?;
         let _turn = self.lock("landing", still_wanted).await?;
+        self.ensure_has_commit(&card.task.id, &change.result).await?;
         let landing = Landing { engine: self, repository, catalog, card, receipt, change, skip_check, note, watcher };
         for _ in 0..ATTEMPTS {
             if let Some(landed) = landing.attempt().await? {

@@ -17,6 +17,7 @@ mod doctor;
 mod fitness;
 mod gc;
 mod home;
+mod identity;
 mod import;
 mod land;
 mod ledger;
@@ -52,7 +53,7 @@ use std::path::{Path, PathBuf};
 
 use reeve_core::id::{Entropy, WorkerId};
 use reeve_core::problem::{Code, Problem};
-use reeve_core::workspace::Workspace;
+use reeve_core::workspace::{Predecessor, Workspace};
 use reeve_repo::Repository;
 use reeve_store::{Store, Tx};
 
@@ -69,10 +70,12 @@ pub use self::decide::{Decided, Verdict};
 pub use self::doctor::{Finding, Health, doctor};
 pub use self::gc::Swept;
 use self::home::Home;
+pub use self::identity::{Adopted, WorkspaceStatus, on_workspace_notice};
 pub use self::import::Imported;
 pub use self::lock::Lock;
 pub use self::login::log_in;
 pub use self::lookup::Card;
+pub use self::open::WORKSPACE_VARIABLE;
 pub use self::relocate::{Relocated, relocate};
 pub use self::report::{Brief, Line, Pulse};
 pub use self::route::Routed;
@@ -83,7 +86,7 @@ pub use self::schema::file_schema;
 pub use self::serve::Serving;
 pub use self::tokens::new_secret;
 pub use self::tree::Surroundings;
-pub use self::trust::WorkspaceStatus;
+pub use self::trust::{SettingsDiff, Trusted};
 pub use self::validate::Validated;
 pub use self::worker::Census;
 pub use reeve_runtime::{Server, ToolSpec, answer_mcp};
@@ -102,6 +105,9 @@ pub struct Engine {
     config: Config,
     store: Store,
     workspace: Workspace,
+    predecessor: Option<Predecessor>,
+    /// `None` if the workspace's folder was not found.
+    location: Option<identity::Location>,
     repository: Option<Repository>,
     /// The folder that reeve was started in.
     folder: PathBuf,
@@ -139,6 +145,7 @@ impl Engine {
 
     /// The repository, for what cannot be done without one.
     fn repository(&self) -> Result<&Repository> {
+        self.ensure_in_place()?;
         self.repository.as_ref().ok_or_else(|| {
             Problem::new(
                 Code::BadWorkspace,

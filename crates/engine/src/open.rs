@@ -6,14 +6,19 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use reeve_core::budget::Budget;
 use reeve_core::problem::{Code, Problem};
-use reeve_core::workspace::Workspace;
+use reeve_core::receipt::{Receipt, RunStatus};
 use reeve_repo::Repository;
 use reeve_sandbox::launch_soon;
-use reeve_store::Store;
+use reeve_store::{Registration, Store};
 
+use crate::access::variable;
 use crate::config::Config;
 use crate::home::Home;
-use crate::{Engine, OPERATOR, Result, new_id};
+use crate::identity::{Registry, Site, describe, find_workspace, identify_by_origin};
+use crate::{Engine, OPERATOR, Result};
+
+/// Names the workspace to open, in the place of the current folder's. The processes that reeve starts inherit it.
+pub const WORKSPACE_VARIABLE: &str = "REEVE_WORKSPACE";
 
 /// How long a command waits for origin to say what became of a landing. The workers go on asking.
 const FOR_LANDINGS: Duration = Duration::from_secs(3);
@@ -32,9 +37,13 @@ pub async fn origin_of(repository: Option<&Repository>, root: &Path) -> Result<S
     })
 }
 
+fn current_folder() -> Result<PathBuf> {
+    std::env::current_dir().map_err(|error| Problem::io("enter", "the current folder".as_ref(), error))
+}
+
 /// The current folder, and reeve's home.
 pub fn whereabouts() -> Result<(PathBuf, Home)> {
-    let folder = std::env::current_dir().map_err(|error| Problem::io("enter", "the current folder".as_ref(), error))?;
+    let folder = current_folder()?;
     let home = Home::locate()?;
     // Before git runs: a folder in there may have been written by an agent.
     home.ensure_apart_from(&folder)?;
@@ -44,12 +53,18 @@ pub fn whereabouts() -> Result<(PathBuf, Home)> {
 impl Engine {
     /// Opens the workspace that encloses the current folder, and closes any run whose process died.
     pub async fn open() -> Result<Self> {
+        if let Some(chosen) = variable(WORKSPACE_VARIABLE) {
+            return Box::pin(Self::open_by_id(&chosen)).await;
+        }
         let (folder, home) = whereabouts()?;
         Self::open_at(&folder, Config::load(&home), home, Repository::discover(&folder)).await
     }
 
     /// The same for a run. Its first processes start meanwhile.
     pub async fn open_to_run() -> Result<Self> {
+        if variable(WORKSPACE_VARIABLE).is_some() {
+            return Self::open().await;
+        }
         let (folder, home) = whereabouts()?;
         let config = Config::load(&home);
         let level = config.as_ref().map(|config| config.sandbox.level).ok();
@@ -78,62 +93,102 @@ impl Engine {
         let mut repository = repository?;
         let path = repository.as_ref().map_or(folder, Repository::root);
         home.ensure_apart_from(path)?;
-        let root = path.to_str().filter(|_| path.is_dir()).map(str::to_owned).ok_or_else(|| {
+        let site = Site::at(path).filter(|_| path.to_str().is_some()).ok_or_else(|| {
             Problem::new(Code::BadWorkspace, format!("the path {} is not UTF-8", path.display()))
                 .hint("rename the folder")
         })?;
         home.create()?;
         let config = config?;
-        let (store, known_as, first_budget): (_, _, fn() -> Budget) = match (store, &config.store.url) {
-            (Some(store), _) => (store?, root.clone(), Budget::default),
-            (None, None) => (Store::open(&home.database()).await?, root.clone(), Budget::default),
-            (None, Some(url)) => {
-                let origin = origin_of(repository.as_ref(), path).await?;
-                repository = repository.map(Repository::through_origin);
-                (Store::connect(url).await?, origin, shared_budget)
-            }
+        let (store, workspace) = if let Some(url) = &config.store.url {
+            let origin = origin_of(repository.as_ref(), path).await?;
+            repository = repository.map(Repository::through_origin);
+            let store = Store::connect(url).await?;
+            let workspace = Box::pin(identify_by_origin(&store, &origin, &site)).await?;
+            (store, workspace)
+        } else {
+            let store = if let Some(store) = store { store? } else { Store::open(&home.database()).await? };
+            let workspace = Box::pin(Registry { home: &home, store: &store }.identify(&site)).await?;
+            (store, workspace)
         };
-        let workspace = Workspace { root, ..store.workspace(&known_as, new_id()?, first_budget).await? };
-        let engine = Self { repository, folder: folder.to_owned(), ..Self::on(home, config, store, workspace) };
+        let engine = Self::on(home, config, store, &workspace).placed(&workspace, Some(site), repository);
+        let engine = Self { folder: folder.to_owned(), ..engine };
         engine.open_outbox().await?;
-        if engine.is_shared() {
-            tokio::time::timeout(FOR_LANDINGS, engine.finish_landings()).await.ok().transpose()?;
-        }
-        engine.recover().await?;
+        engine.catch_up().await?;
         Ok(engine)
     }
 
-    /// It has no repository until it [enters](Self::enter) its workspace.
-    pub(crate) fn on(home: Home, config: Config, store: Store, workspace: Workspace) -> Self {
-        let (folder, actor) = (PathBuf::from(&workspace.root), OPERATOR.to_owned());
+    /// Opens the workspace whose id starts with `prefix`, from any folder. It makes no workspace of that folder.
+    async fn open_by_id(prefix: &str) -> Result<Self> {
+        let (folder, home) = (current_folder()?, Home::locate()?);
+        let config = Config::load(&home)?;
+        home.create()?;
+        let store = match &config.store.url {
+            Some(url) => Store::connect(url).await?,
+            None => Store::open(&home.database()).await?,
+        };
+        let wanted = find_workspace(&store, prefix).await?;
+        let mut engine = Self::on(home, config, store, &wanted);
+        if let Some((own, site, repository)) = engine.workspace_around(&folder).await? {
+            engine = engine.placed(&own, Some(site), repository);
+        }
+        let engine = Self { folder, ..engine }.enter(&wanted.id).await?;
+        if engine.is_in_place() {
+            engine.catch_up().await?;
+        }
+        Ok(engine)
+    }
+
+    /// The workspace that encloses `folder`, if it has one, with its site and its repository.
+    pub(crate) async fn workspace_around(
+        &self,
+        folder: &Path,
+    ) -> Result<Option<(Registration, Site, Option<Repository>)>> {
+        if self.home.ensure_apart_from(folder).is_err() {
+            return Ok(None);
+        }
+        let Ok(repository) = Repository::discover(folder).await else { return Ok(None) };
+        let Some(site) = Site::at(repository.as_ref().map_or(folder, Repository::root)) else { return Ok(None) };
+        let workspace = if !self.is_shared() {
+            Registry { home: &self.home, store: &self.store }.recognize(&site).await?
+        } else if let Ok(origin) = origin_of(repository.as_ref(), folder).await {
+            self.store.known_as(&origin).await?
+        } else {
+            None
+        };
+        Ok(workspace.map(|workspace| (workspace, site, repository)))
+    }
+
+    /// Finishes what a process that died has left undone.
+    async fn catch_up(&self) -> Result<()> {
+        if self.is_shared() {
+            tokio::time::timeout(FOR_LANDINGS, self.finish_landings()).await.ok().transpose()?;
+        }
+        self.recover().await?;
+        // A dead run of a workspace that has joined this one holds part of this one's caps.
+        for joined in self.store.joined_to(&self.workspace.id).await? {
+            if self.store.read(&joined.id).await?.count::<Receipt>(RunStatus::Running.as_str()).await? > 0 {
+                Box::pin(async { self.enter(&joined.id).await?.recover().await }).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// It has no folder until it [enters](Self::enter) its workspace.
+    pub(crate) fn on(home: Home, config: Config, store: Store, workspace: &Registration) -> Self {
         Self {
+            folder: workspace.root().into(),
+            workspace: describe(workspace, &store),
             home,
             config,
             store,
-            workspace,
+            predecessor: None,
+            location: None,
             repository: None,
-            folder,
-            actor,
+            actor: OPERATOR.to_owned(),
             worker: None,
             serving: None,
             trouble: Default::default(),
             survey: None,
         }
-    }
-
-    /// The same reeve, opened on another workspace that it knows.
-    pub async fn enter(&self, workspace: Workspace) -> Result<Self> {
-        let folder = PathBuf::from(&workspace.root);
-        if self.is_shared() {
-            return Err(Problem::new(Code::BadWorkspace, format!("this server has no clone of {}", workspace.root))
-                .hint("run `reeve serve` in one"));
-        }
-        if !folder.is_dir() {
-            return Err(Problem::new(Code::BadWorkspace, format!("the folder {} is gone", workspace.root)));
-        }
-        self.home.ensure_apart_from(&folder)?;
-        let repository = Repository::discover(&folder).await?.filter(|repository| repository.root() == folder);
-        let engine = Self { workspace, repository, folder, ..self.clone() };
-        engine.open_outbox().await.map(|()| engine)
     }
 }

@@ -5,7 +5,7 @@ use reeve_core::id::WorkspaceId;
 use reeve_core::page::PageRequest;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
-use reeve_store::{Filter, Store};
+use reeve_store::{Filter, Registration, Store};
 use serde::Serialize;
 use serde_json::json;
 
@@ -36,17 +36,29 @@ pub async fn relocate() -> Result<Vec<Relocated>> {
         return Err(Problem::new(Code::NotFound, format!("there is no store at {}", home.database().display())));
     }
     let (source, target) = (Store::open(&home.database()).await?, Store::connect(url).await?);
-    let (there, mut report) = (target.workspaces().await?, Vec::new());
-    for workspace in source.workspaces().await? {
-        let engine = Engine::on(home.clone(), config.clone(), source.clone(), workspace.clone());
-        let moved = match there.iter().find(|other| other.id == workspace.id) {
-            Some(earlier) => engine.ensure_all_is_in(&target).await.map(|()| earlier.root.clone()),
-            None if engine.head().await?.seq == 0 => continue,
-            None => async { engine.enter(workspace.clone()).await?.move_to(&target).await }.await,
+    // Entering a workspace of format 4 may have it join another, which must go first.
+    for workspace in source.registrations().await?.iter().filter(|workspace| workspace.place.is_none()) {
+        let _ = Engine::on(home.clone(), config.clone(), source.clone(), workspace).enter(&workspace.id).await;
+    }
+    let mut workspaces = source.registrations().await?;
+    workspaces.sort_by_key(Registration::has_joined);
+    let mut report = Vec::new();
+    for workspace in workspaces {
+        let engine = Engine::on(home.clone(), config.clone(), source.clone(), &workspace);
+        let there = target.registrations().await?;
+        let main_there = there.iter().find(|other| other.id == workspace.main_id);
+        let moved = match (there.iter().any(|other| other.id == workspace.id), main_there) {
+            (true, Some(main)) => engine.ensure_all_is_in(&target).await.map(|()| main.known_as.clone()),
+            _ if !workspace.is_used => continue,
+            (_, None) if workspace.has_joined() => Err(Problem::new(
+                Code::WrongState,
+                format!("it has joined workspace {}, which could not be moved", workspace.main_id),
+            )),
+            _ => async { engine.enter(&workspace.id).await?.move_to(&target).await }.await,
         };
         report.push(Relocated {
+            root: workspace.root().to_owned(),
             id: workspace.id,
-            root: workspace.root,
             origin: moved.clone().ok(),
             error: moved.err(),
         });
@@ -65,6 +77,7 @@ impl Engine {
     }
 
     async fn move_to(&self, target: &Store) -> Result<String> {
+        self.ensure_in_place()?;
         let origin = origin_of(self.repository.as_ref(), self.root()).await?;
         let busy = || {
             Problem::new(Code::WrongState, "it has live runs, sessions or workers").hint("stop them, and move again")
@@ -79,7 +92,9 @@ impl Engine {
         let mut source = self.write().await?;
         (source.head().await?.hash == verified.head).then_some(()).ok_or_else(busy)?;
         let runs: Vec<Receipt> = source.all(Filter::default()).await?;
-        let mut tx = target.adopt(&mut source, &origin).await?.ok_or_else(|| {
+        // The origin is the name of the workspace that this one has joined.
+        let name = if self.workspace.joined_to.is_some() { self.workspace.id.as_str() } else { &origin };
+        let mut tx = target.adopt(&mut source, name).await?.ok_or_else(|| {
             Problem::new(
                 Code::WrongState,
                 format!("PostgreSQL has a workspace for {origin} already, with its own record"),

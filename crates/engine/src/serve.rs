@@ -3,17 +3,20 @@
 
 use std::time::Duration;
 
+use reeve_core::id::WorkspaceId;
 use reeve_core::problem::Code;
 use reeve_core::task::{RunOptions, Task};
-use reeve_core::workspace::Workspace;
 use reeve_store::Need;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::dispatch::Starter;
 use crate::scheduler::WAKE_FOR_THE_DEAD;
-use crate::{Catalog, Engine, NewTask, Progress, Result, Shift, Watcher};
+use crate::{Catalog, Engine, NewTask, Progress, Result, Watcher};
 
 const AFTER_AN_ERROR: Duration = Duration::from_secs(5);
+/// How often to look for a workspace's folder that is missing.
+const FOR_A_FOLDER: Duration = Duration::from_secs(60);
 /// A busy workspace changes hundreds of times a second.
 const BETWEEN_CHORES: Duration = Duration::from_millis(100);
 
@@ -37,9 +40,12 @@ impl Engine {
     }
 
     /// The workspaces that this process can enter, and that have `need` of a server.
-    pub async fn workspaces_with(&self, need: Need) -> Result<Vec<Workspace>> {
+    pub async fn workspaces_with(&self, need: Need) -> Result<Vec<WorkspaceId>> {
         let is_moot = self.is_shared() || (need == Need::Delivery && self.config.webhook.is_none());
-        Ok(if is_moot { Vec::new() } else { self.store.workspaces_with(need).await? })
+        if is_moot {
+            return Ok(Vec::new());
+        }
+        Ok(self.store.workspaces_with(need).await?.into_iter().map(|workspace| workspace.id).collect())
     }
 
     /// Delivers the webhook until `watcher` is cancelled.
@@ -53,11 +59,48 @@ impl Engine {
         if self.is_shared() {
             return self.work_in_stints(jobs, &watcher.cancel, watcher).await;
         }
-        let shift = Shift { node: None, jobs, stays: true };
+        tokio::join!(self.keep_delivering(watcher), self.follow_and_work(jobs, watcher));
+    }
+
+    /// Works wherever the workspace's folder is, and waits while that is unknown.
+    async fn follow_and_work(&self, jobs: u32, watcher: &Watcher) {
+        let mut changes = self.store.changes();
+        let mut told = None;
+        while !watcher.cancel.is_cancelled() {
+            let entered = Box::pin(self.enter(&self.workspace.id)).await;
+            match entered.and_then(|engine| engine.ensure_in_place().map(|()| engine)) {
+                Ok(engine) => {
+                    told = None;
+                    Box::pin(engine.work_while_in_place(jobs, watcher)).await;
+                }
+                Err(problem) => {
+                    if told.as_ref() != Some(&problem) {
+                        watcher.tell(Progress::Warning(format!("a workspace's work cannot go on: {problem}")));
+                    }
+                    told = Some(problem);
+                    // The first command in its new place is a change. A disk that is mounted again is none.
+                    watcher.cancel.run_until_cancelled(tokio::time::timeout(FOR_A_FOLDER, changes.next())).await;
+                    watcher.cancel.run_until_cancelled(tokio::time::sleep(WAKE_FOR_THE_DEAD)).await;
+                }
+            }
+        }
+    }
+
+    async fn work_while_in_place(&self, jobs: u32, watcher: &Watcher) {
+        let in_place = Watcher { cancel: watcher.cancel.child_token(), ..watcher.clone() };
+        // Live runs are left to end by themselves.
+        let drain = CancellationToken::new();
+        let notice_a_move = async || {
+            if !self.is_in_place() {
+                drain.cancel();
+                in_place.cancel.cancel();
+            }
+            Ok(None)
+        };
         tokio::join!(
-            self.repeat(watcher, || async { self.work_shift(&shift, watcher).await.map(|()| None) }),
-            self.keep_delivering(watcher),
-            self.do_chores(watcher),
+            self.repeat(&in_place, || async { self.work_queue(jobs, &drain, watcher).await.map(|()| None) }),
+            self.repeat(&in_place, notice_a_move),
+            self.do_chores(&in_place),
         );
     }
 

@@ -3,9 +3,11 @@
 use jiff::Timestamp;
 use reeve_core::asset::validate_name;
 use reeve_core::audit::sha256;
+use reeve_core::id::WorkspaceId;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::text::headline;
 use reeve_core::token::{Role, Token};
+use reeve_store::Tx;
 use serde_json::json;
 
 use crate::{Engine, REEVE, Result};
@@ -18,55 +20,73 @@ pub fn new_secret() -> Result<String> {
 }
 
 impl Engine {
-    /// Returns the token and its secret. `workspaces` are ids or folders; none means this one.
-    pub async fn create_token(&self, name: String, role: Role, workspaces: &[String]) -> Result<(Token, String)> {
+    /// Returns the token and its secret. `given` are ids or folders; none means this one.
+    pub async fn create_token(&self, name: String, role: Role, given: &[String]) -> Result<(Token, String)> {
         validate_name(&name).map_err(|why| Problem::new(Code::InvalidInput, why))?;
-        let known = self.workspaces().await?;
-        let find = |given: &String| {
-            let folder = self.folder.join(given).canonicalize().unwrap_or_default();
-            let found = known.iter().find(|one| one.id.as_str() == given || folder == std::path::Path::new(&one.root));
-            found.map(|one| one.id.clone()).ok_or_else(|| {
-                Problem::new(Code::NotFound, format!("there is no workspace `{given}`"))
-                    .hint("see them with `reeve workspace list`")
-            })
-        };
-        let mut workspaces = workspaces.iter().map(find).collect::<Result<Vec<_>>>()?;
+        let mut workspaces = Vec::new();
+        for given in given {
+            let id = self.workspace_called(given).await?;
+            if !workspaces.contains(&id) {
+                workspaces.push(id);
+            }
+        }
         if workspaces.is_empty() {
             workspaces.push(self.workspace.id.clone());
         }
         let (token, secret) = (Token { name, role, workspaces, created_at: Timestamp::now() }, new_secret()?);
-        let mut tx = self.write().await?;
+        let mut tx = self.store.write(&token.workspaces[0]).await?;
         if !tx.save_token(&token, &sha256(&secret)).await? {
             return Err(Problem::new(Code::WrongState, format!("there is a token called `{}` already", token.name))
                 .hint("revoke it first, or choose another name"));
         }
-        tx.record("token.created", &self.actor, None, json!(token)).await?;
-        tx.commit().await?;
-        self.tell_others("token.created", &token).await.map(|()| (token, secret))
+        self.record_in_each(tx, "token.created", &token).await.map(|()| (token, secret))
     }
 
     pub async fn revoke_token(&self, name: &str) -> Result<Token> {
-        let mut tx = self.write().await?;
-        let token = tx.remove_token(name).await?.ok_or_else(|| {
+        let unknown = || {
             Problem::new(Code::NotFound, format!("there is no token `{name}`")).hint("see them with `reeve token list`")
-        })?;
-        tx.record("token.revoked", &self.actor, None, json!(token)).await?;
-        tx.commit().await?;
-        self.tell_others("token.revoked", &token).await.map(|()| token)
+        };
+        let mut token = self.tokens().await?.into_iter().find(|token| token.name == name).ok_or_else(unknown)?;
+        // `store move` brings every token, and may leave a workspace behind.
+        let known = self.store.registrations().await?;
+        token.workspaces.retain(|id| known.iter().any(|workspace| workspace.id == *id));
+        let mut tx = self.store.write(token.workspaces.first().unwrap_or(&self.workspace.id)).await?;
+        tx.remove_token(name).await?.ok_or_else(unknown)?;
+        self.record_in_each(tx, "token.revoked", &token).await.map(|()| token)
     }
 
-    /// Each workspace's own log says who may act in it.
-    async fn tell_others(&self, event: &str, token: &Token) -> Result<()> {
-        for other in token.workspaces.iter().filter(|id| **id != self.workspace.id) {
-            let mut tx = self.store.write(other).await?;
-            tx.record(event, &self.actor, None, json!(token)).await?;
-            tx.commit().await?;
+    /// The workspace with the id `given`, or that of the folder `given`.
+    async fn workspace_called(&self, given: &str) -> Result<WorkspaceId> {
+        let known = self.workspaces().await?;
+        if let Some(workspace) = known.iter().find(|one| one.id.as_str() == given) {
+            return Ok(workspace.id.clone());
         }
-        Ok(())
+        let folder = dunce::canonicalize(self.folder.join(given)).ok();
+        let found = match folder {
+            Some(folder) => self.workspace_around(&folder).await?,
+            None => None,
+        };
+        found.map(|(workspace, ..)| workspace.id).ok_or_else(|| {
+            Problem::new(Code::NotFound, format!("there is no workspace `{given}`"))
+                .hint("see them with `reeve workspace list`")
+        })
     }
 
-    pub async fn note_refusal(&self, request: &str, why: &str) -> Result<()> {
-        let mut tx = self.write().await?;
+    /// Commits `tx`, which is on the token's first workspace. Each workspace's own log says who may act in it,
+    /// and nothing of the token's other workspaces.
+    async fn record_in_each(&self, mut tx: Tx, event: &str, token: &Token) -> Result<()> {
+        for (place, id) in token.workspaces.iter().enumerate() {
+            if place > 0 {
+                tx.commit().await?;
+                tx = self.store.write(id).await?;
+            }
+            tx.record(event, &self.actor, None, json!(Token { workspaces: vec![id.clone()], ..token.clone() })).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    pub async fn note_refusal(&self, workspace: &WorkspaceId, request: &str, why: &str) -> Result<()> {
+        let mut tx = self.store.write(workspace).await?;
         let data = json!({ "request": headline(request, 200), "reason": headline(why, 200) });
         tx.record("access.denied", REEVE, None, data).await?;
         Ok(tx.commit().await?)

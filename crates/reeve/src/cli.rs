@@ -55,6 +55,9 @@ struct Cli {
     /// Print one JSON document, and nothing else
     #[arg(long, global = true, display_order = 900)]
     json: bool,
+    /// Work on this workspace, and not on the current folder's
+    #[arg(long, global = true, value_name = "ID", display_order = 901)]
+    workspace: Vec<String>,
 }
 
 #[derive(Debug, Subcommand)]
@@ -163,17 +166,24 @@ const STACK: usize = 8 << 20;
 
 /// Runs the command line, and returns the exit status.
 pub fn main() -> i32 {
-    let Cli { command, json } = match Cli::try_parse() {
+    let Cli { command, json, workspace } = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return refuse_usage(&error),
     };
+    let ui = Ui::new(json);
+    reeve_engine::on_workspace_notice(move |notice| ui.warn(notice));
+    match chosen_workspace(&command, &workspace) {
+        // SAFETY: no thread starts before the runtime does.
+        Ok(Some(id)) => unsafe { std::env::set_var(reeve_engine::WORKSPACE_VARIABLE, id) },
+        Ok(None) => {}
+        Err(problem) => return ui.fail(&problem).0,
+    }
     #[cfg(unix)]
     if matches!(command, Command::Sandbox(_)) {
         // SAFETY: no thread starts before the runtime does.
         unsafe { reeve_sandbox::fork_launcher() };
     }
     let mut runtime = if command.is_light() { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-    let ui = Ui::new(json);
     let done = match runtime.thread_stack_size(STACK).enable_all().build() {
         Ok(runtime) => {
             let done = runtime.block_on(execute(command, ui));
@@ -184,6 +194,18 @@ pub fn main() -> i32 {
         Err(error) => Err(Problem::new(Code::Io, format!("cannot start: {error}"))),
     };
     done.unwrap_or_else(|problem| ui.fail(&problem)).0
+}
+
+/// The workspace that `--workspace` has the command open.
+fn chosen_workspace<'a>(command: &Command, given: &'a [String]) -> Result<Option<&'a str>> {
+    let usage = |message| Err(Problem::new(Code::Usage, message));
+    match (command, given) {
+        // For a new token it says what the token opens.
+        (Command::Token(token::Command::Create { .. }), _) | (_, []) => Ok(None),
+        (Command::Sandbox(_) | Command::Store(_), _) => usage("this command does not take `--workspace`"),
+        (_, [id]) if !id.trim().is_empty() => Ok(Some(id)),
+        _ => usage("`--workspace` takes the id of one workspace"),
+    }
 }
 
 async fn execute(command: Command, ui: Ui) -> Result<Exit> {

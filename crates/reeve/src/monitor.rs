@@ -1,8 +1,9 @@
 //! Metrics for Prometheus, and the health routes, of `reeve worker` and `reeve serve`.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
@@ -15,6 +16,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use reeve_core::id::WorkspaceId;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::task::TaskStatus;
 use reeve_engine::{Census, Engine, Progress, Watcher};
@@ -32,23 +34,28 @@ pub struct Monitor {
     engine: Engine,
     /// Cancelled when the process begins to end.
     ending: CancellationToken,
+    of_process: Counters,
+    by_workspace: Arc<Mutex<HashMap<WorkspaceId, Counters>>>,
+}
+
+/// What this process has done. A clone counts into the same totals.
+#[derive(Clone)]
+struct Counters {
     runs: Family<Label, Counter>,
     cost: Counter<f64, AtomicU64>,
     seconds: Histogram,
     warnings: Counter,
 }
 
-impl Monitor {
-    pub fn new(engine: Engine, ending: CancellationToken) -> Self {
+impl Counters {
+    fn new() -> Self {
         let (runs, cost, warnings) = Default::default();
-        Self { engine, ending, runs, cost, warnings, seconds: Histogram::new(exponential_buckets(1.0, 2.0, 13)) }
+        Self { runs, cost, warnings, seconds: Histogram::new(exponential_buckets(1.0, 2.0, 13)) }
     }
 
-    /// The same watcher, with what it is told counted.
-    pub fn counting(&self, Watcher { on_progress, cancel }: Watcher) -> Watcher {
-        let monitor = self.clone();
+    fn counting(self, Watcher { on_progress, cancel }: Watcher) -> Watcher {
         let count = move |progress: Progress| {
-            monitor.count(&progress);
+            self.count(&progress);
             on_progress(progress);
         };
         Watcher { on_progress: Arc::new(count), cancel }
@@ -65,6 +72,34 @@ impl Monitor {
             Progress::Warning(_) => _ = self.warnings.inc(),
             _ => {}
         }
+    }
+}
+
+/// Whose runs a scrape counts.
+#[derive(Debug, Clone, Copy)]
+pub enum Counted {
+    Process,
+    Workspace,
+}
+
+impl Monitor {
+    pub fn new(engine: Engine, ending: CancellationToken) -> Self {
+        Self { engine, ending, of_process: Counters::new(), by_workspace: Arc::default() }
+    }
+
+    /// The same watcher, with what it is told counted for the process.
+    pub fn counting(&self, watcher: Watcher) -> Watcher {
+        self.of_process.clone().counting(watcher)
+    }
+
+    /// The same watcher, with what it is told also counted for `workspace`.
+    pub fn counting_for(&self, workspace: &WorkspaceId, watcher: Watcher) -> Watcher {
+        self.counters_of(workspace).counting(watcher)
+    }
+
+    fn counters_of(&self, workspace: &WorkspaceId) -> Counters {
+        let mut all = self.by_workspace.lock().unwrap_or_else(PoisonError::into_inner);
+        all.entry(workspace.clone()).or_insert_with(Counters::new).clone()
     }
 
     /// They tell nothing about the work, and so need no token.
@@ -87,12 +122,16 @@ impl Monitor {
     }
 
     /// This process's counters, and how the workspace of `engine` stands.
-    pub async fn metrics(&self, engine: &Engine) -> Response {
+    pub async fn metrics(&self, engine: &Engine, counted: Counted) -> Response {
+        let Counters { runs, cost, seconds, warnings } = match counted {
+            Counted::Process => self.of_process.clone(),
+            Counted::Workspace => self.counters_of(&engine.workspace().id),
+        };
         let mut registry = Registry::with_prefix("reeve");
-        registry.register("runs", "Runs that this process has finished", self.runs.clone());
-        registry.register("run_cost_usd", "What those runs cost", self.cost.clone());
-        registry.register("run_duration_seconds", "How long those runs took", self.seconds.clone());
-        registry.register("warnings", "Errors that this process has outlived", self.warnings.clone());
+        registry.register("runs", "Runs that this process has finished", runs);
+        registry.register("run_cost_usd", "What those runs cost", cost);
+        registry.register("run_duration_seconds", "How long those runs took", seconds);
+        registry.register("warnings", "Errors that this process has outlived", warnings);
         let census = tokio::time::timeout(PATIENCE, engine.census()).await.ok().and_then(Result::ok);
         registry.register("store_up", "Whether the database answered", ConstGauge::new(i64::from(census.is_some())));
         if let Some(census) = census {
@@ -110,7 +149,8 @@ impl Monitor {
         let unusable = |error| Problem::new(Code::Io, format!("cannot listen on {address}: {error}"));
         let (listener, monitor) = (TcpListener::bind(address).await.map_err(unusable)?, self.clone());
         let address = listener.local_addr().map_err(unusable)?;
-        let routes = self.health_routes().route("/metrics", get(async move || monitor.metrics(&monitor.engine).await));
+        let metrics = async move || monitor.metrics(&monitor.engine, Counted::Process).await;
+        let routes = self.health_routes().route("/metrics", get(metrics));
         tokio::spawn(axum::serve(listener, routes).into_future());
         Ok(address)
     }

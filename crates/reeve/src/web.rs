@@ -19,7 +19,6 @@ use axum::serve::ListenerExt;
 use axum::{Router, middleware};
 use reeve_core::id::WorkspaceId;
 use reeve_core::problem::{Code, Problem};
-use reeve_core::workspace::Workspace;
 use reeve_engine::{Engine, Need, Progress, Serving, Watcher, answer_mcp, new_secret};
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
@@ -29,7 +28,7 @@ use url::Url;
 use self::desk::Desk;
 use self::refusal::Refusal;
 use crate::Result;
-use crate::monitor::Monitor;
+use crate::monitor::{Counted, Monitor};
 
 /// A busy workspace changes hundreds of times a second.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
@@ -87,9 +86,7 @@ impl Server {
         let monitor = Monitor::new(engine.clone(), watcher.cancel.clone());
         let watcher = monitor.counting(watcher);
         let work = TaskTracker::new();
-        let engine = engine.within(Serving { work: work.clone(), watcher: watcher.clone() });
-        let entered = Mutex::new([(engine.workspace().id.clone(), engine.clone())].into());
-        let (secret, (staffed, refusals)) = (new_secret()?, Default::default());
+        let (secret, (entered, staffed, refusals)) = (new_secret()?, Default::default());
         Ok(Self {
             listener,
             app: Arc::new(Shared { engine, settings, secret, watcher, monitor, work, entered, staffed, refusals }),
@@ -112,13 +109,13 @@ impl Server {
             .merge(api::routes())
             .merge(pages::routes())
             .route("/mcp", any(mcp))
-            .route("/metrics", get(async |desk: Desk| desk.app.monitor.metrics(&desk.engine).await))
+            .route("/metrics", get(metrics))
             .fallback(refusal::no_such_route)
             .method_not_allowed_fallback(refusal::no_such_method)
             .layer(middleware::from_fn_with_state(app.clone(), guard::admit))
             .with_state(app.clone());
         let routes = app.monitor.health_routes().fallback_service(routes);
-        app.staff(&app.engine).await;
+        app.staff(&app.enter(&app.engine.workspace().id).await?).await;
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let stopped = async {
             app.watcher.cancel.run_until_cancelled(app.follow_workspaces()).await;
@@ -133,20 +130,30 @@ impl Server {
 }
 
 impl Shared {
-    async fn enter(&self, workspace: Workspace) -> Result<Engine> {
+    async fn enter(&self, workspace: &WorkspaceId) -> Result<Engine> {
         let mut entered = self.entered.lock().await;
-        if let Some(engine) = entered.get(&workspace.id) {
+        if let Some(engine) = entered.get(workspace).filter(|engine| engine.is_in_place()) {
             return Ok(engine.clone());
         }
-        let engine = self.engine.enter(workspace).await?;
-        entered.insert(engine.workspace().id.clone(), engine.clone());
+        let serving = Serving { work: self.work.clone(), watcher: self.watcher_for(workspace) };
+        let engine = Box::pin(self.engine.enter(workspace)).await?.within(serving);
+        if engine.is_shared() && !engine.is_in_place() {
+            let message = format!("this server has no clone of {}", engine.workspace().root);
+            return Err(Problem::new(Code::BadWorkspace, message).hint("run `reeve serve` in one"));
+        }
+        entered.insert(workspace.clone(), engine.clone());
         Ok(engine)
+    }
+
+    fn watcher_for(&self, workspace: &WorkspaceId) -> Watcher {
+        self.monitor.counting_for(workspace, self.watcher.clone())
     }
 
     /// Gives the workspace a worker, unless it has one.
     async fn staff(&self, engine: &Engine) {
         if self.staffed.lock().await.insert(engine.workspace().id.clone()) {
-            let (engine, jobs, watcher) = (engine.clone(), self.settings.jobs, self.watcher.clone());
+            let (engine, jobs, watcher) =
+                (engine.clone(), self.settings.jobs, self.watcher_for(&engine.workspace().id));
             self.work.spawn(async move { engine.serve(jobs, &watcher).await });
         }
     }
@@ -166,12 +173,12 @@ impl Shared {
 
     async fn meet(&self, need: Need, seen: &mut HashSet<(Need, WorkspaceId)>) {
         for workspace in self.engine.workspaces_with(need).await.unwrap_or_default() {
-            if !seen.insert((need, workspace.id.clone())) || self.staffed.lock().await.contains(&workspace.id) {
+            if !seen.insert((need, workspace.clone())) || self.staffed.lock().await.contains(&workspace) {
                 continue;
             }
-            match self.enter(workspace).await {
+            match self.enter(&workspace).await {
                 Ok(engine) if need == Need::Delivery => {
-                    let watcher = self.watcher.clone();
+                    let watcher = self.watcher_for(&workspace);
                     self.work.spawn(async move { engine.keep_delivering(&watcher).await });
                 }
                 Ok(engine) => self.staff(&engine).await,
@@ -183,6 +190,12 @@ impl Shared {
     fn warn(&self, warning: String) {
         (self.watcher.on_progress)(Progress::Warning(warning));
     }
+}
+
+/// A named token is shown only what was done for the workspace that it asks about.
+async fn metrics(desk: Desk) -> Response {
+    let counted = if desk.caller.opens_all() { Counted::Process } else { Counted::Workspace };
+    desk.app.monitor.metrics(&desk.engine, counted).await
 }
 
 async fn mcp(desk: Desk, request: Request) -> std::result::Result<Response, Refusal> {

@@ -1,5 +1,7 @@
 //! Runs the `git` program on the host.
 
+mod settings;
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};

@@ -95,6 +95,13 @@ impl Repository {
         over_network(self.git(&[PUSH, how].concat())).await.map(drop)
     }
 
+    /// Copies all that another clone on this machine keeps under `folder`.
+    pub async fn fetch_kept(&self, git_folder: &Path, folder: &str) -> Result<()> {
+        let fetch = ["fetch", "--quiet", "--no-tags", "--no-prune", "--no-write-fetch-head", "--recurse-submodules=no"];
+        let refs = format!("refs/reeve/{folder}/*:refs/reeve/{folder}/*");
+        self.git(&fetch).arg(git_folder).arg(refs).bytes().await.map(drop)
+    }
+
     /// Sends all that is kept here under `folder` to origin.
     pub async fn send_kept(&self, folder: &str) -> Result<()> {
         if self.kept_under(folder).await?.is_empty() {

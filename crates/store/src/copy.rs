@@ -34,13 +34,15 @@ impl Store {
     /// `None` if this store has a workspace with that id, or one at `root` that has been used.
     pub async fn adopt(&self, source: &mut Tx, root: &str) -> Result<Option<Tx>> {
         let mut tx = self.write(&source.workspace).await?;
-        tx.execute(Query::new("DELETE FROM workspaces WHERE root = $1 AND head_seq = 0").bind(root)).await?;
-        let taken = tx.query("SELECT COUNT(*) FROM workspaces WHERE id = $1 OR root = $2").bind(root);
+        tx.execute(Query::new("DELETE FROM workspaces WHERE known_as = $1 AND head_seq = 0").bind(root)).await?;
+        let taken = tx.query("SELECT COUNT(*) FROM workspaces WHERE id = $1 OR known_as = $2").bind(root);
         if taken.value::<i64>(&mut tx.sql).await? > 0 {
             return Ok(None);
         }
         copy(source, &mut tx, "workspaces", "id = $1").await?;
-        tx.execute(tx.query("UPDATE workspaces SET root = $2 WHERE id = $1").bind(root)).await?;
+        // A place and a predecessor are about one machine's folders.
+        let rename = tx.query("UPDATE workspaces SET known_as = $2, place = NULL, predecessor = NULL WHERE id = $1");
+        tx.execute(rename.bind(root)).await?;
         for table in TABLES {
             copy(source, &mut tx, table, "workspace_id = $1").await?;
         }

@@ -5,6 +5,7 @@ use reeve_core::id::TaskId;
 use reeve_core::receipt::Receipt;
 use reeve_core::router::Lesson;
 
+use crate::workspace::MAIN;
 use crate::{Result, Tx, from_name};
 
 /// How many of the latest corrections the router is given.
@@ -12,11 +13,11 @@ const LESSONS: u32 = 500;
 
 impl Tx {
     pub async fn levels(&mut self) -> Result<Levels> {
-        self.parsed_one(self.query("SELECT autonomy FROM workspaces WHERE id = $1")).await
+        self.parsed_one(self.query(format!("SELECT autonomy FROM workspaces WHERE id = {MAIN}"))).await
     }
 
     pub async fn save_levels(&mut self, levels: &Levels) -> Result<()> {
-        self.set("autonomy", levels).await
+        self.set_in(MAIN, "autonomy", levels).await
     }
 
     /// A run has each outcome at most once.

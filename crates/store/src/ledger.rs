@@ -1,4 +1,6 @@
 //! What each request to a model cost, what live runs hold, and the caps.
+//!
+//! Workspaces that have joined share their caps, their totals and their holds. A charge is its run's own.
 
 use std::ops::Range;
 
@@ -8,6 +10,7 @@ use reeve_core::id::{RunId, SessionId};
 use reeve_core::money::{Charge, Usd};
 use reeve_core::receipt::Receipt;
 
+use crate::workspace::MAIN;
 use crate::{Result, Tx};
 
 /// The width of the wider totals, in slots.
@@ -25,32 +28,35 @@ pub struct Spending {
 
 impl Tx {
     pub async fn budget(&mut self) -> Result<Budget> {
-        self.parsed_one(self.query("SELECT budget FROM workspaces WHERE id = $1")).await
+        self.parsed_one(self.query(format!("SELECT budget FROM workspaces WHERE id = {MAIN}"))).await
     }
 
     pub async fn save_budget(&mut self, budget: &Budget) -> Result<()> {
-        self.set("budget", budget).await
+        self.set_in(MAIN, "budget", budget).await
     }
 
     pub async fn holds(&mut self) -> Result<Vec<Hold>> {
-        self.parsed(self.query("SELECT body FROM holds WHERE workspace_id = $1")).await
+        self.parsed(self.query(format!("SELECT body FROM holds WHERE workspace_id = {MAIN}"))).await
     }
 
     pub async fn hold(&mut self, run: &RunId) -> Result<Option<Hold>> {
-        let query = self.query("SELECT body FROM holds WHERE workspace_id = $1 AND run_id = $2");
+        let query = self.query(format!("SELECT body FROM holds WHERE workspace_id = {MAIN} AND run_id = $2"));
         Ok(self.parsed(query.bind(run.as_str())).await?.pop())
     }
 
     pub async fn save_hold(&mut self, hold: &Hold) -> Result<()> {
-        let query = self.query(
-            "INSERT INTO holds (workspace_id, run_id, body) VALUES ($1, $2, $3)
-             ON CONFLICT (workspace_id, run_id) DO UPDATE SET body = $3",
-        );
+        let query = self.query(format!(
+            "INSERT INTO holds (workspace_id, run_id, body) VALUES ({MAIN}, $2, $3)
+             ON CONFLICT (workspace_id, run_id) DO UPDATE SET body = $3"
+        ));
         self.execute(query.bind(hold.run_id.as_str()).bind(serde_json::to_string(hold)?)).await
     }
 
     pub async fn remove_hold(&mut self, run: &RunId) -> Result<()> {
-        self.execute(self.query("DELETE FROM holds WHERE workspace_id = $1 AND run_id = $2").bind(run.as_str())).await
+        self.execute(
+            self.query(format!("DELETE FROM holds WHERE workspace_id = {MAIN} AND run_id = $2")).bind(run.as_str()),
+        )
+        .await
     }
 
     /// Books what `flight` cost, and adds it to the totals.
@@ -62,10 +68,10 @@ impl Tx {
         let (Account { agent, capability, session_id }, micros) =
             (&hold.account, charge.cost_usd.micros().cast_signed());
         let query = self.query(
-            "INSERT INTO spend (workspace_id, width, slot, agent, capability, model, session_id, micros, tokens, estimated)
-             VALUES ($1, 1, $2, $3, $4, $5, $6, $7, $8, $9), ($1, $10, $2 - $2 % $10, $3, $4, $5, $6, $7, $8, $9)
+            format!("INSERT INTO spend (workspace_id, width, slot, agent, capability, model, session_id, micros, tokens, estimated)
+             VALUES ({MAIN}, 1, $2, $3, $4, $5, $6, $7, $8, $9), ({MAIN}, $10, $2 - $2 % $10, $3, $4, $5, $6, $7, $8, $9)
              ON CONFLICT (workspace_id, width, slot, agent, capability, model, session_id)
-             DO UPDATE SET micros = spend.micros + $7, tokens = spend.tokens + $8, estimated = spend.estimated + $9",
+             DO UPDATE SET micros = spend.micros + $7, tokens = spend.tokens + $8, estimated = spend.estimated + $9"),
         );
         let query = query.bind(slot(flight.at)).bind(agent).bind(capability).bind(&charge.model);
         let query = query.bind(session_id.as_ref().map_or("", SessionId::as_str)).bind(micros);
@@ -98,7 +104,9 @@ impl Tx {
             let days_end = (end - end.rem_euclid(DAY)).max(days_start);
             query.push(if place == 0 { "" } else { " UNION ALL " }).push(&format!("SELECT {place} AS place, CAST(0"));
             for (width, from, to) in [(1, start, days_start), (DAY, days_start, days_end), (1, days_end, end)] {
-                query.push(" + (SELECT COALESCE(SUM(micros), 0) FROM spend WHERE workspace_id = $1 AND width = ");
+                query.push(&format!(
+                    " + (SELECT COALESCE(SUM(micros), 0) FROM spend WHERE workspace_id = {MAIN} AND width = "
+                ));
                 query.push_bind(width);
                 query.push(" AND slot >= ").push_bind(from).push(" AND slot < ").push_bind(to);
                 scope.agent.iter().for_each(|agent| _ = query.push(" AND agent = ").push_bind(agent));
@@ -112,18 +120,18 @@ impl Tx {
     }
 
     pub async fn spent_in_session(&mut self, session: &SessionId) -> Result<Usd> {
-        let query = self.query(
+        let query = self.query(format!(
             "SELECT CAST(COALESCE(SUM(micros), 0) AS BIGINT) FROM spend
-             WHERE workspace_id = $1 AND session_id = $2 AND width = $3",
-        );
+             WHERE workspace_id = {MAIN} AND session_id = $2 AND width = $3"
+        ));
         Ok(usd(query.bind(session.as_str()).bind(DAY).value(&mut self.sql).await?))
     }
 
     pub async fn spending(&mut self, period: &Range<Timestamp>) -> Result<Vec<Spending>> {
         let query = self.query(
-            "SELECT agent, model, CAST(SUM(micros) AS BIGINT), CAST(SUM(estimated) AS BIGINT), CAST(SUM(tokens) AS BIGINT)
-             FROM spend WHERE workspace_id = $1 AND width = 1 AND slot >= $2 AND slot < $3
-             GROUP BY agent, model ORDER BY agent, model",
+            format!("SELECT agent, model, CAST(SUM(micros) AS BIGINT), CAST(SUM(estimated) AS BIGINT), CAST(SUM(tokens) AS BIGINT)
+             FROM spend WHERE workspace_id = {MAIN} AND width = 1 AND slot >= $2 AND slot < $3
+             GROUP BY agent, model ORDER BY agent, model"),
         );
         let query = query.bind(slot(period.start)).bind(slot(period.end));
         let rows: Vec<(String, String, i64, i64, i64)> = query.rows(&mut self.sql).await?;

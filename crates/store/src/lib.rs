@@ -48,7 +48,7 @@ pub use self::queue::Ready;
 pub use self::record::{Filter, Record};
 use self::sql::{Query, Sql};
 pub use self::unfinished::Unfinished;
-pub use self::workspace::Need;
+pub use self::workspace::{Need, Registration};
 
 /// How long a write waits for another process's.
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -33,6 +33,7 @@ const MIGRATIONS: &[Migration] = &[
         sqlite: "",
         postgres: include_str!("../migrations/0004_workers.postgres.sql"),
     },
+    Migration { common: include_str!("../migrations/0005_identity.sql"), sqlite: "", postgres: "" },
 ];
 const KNOWN: i64 = MIGRATIONS.len() as i64;
 

@@ -131,7 +131,9 @@ impl Server {
         );
         if let Some(workspace) = workspace {
             let id: String = workspace.as_str().chars().filter(char::is_ascii_alphanumeric).collect();
-            begin += &format!("SELECT FROM workspaces WHERE id = '{id}' FOR NO KEY UPDATE;");
+            // Workspaces that share their caps take turns.
+            let main = crate::workspace::MAIN.replace("$1", &format!("'{id}'"));
+            begin += &format!("SELECT FROM workspaces WHERE id = {main} FOR NO KEY UPDATE;");
         }
         if let Some(lease) = fence {
             begin += &format!("SELECT require_lease({});", lease.number);

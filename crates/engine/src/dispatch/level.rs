@@ -20,6 +20,7 @@ pub struct Grant {
 
 impl Engine {
     pub(super) async fn grant(&self, task: &Task, starter: Starter<'_>, dispatch: &mut Dispatch) -> Result<()> {
+        self.fit_to_workspace(task, dispatch).await?;
         // A plan always waits for a person, and a route takes no effect.
         if task.next != Purpose::Work {
             return Ok(());

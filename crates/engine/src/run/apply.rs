@@ -30,11 +30,16 @@ pub struct Gate {
     hooks: Option<String>,
     /// Whether some of `.reeve/` is not in force. That may be the check, or a protected path.
     is_incomplete: bool,
+    /// Why nothing lands unreviewed in this workspace, at any level.
+    needs_review: Option<String>,
 }
 
 impl Gate {
     /// Why the result of `run` must wait for a person after all.
     pub async fn objections(&self, tx: &mut Tx, run: &Receipt, patch: &[u8]) -> Result<Vec<String>> {
+        if let Some(reason) = &self.needs_review {
+            return Ok(vec![reason.clone()]);
+        }
         Ok(match level_now(tx, run).await? {
             Autonomy::FullAuto => Vec::new(),
             Autonomy::Autonomous => {
@@ -53,14 +58,20 @@ impl Engine {
         if run.autonomy < Autonomy::Autonomous || run.error.is_some() {
             return Ok(None);
         }
-        let (catalog, mut guardrails) = (self.catalog().await, self.config.guardrails.clone());
+        let catalog = self.catalog_for(&self.task(run.task_id.as_str()).await?).await;
+        let needs_review = match &catalog {
+            Ok(catalog) => catalog.is_untrusted().then(|| ".reeve/ has never been trusted".to_owned()),
+            Err(problem) => Some(problem.message.clone()),
+        };
+        let mut guardrails = self.config.guardrails.clone();
         // The operator's rules come last, so that the workspace's cannot make an exception to them.
         guardrails.protected.splice(..0, catalog.iter().flat_map(|catalog| catalog.settings.protected.clone()));
         let hooks = match self.repository.as_ref().filter(|_| !run.changed_files.is_empty()) {
             Some(repository) => repository.hooks_folder().await?,
             None => None,
         };
-        Ok(Some(Gate { guardrails, hooks, is_incomplete: !catalog.is_ok_and(|catalog| catalog.is_complete()) }))
+        let is_incomplete = !catalog.is_ok_and(|catalog| catalog.is_complete());
+        Ok(Some(Gate { guardrails, hooks, is_incomplete, needs_review }))
     }
 
     /// Approves the result and the calls of a closed run that has passed its gate. The caller holds the task's lock.

@@ -11,14 +11,15 @@ use super::{Exit, Result, Ui, view};
 #[command(defer = true)]
 pub enum Command {
     /// Make a token, and print its secret, which is shown only this once
+    ///
+    /// It opens this workspace, or each one that `--workspace` names by its id or its folder.
     Create {
         /// Whose it is; the audit log says `token:NAME`
         name: String,
         /// A viewer changes nothing
         #[arg(long, default_value_t, value_parser = OneOf(Role::ALL, Role::as_str))]
         role: Role,
-        /// A workspace that it opens; may be repeated [default: this one]
-        #[arg(long, value_name = "ID|FOLDER")]
+        #[arg(from_global)]
         workspace: Vec<String>,
     },
     /// List the tokens

@@ -1,6 +1,8 @@
+use reeve_core::artifact::ArtifactKind;
 use reeve_core::page::Page;
-use reeve_core::workspace::Trust;
-use reeve_engine::{Engine, WorkspaceStatus};
+use reeve_core::text::count;
+use reeve_core::workspace::{Trust, Workspace, WorkspaceState};
+use reeve_engine::{Adopted, Engine, SettingsDiff, WorkspaceStatus};
 
 use super::args::Paging;
 use super::view::{self, Fields, clean};
@@ -14,39 +16,93 @@ pub enum Command {
     Show,
     /// List every workspace that reeve has been used in
     List(Paging),
-    /// Load `.reeve/` from now on, for as long as its content stays as it is
+    /// Show how `.reeve/` differs from the copy that you trusted
+    Diff,
+    /// Put `.reeve/` in force as it is now, in every worktree, and show what that changes
     Trust,
+    /// Take over the workspace of another clone of this project, with its tasks, caps and record
+    Adopt {
+        id: String,
+        /// Even if this repository has none of its commits, as after a rewrite of the whole history
+        #[arg(long)]
+        allow_unrelated_histories: bool,
+    },
 }
 
 pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
     let engine = Engine::open().await?;
     match command {
         Command::Show => ui.show(&engine.workspace_status().await?, details),
+        Command::Diff => ui.show(&engine.settings_diff().await?, |diff| {
+            if diff.changes.is_empty() { "`.reeve/` is as you trusted it.".to_owned() } else { difference(diff) }
+        }),
         Command::Trust => {
-            let status = engine.trust_workspace().await?;
+            let trusted = engine.trust_workspace().await?;
             engine.catalog().await?.warning().inspect(|warning| ui.warn(warning));
-            ui.show(&status, details)
+            ui.show(&trusted, |trusted| difference(&trusted.diff) + &details(&trusted.status))
+        }
+        Command::Adopt { id, allow_unrelated_histories } => {
+            let adopted = engine.adopt_workspace(&id, allow_unrelated_histories).await?;
+            for task in &adopted.lacking_commits {
+                ui.warn(&format!(
+                    "this clone lacks the commits of task {task}, so it cannot land here; \
+                     `reeve task diff {task}` prints its patch, and `reeve task restart {task}` has it done again"
+                ));
+            }
+            ui.show(&adopted, |Adopted { status, .. }| details(status))
         }
         Command::List(paging) => ui.show(&Page::slice(engine.workspaces().await?, paging.request()), |page| {
-            view::page(page, "No workspaces.", ["ID", "ROOT"], |one| [one.id.to_string(), clean(&one.root)])
+            view::page(page, "No workspaces.", ["ID", "ROOT", "STATE"], |one| {
+                [one.id.to_string(), clean(&one.root), state(one)]
+            })
         }),
     }
+}
+
+fn state(workspace: &Workspace) -> String {
+    match (&workspace.joined_to, workspace.state) {
+        (Some(main), _) => format!("joined {main}, and goes by its caps and autonomy"),
+        (None, WorkspaceState::Missing) => "missing: moved, replaced or deleted".to_owned(),
+        (None, state) => state.to_string(),
+    }
+}
+
+fn difference(diff: &SettingsDiff) -> String {
+    let lines = match &diff.patch {
+        _ if diff.changes.is_empty() => return String::new(),
+        Some(patch) => view::content::render(ArtifactKind::Diff, patch.as_bytes()),
+        None => diff.changes.iter().map(|one| clean(&format!("{} {}", one.change, one.path))).collect(),
+    };
+    lines.join("\n") + "\n\n"
 }
 
 fn details(status: &WorkspaceStatus) -> String {
     let trust = match status.trust {
         Trust::Empty => "has nothing to load",
         Trust::Trusted => "is trusted",
-        Trust::Untrusted => "is not loaded; read it, then run `reeve workspace trust`",
-        Trust::Changed => "has changed since you trusted it; read it, then run `reeve workspace trust`",
+        Trust::Untrusted => "has never been trusted",
+        Trust::Changed => "has changed; the copy that you trusted is in force",
     };
     let mut fields = Fields::default();
     fields.add("id", &status.workspace.id);
     fields.add("root", clean(&status.workspace.root));
     fields.add("origin", clean(status.origin.as_deref().unwrap_or_default()));
-    fields.add("kind", if status.git { "git repository" } else { "folder, for documents only" });
+    fields.add("state", state(&status.workspace));
+    if status.git {
+        fields.add("kind", "git repository");
+    } else if status.workspace.state != WorkspaceState::Missing && status.origin.is_none() {
+        fields.add("kind", "folder, for documents only");
+    }
+    fields.add("caps", if status.has_caps { "see `reeve budget show`" } else { "none" });
+    for other in &status.joined {
+        let (id, waiting) = (&other.id, count(other.pending_decisions as usize, "card"));
+        let root = clean(&other.root);
+        fields
+            .add("joined by", format!("{id} ({root}), with {waiting} waiting: `reeve --workspace {id} decision list`"));
+    }
     fields.add(".reeve/", trust);
     fields.add("files", clean(&status.files.join("\n")));
     fields.add("data", clean(&status.home));
+    fields.add("warnings", clean(&status.warnings.join("\n")));
     fields.to_string()
 }

@@ -55,17 +55,21 @@ impl FromRequestParts<App> for Desk {
         if !(1..=MAX_LIMIT).contains(&page.limit) {
             return Err(invalid(format!("`limit` must be from 1 to {MAX_LIMIT}")).into());
         }
-        let mut workspaces = app.engine.workspaces().await?;
-        workspaces.retain(|one| caller.may_open(&one.id));
+        let workspaces = caller.workspaces(app).await?;
         let found = match path.remove("workspace").or(workspace) {
             Some(id) => workspaces.iter().find(|one| one.id.as_str() == id),
-            None => workspaces.iter().find(|one| *one == app.engine.workspace()).or(workspaces.first()),
+            None => usual_workspace(app, &workspaces),
         };
         let found = found.ok_or_else(|| Problem::new(Code::NotFound, "this token opens no such workspace"))?;
-        let engine = app.enter(found.clone()).await?.acting_as(&caller.actor);
+        let engine = app.enter(&found.id).await?.acting_as(&caller.actor);
         let id = path.remove("id").unwrap_or_default();
         Ok(Self { app: app.clone(), caller, engine, workspaces, id, page, pairs })
     }
+}
+
+/// The workspace that a request is for if it names none.
+pub(super) fn usual_workspace<'a>(app: &App, allowed: &'a [Workspace]) -> Option<&'a Workspace> {
+    allowed.iter().find(|one| one.id == app.engine.workspace().id).or(allowed.first())
 }
 
 fn parse<Q: DeserializeOwned>(pairs: &[(String, String)]) -> Result<Q> {
@@ -110,7 +114,7 @@ impl Desk {
 
     /// Has the server work for this workspace from now on.
     pub async fn staff(&self) -> Result<()> {
-        self.app.staff(&self.app.enter(self.engine.workspace().clone()).await?).await;
+        self.app.staff(&self.app.enter(&self.engine.workspace().id).await?).await;
         Ok(())
     }
 }

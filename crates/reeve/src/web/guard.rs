@@ -1,5 +1,7 @@
 //! What every request passes first: its host, its origin, its token, its role and its size.
 
+use std::collections::HashMap;
+
 use axum::body::{Body, HttpBody, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::header::{self, HeaderMap, HeaderName, HeaderValue};
@@ -10,9 +12,11 @@ use reeve_core::audit::sha256;
 use reeve_core::id::WorkspaceId;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::token::Role;
+use reeve_core::workspace::Workspace;
 use reeve_engine::OPERATOR;
 use url::{Host, Url};
 
+use super::desk::usual_workspace;
 use super::refusal::Refusal;
 use super::{App, Shared, pages};
 use crate::Result;
@@ -32,19 +36,70 @@ const HEADERS: [(&str, &str); 6] = [
     ("x-content-type-options", "nosniff"),
 ];
 
-/// Counts the refused writes of this hour, so that whoever can reach the port cannot fill the audit log.
+/// Counts each workspace's refused writes of this hour, so that whoever can reach the port cannot fill an audit log.
 #[derive(Default)]
-pub struct Refusals(std::sync::Mutex<(i64, u32)>);
+pub struct Refusals(std::sync::Mutex<HashMap<WorkspaceId, (i64, u32)>>);
 
 impl Refusals {
     const NOTED_AN_HOUR: u32 = 60;
 
-    fn may_note(&self) -> bool {
+    fn may_note(&self, workspace: &WorkspaceId) -> bool {
         let hour = jiff::Timestamp::now().as_second() / 3600;
-        let mut counted = self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let mut all = self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let counted = all.entry(workspace.clone()).or_default();
         *counted = (hour, if counted.0 == hour { counted.1.saturating_add(1) } else { 1 });
         counted.1 <= Self::NOTED_AN_HOUR
     }
+}
+
+/// What is kept of a write, in case it is refused.
+struct Write {
+    method: Method,
+    uri: Uri,
+    secret: Option<String>,
+}
+
+impl Write {
+    /// Puts the refusal in the log of the workspace that the write was for. A token's refusal goes only to a
+    /// workspace that the token opens.
+    async fn note_refusal(self, app: &App, why: &str) -> Result<()> {
+        let caller = match &self.secret {
+            Some(secret) => Caller::holding(app, secret).await.ok(),
+            None => None,
+        };
+        let allowed = match &caller {
+            Some(caller) => caller.workspaces(app).await?,
+            None => app.engine.workspaces().await?,
+        };
+        let mut query = url::form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes());
+        let named = query.find(|(key, id)| key == "workspace" && !id.is_empty()).map(|(_, id)| id);
+        let found = allowed.iter().find(|one| Some(one.id.as_str()) == named.as_deref());
+        let Some(workspace) = found.or(usual_workspace(app, &allowed)) else { return Ok(()) };
+        // An id in the path may be of any workspace, unless the request or its token says which.
+        let has_one_workspace = caller.is_some() && named.is_none() && allowed.len() == 1;
+        let path = if found.is_some() || has_one_workspace {
+            self.uri.path().to_owned()
+        } else {
+            without_ids(self.uri.path())
+        };
+        if app.refusals.may_note(&workspace.id) {
+            app.engine.note_refusal(&workspace.id, &format!("{} {path}", self.method), why).await?;
+        }
+        Ok(())
+    }
+}
+
+/// `/api/v1/tasks/{id}/cancel`, for the path of a request to cancel a task.
+fn without_ids(path: &str) -> String {
+    let mut parts: Vec<&str> = path.split('/').collect();
+    // Only the API takes writes, and MCP, which has no id in its path.
+    if !path.starts_with("/api/") {
+        parts.truncate(2);
+    }
+    if let Some(id) = parts.get_mut(4) {
+        *id = "{id}";
+    }
+    parts.join("/")
 }
 
 /// Whose token came with a request.
@@ -68,8 +123,15 @@ impl Caller {
         Ok(Self { actor: token.actor(), role: token.role, workspaces: Some(token.workspaces), secret })
     }
 
-    pub fn may_open(&self, workspace: &WorkspaceId) -> bool {
-        self.workspaces.as_ref().is_none_or(|allowed| allowed.contains(workspace))
+    pub fn opens_all(&self) -> bool {
+        self.workspaces.is_none()
+    }
+
+    /// Those that it may open.
+    pub(super) async fn workspaces(&self, app: &Shared) -> Result<Vec<Workspace>> {
+        let mut all = app.engine.workspaces().await?;
+        all.retain(|one| self.workspaces.as_ref().is_none_or(|allowed| allowed.contains(&one.id)));
+        Ok(all)
     }
 
     /// For a stream, which outlasts the check at its start.
@@ -93,11 +155,15 @@ fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
 
 pub async fn admit(State(app): State<App>, request: Request, next: Next) -> Response {
     let is_page = !request.uri().path().starts_with("/api/") && !["/mcp", "/metrics"].contains(&request.uri().path());
-    let write = (!request.method().is_safe()).then(|| format!("{} {}", request.method(), request.uri().path()));
+    let write = (!request.method().is_safe()).then(|| Write {
+        method: request.method().clone(),
+        uri: request.uri().clone(),
+        secret: secret_in(&app, request.headers()).map(str::to_owned),
+    });
     let passed = pass(app.clone(), request, next).await;
     let refused = passed.as_ref().err().filter(|problem| matches!(problem.code, Code::Unauthorized | Code::Forbidden));
-    if let Some((write, refused)) = write.zip(refused).filter(|_| app.refusals.may_note())
-        && let Err(problem) = app.engine.note_refusal(&write, &refused.message).await
+    if let Some((write, refused)) = write.zip(refused)
+        && let Err(problem) = write.note_refusal(&app, &refused.message).await
     {
         app.warn(problem.message);
     }
@@ -123,22 +189,18 @@ async fn pass(app: App, mut request: Request, next: Next) -> Result<Response> {
     if let Some(foreign) = origin.filter(|origin| *origin != site.origin().ascii_serialization()) {
         return Err(forbidden(format!("a page from {foreign} may not call this server")));
     }
-    // A browser sends a host's cookies to each of its ports, so servers on one host need names of their own.
-    let cookie = format!("reeve_{}", site.port_or_known_default().unwrap_or_default());
+    let cookie = cookie_name(&site);
     if let Some(secret) = linked_token(request.uri()).filter(|_| is_read) {
         Caller::holding(&app, &secret).await?;
         let secure = if site.scheme() == "https" { "; Secure" } else { "" };
         let set = format!("{cookie}={secret}; Path=/; Max-Age={COOKIE_SECONDS}; HttpOnly; SameSite=Lax{secure}");
         return Ok(([(header::SET_COOKIE, set)], Redirect::to("/")).into_response());
     }
-    let secret = match text(headers, header::AUTHORIZATION) {
-        Some(given) => given.split_once(' ').filter(|(kind, _)| kind.eq_ignore_ascii_case("bearer")).map(|it| it.1),
-        None => match cookie_value(headers, &cookie) {
-            Some(_) if !is_read && origin.is_none() => return Err(forbidden("a write by cookie needs an Origin")),
-            secret => secret,
-        },
-    };
-    let caller = Caller::holding(&app, secret.ok_or_else(|| unauthorized("this needs a token"))?.trim()).await?;
+    let secret = secret_in(&app, headers).ok_or_else(|| unauthorized("this needs a token"))?;
+    if !is_read && origin.is_none() && !headers.contains_key(header::AUTHORIZATION) {
+        return Err(forbidden("a write by cookie needs an Origin"));
+    }
+    let caller = Caller::holding(&app, secret).await?;
     // Over MCP a viewer is given only the tools that read.
     if !is_read && caller.role == Role::Viewer && request.uri().path() != "/mcp" {
         return Err(forbidden(format!("{} is a viewer, and changes nothing", caller.actor)));
@@ -151,6 +213,20 @@ async fn pass(app: App, mut request: Request, next: Next) -> Result<Response> {
     // A write goes on to its end even if the client hangs up.
     let answered = app.work.spawn(next.run(request)).await;
     answered.map_err(|error| Problem::new(Code::Io, format!("the request broke off: {error}")))
+}
+
+/// A browser sends a host's cookies to each of its ports, so servers on one host need names of their own.
+fn cookie_name(site: &Url) -> String {
+    format!("reeve_{}", site.port_or_known_default().unwrap_or_default())
+}
+
+/// The bearer token, or without an `Authorization` the cookie's.
+fn secret_in<'a>(app: &Shared, headers: &'a HeaderMap) -> Option<&'a str> {
+    let secret = match text(headers, header::AUTHORIZATION) {
+        Some(given) => given.split_once(' ').filter(|(kind, _)| kind.eq_ignore_ascii_case("bearer"))?.1,
+        None => cookie_value(headers, &cookie_name(&site(app, headers).ok()?))?,
+    };
+    Some(secret.trim())
 }
 
 /// The address that the client typed. A foreign name that resolves to this machine is an attack.

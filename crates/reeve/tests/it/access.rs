@@ -2,10 +2,10 @@
 
 use std::io::Read;
 
-use reeve_testkit::{Server, World};
+use reeve_testkit::{Server, World, eventually};
 use serde_json::json;
 
-use crate::{has, lacks, run, status, text, world, world_with};
+use crate::{add, has, lacks, run, status, text, world, world_with};
 
 pub fn token(world: &World, name: &str, flags: &[&str]) -> String {
     text(&world.json(&[&["token", "create", name], flags].concat())["token"]).to_owned()
@@ -142,6 +142,48 @@ fn a_token_opens_only_its_workspaces() {
     let seen = server.send_as(&bound, "GET /api/v1/workspaces", "").ok();
     assert_eq!((seen["items"].as_array().unwrap().len(), &seen["items"][0]["id"]), (1, &second));
     lacks(&server.send_as(&bound, &format!("GET /w/{}/inbox", text(&second)), "").text, first);
+}
+
+#[test]
+fn a_refusal_is_on_record_only_in_the_workspace_that_it_was_for() {
+    let mut world = crate::lone_world();
+    let (server, first) = (Server::start(&world, &[]), world.json(&["workspace", "show"])["id"].clone());
+    let own_folder = world.enter_new("second");
+    let (second, task) = (world.json(&["workspace", "show"])["id"].clone(), add(&world, "write a PRD", &[]));
+    let (first, second) = (text(&first), text(&second));
+    world.repo = own_folder;
+    let viewer = token(&world, "stranger", &["--role", "viewer", "--workspace", "../second"]);
+    token(&world, "both", &["--workspace", ".", "--workspace", second]);
+    let cancel = |token: &str, query: &str| {
+        server.send_as(token, &format!("POST /api/v1/tasks/{task}/cancel{query}"), "").status
+    };
+    let statuses =
+        ["", &format!("?workspace={second}"), &format!("?workspace={first}")].map(|query| cancel(&viewer, query));
+    assert_eq!(statuses, [403; 3]);
+    world.json(&["token", "revoke", "stranger"]);
+    assert_eq!(cancel(&viewer, ""), 401);
+
+    let log = |workspace| server.get(&format!("events?workspace={workspace}")).to_string();
+    for foreign in ["stranger", &task, second] {
+        lacks(&log(first), foreign);
+        has(&log(second), foreign);
+    }
+    lacks(&log(second), first);
+    assert_eq!([first, second].map(|workspace| log(workspace).matches("access.denied").count()), [1, 3]);
+}
+
+#[test]
+fn metrics_count_only_the_runs_of_the_tokens_workspace() {
+    let mut world = crate::lone_world();
+    world.agent("touch made");
+    let (server, own) = (Server::start(&world, &[]), token(&world, "own", &["--role", "viewer"]));
+    server.post("tasks", json!({ "text": "fix the readme", "start": true }));
+    let counts_it = |token: &str| server.send_as(token, "GET /metrics", "").text.contains("reeve_runs_total{");
+    eventually("the run is counted", || counts_it(&server.token));
+    world.enter_new("second");
+    let other = token(&world, "other", &["--role", "viewer"]);
+    assert_eq!([counts_it(&own), counts_it(&other)], [true, false]);
+    has(&server.send_as(&other, "GET /metrics", "").text, "reeve_run_duration_seconds_count 0");
 }
 
 #[test]

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use reeve_testkit::{Postgres, World, project_root};
-use serde_json::json;
+use reeve_testkit::{Postgres, Server, World, project_root};
+use serde_json::{Value, json};
 
 use crate::audit::execute;
-use crate::{lone_world, ran, session, status, text, world_with};
+use crate::{add, has, lone_world, ran, session, status, text, world_with};
 
 /// Fills the world's store with the rows and the transcripts in `folder`. `root` takes the place of `ROOT` in the rows.
 fn restore(world: &World, format: usize, folder: &Path, root: &Path) {
@@ -36,11 +36,12 @@ pub fn stored(format: usize, script: &str) -> World {
     world
 }
 
-/// The first workspace of the SQLite store of format 4.
-pub const MAIN: &str = "18rsbhsqdgcd";
+/// The workspaces of the SQLite store of format 4. The second was made in the worktree `../side`.
+const MAIN: &str = "18rsbhsqdgcd";
+const SIDE: &str = "1fvwnkp6k3c5";
 
 /// A world with the SQLite store of format 4, its repository and its worktree.
-pub fn format_4_on_sqlite() -> World {
+fn format_4_on_sqlite() -> World {
     let mut world = lone_world();
     world.agent("echo more >> README.md");
     let folder = project_root().join("crates/reeve/tests/stores/4/sqlite");
@@ -64,7 +65,7 @@ fn format_4_on_postgres() -> World {
     world
 }
 
-pub fn task_called(world: &World, title: &str) -> String {
+fn task_called(world: &World, title: &str) -> String {
     text(&world.items(&["task", "list"]).iter().find(|task| task["title"] == title).unwrap()["id"]).to_owned()
 }
 
@@ -99,6 +100,110 @@ fn format_4_opens_whole_on_sqlite() {
 fn format_4_opens_whole_on_postgres() {
     let head = "6735b8df6c6ce6b6369ba6caece2874861eaa461a49ddd5866f138f0a94c7242";
     assert_format_4_is_whole(&format_4_on_postgres(), head, "../origin.git");
+}
+
+fn caps(world: &World, flags: &[&str]) -> Vec<Value> {
+    let budget = world.json(&[flags, &["budget", "show"]].concat());
+    budget["caps"].as_array().unwrap().iter().map(|cap| cap["cap_usd"].clone()).collect()
+}
+
+#[test]
+fn a_workspace_of_a_worktree_joins_its_repositorys_and_keeps_its_cards_and_its_chain() {
+    for first in ["repo", "side"] {
+        let mut world = format_4_on_sqlite();
+        world.repo = world.root.join(first);
+        let shown = world.reeve(&["--json", "workspace", "show"]).ok();
+        has(&shown.stderr, &format!("has 1 card waiting: `reeve --workspace {SIDE} decision list`"));
+        assert_eq!([&shown.json()["id"], &shown.json()["joined"][0]["id"]], [MAIN, SIDE]);
+        let level = |agent| world.json(&["trust", agent])["capabilities"][0]["autonomy"].clone();
+        assert_eq!(["sales", "design", "marketing"].map(level), ["supervised", "shadow", "tutor"]);
+        assert_eq!([caps(&world, &[]), caps(&world, &["--workspace", SIDE])], [[3.0, 20.0, 40.0]; 2]);
+
+        world.repo = world.root.join("side");
+        add(&world, "fix more", &[]);
+        assert_eq!(world.items(&["task", "list"]).len(), 9);
+        let server = Server::start(&world, &[]);
+        has(&server.send_as(&server.token, &format!("GET /w/{MAIN}/inbox"), "").text, "1 card");
+        let card = server.get(&format!("decisions?workspace={SIDE}"))["items"][0]["id"].clone();
+        drop(server);
+        // From a folder that is no workspace, and could be none.
+        world.repo = world.root.clone();
+        world.json(&["--workspace", &SIDE[..5], "decision", "approve", text(&card)]);
+        assert_eq!(world.read("side/side.txt"), "side\n");
+        let head = "f5285a173bafab8108ff127fc82182d2c218a8fc452149f7665cb35a8430cc84";
+        assert_eq!(world.json(&["audit", "verify", "--workspace", SIDE, "--head", head])["transcripts"], 1);
+        world.json(&["audit", "verify", "--workspace", MAIN]);
+    }
+}
+
+#[test]
+fn what_a_worktree_has_spent_counts_against_the_cap_that_it_joins() {
+    let world = format_4_on_sqlite();
+    // As if it were all spent today: $0.0297 in the repository, and $0.0066 in the worktree.
+    let now = "CAST(strftime('%s') AS INTEGER) / 900";
+    execute(&world, &format!("UPDATE spend SET slot = {now} - {now} % width"));
+    for flags in [&[][..], &["--workspace", SIDE]] {
+        assert_eq!(world.json(&[flags, &["budget", "show"]].concat())["spent_usd"], 0.0363);
+    }
+    let run = ["--workspace", SIDE, "run", "fix it", "--estimate-usd", "0.01"];
+    world.json(&run);
+    world.json(&["budget", "set", "--daily", "0.04"]);
+    assert_eq!(world.exits(3, &run)["error"]["code"], "over_budget");
+}
+
+#[test]
+fn a_worktree_keeps_the_files_that_were_trusted_there_until_the_next_trust() {
+    let mut world = format_4_on_sqlite();
+    execute(
+        &world,
+        &format!("UPDATE workspaces SET trusted = replace(trusted, 'test -f', 'test -s') WHERE id = '{SIDE}'"),
+    );
+    let check = |world: &World| world.json(&["run", "fix it"])["check"]["command"].clone();
+    assert_eq!(check(&world), "test -f README.md");
+    world.repo = world.root.join("side");
+    assert_eq!(check(&world), "test -s README.md");
+    world.json(&["workspace", "trust"]);
+    assert_eq!(check(&world), "test -f README.md");
+}
+
+#[test]
+fn a_repository_that_moved_before_the_upgrade_is_found_by_its_commits() {
+    for at_old_path in ["mkdir repo && git init -q repo", "git clone -q away/moved repo", "mkdir repo"] {
+        let mut world = format_4_on_sqlite();
+        world
+            .sh(&format!("git worktree remove ../side && cd .. && mkdir away && mv repo away/moved && {at_old_path}"))
+            .ok();
+        assert_eq!(world.items(&["task", "list"]).len(), 0, "{at_old_path}");
+        world.repo = world.root.join("away/moved");
+        assert_eq!(world.json(&["workspace", "show"])["id"], MAIN, "{at_old_path}");
+        world.json(&["decision", "approve", &task_called(&world, "fix waiting.txt")]);
+        let card = world.items(&["--workspace", SIDE, "decision", "list"])[0]["id"].clone();
+        world.json(&["--workspace", SIDE, "decision", "approve", text(&card)]);
+        assert_eq!([world.git("show main:waiting.txt"), world.git("show side:side.txt")], ["waiting", "side"]);
+    }
+}
+
+#[test]
+fn a_copy_that_was_made_before_the_upgrade_takes_nothing() {
+    let mut world = format_4_on_sqlite();
+    world.sh("cp -a . ../copy").ok();
+    world.repo = world.root.join("copy");
+    has(&world.reeve(&["task", "list"]).ok().stderr, "has no caps");
+    world.repo = world.root.join("repo");
+    assert_eq!(world.items(&["task", "list"]).len(), 8);
+}
+
+#[test]
+fn workspaces_that_have_joined_move_to_postgres_together() {
+    let (mut world, postgres) = (format_4_on_sqlite(), Postgres::start(&[], &[]));
+    world.git("clone -q --bare . ../origin.git && git remote add origin ../origin.git");
+    world.use_store(&postgres.url());
+    assert_eq!(world.json(&["store", "move"])["items"].as_array().unwrap().len(), 2);
+    assert_eq!(caps(&world, &["--workspace", SIDE]), [3.0, 20.0, 40.0]);
+    let card = world.items(&["--workspace", SIDE, "decision", "list"])[0]["id"].clone();
+    world.json(&["--workspace", SIDE, "decision", "approve", text(&card)]);
+    assert_eq!(world.git("-C ../origin.git show side:side.txt"), "side");
+    world.json(&["--workspace", SIDE, "audit", "verify"]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use reeve_core::id::RunId;
 use reeve_core::text::clean;
-use reeve_core::workspace::Workspace;
+use reeve_core::workspace::{Workspace, WorkspaceState};
 use sha2::{Digest, Sha256};
 
 use super::parts::{icon, prose};
@@ -142,8 +142,8 @@ fn switcher(desk: &Desk) -> Markup {
             ul {
                 @for one in &desk.workspaces {
                     li {
-                        a href={ "/w/" (one.id) "/inbox" } aria-current=[(one == here).then_some("true")] {
-                            (name(one)) small { (one.root) }
+                        a href={ "/w/" (one.id) "/inbox" } aria-current=[(one.id == here.id).then_some("true")] {
+                            (name(one)) small { (one.root) @if one.state != WorkspaceState::Active { " (" (one.state) ")" } }
                         }
                     }
                 }

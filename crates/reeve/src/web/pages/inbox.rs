@@ -4,9 +4,11 @@
 
 use maud::html;
 use reeve_core::decision::{Decision, DecisionStatus};
-use reeve_core::text::headline;
+use reeve_core::id::WorkspaceId;
+use reeve_core::text::{count, headline};
+use reeve_core::workspace::WorkspaceState;
 
-use super::parts::{ago, empty, masthead, older};
+use super::parts::{ago, empty, masthead, older, prose};
 use super::{View, card};
 use crate::Result;
 use crate::web::desk::Desk;
@@ -16,7 +18,21 @@ pub async fn show(desk: Desk) -> Result<View> {
     let wanted =
         Some(desk.id.as_str()).filter(|id| !id.is_empty()).or(pending.items.first().map(|one| one.id.as_str()));
     let new = html! { a.button href=(desk.link("new-task")) { "New task" } };
-    let top = masthead(&desk, "Inbox", &[], "", new);
+    let status = desk.engine.workspace_status().await?;
+    let opens = |id: &WorkspaceId| desk.workspaces.iter().any(|one| one.id == *id);
+    let top = html! {
+        (masthead(&desk, "Inbox", &[], "", new))
+        @if let Some(warning) = desk.engine.settings_warning().await? { p.notice.waiting.sentence { (prose(&warning)) } }
+        @if status.workspace.state == WorkspaceState::Missing {
+            p.notice.waiting { "This workspace's folder has been moved, replaced or deleted, so nothing runs or lands." }
+        }
+        @for other in status.joined.iter().filter(|other| other.pending_decisions > 0 && opens(&other.id)) {
+            p.notice.waiting {
+                a href={ "/w/" (other.id) "/inbox" } { (count(other.pending_decisions as usize, "card")) }
+                " from " (other.root) " also waiting."
+            }
+        }
+    };
     let Some(wanted) = wanted else {
         let advice = html! {
             "Results, questions and plans arrive here for your verdict. "
