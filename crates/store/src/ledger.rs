@@ -67,12 +67,14 @@ impl Tx {
         self.execute(query.bind(serde_json::to_string(charge)?)).await?;
         let (Account { agent, capability, session_id }, micros) =
             (&hold.account, charge.cost_usd.micros().cast_signed());
-        let query = self.query(
-            format!("INSERT INTO spend (workspace_id, width, slot, agent, capability, model, session_id, micros, tokens, estimated)
-             VALUES ({MAIN}, 1, $2, $3, $4, $5, $6, $7, $8, $9), ({MAIN}, $10, $2 - $2 % $10, $3, $4, $5, $6, $7, $8, $9)
+        let query = self.query(format!(
+            "INSERT INTO spend
+             (workspace_id, width, slot, agent, capability, model, session_id, micros, tokens, estimated)
+             VALUES ({MAIN}, 1, $2, $3, $4, $5, $6, $7, $8, $9),
+                    ({MAIN}, $10, $2 - $2 % $10, $3, $4, $5, $6, $7, $8, $9)
              ON CONFLICT (workspace_id, width, slot, agent, capability, model, session_id)
-             DO UPDATE SET micros = spend.micros + $7, tokens = spend.tokens + $8, estimated = spend.estimated + $9"),
-        );
+             DO UPDATE SET micros = spend.micros + $7, tokens = spend.tokens + $8, estimated = spend.estimated + $9"
+        ));
         let query = query.bind(slot(flight.at)).bind(agent).bind(capability).bind(&charge.model);
         let query = query.bind(session_id.as_ref().map_or("", SessionId::as_str)).bind(micros);
         let tokens = u32::try_from(charge.usage.total()).unwrap_or(u32::MAX);
@@ -128,11 +130,12 @@ impl Tx {
     }
 
     pub async fn spending(&mut self, period: &Range<Timestamp>) -> Result<Vec<Spending>> {
-        let query = self.query(
-            format!("SELECT agent, model, CAST(SUM(micros) AS BIGINT), CAST(SUM(estimated) AS BIGINT), CAST(SUM(tokens) AS BIGINT)
+        let query = self.query(format!(
+            "SELECT agent, model,
+                    CAST(SUM(micros) AS BIGINT), CAST(SUM(estimated) AS BIGINT), CAST(SUM(tokens) AS BIGINT)
              FROM spend WHERE workspace_id = {MAIN} AND width = 1 AND slot >= $2 AND slot < $3
-             GROUP BY agent, model ORDER BY agent, model"),
-        );
+             GROUP BY agent, model ORDER BY agent, model"
+        ));
         let query = query.bind(slot(period.start)).bind(slot(period.end));
         let rows: Vec<(String, String, i64, i64, i64)> = query.rows(&mut self.sql).await?;
         let spending = |(agent, model, micros, estimated, tokens): (_, _, _, _, i64)| Spending {

@@ -167,12 +167,16 @@ impl Tx {
         self.execute(query.bind(other.as_str()).bind(place)).await
     }
 
-    /// Runs `read` on another workspace, within this transaction.
-    pub async fn peek<T>(&mut self, other: &WorkspaceId, read: impl AsyncFnOnce(&mut Self) -> T) -> T {
-        let own = std::mem::replace(&mut self.workspace, other.clone());
-        let found = read(self).await;
-        self.workspace = own;
-        found
+    /// This workspace, and each that shares its caps and levels.
+    pub async fn family(&mut self) -> Result<Vec<WorkspaceId>> {
+        let query = self.query(format!("SELECT id FROM workspaces WHERE main_id = {MAIN}"));
+        query.column(&mut self.sql).await?.into_iter().map(from_name).collect()
+    }
+
+    /// Binds the transaction to another workspace of the same repository, and returns the one that it was bound to.
+    pub fn switch_to(&mut self, other: WorkspaceId) -> WorkspaceId {
+        self.head = None;
+        std::mem::replace(&mut self.workspace, other)
     }
 
     pub async fn trusted_files(&mut self) -> Result<Option<WorkspaceFiles>> {

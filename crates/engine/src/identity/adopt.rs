@@ -42,8 +42,9 @@ impl Engine {
             {
                 repository.fetch_kept(old, "tasks").await?;
             }
-            self.take_over_workspace(&wanted, site).await?;
+            // In this order, the command can be repeated after a crash.
             join(&self.store, &own, &wanted.id).await?;
+            self.take_over_workspace(&wanted, site).await?;
             site.unmark(&own.id);
             if let Some(old) = old_site {
                 old.unmark(&wanted.id);

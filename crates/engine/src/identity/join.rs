@@ -13,30 +13,30 @@ use crate::{REEVE, Result};
 pub async fn join(store: &Store, other: &Registration, main: &WorkspaceId) -> Result<()> {
     let id = &other.id;
     let mut tx = store.write(main).await?;
-    if other.is_used {
-        let budget = tx.peek(id, async |other| other.budget().await).await?;
-        let levels = tx.peek(id, async |other| other.levels().await).await?;
-        let budget = tx.budget().await?.stricter(&budget);
-        let levels = tx.levels().await?.stricter(&levels, &format!("the lower of two, when workspace {id} joined"));
-        tx.save_budget(&budget).await?;
-        tx.save_levels(&levels).await?;
-        if tx.trusted_files().await?.is_none_or(|files| files.0.is_empty())
-            && let Some(files) = tx.peek(id, async |other| other.trusted_files().await).await?
-        {
-            tx.set_trusted_files(&files).await?;
-        }
-        let data = json!({ "workspace_id": id, "to": main, "caps": budget.caps, "levels": levels });
-        tx.record("workspace.joined", REEVE, None, data).await?;
-    }
-    tx.take_in(id, other.root()).await?;
-    tx.commit().await?;
     if !other.is_used {
-        return Ok(());
+        tx.take_in(id, other.root()).await?;
+        return Ok(tx.commit().await?);
     }
 
-    let mut tx = store.write(id).await?;
-    tx.record("workspace.joined", REEVE, None, json!({ "workspace_id": id, "to": main })).await?;
+    tx.switch_to(id.clone());
+    let budget = tx.budget().await?;
+    let levels = tx.levels().await?;
+    let trusted = tx.trusted_files().await?;
     let waiting = tx.count::<Decision>(DecisionStatus::Pending.as_str()).await?;
+    tx.record("workspace.joined", REEVE, None, json!({ "workspace_id": id, "to": main })).await?;
+
+    tx.switch_to(main.clone());
+    let budget = tx.budget().await?.stricter(&budget);
+    let levels = tx.levels().await?.stricter(&levels, &format!("the lower of two, when workspace {id} joined"));
+    tx.save_budget(&budget).await?;
+    tx.save_levels(&levels).await?;
+    let has_trusted_files = tx.trusted_files().await?.is_some_and(|files| !files.0.is_empty());
+    if let (Some(files), false) = (trusted, has_trusted_files) {
+        tx.set_trusted_files(&files).await?;
+    }
+    let data = json!({ "workspace_id": id, "to": main, "caps": budget.caps, "levels": levels });
+    tx.record("workspace.joined", REEVE, None, data).await?;
+    tx.take_in(id, other.root()).await?;
     tx.commit().await?;
     notify(&format!(
         "workspace {id} ({}) is of the same repository as workspace {main}. New work goes to {main}, under the stricter \

@@ -64,8 +64,12 @@ impl Registry<'_> {
 
     /// The usual case, which takes one query and writes nothing.
     async fn unmoved(&self, site: &Site) -> Result<Option<Registration>> {
-        let found = self.store.last_seen_at(&site.anchor().to_string_lossy()).await?;
-        Ok(found.filter(|found| found.place.as_ref().is_some_and(|place| site.is(&found.id, place))))
+        let Some(found) = self.store.last_seen_at(&site.anchor().to_string_lossy()).await? else { return Ok(None) };
+        let Some(place) = found.place.as_ref().filter(|place| site.is(&found.id, place)) else { return Ok(None) };
+        // A submodule's working tree can move while its git folder stays.
+        let can_be_found = site.root.as_os_str() == place.root.as_str()
+            || Site::last_seen(place).is_some_and(|seen| seen.shares_anchor_with(site));
+        Ok(can_be_found.then_some(found))
     }
 
     /// Whoever changes which workspace is where holds this lock.

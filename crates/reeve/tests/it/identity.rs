@@ -73,10 +73,14 @@ fn the_worktrees_of_a_bare_repository_are_one_workspace_and_a_submodule_is_its_o
 
     go(&mut world, "git -C repo -c protocol.file.allow=always submodule -q add ../bare.git inner", "repo/inner");
     let inner = id(&world);
-    go(&mut world, "mv repo renamed", "renamed");
-    assert!(![&shared, &inner].contains(&&id(&world)));
-    go(&mut world, "true", "renamed/inner");
+    go(&mut world, "mv repo renamed", "renamed/inner");
     assert_eq!(id(&world), inner);
+    go(&mut world, "true", "renamed");
+    assert!(![&shared, &inner].contains(&&id(&world)));
+    go(&mut world, "git -C renamed mv inner deeper", "renamed/deeper");
+    assert_eq!(id(&world), inner);
+    go(&mut world, "true", "home");
+    assert_eq!(world.json(&["--workspace", &inner, "workspace", "show"])["state"], "active");
 }
 
 #[test]

@@ -89,15 +89,15 @@ fn read_by(world: &World, task: &str) -> String {
     world.reeve(&["task", "diff", task]).ok().stdout
 }
 
-fn reader() -> World {
-    let world = world_with("cat private/key > seen; echo read >> seen");
+fn reader(mut world: World) -> World {
+    world.agent("cat private/key > seen; echo read >> seen");
     world.commit("private/key", "CANARY\n");
     world
 }
 
 #[test]
 fn a_deny_needs_no_trust_and_an_exception_or_a_profile_does() {
-    let world = reader();
+    let world = reader(world());
     has(&read_by(&world, &run(&world, &[])), "CANARY");
     let spec = "denyRead: ['private/**', '!private/key']\n  denyModify: [locked]\n  \
                 fsProfiles: {read_only: {read: ['**'], modify: ['**']}}";
@@ -118,7 +118,7 @@ fn a_deny_needs_no_trust_and_an_exception_or_a_profile_does() {
 #[test]
 fn an_untrusted_policy_that_cannot_be_read_stops_work() {
     for bytes in [r"denyRead: [", r"\377"] {
-        let world = reader();
+        let world = reader(world());
         world.sh(&format!("mkdir -p .reeve/policies && printf '{bytes}' > .reeve/policies/own.yaml")).ok();
         has(&world.exits(2, &["run", "fix it"])["error"].to_string(), "own.yaml");
         assert_eq!(world.items(&["receipt", "list"]).len(), 0);
@@ -128,7 +128,7 @@ fn an_untrusted_policy_that_cannot_be_read_stops_work() {
 #[test]
 fn a_task_is_under_the_denies_of_its_own_branch_wherever_it_is_started() {
     for is_checked_out in [true, false] {
-        let mut world = reader();
+        let mut world = reader(crate::lone_world());
         world.git("worktree add -q -b side ../side");
         world.repo = world.root.join("side");
         world.commit(".reeve/policies/own.yaml", &policy("denyRead: ['private/**']"));
