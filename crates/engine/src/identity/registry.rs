@@ -21,8 +21,14 @@ pub struct Registry<'a> {
 
 /// Whether a folder has a workspace.
 pub(super) enum Recognition {
-    Known(Registration),
+    Known(Box<Registration>),
     New(Option<Predecessor>),
+}
+
+impl Recognition {
+    pub(super) fn known(workspace: Registration) -> Self {
+        Self::Known(Box::new(workspace))
+    }
 }
 
 /// Where the repository of `workspace` is now, if that is where it was or beside it.
@@ -45,7 +51,7 @@ impl Registry<'_> {
         }
         let _turn = self.take_turn().await?;
         match self.recognize_in_turn(site).await? {
-            Recognition::Known(workspace) => Ok(workspace),
+            Recognition::Known(workspace) => Ok(*workspace),
             Recognition::New(predecessor) => self.register(site, predecessor).await,
         }
     }
@@ -57,7 +63,7 @@ impl Registry<'_> {
         }
         let _turn = self.take_turn().await?;
         Ok(match self.recognize_in_turn(site).await? {
-            Recognition::Known(workspace) => Some(workspace),
+            Recognition::Known(workspace) => Some(*workspace),
             Recognition::New(_) => None,
         })
     }
@@ -82,7 +88,7 @@ impl Registry<'_> {
 
     async fn recognize_in_turn(&self, site: &Site) -> Result<Recognition> {
         if let Some(unmoved) = self.unmoved(site).await? {
-            return Ok(Recognition::Known(unmoved));
+            return Ok(Recognition::known(unmoved));
         }
         let all = self.store.registrations().await?;
         let placed = || all.iter().filter(|one| !one.has_joined()).filter_map(|one| Some((one, one.place.as_ref()?)));
@@ -92,20 +98,20 @@ impl Registry<'_> {
             // A snapshot of a file system has the same stamps as what it was taken of.
             let has_moved = site.is(&workspace.id, place) && !is_elsewhere(workspace);
             if has_moved || self.has_changed_in_place(site, workspace, place).await? {
-                return self.follow(workspace, site, place.earlier_stamp.clone()).await.map(Recognition::Known);
+                return self.follow(workspace, site, place.earlier_stamp.clone()).await.map(Recognition::known);
             }
         }
         if let Some((workspace, place)) = placed().find(|(workspace, _)| site.has_marker(&workspace.id)) {
             // A copy was taken for a move while this, the original, could not be found.
             if place.earlier_stamp.is_some() && place.earlier_stamp == site.stamp() {
-                return self.follow(workspace, site, None).await.map(Recognition::Known);
+                return self.follow(workspace, site, None).await.map(Recognition::known);
             }
             if is_elsewhere(workspace) {
                 return Ok(Recognition::New(Some(Predecessor { id: workspace.id.clone(), how: Succession::Copied })));
             }
             // A move to another file system is a copy, after which the original is removed.
             let earlier_stamp = place.earlier_stamp.clone().or(place.stamp.clone());
-            return self.follow(workspace, site, earlier_stamp).await.map(Recognition::Known);
+            return self.follow(workspace, site, earlier_stamp).await.map(Recognition::known);
         }
         Ok(match self.recognize_format_4(site, &all).await? {
             Recognition::New(None) => {

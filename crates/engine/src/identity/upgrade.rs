@@ -47,7 +47,7 @@ impl Registry<'_> {
         for (_, other) in others {
             join(self.store, other, &main.id).await?;
         }
-        self.follow(main, site, None).await.map(Recognition::Known)
+        self.follow(main, site, None).await.map(Recognition::known)
     }
 
     /// Whether nothing speaks against `site` being what the workspace was made in.
