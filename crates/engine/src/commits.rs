@@ -2,6 +2,7 @@
 //! Those of a task that was given uncommitted files are kept in reeve's home, where no push can reach them.
 
 use reeve_core::id::TaskId;
+use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::task::Task;
 use reeve_repo::remove_folder;
@@ -25,7 +26,16 @@ impl Engine {
     /// Makes sure that the repository has `commit`, which is one of the task's.
     pub(crate) async fn obtain_commit(&self, task: &TaskId, commit: &str) -> Result<()> {
         self.restore_commits(task).await?;
-        self.repository()?.obtain(commit).await.map(drop)
+        let repository = self.repository()?;
+        repository.obtain(commit).await?;
+        if repository.resolve(commit).await?.is_some() {
+            return Ok(());
+        }
+        let message = format!("this repository lacks the commits of task {task}, which was run in another clone");
+        Err(Problem::new(Code::Git, message).hint(format!(
+            "nothing has landed; apply its patch with `reeve task diff {task} | git apply`, \
+             or have it done again with `reeve task restart {task}`"
+        )))
     }
 
     /// Brings back the task's private commits, which the user's `git gc` may prune at any time.

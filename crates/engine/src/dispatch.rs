@@ -136,6 +136,7 @@ impl Engine {
             warnings,
             head: None,
         };
+        self.fit_to_workspace(task, &mut dispatch).await?;
         self.grant(task, starter, &mut dispatch).await?;
         if dispatch.capability.produces == ArtifactKind::Document {
             dispatch.profile = dispatch.profile.read_only();

@@ -73,7 +73,8 @@ impl Engine {
         let Some((change, receipt)) = change.zip(card.receipt.as_ref()).filter(|_| !card.content.is_empty()) else {
             return Ok(None);
         };
-        let (repository, catalog) = (self.repository()?, self.catalog().await?);
+        let (repository, catalog) = (self.repository()?, self.catalog_for(&card.task).await?);
+        self.announce_settings(&catalog, watcher);
         let still_wanted = || async {
             if watcher.cancel.is_cancelled() {
                 Err(Problem::new(Code::Cancelled, "nothing has landed"))

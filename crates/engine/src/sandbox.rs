@@ -78,7 +78,7 @@ impl Engine {
         if !has_launched() {
             launch_soon(self.config.sandbox.level);
         }
-        let engine = Self { survey: Some(Survey::default()), ..self.clone() }.keeping_verdicts();
+        let engine = Self { survey: Some(Survey::default()), ..self.clone() };
         let surveyor = engine.clone();
         tokio::task::spawn_blocking(move || surveyor.host_for_run(None));
         engine
@@ -119,7 +119,7 @@ impl Engine {
         let programs = plan_with(host(&config, &home, Some(root)), command.first());
         programs.mount_soon();
         let engine = Self::open_at(&folder, Ok(config), home, async { Ok(repository) }).await?;
-        engine.keeping_verdicts().run_live(programs, profile, command, watcher).await
+        engine.run_live(programs, profile, command, watcher).await
     }
 
     async fn run_live(&self, programs: Plan, profile: &str, command: &[OsString], watcher: &Watcher) -> Result<i32> {

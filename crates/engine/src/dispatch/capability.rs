@@ -24,6 +24,7 @@ pub fn for_next_run(task: &Task, catalog: &Catalog) -> Result<(String, String, C
         Purpose::Work => catalog.capability(Some(&task.agent), &task.capability)?,
         Purpose::Planning | Purpose::Routing | Purpose::RouteQuery => catalog.dispatcher()?,
     };
+    catalog.ensure_not_replaced(&agent.name)?;
     // An errand keeps the orchestrator's provider and model, and nothing else.
     let errand = |instruction: &str, tools: &[&'static str]| {
         let mut activity = own.activity.clone();

@@ -143,3 +143,15 @@ fn a_result_that_was_made_without_its_prerequisite_waits() {
     world.commit("README.md", "the user's\n");
     has(&start_after_it()["held_back"].to_string(), &format!("starts without reeve/{first}"));
 }
+
+#[test]
+fn a_broken_file_that_narrows_an_agent_does_not_give_it_the_built_in_tools() {
+    let world = world_with("touch made");
+    let agent =
+        |name: &str| format!("schemaVersion: 2\nkind: Agent\nmetadata:\n  name: {name}\nspec: {{capabilites: []}}\n");
+    let run = ["run", "fix it", "--agent", "engineering"];
+    world.trust("agents/own.yaml", &agent("support"));
+    world.json(&run);
+    world.trust("agents/own.yaml", &agent("engineering"));
+    has(text(&world.exits(2, &run)["error"]["message"]), "cannot run: .reeve/agents/own.yaml");
+}

@@ -158,6 +158,8 @@ fn a_hidden_file_is_hidden_by_every_spelling_and_leaves_no_litter() {
     world.repo = world.root.join("linked");
     let script =
         "cat a/b/.env ./a/../a/b//.env soft hard /proc/self/cwd/a/b/.env a/.env.example; mv a/b a/c; cat a/c/.env";
+    // The first command marks the repository as a workspace.
+    world.json(&["workspace", "show"]);
     let before = world.sh("find . ../home").stdout;
     assert_eq!(inside(&world, script).stdout, "EXAMPLE\n");
     assert_eq!(world.sh("find . ../home").stdout, before);
