@@ -11,7 +11,91 @@ function say(text, milliseconds = 4000) {
   if (milliseconds) toastTimer = setTimeout(() => (toast.textContent = ""), milliseconds);
 }
 
+// Presses
+//
+// A button acts only once it has been on the screen, for the same thing and in the same place, for as long as a
+// person needs to see that. So a second press, or one that was aimed before a live update, changes nothing unseen.
+
+const TO_SEE_MS = 700;
+/** Less than the gap between two buttons. */
+const DRIFT_PX = 4;
+
+/** For each button: what it acts on, since when, and when it last moved. */
+const sightings = new WeakMap();
+/** The key press or click that is being handled. */
+let press = { at: 0, isAimed: false, isRepeat: false };
+let refusedAt = Number.NEGATIVE_INFINITY;
+let readyTimer = 0;
+
+const buttons = () => [...app.querySelectorAll("form[method=post] button")];
+const routeOf = (form, button) => button?.getAttribute("formaction") ?? form.getAttribute("action");
+
+/** What a button does, and to what. A card's notice says what a verdict covers, and can change while it is open. */
+function subjectOf(button) {
+  const hidden = [...button.form.querySelectorAll("input[type=hidden]")].map((field) => field.value);
+  const notice = button.closest(".card")?.querySelector(".notice")?.textContent;
+  return JSON.stringify([routeOf(button.form, button), button.textContent, hidden, notice]);
+}
+
+const placesOfButtons = () => new Map(buttons().map((button) => [button, button.getBoundingClientRect()]));
+
+/** Notes which buttons are new, and which have moved from the places that they had `before`. */
+function noteButtons(before) {
+  const now = performance.now();
+  for (const [button, place] of placesOfButtons()) {
+    const subject = subjectOf(button);
+    const earlier = before.get(button);
+    if (!earlier || sightings.get(button)?.subject !== subject) {
+      sightings.set(button, { subject, shownAt: now, movedAt: now });
+    } else if (Math.hypot(place.x - earlier.x, place.y - earlier.y) > DRIFT_PX) {
+      sightings.get(button).movedAt = now;
+    }
+  }
+  showReadiness();
+}
+
+/** A key names its button wherever that is, so only a click has to wait for a button that has moved. */
+function readyAt(button, isAimed) {
+  const { shownAt, movedAt } = sightings.get(button);
+  return Math.max(isAimed ? movedAt : shownAt, refusedAt) + TO_SEE_MS;
+}
+
+/** Dims each button until it is ready. */
+function showReadiness() {
+  clearTimeout(readyTimer);
+  const now = performance.now();
+  const waits = [];
+  for (const button of buttons()) {
+    const wait = readyAt(button, true) - now;
+    button.ariaDisabled = wait > 0 ? "true" : null;
+    if (wait > 0) waits.push(wait);
+  }
+  if (waits.length) readyTimer = setTimeout(showReadiness, Math.min(...waits));
+}
+
+/** Whether the press is one that the person meant for this button. After one that is not, the keys must rest. */
+function accepts(button) {
+  if (!press.isRepeat && press.at >= readyAt(button, press.isAimed)) return true;
+  refusedAt = press.at;
+  showReadiness();
+  if (!toast.textContent) say("Not done: the page had only just changed. Look, and press again.");
+  return false;
+}
+
+// An event's own time counts, since a busy page handles it late.
+function notePress({ type, timeStamp, detail, repeat }) {
+  // A key that activates a button also makes a click, whose `detail` is 0.
+  const followsKey = type === "click" && detail === 0 && timeStamp - press.at < TO_SEE_MS;
+  if (followsKey) return;
+  press = { at: timeStamp, isAimed: type === "click" && detail > 0, isRepeat: Boolean(repeat) || detail > 1 };
+}
+addEventListener("keydown", notePress, { capture: true });
+addEventListener("click", notePress, { capture: true });
+
 // Drawing again
+
+/** The attributes that the person or this script sets, which a redraw leaves alone. */
+const SCRIPTS_OWN = ["open", "aria-busy", "aria-disabled"];
 
 const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? node.getAttribute?.("action") ?? ""}`;
 
@@ -24,7 +108,7 @@ function morph(old, fresh) {
   if (old.isEqualNode(fresh) || old.hasAttribute("data-keep")) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || name === "aria-busy" || value === old.getAttribute(name)) continue;
+    if (SCRIPTS_OWN.includes(name) || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
@@ -56,8 +140,10 @@ function redraw() {
     const root = document.documentElement;
     const follows = app.querySelector(".working") && scrollY > 0 && root.scrollHeight - scrollY - innerHeight < 80;
     document.title = page.title;
+    const before = placesOfButtons();
     morph(app, fresh);
     if (follows) scrollTo(0, root.scrollHeight);
+    noteButtons(before);
     settle();
   }).catch(() => say("reeve cannot be reached", 0));
   return drawing;
@@ -123,12 +209,12 @@ async function send(form, button) {
     needed.focus();
     return say(needed.tagName === "TEXTAREA" ? "Write it first; Ctrl+Enter sends it" : "Choose one first");
   }
-  if (form.ariaBusy || (question && !confirm(question))) return;
+  if (form.ariaBusy || !accepts(button ?? form.querySelector("button")) || (question && !confirm(question))) return;
   form.ariaBusy = "true";
   refusal.textContent = "";
   try {
     const request = { method, headers: { "content-type": "application/json" }, body: JSON.stringify(bodyOf(form)) };
-    const response = await fetch(button?.getAttribute("formaction") ?? form.getAttribute("action"), request);
+    const response = await fetch(routeOf(form, button), request);
     const answer = await response.json();
     if (!response.ok) {
       const { message, hint } = answer.error;
@@ -174,7 +260,8 @@ addEventListener("keydown", (event) => {
     const control = /^[a-z]$/i.test(key) && app.querySelector(`[aria-keyshortcuts="${key.toLowerCase()}"]`);
     if (!control) return;
     event.preventDefault();
-    control.click();
+    if (control.form) control.form.requestSubmit(control);
+    else control.click();
   }
 });
 
@@ -188,11 +275,16 @@ addEventListener("click", ({ target }) => {
   if (!target.closest(".switcher")) app.querySelector(".switcher").open = false;
 });
 
-document.addEventListener("visibilitychange", listen);
+document.addEventListener("visibilitychange", () => {
+  listen();
+  // What a hidden tab showed was not seen.
+  noteButtons(new Map());
+});
 // Times such as "3 min ago" age with no change on record.
 setInterval(() => document.hidden || redraw(), 60000);
 
 say(sessionStorage.getItem("said") ?? "");
 sessionStorage.removeItem("said");
 app.querySelector(".queue [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+noteButtons(new Map());
 settle();

@@ -1,6 +1,7 @@
 //! A person waits for a run, sees its card, and at a terminal decides on the spot.
 
 use std::io::Write;
+use std::time::Duration;
 
 use console::style;
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
@@ -14,6 +15,9 @@ use tokio_util::sync::CancellationToken;
 use super::view::card::{self, Length};
 use super::view::live::Live;
 use super::{Exit, Result, Ui, view};
+
+/// How long a person needs to notice that something new is on the screen.
+const TO_SEE: Duration = Duration::from_millis(700);
 
 /// One command's dealings with long work. From its start, Ctrl-C asks that work to stop.
 pub struct Sitting<'a> {
@@ -86,6 +90,7 @@ impl<'a> Sitting<'a> {
             self.ui.remark(&format!("  {number}  {agent} {capability}"));
         }
         let catalog = self.engine.catalog().await?;
+        self.discard_typed_ahead().await;
         loop {
             let answer = self.read_line("A number, or an agent's name [1]:").await;
             let answer = answer.ok_or_else(|| Problem::new(Code::Cancelled, "no task was made"))?;
@@ -115,9 +120,7 @@ impl<'a> Sitting<'a> {
         if !is_open || !self.ui.is_attended() {
             return Ok(None);
         }
-        // What was typed during the run was not an answer to this.
-        #[cfg(unix)]
-        let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+        self.discard_typed_ahead().await;
         if kind == DecisionKind::Escalation {
             let answer = self.read_line("\nYour answer, or nothing to answer later:").await;
             return Ok(answer.filter(|answer| !answer.is_empty()).map(|answer| (Verdict::Revise, Some(answer))));
@@ -140,12 +143,31 @@ impl<'a> Sitting<'a> {
         }
     }
 
+    /// Drops all that is typed until the keyboard has been quiet for a moment. Such keys were meant for what came
+    /// before, and are no answer to what has just been shown.
+    async fn discard_typed_ahead(&self) {
+        discard_input();
+        while self.cancel.run_until_cancelled(tokio::time::sleep(TO_SEE)).await.is_some() && discard_input() {}
+    }
+
     /// `None` at the end of input, or after Ctrl-C.
     async fn read_line(&self, question: &str) -> Option<String> {
         write!(std::io::stderr(), "{} ", style(question).for_stderr().bold()).ok()?;
         let reading = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok());
         Some(self.cancel.run_until_cancelled(reading).await?.ok()??.trim().to_owned())
     }
+}
+
+/// Drops the terminal's unread input. Returns whether that held a whole line.
+#[cfg(unix)]
+fn discard_input() -> bool {
+    let had_line = rustix::io::ioctl_fionread(std::io::stdin()).is_ok_and(|bytes| bytes > 0);
+    rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush).is_ok() && had_line
+}
+
+#[cfg(not(unix))]
+fn discard_input() -> bool {
+    false
 }
 
 /// Sends the webhook what is due. What fails is left for a server, or for a later command.

@@ -6,6 +6,12 @@ import { createRequire } from "node:module";
 export const given = JSON.parse(process.argv[2]);
 export const tools = createRequire(`${given.tools}/`);
 
+/** Waits as a person does, who looks at a page before pressing a key on it. */
+export async function look(page) {
+  await page.waitForLoadState();
+  await page.locator("button[aria-disabled]").first().waitFor({ state: "detached" });
+}
+
 /** Runs `walk` in a page, and fails if the page threw, broke its policy or called another host. */
 export async function browse(walk) {
   const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();

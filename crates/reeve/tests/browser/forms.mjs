@@ -1,7 +1,7 @@
 // Every other form does what it says, and a card that arrives never takes the place of the open one.
 
 import assert from "node:assert/strict";
-import { browse } from "./browser.mjs";
+import { browse, look } from "./browser.mjs";
 
 await browse(async (page, base) => {
   const press = (name) => page.getByRole("button", { name, exact: true }).first().click();
@@ -42,9 +42,10 @@ await browse(async (page, base) => {
   await page.evaluate(() => fetch("/api/v1/plans", { method: "POST", body: '{"goal":"Another","pattern":"unblock"}' }));
   await page.locator(".queue").getByText("Another").waitFor();
   assert.equal(await page.locator(".card h2").innerText(), "Launch it");
+  await look(page);
   await page.keyboard.press("a");
   await page.locator(".card h2").getByText("Another").waitFor();
-  await page.waitForLoadState();
+  await look(page);
   await page.keyboard.press("x");
   await sees("Nothing waits for you");
 

@@ -2,7 +2,7 @@
 // no element that someone's text made. The screenshots are for a person to look at.
 
 import assert from "node:assert/strict";
-import { browse, given, tools } from "./browser.mjs";
+import { browse, given, look, tools } from "./browser.mjs";
 
 const screens = [["wide", 1280, "light"], ["narrow", 375, "dark"]];
 
@@ -13,6 +13,7 @@ await browse(async (page, base) => {
     await page.evaluate(tools("axe-core").source);
     assert.ok((await page.textContent("main")).includes(expected), `${name} lacks ${expected}`);
     assert.equal(await page.locator("main :is(script, img, iframe, [onerror], [href^=javascript])").count(), 0, name);
+    await look(page);
     for (const [screen, width, colorScheme] of screens) {
       await page.setViewportSize({ width, height: 800 });
       await page.emulateMedia({ colorScheme });

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
-import { browse, given } from "./browser.mjs";
+import { browse, given, look } from "./browser.mjs";
 
 await browse(async (page, base) => {
   assert.ok(!page.url().includes(given.token));
@@ -27,11 +27,13 @@ await browse(async (page, base) => {
 
   await page.getByText("of a $2.50 hard cap").waitFor();
   await page.locator(".diff .added").getByText("first try").waitFor();
+  await look(page);
   await page.keyboard.press("r");
   await page.keyboard.type("a second try, max");
   await page.keyboard.press("Control+Enter");
   await page.locator(".diff .added").getByText("second try").waitFor();
 
+  await look(page);
   await page.getByLabel("One-key shortcuts").uncheck();
   await page.keyboard.press("x");
   await page.getByLabel("One-key shortcuts").check();

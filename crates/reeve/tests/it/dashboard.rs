@@ -71,6 +71,18 @@ fn the_other_forms_do_what_they_say() {
 }
 
 #[test]
+fn a_second_press_acts_on_nothing_that_was_not_seen() {
+    let world = world();
+    browse(&world, &Server::start(&world, &[]), "presses", json!({}));
+    let decisions = world.items(&["decision", "list", "--all"]);
+    let verdicts: Vec<&str> = decisions.iter().map(|one| text(&one["status"])).collect();
+    assert_eq!(verdicts, ["pending", "approved", "approved", "rejected", "rejected", "rejected"]);
+    let caps = world.json(&["budget", "show"])["caps"].clone();
+    assert_eq!(caps.as_array().unwrap().iter().filter(|cap| cap["agent"].is_string()).count(), 2);
+    assert_eq!(world.items(&["schedule", "list"]).len(), 2);
+}
+
+#[test]
 fn every_empty_page_is_accessible() {
     let world = world();
     let mut pages: Vec<Value> = LISTS.iter().map(|page| json!([format!("empty-{page}"), page])).collect();

@@ -38,6 +38,25 @@ fn what_was_typed_during_the_run_decides_nothing() {
 }
 
 #[test]
+fn keys_that_arrive_with_the_next_card_do_not_decide_it() {
+    let world = world_with("if grep -q louder /tmp/prompt; then echo LOUD; else echo quiet; fi > made");
+    let mut terminal = Terminal::run(world.command(&["run", "fix it"]));
+    terminal.expect("[a]pprove");
+    terminal.type_line("r");
+    terminal.expect("What should change?");
+    terminal.type_line("louder");
+    terminal.expect("+LOUD");
+    for _ in 0..20 {
+        terminal.type_line("a");
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    terminal.expect("[a]pprove");
+    terminal.type_line("l");
+    has(&terminal.finish(), "reeve decision approve");
+    assert!(!world.has("made"));
+}
+
+#[test]
 fn no_color_is_obeyed_and_an_agents_escapes_never_reach_the_terminal() {
     let mut world = world_with("printf 'x\\033]0;title\\007\\n' > \"$(printf 'a\\033[2Jb')\"; printf '\\033[2J\\n'");
     let task = run(&world, &[]);
