@@ -24,6 +24,24 @@ pub struct Page<T> {
     pub next: Option<String>,
 }
 
+/// A task or a decision, as a list shows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(rename = "Listed{T}")]
+pub struct Listed<T> {
+    #[serde(flatten)]
+    pub item: T,
+    /// Why the result that waits was not applied with no review. It is empty if none was held back.
+    pub held_back: Vec<String>,
+}
+
+impl<T> std::ops::Deref for Listed<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.item
+    }
+}
+
 impl<T> Page<T> {
     /// Cuts a page from rows fetched with one to spare, each with its position in the list.
     pub fn from_rows(mut rows: Vec<(i64, T)>, request: PageRequest) -> Self {

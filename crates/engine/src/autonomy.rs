@@ -141,11 +141,9 @@ async fn withdraw_grants(tx: &mut Tx, scope: &Scope, most: impl Fn(&Task) -> Aut
         let most = most(task);
         scope.includes(&task.agent, &task.capability) && task.options.autonomy.take_if(|own| *own > most).is_some()
     };
-    for mut task in tx.tasks_with_a_level().await? {
-        if withdraw(&mut task) {
-            tx.save(&task).await?;
-        }
-    }
+    let mut tasks = tx.tasks_with_a_level().await?;
+    tasks.retain_mut(withdraw);
+    tx.update_tasks(&tasks).await?;
     for mut schedule in tx.schedules().await? {
         if withdraw(&mut schedule.template) {
             tx.save_schedule(&schedule).await?;
@@ -180,7 +178,7 @@ async fn change(tx: &mut Tx, scope: &Scope, level: Option<Autonomy>, by: &str, r
 
 async fn promotions(tx: &mut Tx) -> Result<Vec<(Decision, Promotion)>> {
     let with_promotion = |decision: Decision| decision.promotion.clone().map(|promotion| (decision, promotion));
-    Ok(docket::pending(tx, None).await?.into_iter().filter_map(with_promotion).collect())
+    Ok(tx.pending_of_kind(DecisionKind::TrustPromotion).await?.into_iter().filter_map(with_promotion).collect())
 }
 
 async fn withdraw_promotions(tx: &mut Tx, is_stale: impl Fn(&Promotion) -> bool) -> Result<()> {

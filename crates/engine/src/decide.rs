@@ -2,6 +2,8 @@
 
 pub mod docket;
 
+use std::collections::HashSet;
+
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
 use reeve_core::problem::{Code, Problem};
@@ -137,7 +139,7 @@ impl Engine {
         tx.save(&task).await?;
         tx.end_step::<Intent>(task.id.as_str()).await?;
         match what {
-            Move::Cancel => tree::settle(&mut tx, std::slice::from_ref(&task)).await?,
+            Move::Cancel | Move::Revise => tree::settle(&mut tx, std::slice::from_ref(&task)).await?,
             _ => tree::roll_up(&mut tx, &task).await?,
         }
         if let Some(artifact) = card.artifact.as_ref().filter(|_| what == Move::Accept) {
@@ -200,25 +202,18 @@ impl Engine {
         let mut decision: Decision = tx.get(id).await?;
         docket::settle(&mut tx, &mut decision, verdict.status(), note.clone(), &self.actor).await?;
         let cause: Task = tx.get(decision.task_id.as_str()).await?;
-        let (action, mut targets) = match (verdict, cause.status) {
-            (Verdict::Reject, _) => (Action::Cancel, decision.dependents.clone()),
+        let dependents = tree::load(&mut tx, &decision.dependents).await?;
+        // If they were started, so is what they wait for.
+        let starts = dependents.iter().any(|task| task.started);
+        let (action, mut moved) = match (verdict, cause.status) {
+            (Verdict::Reject, _) => (Action::Cancel, dependents),
             (_, TaskStatus::Failed) => (Action::Resume, Vec::new()),
             _ => (Action::Restart, Vec::new()),
         };
-        // If they were started, so is what they wait for.
-        let mut starts = false;
-        for dependent in &decision.dependents {
-            starts |= tx.get::<Task>(dependent.as_str()).await?.started;
-        }
-        targets.extend(tree::subtree(&mut tx, cause.clone()).await?.into_iter().map(|(_, task)| task.id));
-        let (control, mut moved) = (Control { note, starts, ..action.into() }, Vec::new());
-        for id in targets {
-            let mut task: Task = tx.get(id.as_str()).await?;
-            if task.status.after(action.to_move()).is_some() {
-                self.move_task(&mut tx, &mut task, &control).await?;
-                moved.push(task);
-            }
-        }
+        moved.extend(tree::at_or_below(&mut tx, &cause.id).await?);
+        let mut seen = HashSet::new();
+        moved.retain(|task| task.status.after(action.to_move()).is_some() && seen.insert(task.id.clone()));
+        self.move_tasks(&mut tx, &mut moved, &Control { note, starts, ..action.into() }).await?;
         tree::settle(&mut tx, &moved).await?;
         if verdict == Verdict::Reject {
             tree::roll_up(&mut tx, &cause).await?;

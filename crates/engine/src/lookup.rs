@@ -10,7 +10,7 @@ use reeve_core::money::Usd;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{Receipt, RunStatus};
-use reeve_core::task::{Kind, Task, TaskStatus};
+use reeve_core::task::{Task, TaskStatus};
 use reeve_store::{Filter, Record, Tx};
 
 use crate::{Engine, Result};
@@ -99,15 +99,6 @@ impl Engine {
 
     pub async fn plans(&self, page: PageRequest) -> Result<Page<Task>> {
         Ok(self.read().await?.plans(page).await?)
-    }
-
-    /// How many of the tasks below a node are done, how many are not cancelled, and what all of it has cost.
-    pub async fn progress(&self, node: &Task) -> Result<(u64, u64, Usd)> {
-        let outline = crate::tree::subtree(&mut self.read().await?, node.clone()).await?;
-        let nodes: Vec<Task> = outline.into_iter().map(|(_, node)| node).collect();
-        let tasks = nodes.iter().filter(|one| one.kind == Kind::Task && one.status != TaskStatus::Cancelled);
-        let done = tasks.clone().filter(|task| task.status == TaskStatus::Done).count();
-        Ok((done as u64, tasks.count() as u64, self.costs(&nodes).await?.into_values().sum()))
     }
 
     pub async fn count_pending(&self) -> Result<i64> {

@@ -15,9 +15,9 @@ use reeve_core::tree::WorkTree;
 use reeve_store::Tx;
 use serde_json::json;
 
+use crate::add::creation;
 use crate::config::read_text;
 use crate::decide::docket;
-
 use crate::route::Selector;
 use crate::{Catalog, Engine, Result, Watcher};
 
@@ -106,10 +106,13 @@ impl Engine {
 
     /// Stores what lies below `root`, which is stored already.
     pub(crate) async fn insert_plan(&self, tx: &mut Tx, root: &Task, plan: &Proposal) -> Result<()> {
+        tx.add_queued(&plan.tasks, creation, &self.actor).await?;
         let tree: WorkTree = std::iter::once(root).chain(&plan.tasks).cloned().collect();
-        for task in &plan.tasks {
-            self.insert(tx, task, &tree).await?;
+        let mut waits = Vec::new();
+        for task in plan.tasks.iter().filter(|task| task.is_runnable()) {
+            waits.extend(tree.lineage(task).flat_map(|node| &node.depends_on).map(|first| (&task.id, first)));
         }
+        tx.add_waits(&waits).await?;
         let data = json!({ "task_id": root.id, "tasks": plan.runs() });
         Ok(tx.record("plan.added", &self.actor, None, data).await?)
     }

@@ -1,22 +1,28 @@
 //! Says where work stands, from the record alone. No model is called.
 
 mod brief;
+mod listed;
 mod pulse;
+mod totals;
+
+use std::collections::HashMap;
 
 use reeve_core::decision::Decision;
 use reeve_core::id::{ArtifactId, TaskId};
 use reeve_core::money::Usd;
+use reeve_core::page::Listed;
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Kind, Task, TaskStatus};
 use reeve_core::text::headline;
 use reeve_core::tree::WorkTree;
-use reeve_store::{Filter, Tx};
+use reeve_store::Tx;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::brief::Brief;
+use self::listed::Waiting;
 pub use self::pulse::Pulse;
-use crate::Result;
+use crate::{Result, tree};
 
 /// How many items a narrative lists under one heading.
 const LISTED: usize = 20;
@@ -34,6 +40,8 @@ pub struct Line {
     pub depends_on: Vec<TaskId>,
     /// Its status in words, with the cause.
     pub standing: String,
+    /// Why its result was not applied with no review.
+    pub held_back: Vec<String>,
     /// The result that was accepted.
     pub artifact_id: Option<ArtifactId>,
     /// Of all its runs, and in a pulse those below it. So too the estimate, which is for what has yet to run.
@@ -45,11 +53,26 @@ pub struct Line {
     pub cancelled: usize,
 }
 
+/// A line for each of `tasks`.
+async fn lines_of(tx: &mut Tx, tasks: &[Task]) -> Result<Vec<Line>> {
+    let near = tree::around_all(tx, tasks).await?;
+    lines_in(tx, &near, tasks).await
+}
+
+/// The same, where `tree` holds what they wait for.
+async fn lines_in(tx: &mut Tx, tree: &WorkTree, tasks: &[Task]) -> Result<Vec<Line>> {
+    let mut runs = HashMap::<TaskId, Vec<Receipt>>::new();
+    for run in tx.runs_of(&tree::ids_of(tasks.iter().filter(|task| task.run_id.is_some()))).await? {
+        runs.entry(run.task_id.clone()).or_default().push(run);
+    }
+    Ok(tasks.iter().map(|task| Line::of(tree, task, runs.get(&task.id).map_or(&[], Vec::as_slice))).collect())
+}
+
 impl Line {
-    async fn of(tx: &mut Tx, tree: &WorkTree, task: &Task) -> Result<Self> {
-        let runs: Vec<Receipt> = if task.run_id.is_some() { tx.all(Filter::of(&task.id)).await? } else { Vec::new() };
+    fn of(tree: &WorkTree, task: &Task, runs: &[Receipt]) -> Self {
+        let latest = runs.iter().find(|run| task.run_id.as_ref() == Some(&run.run_id));
         let counts = task.kind == Kind::Task && task.status != TaskStatus::Cancelled;
-        Ok(Self {
+        Self {
             id: task.id.clone(),
             kind: task.kind,
             parent_id: task.parent_id.clone(),
@@ -58,14 +81,15 @@ impl Line {
             agent: task.agent.clone(),
             capability: task.capability.clone(),
             depends_on: task.depends_on.clone(),
-            standing: standing(tx, tree, task).await?,
+            standing: standing_after(tree, task, latest),
+            held_back: latest.map(|run| task.held_back(run)).unwrap_or_default(),
             artifact_id: task.accepted().cloned(),
             cost_usd: runs.iter().map(|run| run.cost_usd).sum(),
             estimate_usd: Usd::ZERO,
             tasks: counts.into(),
             cancelled: (task.kind == Kind::Task && !counts).into(),
             done: (counts && task.status == TaskStatus::Done).into(),
-        })
+        }
     }
 
     fn told(&self) -> String {
@@ -79,9 +103,15 @@ pub async fn standing(tx: &mut Tx, tree: &WorkTree, task: &Task) -> Result<Strin
         Some(run) => Some(tx.get(run.as_str()).await?),
         None => None,
     };
-    let (error, question, applied) = run.map_or((None, None, false), |run| (run.error, run.question, run.applied));
-    let by = if applied { " with no review" } else { "" };
-    Ok(match (task.status, tree.waits_for(task)) {
+    Ok(standing_after(tree, task, run.as_ref()))
+}
+
+/// The same, given the task's latest run.
+fn standing_after(tree: &WorkTree, task: &Task, run: Option<&Receipt>) -> String {
+    let held_back = run.map(|run| task.held_back(run)).unwrap_or_default();
+    let by = if run.is_some_and(|run| run.applied) { " with no review" } else { "" };
+    match (task.status, tree.waits_for(task)) {
+        _ if !held_back.is_empty() => format!("waits for your review{}", because(&held_back)),
         (TaskStatus::Queued | TaskStatus::Blocked, Some(waits)) => waits,
         (TaskStatus::Queued, None) => "is ready".to_owned(),
         (TaskStatus::Running, _) => "is running".to_owned(),
@@ -92,23 +122,33 @@ pub async fn standing(tx: &mut Tx, tree: &WorkTree, task: &Task) -> Result<Strin
             (None, Some(landed)) => format!("landed on {}{by}", landed.branch),
             (None, None) => format!("was accepted{by}"),
         },
-        (status, _) => match (error, question) {
-            (Some(error), _) => error.message,
+        (status, _) => match (run.and_then(|run| run.error.as_ref()), run.and_then(|run| run.question.as_ref())) {
+            (Some(error), _) => error.message.clone(),
             (None, _) if status == TaskStatus::Paused => "is paused".to_owned(),
             (None, Some(question)) => format!("asks: {question}"),
             (None, None) => "waits for your decision".to_owned(),
         },
-    })
+    }
+}
+
+/// The reasons for a hold-back, to follow a sentence; nothing if there are none.
+fn because(held_back: &[String]) -> String {
+    if held_back.is_empty() { String::new() } else { format!(" (held back: {})", held_back.join("; ")) }
 }
 
 /// A heading and its first items, in Markdown; nothing if there are none.
 fn section(heading: &str, items: impl IntoIterator<Item = String>) -> String {
-    let mut items = items.into_iter();
-    let listed: String = items.by_ref().take(LISTED).map(|item| format!("- {item}\n")).collect();
-    match items.count() {
-        _ if listed.is_empty() => listed,
-        0 => format!("\n## {heading}\n\n{listed}"),
-        more => format!("\n## {heading}\n\n{listed}- and {more} more\n"),
+    let items: Vec<String> = items.into_iter().collect();
+    section_of(heading, items.len(), items)
+}
+
+/// The same, where `items` are only the first of `total`.
+fn section_of(heading: &str, total: usize, items: impl IntoIterator<Item = String>) -> String {
+    let listed: Vec<String> = items.into_iter().take(LISTED).map(|item| format!("- {item}\n")).collect();
+    match total.saturating_sub(listed.len()) {
+        _ if listed.is_empty() => String::new(),
+        0 => format!("\n## {heading}\n\n{}", listed.concat()),
+        more => format!("\n## {heading}\n\n{}- and {more} more\n", listed.concat()),
     }
 }
 
@@ -118,6 +158,8 @@ fn with_status<'a>(lines: &'a [Line], statuses: &'a [TaskStatus]) -> impl Iterat
 
 const STUCK: &[TaskStatus] = &[TaskStatus::Blocked, TaskStatus::Failed, TaskStatus::Paused];
 
-fn told(decision: &Decision) -> String {
-    format!("{} {} on task {}: {}", decision.kind, decision.id, decision.task_id, headline(&decision.summary, 200))
+fn told(decision: &Listed<Decision>) -> String {
+    let Decision { kind, id, task_id, summary, .. } = &decision.item;
+    let reasons: Vec<String> = decision.held_back.iter().map(|reason| headline(reason, 200)).collect();
+    format!("{kind} {id} on task {task_id}: {}{}", headline(summary, 200), because(&reasons))
 }

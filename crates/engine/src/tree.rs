@@ -1,45 +1,129 @@
-//! Loads the work tree, and keeps it in step when a task moves: the levels above, and the work that waits.
+//! Loads parts of the work tree. Each loader reads a level at a time, and only what its caller's tasks refer to.
 
-use std::collections::{BTreeMap, HashSet};
+mod settle;
 
-use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
+use std::collections::{HashMap, HashSet};
+
 use reeve_core::id::TaskId;
 use reeve_core::problem::{Code, Problem};
-use reeve_core::task::{Kind, Move, Task, TaskStatus};
-use reeve_core::text::count;
-use reeve_core::tree::{WorkTree, is_complete};
+use reeve_core::task::{Kind, Task, TaskStatus};
+use reeve_core::tree::WorkTree;
 use reeve_store::{Filter, Tx};
-use serde_json::json;
 
-use crate::decide::docket;
-use crate::{Engine, REEVE, Result};
+pub use self::settle::{block_stranded, roll_up, settle};
+use crate::{Engine, Result};
 
 pub async fn whole(tx: &mut Tx) -> Result<WorkTree> {
     Ok(tx.all::<Task>(Filter::default()).await?.into_iter().rev().collect())
 }
 
+pub fn ids_of<'a>(tasks: impl IntoIterator<Item = &'a Task>) -> Vec<&'a TaskId> {
+    tasks.into_iter().map(|task| &task.id).collect()
+}
+
+/// The tasks with these ids, each once, oldest first.
+pub async fn load<'a>(tx: &mut Tx, ids: impl IntoIterator<Item = &'a TaskId>) -> Result<Vec<Task>> {
+    let distinct: HashSet<&TaskId> = ids.into_iter().collect();
+    let rows = tx.tasks_with_ids(&Vec::from_iter(distinct)).await?;
+    Ok(rows.into_iter().map(|(_, task)| task).collect())
+}
+
+/// The nodes above any of `tasks`, each once.
+pub async fn ancestors(tx: &mut Tx, tasks: &[Task]) -> Result<Vec<Task>> {
+    let mut found = Vec::new();
+    let mut seen = HashSet::new();
+    let mut wanted: Vec<TaskId> = tasks.iter().filter_map(|task| task.parent_id.clone()).collect();
+    while !wanted.is_empty() {
+        wanted.retain(|id| seen.insert(id.clone()));
+        let level = load(tx, &wanted).await?;
+        wanted = level.iter().filter_map(|node| node.parent_id.clone()).collect();
+        found.extend(level);
+    }
+    Ok(found)
+}
+
 /// What is above `task`, and what it or those depend on.
 pub async fn around(tx: &mut Tx, task: &Task) -> Result<WorkTree> {
-    let (mut nodes, mut wanted) = (Vec::new(), HashSet::<_>::from_iter(task.depends_on.clone()));
-    let mut above = task.parent_id.clone();
-    while let Some(id) = above {
-        let parent: Task = tx.get(id.as_str()).await?;
-        wanted.extend(parent.depends_on.clone());
-        above = parent.parent_id.clone();
-        nodes.push(parent);
-    }
-    for id in wanted {
-        nodes.push(tx.get(id.as_str()).await?);
-    }
-    Ok(nodes.into_iter().collect())
+    around_all(tx, std::slice::from_ref(task)).await
+}
+
+/// The same for several tasks.
+pub async fn around_all(tx: &mut Tx, tasks: &[Task]) -> Result<WorkTree> {
+    let above = ancestors(tx, tasks).await?;
+    let firsts = load(tx, tasks.iter().chain(&above).flat_map(|task| &task.depends_on)).await?;
+    Ok(above.into_iter().chain(firsts).collect())
 }
 
 /// The tree around `new`, if that may take its place.
 pub async fn fitting(tx: &mut Tx, new: &Task) -> Result<WorkTree> {
-    // Only a node that has a parent and waits for something can close a cycle.
-    let may_cycle = new.parent_id.is_some() && !new.depends_on.is_empty();
-    let near = if may_cycle { whole(tx).await? } else { around(tx, new).await? };
+    let mut near = around(tx, new).await?;
+    // A cycle needs something that `new` waits for to wait for a node above `new`. A sibling cannot, since those
+    // nodes wait for it already.
+    let is_sibling = |id: &TaskId| near.get(id).is_some_and(|first| first.parent_id == new.parent_id);
+    if new.parent_id.is_some() && !new.depends_on.iter().all(is_sibling) {
+        near = connected(tx, &ids_of(near.tasks())).await?;
+    }
     near.ensure_fits(new).map(|()| near)
+}
+
+/// The whole plans that hold `seeds`, and each plan or lone task that is tied to those by waiting, in either
+/// direction. Nothing outside that can block or free anything in it.
+async fn connected(tx: &mut Tx, seeds: &[&TaskId]) -> Result<WorkTree> {
+    let mut rows = Vec::<(i64, Task)>::new();
+    let mut known = HashSet::<TaskId>::new();
+    let mut entries = load(tx, seeds.iter().copied()).await?;
+    while !entries.is_empty() {
+        let above = ancestors(tx, &entries).await?;
+        let roots = ids_of(entries.iter().chain(&above).filter(|task| task.parent_id.is_none()));
+        let mut plans = tx.tasks_with_ids(&roots).await?;
+        plans.extend(descendants(tx, plans.iter().map(|(_, root)| root)).await?);
+        known.extend(plans.iter().map(|(_, task)| task.id.clone()));
+
+        let dependents = tx.open_dependents(&ids_of(plans.iter().map(|(_, task)| task))).await?;
+        let firsts = plans.iter().flat_map(|(_, task)| &task.depends_on);
+        let outside = firsts.chain(dependents.iter().map(|(id, _)| id)).filter(|id| !known.contains(id));
+        entries = load(tx, outside).await?;
+        // A task that is done stays done, and so holds nothing up.
+        entries.retain(|task| task.kind != Kind::Task || task.status != TaskStatus::Done);
+        rows.extend(plans);
+    }
+    rows.sort_by_key(|(seq, _)| *seq);
+    Ok(rows.into_iter().map(|(_, task)| task).collect())
+}
+
+/// All that is below `nodes`, each with its place in the order of creation. The parts of one node are in that order.
+async fn descendants<'a>(tx: &mut Tx, nodes: impl Iterator<Item = &'a Task>) -> Result<Vec<(i64, Task)>> {
+    let holds_work = |task: &&Task| task.kind != Kind::Task;
+    let mut found = Vec::new();
+    let mut level = tx.parts_of(&ids_of(nodes.filter(holds_work))).await?;
+    while !level.is_empty() {
+        let next = tx.parts_of(&ids_of(level.iter().map(|(_, task)| task).filter(holds_work))).await?;
+        found.append(&mut level);
+        level = next;
+    }
+    Ok(found)
+}
+
+/// `node` and all that is below it, each with its depth, in the order of an outline.
+pub async fn subtree(tx: &mut Tx, node: Task) -> Result<Vec<(usize, Task)>> {
+    let mut parts = HashMap::<Option<TaskId>, Vec<Task>>::new();
+    for (_, task) in descendants(tx, std::iter::once(&node)).await? {
+        parts.entry(task.parent_id.clone()).or_default().push(task);
+    }
+    let mut outline = Vec::new();
+    let mut stack = vec![(0, node)];
+    while let Some((depth, next)) = stack.pop() {
+        let own = parts.remove(&Some(next.id.clone())).unwrap_or_default();
+        stack.extend(own.into_iter().rev().map(|part| (depth + 1, part)));
+        outline.push((depth, next));
+    }
+    Ok(outline)
+}
+
+/// The same without the depths, for the node with this id.
+pub async fn at_or_below(tx: &mut Tx, node: &TaskId) -> Result<Vec<Task>> {
+    let node = tx.get(node.as_str()).await?;
+    Ok(subtree(tx, node).await?.into_iter().map(|(_, task)| task).collect())
 }
 
 pub async fn ensure_ready(tx: &mut Tx, task: &Task) -> Result<()> {
@@ -51,126 +135,23 @@ pub async fn ensure_ready(tx: &mut Tx, task: &Task) -> Result<()> {
     Err(Problem::new(Code::WrongState, format!("task {} {waits}", task.id)).hint(hint))
 }
 
-/// `node` and all that is below it, each with its depth, in the order of an outline.
-pub async fn subtree(tx: &mut Tx, node: Task) -> Result<Vec<(usize, Task)>> {
-    let (mut outline, mut stack) = (Vec::new(), vec![(0, node)]);
-    while let Some((depth, next)) = stack.pop() {
-        if next.kind != Kind::Task {
-            stack.extend(tx.all(Filter::of(&next.id)).await?.into_iter().map(|part| (depth + 1, part)));
-        }
-        outline.push((depth, next));
-    }
-    Ok(outline)
-}
-
-/// Marks as done whatever above `task` has now nothing left to do.
-pub async fn roll_up(tx: &mut Tx, task: &Task) -> Result<()> {
-    let mut above = task.parent_id.clone().filter(|_| task.status.is_over());
-    while let Some(id) = above {
-        let mut parent: Task = tx.get(id.as_str()).await?;
-        let parts = Vec::from_iter(tx.statuses(Some(&id)).await?.into_keys());
-        // Whether those who wait for it can do without a cancelled part is for a person to say.
-        if parent.status.is_over()
-            || !is_complete(&parts)
-            || (parts.contains(&TaskStatus::Cancelled) && is_awaited(tx, &parent).await?)
-        {
-            break;
-        }
-        parent.apply(Move::Resolve)?;
-        tx.record("task.done", REEVE, None, json!({ "task_id": parent.id })).await?;
-        tx.save(&parent).await?;
-        above = parent.parent_id;
-    }
-    Ok(())
-}
-
-/// Follows up tasks that were added, or that moved in any way but that of ordinary progress.
-pub async fn settle(tx: &mut Tx, moved: &[Task]) -> Result<()> {
-    let mut matters = false;
-    for task in moved {
-        roll_up(tx, task).await?;
-        matters = matters || bears_on_others(tx, task).await?;
-    }
-    if matters { block_stranded(tx).await } else { Ok(()) }
-}
-
-/// Whether `task` could strand other work, or be stranded. If not, the whole tree need not be read.
-async fn bears_on_others(tx: &mut Tx, task: &Task) -> Result<bool> {
-    let near = around(tx, task).await?;
-    let is_fine = |first: &Task| match first.status {
-        TaskStatus::Done => true,
-        TaskStatus::Queued | TaskStatus::Running | TaskStatus::Review => first.kind == Kind::Task,
-        TaskStatus::Blocked | TaskStatus::Paused | TaskStatus::Failed | TaskStatus::Cancelled => false,
-    };
-    Ok(!near.prerequisites(task).all(is_fine) || is_awaited(tx, task).await?)
-}
-
-/// Whether an open task waits for `node`, or for anything that it is part of.
-async fn is_awaited(tx: &mut Tx, node: &Task) -> Result<bool> {
-    let lineage: Vec<TaskId> = around(tx, node).await?.lineage(node).map(|above| above.id.clone()).collect();
-    for id in lineage {
-        if tx.is_awaited(&id).await? {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-/// Blocks the tasks that wait for failed or cancelled work, under one decision a cause, and frees the others.
-pub async fn block_stranded(tx: &mut Tx) -> Result<()> {
-    let tree = whole(tx).await?;
-    let (stranded, mut blocked) = (tree.stranded(), BTreeMap::<&TaskId, Vec<TaskId>>::new());
-    for task in tree.tasks().iter().filter(|task| task.status == TaskStatus::Queued || task.blocked_by.is_some()) {
-        let cause = stranded.get(&task.id).map(|cause| &cause.id);
-        cause.inspect(|cause| blocked.entry(cause).or_default().push(task.id.clone()));
-        if cause != task.blocked_by.as_ref() {
-            let mut task = task.clone();
-            task.apply(Move::Resume)?;
-            cause.map_or(Ok(()), |_| task.apply(Move::Strand))?;
-            task.blocked_by = cause.cloned();
-            let data = json!({ "task_id": task.id, "blocked_by": task.blocked_by });
-            tx.record(&format!("task.{}", task.status), REEVE, None, data).await?;
-            tx.save(&task).await?;
-        }
-    }
-    let summary = |cause: &TaskId, dependents: &[TaskId]| {
-        let state = tree.get(cause).map(|cause| format!("{} {} is {}", cause.kind, cause.id, cause.status));
-        format!("{}, which blocks {}", state.unwrap_or_default(), count(dependents.len(), "task"))
-    };
-    for mut decision in docket::pending(tx, None).await?.into_iter().filter(|one| !one.dependents.is_empty()) {
-        match blocked.remove(&decision.task_id) {
-            None => {
-                docket::settle(tx, &mut decision, DecisionStatus::Superseded, None, REEVE).await?;
-                let cause = tx.get(decision.task_id.as_str()).await?;
-                roll_up(tx, &cause).await?;
-            }
-            Some(dependents) if dependents != decision.dependents => {
-                let summary = summary(&decision.task_id, &dependents);
-                docket::update(tx, &Decision { summary, dependents, ..decision }).await?;
-            }
-            Some(_) => {}
-        }
-    }
-    for (cause, dependents) in blocked {
-        let decision = docket::about(cause, DecisionKind::Blocker, summary(cause, &dependents))?;
-        let run_id = tree.get(cause).and_then(|cause| cause.run_id.clone());
-        docket::raise(tx, &Decision { dependents, run_id, ..decision }).await?;
-    }
-    Ok(())
-}
-
-/// Where a node stands in the tree.
+/// Why a task has not moved on.
 #[derive(Debug, Clone, Default)]
 pub struct Surroundings {
-    /// All that is below it, each with its depth, in the order of an outline.
-    pub below: Vec<(usize, Task)>,
     pub waits_for: Option<String>,
+    /// Why its result was not applied with no review.
+    pub held_back: Vec<String>,
 }
 
 impl Engine {
     pub async fn surroundings(&self, node: &Task) -> Result<Surroundings> {
-        let mut tx = self.read().await?;
-        let below = subtree(&mut tx, node.clone()).await?.split_off(1);
-        Ok(Surroundings { below, waits_for: around(&mut tx, node).await?.waits_for(node) })
+        let held_back = self.listed_task(node.clone()).await?.held_back;
+        let waits_for = around(&mut self.read().await?, node).await?.waits_for(node);
+        Ok(Surroundings { waits_for, held_back })
+    }
+
+    /// All that is below `node`, each with its depth, in the order of an outline.
+    pub async fn below(&self, node: &Task) -> Result<Vec<(usize, Task)>> {
+        Ok(subtree(&mut self.read().await?, node.clone()).await?.split_off(1))
     }
 }

@@ -21,13 +21,16 @@ pub struct Outlook {
     pub task: Task,
     #[serde(flatten)]
     pub estimate: Option<Estimate>,
+    /// Why its result was not applied with no review.
+    pub held_back: Vec<String>,
     #[serde(skip)]
-    pub surroundings: Surroundings,
+    pub waits_for: Option<String>,
 }
 
 impl Outlook {
     pub async fn of(engine: &Engine, task: Task) -> Result<Self> {
-        Ok(Self { estimate: engine.estimate(&task).await, surroundings: engine.surroundings(&task).await?, task })
+        let Surroundings { waits_for, held_back } = engine.surroundings(&task).await?;
+        Ok(Self { estimate: engine.estimate(&task).await, held_back, waits_for, task })
     }
 }
 

@@ -82,22 +82,70 @@ impl Tx {
         self.page_of_events(query, page).await
     }
 
-    /// The first event of these types after `seq`.
-    pub async fn next_event(&mut self, kinds: &[&str], seq: i64) -> Result<Option<Stored>> {
+    /// The event at `seq`.
+    pub async fn event(&mut self, seq: i64) -> Result<Stored> {
         let mut query = self.select_events();
-        push_kinds(query.push(" AND seq > ").push_bind(seq), kinds);
-        query.push(" ORDER BY seq");
-        Ok(self.page_of_events(query, PageRequest::first(1)).await?.items.pop())
+        query.push(" AND seq = ").push_bind(seq);
+        Ok(self.stored_events(query, 1).await?.pop().ok_or(sqlx::Error::RowNotFound)?)
     }
 
-    /// Newest first.
-    pub async fn latest_events(&mut self, search: Search<'_>, page: PageRequest) -> Result<Page<Stored>> {
-        let mut query = self.select_events();
-        push_kinds(query.push(" AND seq < ").push_bind(page.cursor.unwrap_or(i64::MAX)), search.kinds);
-        let literal = |text: &str| text.to_ascii_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
-        if !search.family.is_empty() {
-            query.push(" AND kind LIKE ").push_bind(literal(search.family) + "%").push(" ESCAPE '!'");
+    /// The first event of these types after `seq`.
+    pub async fn next_event(&mut self, kinds: &[&str], seq: i64) -> Result<Option<Stored>> {
+        let mut query = self.query("SELECT MIN(seq) FROM (");
+        for (place, kind) in kinds.iter().enumerate() {
+            query.push(if place == 0 { "" } else { " UNION ALL " });
+            query.push("SELECT MIN(seq) AS seq FROM events WHERE workspace_id = $1 AND kind = ").push_bind(*kind);
+            query.push(" AND seq > ").push_bind(seq);
         }
+        query.push(") firsts");
+        match query.value::<Option<i64>>(&mut self.sql).await? {
+            Some(first) => self.event(first).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Newest first. Each wanted type is looked up by itself, so that events of other types are never read.
+    pub async fn latest_events(&mut self, search: Search<'_>, page: PageRequest) -> Result<Page<Stored>> {
+        if search.kinds.is_empty() && search.family.is_empty() {
+            let query = self.select_matching(search, None, page);
+            return self.page_of_events(query, page).await;
+        }
+        let mut kinds: Vec<String> = search.kinds.iter().map(|kind| (*kind).to_owned()).collect();
+        if kinds.is_empty() {
+            kinds = self.event_kinds().await?;
+        }
+        let family = search.family.to_ascii_lowercase();
+        let wanted = page.limit as usize + 1;
+        let mut found = Vec::<Stored>::new();
+        for kind in kinds.iter().filter(|kind| kind.starts_with(&family)) {
+            let query = self.select_matching(search, Some(kind), page);
+            found.extend(self.stored_events(query, wanted as i64).await?);
+            found.sort_by_key(|event| std::cmp::Reverse(event.seq));
+            found.truncate(wanted);
+        }
+        Ok(Page::from_rows(found.into_iter().map(|event| (event.seq, event)).collect(), page))
+    }
+
+    /// Each type that the log has, found by one look-up for each.
+    async fn event_kinds(&mut self) -> Result<Vec<String>> {
+        let mut kinds = Vec::<String>::new();
+        loop {
+            let query = self.query("SELECT MIN(kind) FROM events WHERE workspace_id = $1 AND kind > $2");
+            match query.bind(kinds.last().map_or("", String::as_str)).value(&mut self.sql).await? {
+                Some(kind) => kinds.push(kind),
+                None => return Ok(kinds),
+            }
+        }
+    }
+
+    /// The events that have the actor and the words of `search`. With `kind`, only those of that type.
+    fn select_matching(&self, search: Search<'_>, kind: Option<&str>, page: PageRequest) -> Query {
+        let mut query = self.select_events();
+        query.push(" AND seq < ").push_bind(page.cursor.unwrap_or(i64::MAX));
+        if let Some(kind) = kind {
+            query.push(" AND kind = ").push_bind(kind);
+        }
+        let literal = |text: &str| text.to_ascii_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
         if !search.actor.is_empty() {
             query.push(" AND body ->> 'actor' = ").push_bind(search.actor);
         }
@@ -112,27 +160,21 @@ impl Tx {
             query.push_bind(pattern).push(" ESCAPE '!'))");
         }
         query.push(" ORDER BY seq DESC");
-        self.page_of_events(query, page).await
+        query
     }
 
     fn select_events(&self) -> Query {
         self.query("SELECT seq, kind, run_id, body, hash FROM events WHERE workspace_id = $1")
     }
 
-    async fn page_of_events(&mut self, mut query: Query, page: PageRequest) -> Result<Page<Stored>> {
-        query.push(" LIMIT ").push_bind(i64::from(page.limit) + 1);
-        let rows = query.rows(&mut self.sql).await?;
-        let stored =
-            rows.into_iter().map(|(seq, kind, run_id, body, hash)| (seq, Stored { seq, kind, run_id, body, hash }));
-        Ok(Page::from_rows(stored.collect(), page))
+    async fn page_of_events(&mut self, query: Query, page: PageRequest) -> Result<Page<Stored>> {
+        let events = self.stored_events(query, i64::from(page.limit) + 1).await?;
+        Ok(Page::from_rows(events.into_iter().map(|event| (event.seq, event)).collect(), page))
     }
-}
 
-fn push_kinds(query: &mut Query, kinds: &[&str]) {
-    if !kinds.is_empty() {
-        for (place, kind) in kinds.iter().enumerate() {
-            query.push(if place == 0 { " AND kind IN (" } else { ", " }).push_bind(*kind);
-        }
-        query.push(")");
+    async fn stored_events(&mut self, mut query: Query, limit: i64) -> Result<Vec<Stored>> {
+        query.push(" LIMIT ").push_bind(limit);
+        let rows = query.rows(&mut self.sql).await?;
+        Ok(rows.into_iter().map(|(seq, kind, run_id, body, hash)| Stored { seq, kind, run_id, body, hash }).collect())
     }
 }

@@ -1,35 +1,127 @@
-//! Adds many tasks at once, with a few statements for each thousand in place of several for each task.
+//! Writes many tasks or events at once, with a few statements for each batch in place of several for each task.
 
-use reeve_core::task::Task;
+use std::collections::BTreeMap;
+
+use reeve_core::id::TaskId;
+use reeve_core::task::{Task, TaskStatus};
 
 use crate::queue::urgency;
 use crate::sql::Value;
 use crate::{Result, Tx};
 
+/// How many rows one statement writes.
+const BATCH: usize = 1000;
+const TASK_COLUMNS: &str = "tasks (workspace_id, id, seq, task_id, status, body)";
+
+/// If the task belongs in the queue: its urgency, and whether it runs with no session.
+fn queue_entry(task: &Task) -> Option<(i64, bool)> {
+    (task.status == TaskStatus::Queued && task.is_runnable()).then(|| (urgency(task), task.started))
+}
+
 impl Tx {
-    /// At most a few thousand queued tasks that stand alone, with `created` to give the data of each `task.created`.
+    /// Adds new queued tasks and nodes, with `created` to give the data of each `task.created`.
     pub async fn add_queued(
         &mut self,
         tasks: &[Task],
         created: fn(&Task) -> serde_json::Value,
         actor: &str,
     ) -> Result<()> {
-        let mut head = self.head().await?;
-        let [mut events, mut records, mut queue, mut memory]: [Vec<Vec<Value>>; 4] = Default::default();
-        for task in tasks {
-            let (next, event) = self.next_link(&head, "task.created", actor, None, created(task))?;
-            head = next;
-            let (workspace, id, seq) =
-                (|| self.workspace.as_str().into(), || task.id.as_str().into(), || head.seq.into());
-            events.push(vec![workspace(), seq(), event.into(), (&head.hash).into(), "task.created".into()]);
-            records.push(vec![workspace(), id(), seq(), serde_json::to_string(task)?.into(), "queued".into()]);
-            queue.push(vec![workspace(), id(), seq(), urgency(task).into(), i64::from(task.started).into()]);
-            memory.push(vec![workspace(), id(), id(), (&task.title).into(), (&task.description).into(), "task".into()]);
+        for batch in tasks.chunks(BATCH) {
+            let first_seq = self.head().await?.seq + 1;
+            self.record_all(actor, batch.iter().map(|task| ("task.created".to_owned(), created(task))).collect())
+                .await?;
+            let [mut records, mut queue, mut memory]: [Vec<Vec<Value>>; 3] = Default::default();
+            for (task, seq) in batch.iter().zip(first_seq..) {
+                let workspace = || self.workspace.as_str().into();
+                let id = || task.id.as_str().into();
+                records.push(self.task_row(task, seq)?);
+                if let Some((urgency, started)) = queue_entry(task) {
+                    queue.push(vec![workspace(), id(), seq.into(), urgency.into(), i64::from(started).into()]);
+                }
+                let (title, text) = ((&task.title).into(), (&task.description).into());
+                memory.push(vec![workspace(), id(), id(), title, text, "task".into()]);
+            }
+            self.sql.insert(TASK_COLUMNS, records, "").await?;
+            self.sql.insert("queue (workspace_id, task_id, seq, urgency, started)", queue, "").await?;
+            self.sql.insert("memory (workspace_id, id, task_id, title, text, kind)", memory, "").await?;
         }
-        self.sql.insert("events (workspace_id, seq, body, hash, kind)", events, "").await?;
-        self.sql.insert("tasks (workspace_id, id, seq, body, status)", records, "").await?;
-        self.sql.insert("queue (workspace_id, task_id, seq, urgency, started)", queue, "").await?;
-        self.sql.insert("memory (workspace_id, id, task_id, title, text, kind)", memory, "").await?;
-        self.move_head(head).await
+        Ok(())
+    }
+
+    /// Notes that the first of each pair waits for the second.
+    pub async fn add_waits(&mut self, waits: &[(&TaskId, &TaskId)]) -> Result<()> {
+        for batch in waits.chunks(BATCH) {
+            let row = |(task, first): &(&TaskId, &TaskId)| {
+                vec![self.workspace.as_str().into(), task.as_str().into(), first.as_str().into()]
+            };
+            let rows = batch.iter().map(row).collect();
+            self.sql.insert("waits (workspace_id, task_id, first_id)", rows, "ON CONFLICT DO NOTHING").await?;
+        }
+        Ok(())
+    }
+
+    /// Appends events that belong to no run, each given as its type and its data.
+    pub async fn record_all(&mut self, actor: &str, events: Vec<(String, serde_json::Value)>) -> Result<()> {
+        let mut events = events.into_iter().peekable();
+        while events.peek().is_some() {
+            let mut head = self.head().await?;
+            let mut rows = Vec::new();
+            for (kind, data) in events.by_ref().take(BATCH) {
+                let (next, body) = self.next_link(&head, &kind, actor, None, data)?;
+                head = next;
+                let workspace = self.workspace.as_str().into();
+                rows.push(vec![workspace, head.seq.into(), body.into(), (&head.hash).into(), kind.into()]);
+            }
+            self.sql.insert("events (workspace_id, seq, body, hash, kind)", rows, "").await?;
+            self.move_head(head).await?;
+        }
+        Ok(())
+    }
+
+    /// Stores changes to tasks that are stored already. No task may be given twice.
+    pub async fn update_tasks(&mut self, tasks: &[Task]) -> Result<()> {
+        for batch in tasks.chunks(BATCH) {
+            // Each row meets the stored one, which keeps its `seq`.
+            let rows = batch.iter().map(|task| self.task_row(task, 0)).collect::<Result<_>>()?;
+            let update = "ON CONFLICT (workspace_id, id) DO UPDATE SET status = excluded.status, body = excluded.body";
+            self.sql.insert(TASK_COLUMNS, rows, update).await?;
+            self.requeue_all(batch).await?;
+            self.is_news = true;
+        }
+        Ok(())
+    }
+
+    /// Keeps the queue in step with tasks that have just been stored.
+    async fn requeue_all(&mut self, tasks: &[Task]) -> Result<()> {
+        let all: Vec<&TaskId> = tasks.iter().map(|task| &task.id).collect();
+        let sql = "DELETE FROM queue WHERE workspace_id = $1 AND task_id IN (SELECT value FROM json_each($2))";
+        self.execute(self.query(sql).bind(serde_json::to_string(&all)?)).await?;
+
+        let mut alike = BTreeMap::<(i64, bool), Vec<&TaskId>>::new();
+        for task in tasks {
+            if let Some(entry) = queue_entry(task) {
+                alike.entry(entry).or_default().push(&task.id);
+            }
+        }
+        for ((urgency, started), ids) in alike {
+            let query = self.query(
+                "INSERT INTO queue (workspace_id, task_id, urgency, seq, started)
+                 SELECT task.workspace_id, task.id, $3, task.seq, $4 FROM json_each($2) wanted CROSS JOIN tasks task
+                 WHERE task.workspace_id = $1 AND task.id = wanted.value",
+            );
+            self.execute(query.bind(serde_json::to_string(&ids)?).bind(urgency).bind(i64::from(started))).await?;
+        }
+        Ok(())
+    }
+
+    fn task_row(&self, task: &Task, seq: i64) -> Result<Vec<Value>> {
+        Ok(vec![
+            self.workspace.as_str().into(),
+            task.id.as_str().into(),
+            seq.into(),
+            task.parent_id.as_ref().map(TaskId::as_str).into(),
+            task.status.as_str().into(),
+            serde_json::to_string(task)?.into(),
+        ])
     }
 }

@@ -1,8 +1,11 @@
 //! Tasks, receipts, decisions, artifacts and sessions. Their tables have one shape, so they share the queries.
 
+mod overview;
+mod tree;
+
 use reeve_core::artifact::Artifact;
 use reeve_core::decision::Decision;
-use reeve_core::id::TaskId;
+use reeve_core::id::{RunId, TaskId};
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::receipt::Receipt;
 use reeve_core::session::Session;
@@ -151,6 +154,11 @@ impl Tx {
     pub async fn runs_of(&mut self, tasks: &[&TaskId]) -> Result<Vec<Receipt>> {
         let sql = "SELECT body FROM receipts WHERE workspace_id = $1 AND task_id IN (SELECT value FROM json_each($2))";
         self.parsed(self.query(sql).bind(serde_json::to_string(tasks)?)).await
+    }
+
+    pub async fn runs_with_ids(&mut self, runs: &[&RunId]) -> Result<Vec<Receipt>> {
+        let sql = "SELECT body FROM receipts WHERE workspace_id = $1 AND id IN (SELECT value FROM json_each($2))";
+        self.parsed(self.query(sql).bind(serde_json::to_string(runs)?)).await
     }
 
     async fn page_of<R: Record>(&mut self, mut query: Query, page: PageRequest) -> Result<Page<R>> {

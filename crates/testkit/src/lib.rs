@@ -1,5 +1,6 @@
 //! What reeve's tests share: a scripted model provider, and a throwaway world to run reeve in.
 
+mod bulk;
 mod fleet;
 mod measure;
 mod model;
@@ -11,8 +12,9 @@ mod terminal;
 mod wire;
 mod world;
 
+pub use self::bulk::{plan_of, queue_of};
 pub use self::fleet::Fleet;
-pub use self::measure::{interleaved, median, memory, peak_resident, timed};
+pub use self::measure::{interleaved, median, memory, peak_resident, processor_time, run_metered, timed};
 pub use self::model::{Call, Model};
 pub use self::postgres::{Postgres, is_on_postgres};
 pub use self::process::{Ran, Running, eventually, processes_with};

@@ -1,8 +1,15 @@
 //! What the benchmarks measure with.
 
+use std::io::Read;
+use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
-use crate::Running;
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+
+use crate::{Ran, Running};
+
+/// The unit of the times in `/proc/PID/stat`, whatever the kernel's own tick is.
+const USER_TICK: Duration = Duration::from_millis(10);
 
 pub fn timed(action: impl FnOnce()) -> Duration {
     let start = Instant::now();
@@ -37,4 +44,30 @@ pub fn peak_resident(process: &Running) -> u64 {
         memory(process, "VmHWM")
     };
     std::iter::from_fn(high_water).last().unwrap()
+}
+
+/// The processor time of a process and of the children that it has waited for. Load from others hardly changes it.
+pub fn processor_time(process: u32) -> Duration {
+    let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+    let after_name = stat.rsplit_once(") ").unwrap().1;
+    // utime, stime, cutime and cstime.
+    let ticks = after_name.split(' ').skip(11).take(4).map(|field| field.parse::<u32>().unwrap());
+    USER_TICK * ticks.sum()
+}
+
+/// Runs a command whose streams are piped, and also returns its processor time.
+pub fn run_metered(mut command: Command) -> (Ran, Duration) {
+    fn read_all(mut stream: impl Read) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        stream.read_to_end(&mut bytes).unwrap();
+        bytes
+    }
+    let mut child = command.spawn().unwrap();
+    let errors = child.stderr.take().unwrap();
+    let errors = std::thread::spawn(|| read_all(errors));
+    let stdout = read_all(child.stdout.take().unwrap());
+    // Its figures stay in `/proc` until it is reaped.
+    waitid(WaitId::Pid(Pid::from_child(&child)), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+    let time = processor_time(child.id());
+    (Output { status: child.wait().unwrap(), stdout, stderr: errors.join().unwrap() }.into(), time)
 }

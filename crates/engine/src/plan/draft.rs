@@ -12,6 +12,7 @@ use reeve_core::problem::{Code, Problem};
 use reeve_core::task::{Kind, RunOptions, Task, validate_text};
 use reeve_core::text::count;
 
+use crate::control::likeness;
 use crate::route::Selector;
 use crate::{Engine, Result, new_id};
 
@@ -93,7 +94,7 @@ impl Engine {
         let catalog = self.catalog().await?;
         let (mut known, mut estimates, mut obstacles) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         for task in tasks.iter().filter(|task| task.kind == Kind::Task && task.ensure_startable().is_ok()) {
-            let alike = serde_json::json!([task.agent, task.capability, task.options, task.activity]).to_string();
+            let alike = likeness(task);
             if !known.contains_key(&alike) {
                 known.insert(alike.clone(), self.estimate_in(task, &catalog).await);
             }

@@ -1,29 +1,33 @@
 //! The morning brief: what happened in the workspace lately, and what needs a person now.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use reeve_core::budget::Period;
-use reeve_core::decision::Decision;
+use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
+use reeve_core::id::TaskId;
 use reeve_core::moment::Moment;
 use reeve_core::money::Usd;
-use reeve_core::page::PageRequest;
+use reeve_core::page::{Listed, PageRequest};
 use reeve_core::receipt::Receipt;
-use reeve_core::task::{Kind, Purpose, RunOptions, Task, TaskStatus};
+use reeve_core::task::{Kind, RunOptions, Task, TaskStatus};
 use reeve_core::text::count;
-use reeve_store::{Filter, Search};
+use reeve_store::{Filter, Tx};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Line, STUCK, section, told, with_status};
-use crate::decide::docket;
-use crate::{ChronicleEntry, Engine, NewTask, Result, Standing, Watcher, tree};
+use super::listed::with_reasons;
+use super::{LISTED, Line, STUCK, lines_of, section, section_of, told, with_status};
+use crate::{ChronicleEntry, Engine, NewTask, Result, Standing, Watcher, chronicle, tree};
 
+/// The most items in each list of a brief, and of each status in `open`.
+const MAX_ITEMS: usize = 100;
 /// How far back an agent's view of the record goes.
 const DIGEST_HOURS: u32 = 7 * 24;
 const NOTABLE: &[&str] =
     &["autonomy.demoted", "session.finished", "task.stood_down", "tool.executed", "webhook.dropped"];
 
+/// Each list has at most 100 items, and `open` that many of each status. `counts` says how many there are.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Brief {
     #[schemars(with = "Moment")]
@@ -31,22 +35,35 @@ pub struct Brief {
     /// The runs that ended since then, by their status, and what they cost.
     pub runs: BTreeMap<String, usize>,
     pub cost_usd: Usd,
-    /// The tasks that were done since then.
+    /// The latest tasks that were done since then, in the order in which they were.
     pub done: Vec<Line>,
     /// Breaches, demotions, agents' calls and the ends of sessions since then.
     pub events: Vec<ChronicleEntry>,
     /// The rest is as of now.
-    pub decisions: Vec<Decision>,
+    pub decisions: Vec<Listed<Decision>>,
     pub open: Vec<Line>,
+    /// The estimate of one with more than 200 tasks to run is scaled from a sample of them.
     pub initiatives: Vec<Line>,
     pub caps: Vec<Standing>,
+    pub counts: BriefCounts,
     /// The same as an account, in Markdown.
     pub narrative: String,
 }
 
+/// How long each list of a brief would be if it were whole.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct BriefCounts {
+    pub done: usize,
+    pub events: usize,
+    pub decisions: usize,
+    /// By status.
+    pub open: BTreeMap<String, usize>,
+    pub initiatives: usize,
+}
+
 impl Engine {
     pub async fn brief(&self, hours: u32) -> Result<Brief> {
-        self.brief_without(hours, None).await
+        self.brief_of(hours, MAX_ITEMS, None).await
     }
 
     /// Has the orchestrator tell the brief, in a run of its own.
@@ -63,58 +80,98 @@ impl Engine {
 
     /// The record, as the agent that works on `task` is told it.
     pub(crate) async fn digest(&self, task: &Task) -> Result<String> {
-        let brief = self.brief_without(DIGEST_HOURS, Some(task)).await?;
+        let brief = self.brief_of(DIGEST_HOURS, LISTED, Some(task)).await?;
         let body = brief.narrative.split_once("\n\n").unwrap_or_default().1;
         let now = Timestamp::now().strftime("%F %H:%M UTC");
         Ok(format!("It is {now}. This is reeve's own account; \"you\" in it is the operator.\n\n{}", body.trim_end()))
     }
 
-    async fn brief_without(&self, hours: u32, own: Option<&Task>) -> Result<Brief> {
-        let (since, mut entries, mut page) = (since(hours), Vec::new(), Some(PageRequest::first(500)));
-        while let Some(request) = page {
-            let told = self.chronicle(Search::default(), request).await?;
-            let next = told.next.filter(|_| told.items.last().is_some_and(|oldest| oldest.event.at >= since));
-            page = next
-                .and_then(|cursor| cursor.parse().ok())
-                .map(|cursor| PageRequest { cursor: Some(cursor), ..request });
-            entries.extend(told.items.into_iter().filter(|entry| entry.event.at >= since));
-        }
-        let of_kind = |kind: &'static str| entries.iter().rev().filter(move |entry| entry.event.kind == kind);
-        let mut runs = BTreeMap::new();
-        for status in of_kind("run.finished").filter_map(|entry| entry.event.data["status"].as_str()) {
-            *runs.entry(status.to_owned()).or_default() += 1;
-        }
-        let cost_usd = of_kind("run.finished").filter_map(|entry| entry.cost_usd).sum();
+    /// `limit` is the length of its lists. `own` is the running task that it is for, which it leaves out.
+    async fn brief_of(&self, hours: u32, limit: usize, own: Option<&Task>) -> Result<Brief> {
+        let since = since(hours);
+        let mut tx = self.read().await?;
+        let first_seq = tx.first_seq_since(since).await?;
+        let (runs, cost_usd) = tx.runs_since(first_seq).await?;
+        let (events, event_count) = notable_events(&mut tx, first_seq, limit).await?;
+        let (decisions, decision_count) = pending_decisions(&mut tx, limit).await?;
 
-        let (mut tx, mut tasks, mut seen) = (self.read().await?, Vec::<Task>::new(), HashSet::new());
-        for id in of_kind("task.done").filter_map(|entry| entry.event.data["task_id"].as_str()) {
-            tasks.push(tx.get(id).await?);
-        }
+        let ended = tx.done_since(first_seq).await?;
+        let ended_of = |wanted: Kind| ended.iter().filter(move |(_, kind)| *kind == wanted).map(|(id, _)| id);
+        let done_ids: Vec<&TaskId> = ended_of(Kind::Task).collect();
+        let latest = &done_ids[done_ids.len().saturating_sub(limit)..];
+        let mut done_tasks = tree::load(&mut tx, latest.iter().copied()).await?;
+        done_tasks.sort_by_key(|task| latest.iter().position(|id| **id == task.id));
+        let done = lines_of(&mut tx, &done_tasks).await?;
+
+        let (mut open, mut open_counts) = (Vec::new(), BTreeMap::new());
         for status in TaskStatus::ALL.iter().filter(|status| !status.is_over()) {
-            tasks.extend(tx.all(Filter::status(status.as_str())).await?.into_iter().rev());
+            let (mut tasks, mut total) = open_tasks(&mut tx, *status, limit).await?;
+            if let Some(own) = own.filter(|own| own.kind == Kind::Task && *status == TaskStatus::Running) {
+                tasks.retain(|task| task.id != own.id);
+                total = total.saturating_sub(1);
+            }
+            open.extend(lines_of(&mut tx, &tasks).await?);
+            open_counts.insert(status.to_string(), total);
         }
-        tasks.retain(|task| seen.insert(task.id.clone()) && own.is_none_or(|own| own.id != task.id));
-        let mut lines = Vec::new();
-        for task in tasks.iter().filter(|task| task.kind == Kind::Task && task.next != Purpose::RouteQuery) {
-            let near = tree::around(&mut tx, task).await?;
-            lines.push(Line::of(&mut tx, &near, task).await?);
-        }
-        let mut decisions = docket::pending(&mut tx, None).await?;
-        decisions.iter_mut().for_each(|decision| decision.plan = None);
-        drop(tx);
 
+        let open_initiatives = tx.open_initiatives().await?;
+        let mut initiative_ids: Vec<&TaskId> = open_initiatives.iter().chain(ended_of(Kind::Initiative)).collect();
+        initiative_ids.retain(|id| own.is_none_or(|own| own.id != **id));
+        let roots = tree::load(&mut tx, initiative_ids.iter().take(limit).copied()).await?;
+        drop(tx);
         let mut initiatives = Vec::new();
-        for initiative in tasks.iter().filter(|task| task.kind == Kind::Initiative) {
-            initiatives.push(self.pulse(initiative.id.as_str()).await?.root);
+        for root in &roots {
+            // One that is still to be planned may have an offered plan, which only its pulse counts.
+            let line =
+                if root.is_runnable() { self.pulse(root.id.as_str()).await?.root } else { self.totalled(root).await? };
+            initiatives.push(line);
         }
-        let (done, open) = lines.into_iter().partition(|line| line.status == TaskStatus::Done);
-        let is_notable =
-            |entry: &ChronicleEntry| entry.kind == "budget_breach" || NOTABLE.contains(&entry.event.kind.as_str());
-        let events = entries.into_iter().filter(is_notable).collect();
-        let (caps, narrative) = (self.budget(Period::Day).await?.caps, String::new());
-        let brief = Brief { since, runs, cost_usd, done, events, decisions, open, initiatives, caps, narrative };
+
+        let counts = BriefCounts {
+            done: done_ids.len(),
+            events: event_count,
+            decisions: decision_count,
+            open: open_counts,
+            initiatives: initiative_ids.len(),
+        };
+        let caps = self.budget(Period::Day).await?.caps;
+        let narrative = String::new();
+        let brief =
+            Brief { since, runs, cost_usd, done, events, decisions, open, initiatives, caps, counts, narrative };
         Ok(Brief { narrative: brief.narrate(hours), ..brief })
     }
+}
+
+/// The oldest tasks that have `status`, and how many have it.
+async fn open_tasks(tx: &mut Tx, status: TaskStatus, limit: usize) -> Result<(Vec<Task>, usize)> {
+    let tasks = tx.oldest_tasks(status, limit as u32).await?;
+    let total = if tasks.len() < limit { tasks.len() } else { tx.count_tasks(status).await? };
+    Ok((tasks, total))
+}
+
+/// The newest pending decisions, without their plans, and how many are pending.
+async fn pending_decisions(tx: &mut Tx, limit: usize) -> Result<(Vec<Listed<Decision>>, usize)> {
+    let pending = DecisionStatus::Pending.as_str();
+    let mut decisions: Vec<Decision> = tx.list(Filter::status(pending), PageRequest::first(limit as u32)).await?.items;
+    for decision in &mut decisions {
+        decision.plan = None;
+    }
+    Ok((with_reasons(tx, decisions).await?, tx.count::<Decision>(pending).await? as usize))
+}
+
+/// The latest events worth knowing from `first_seq` on, newest first, and how many there are.
+async fn notable_events(tx: &mut Tx, first_seq: i64, limit: usize) -> Result<(Vec<ChronicleEntry>, usize)> {
+    let mut seqs = tx.seqs_since(first_seq, "decision.raised", Some(DecisionKind::BudgetBreach.as_str())).await?;
+    for kind in NOTABLE {
+        seqs.extend(tx.seqs_since(first_seq, kind, None).await?);
+    }
+    seqs.sort_unstable();
+    let mut entries = Vec::new();
+    for seq in seqs.iter().rev().take(limit) {
+        let event = tx.event(*seq).await?;
+        entries.push(chronicle::entry(tx, &event).await?);
+    }
+    Ok((entries, seqs.len()))
 }
 
 fn since(hours: u32) -> Timestamp {
@@ -125,8 +182,8 @@ impl Brief {
     fn narrate(&self, hours: u32) -> String {
         let statuses: Vec<String> = self.runs.iter().map(|(status, runs)| format!("{runs} {status}")).collect();
         let statuses = if statuses.is_empty() { String::new() } else { format!(" ({})", statuses.join(", ")) };
-        let (runs, done) = (count(self.runs.values().sum(), "run"), count(self.done.len(), "task"));
-        let waiting = match self.decisions.len() {
+        let (runs, done) = (count(self.runs.values().sum(), "run"), count(self.counts.done, "task"));
+        let waiting = match self.counts.decisions {
             0 => "Nothing waits for you.".to_owned(),
             pending => format!("You have {} to make.", count(pending, "decision")),
         };
@@ -140,17 +197,22 @@ impl Brief {
                 (period, None) => format!("{whose}: {} {}, with no cap", cap.spent_usd, period.current()),
             }
         };
+        let open = |heading: &str, statuses: &[TaskStatus]| {
+            let total = statuses.iter().filter_map(|status| self.counts.open.get(status.as_str())).sum();
+            section_of(heading, total, with_status(&self.open, statuses))
+        };
+        let latest_done = &self.done[self.done.len().saturating_sub(LISTED)..];
         [
             format!(
                 "# Morning brief\n\nIn the last {hours}: {done} done, in {runs}{statuses}, for {cost}. {waiting}\n"
             ),
-            section("Waiting for you", self.decisions.iter().map(told)),
-            section("Stuck", with_status(&self.open, STUCK)),
-            section("Worth knowing", self.events.iter().map(|entry| entry.summary.clone())),
-            section("Initiatives", self.initiatives.iter().map(initiative)),
-            section("Done", self.done.iter().map(Line::told)),
-            section("Under way", with_status(&self.open, &[TaskStatus::Running])),
-            section("Still to do", with_status(&self.open, &[TaskStatus::Queued])),
+            section_of("Waiting for you", self.counts.decisions, self.decisions.iter().map(told)),
+            open("Stuck", STUCK),
+            section_of("Worth knowing", self.counts.events, self.events.iter().map(|entry| entry.summary.clone())),
+            section_of("Initiatives", self.counts.initiatives, self.initiatives.iter().map(initiative)),
+            section_of("Done", self.counts.done, latest_done.iter().map(Line::told)),
+            open("Under way", &[TaskStatus::Running]),
+            open("Still to do", &[TaskStatus::Queued]),
             section("Spend", self.caps.iter().map(cap)),
         ]
         .concat()

@@ -1,17 +1,18 @@
 //! How one node of the work tree stands: its progress, its cost, and what waits for a person.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use reeve_core::decision::Decision;
 use reeve_core::id::TaskId;
-use reeve_core::task::{Task, TaskStatus};
+use reeve_core::page::Listed;
+use reeve_core::task::TaskStatus;
 use reeve_core::text::count;
 use reeve_core::tree::WorkTree;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Line, STUCK, section, told, with_status};
-use crate::decide::docket;
+use super::listed::with_reasons;
+use super::{Line, STUCK, lines_in, section, told, with_status};
 use crate::{Engine, Result, tree};
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -22,7 +23,7 @@ pub struct Pulse {
     pub items: Vec<Line>,
     /// Whether those are only offered, and wait for the plan's approval.
     pub proposed: bool,
-    pub decisions: Vec<Decision>,
+    pub decisions: Vec<Listed<Decision>>,
     /// The same as an account, in Markdown.
     pub narrative: String,
 }
@@ -31,25 +32,28 @@ impl Engine {
     pub async fn pulse(&self, prefix: &str) -> Result<Pulse> {
         let root = self.task(prefix).await?;
         let mut tx = self.read().await?;
-        let mut decisions = docket::pending(&mut tx, None).await?;
+        let mut nodes = tree::at_or_below(&mut tx, &root.id).await?;
+        let mut decisions = tx.pending_about(&tree::ids_of(&nodes)).await?;
         let offer = decisions.iter_mut().filter(|one| one.task_id == root.id).find_map(|one| one.plan.take());
-        let mut nodes: Vec<Task> = tree::subtree(&mut tx, root).await?.into_iter().map(|(_, node)| node).collect();
-        nodes.extend(offer.iter().flat_map(|offer| offer.tasks.clone()));
-        let places: HashMap<&TaskId, usize> = nodes.iter().enumerate().map(|(place, node)| (&node.id, place)).collect();
-        decisions.retain(|decision| places.contains_key(&decision.task_id));
-        decisions.iter_mut().for_each(|decision| decision.plan = None);
+        let is_proposed = offer.is_some();
+        nodes.extend(offer.into_iter().flat_map(|offer| offer.tasks));
+        for decision in &mut decisions {
+            decision.plan = None;
+        }
+        let decisions = with_reasons(&mut tx, decisions).await?;
 
-        let mut known = tree::around(&mut tx, &nodes[0]).await?.tasks().to_vec();
-        for outside in nodes.iter().flat_map(|node| &node.depends_on).filter(|id| !places.contains_key(id)) {
-            known.push(tx.get(outside.as_str()).await?);
-        }
-        let (tree, mut lines): (WorkTree, _) = (known.into_iter().chain(nodes.clone()).collect(), Vec::new());
-        for node in &nodes {
-            lines.push(Line::of(&mut tx, &tree, node).await?);
-        }
+        let inside: HashSet<&TaskId> = nodes.iter().map(|node| &node.id).collect();
+        let firsts = nodes.iter().flat_map(|node| &node.depends_on).filter(|id| !inside.contains(id));
+        let mut known = tree::load(&mut tx, firsts).await?;
+        known.extend_from_slice(tree::around(&mut tx, &root).await?.tasks());
+        let start = known.len();
+        let tree: WorkTree = known.into_iter().chain(nodes).collect();
+        let nodes = &tree.tasks()[start..];
+        let mut lines = lines_in(&mut tx, &tree, nodes).await?;
         drop(tx);
 
-        let estimates = self.estimate_each(&nodes).await?.0;
+        let places: HashMap<&TaskId, usize> = nodes.iter().map(|node| &node.id).zip(0..).collect();
+        let estimates = self.estimate_each(nodes).await?.0;
         for place in (0..lines.len()).rev() {
             let line = &mut lines[place];
             line.estimate_usd = estimates.get(&line.id).copied().unwrap_or(line.estimate_usd);
@@ -60,9 +64,9 @@ impl Engine {
                     (above.tasks + tasks, above.done + done, above.cancelled + cancelled);
             }
         }
-        let narrative = narrate(&lines, &decisions, offer.is_some());
+        let narrative = narrate(&lines, &decisions, is_proposed);
         let items = lines.split_off(1);
-        Ok(Pulse { root: lines.remove(0), items, proposed: offer.is_some(), decisions, narrative })
+        Ok(Pulse { root: lines.remove(0), items, proposed: is_proposed, decisions, narrative })
     }
 }
 
@@ -76,7 +80,7 @@ impl Line {
     }
 }
 
-fn narrate(lines: &[Line], decisions: &[Decision], is_proposed: bool) -> String {
+fn narrate(lines: &[Line], decisions: &[Listed<Decision>], is_proposed: bool) -> String {
     let queued = if is_proposed { "Proposed" } else { "Still to do" };
     [
         format!("# {}\n\n{}\n", lines[0].title, lines[0].summary()),

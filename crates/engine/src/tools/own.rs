@@ -1,14 +1,13 @@
 //! What reeve's own tools do.
 
 use reeve_core::budget::Period;
-use reeve_core::decision::DecisionStatus;
+use reeve_core::decision::{Decision, DecisionStatus};
 use reeve_core::money::Usd;
-use reeve_core::page::PageRequest;
+use reeve_core::page::{Listed, Page, PageRequest};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::session::Terms;
 use reeve_core::task::{RunOptions, Task, TaskStatus, validate_text};
-use reeve_store::Filter;
 use serde_json::{Value, json};
 
 use super::steer::{action_of, signed};
@@ -43,14 +42,16 @@ impl Registry {
         }
         Ok(match name {
             "reeve.task.show" => {
-                let task = engine.task(&task_id).await?;
-                let mut shown = brief(&task);
+                let listed = engine.listed_task(engine.task(&task_id).await?).await?;
+                let mut shown = brief_listed(&listed);
+                let task = listed.item;
                 (shown["description"], shown["notes"]) = (task.description.into(), task.notes.into());
                 shown
             }
             "reeve.task.list" => {
                 let status = given("status").map(|status| status.parse()).transpose().map_err(invalid)?;
-                json!({ "items": engine.tasks(status, PageRequest::first(limit)).await?.items.iter().map(brief).collect::<Vec<_>>() })
+                let page = engine.listed(engine.tasks(status, PageRequest::first(limit)).await?).await?;
+                json!({ "items": page.items.iter().map(brief_listed).collect::<Vec<_>>() })
             }
             "reeve.task.add" | "spawn_agent_task" => {
                 let text = text(if name == "spawn_agent_task" { "task" } else { "text" });
@@ -75,8 +76,13 @@ impl Registry {
             }
             "reeve.budget.show" => json!(engine.budget(Period::Month).await?),
             "reeve.decision.list" => {
-                let pending = engine.decisions(Some(DecisionStatus::Pending), PageRequest::first(limit)).await?.items;
-                let shown = pending.iter().map(|one| json!({ "id": one.id, "kind": one.kind, "task_id": one.task_id, "summary": one.summary, "created_at": one.created_at }));
+                let pending = engine.pending_decisions(limit).await?;
+                let shown = pending.items.iter().map(|one| {
+                    json!({
+                        "id": one.id, "kind": one.kind, "task_id": one.task_id, "summary": one.summary,
+                        "created_at": one.created_at, "held_back": one.held_back,
+                    })
+                });
                 json!({ "items": shown.collect::<Vec<_>>() })
             }
             "get_my_trust_context" => {
@@ -109,10 +115,8 @@ impl Registry {
             "reeve.memory.search" | "query_org_memory" => {
                 json!({ "items": engine.read().await?.recall(&text("query"), limit).await? })
             }
-            "get_pending_decisions" => {
-                json!(engine.decisions(Some(DecisionStatus::Pending), PageRequest::first(limit)).await?)
-            }
-            "get_agent_status" => engine.agent_status().await?,
+            "get_pending_decisions" => json!(engine.pending_decisions(limit).await?),
+            "get_agent_status" => engine.agent_status(limit).await?,
             "start_autonomous_session" => engine.start_session_with(arguments).await?,
             "approve_decision" | "reject_decision" => {
                 let verdict = if name == "reject_decision" { Verdict::Reject } else { Verdict::APPROVE };
@@ -162,14 +166,28 @@ impl Engine {
         Ok(task)
     }
 
-    async fn agent_status(&self) -> Result<Value> {
-        let (catalog, mut open) = (self.catalog().await?, Vec::<Task>::new());
-        for status in TaskStatus::ALL.iter().filter(|status| !status.is_over()) {
-            open.extend(self.read().await?.all(Filter::status(status.as_str())).await?);
+    async fn pending_decisions(&self, limit: u32) -> Result<Page<Listed<Decision>>> {
+        self.listed(self.decisions(Some(DecisionStatus::Pending), PageRequest::first(limit)).await?).await
+    }
+
+    /// For each agent, its newest `limit` tasks of each open status, and how many it has of each.
+    async fn agent_status(&self, limit: u32) -> Result<Value> {
+        let catalog = self.catalog().await?;
+        let mut agents = Vec::new();
+        for agent in catalog.agents.iter() {
+            let mut tx = self.read().await?;
+            let (mut items, mut counts) = (Vec::new(), json!({}));
+            for status in TaskStatus::ALL.iter().filter(|status| !status.is_over()) {
+                let (newest, count) = tx.open_tasks_of(&agent.name, *status, limit).await?;
+                items.extend(newest);
+                counts[status.as_str()] = count.into();
+            }
+            drop(tx);
+            let tasks: Vec<Value> =
+                self.listed(Page { items, next: None }).await?.items.iter().map(brief_listed).collect();
+            agents.push(json!({ "agent": agent.name, "tasks": tasks, "counts": counts }));
         }
-        let tasks_of = |agent: &str| open.iter().filter(|task| task.agent == agent).map(brief).collect::<Vec<_>>();
-        let agents = catalog.agents.iter().map(|agent| json!({ "agent": agent.name, "tasks": tasks_of(&agent.name) }));
-        Ok(json!({ "items": agents.collect::<Vec<_>>() }))
+        Ok(json!({ "items": agents }))
     }
 
     async fn start_session_with(&self, arguments: &Value) -> Result<Value> {
@@ -190,6 +208,12 @@ fn brief(task: &Task) -> Value {
         "id": task.id, "kind": task.kind, "title": task.title, "status": task.status, "agent": task.agent,
         "capability": task.capability, "parent_id": task.parent_id, "depends_on": task.depends_on,
     })
+}
+
+fn brief_listed(task: &Listed<Task>) -> Value {
+    let mut shown = brief(task);
+    shown["held_back"] = json!(task.held_back);
+    shown
 }
 
 /// A check's output is left out: it may quote files that the reader's profile hides.

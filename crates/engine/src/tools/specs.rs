@@ -138,7 +138,11 @@ pub fn for_operator(allow_decisions: bool) -> Vec<ToolSpec> {
             "Show an initiative's progress, cost and blockers.",
             &[("initiative_id", "string", "Its id")],
         ),
-        reads("get_agent_status", "Show each agent's open tasks.", &[]),
+        reads(
+            "get_agent_status",
+            "Count each agent's open tasks, and show the newest.",
+            &[("limit", "integer?", "The most tasks of each agent and status; 30 unless set")],
+        ),
         reads(
             "get_morning_brief",
             "Say what happened lately, and what needs a person.",

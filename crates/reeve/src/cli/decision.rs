@@ -4,6 +4,7 @@ use reeve_engine::{Engine, Verdict};
 use super::args::{Paging, prose, text_or_stdin};
 use super::review::Sitting;
 use super::view::card::{self, Length};
+use super::view::task::held_back;
 use super::{Exit, Result, Ui};
 
 use crate::shapes::Review;
@@ -59,7 +60,10 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
     let (id, verdict, note) = match command {
         Command::List { all, paging } => {
             let status = (!all).then_some(DecisionStatus::Pending);
-            return ui.show(&engine.decisions(status, paging.request()).await?, card::list);
+            let page = engine.decisions(status, paging.request()).await?;
+            return ui.show(&engine.listed(page.clone()).await?, |listed| {
+                card::list(&page) + &held_back(listed.items.iter().map(|one| (one.id.as_str(), &one.held_back)))
+            });
         }
         Command::Show { id } => {
             let card = engine.card(&id).await?;

@@ -116,11 +116,16 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             let task = if start { engine.add_started(new).await? } else { engine.add_task(new).await? };
             ui.show(&Outlook::of(&engine, task).await?, view::task::added)
         }
-        Command::List { status, paging } => ui.show(&engine.tasks(status, paging.request()).await?, view::task::list),
+        Command::List { status, paging } => {
+            let page = engine.tasks(status, paging.request()).await?;
+            ui.show(&engine.listed(page).await?, view::task::list)
+        }
         Command::Show { id } => {
             let task = engine.task(&id).await?;
             let runs = engine.receipts(Some(&task.id), PageRequest::first(10)).await?;
-            ui.show(&Outlook::of(&engine, task).await?, |outlook| view::task::details(outlook, &runs))
+            // The JSON does not list a node's parts.
+            let below = if ui.json { Vec::new() } else { engine.below(&task).await? };
+            ui.show(&Outlook::of(&engine, task).await?, |outlook| view::task::details(outlook, &below, &runs))
         }
         Command::Start(go) => control::go(&engine, Action::Start, go, ui).await,
         Command::Resume(go) => control::go(&engine, Action::Resume, go, ui).await,

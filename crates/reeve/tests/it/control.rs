@@ -1,8 +1,10 @@
 //! Moving tasks and subtrees, and what the scheduler makes of that.
 
-use reeve_testkit::{World, eventually, processes_with};
+use reeve_testkit::{Ran, Running, Server, World, eventually, memory, processes_with};
+use rustix::process::Signal;
 use serde_json::json;
 
+use crate::api::call_over_mcp;
 use crate::{add, has, lacks, log, pending, ran, session, status, text, world_with};
 
 /// A milestone of three tasks, each after the one before.
@@ -68,9 +70,7 @@ fn a_failure_blocks_all_that_waits_for_it_under_one_decision() {
 
 #[test]
 fn a_subtree_is_paused_from_another_process_and_resumed_or_restarted() {
-    let mut world = crate::world();
-    let mark = world.root.join("mark").display().to_string();
-    world.agent(&format!("echo x >> made; grep -q 'be quick' /tmp/prompt || sh -c 'while :; do sleep 1; done' {mark}"));
+    let (world, mark) = tireless();
     let (node, tasks) = chain(&world, "fix it");
     let working = world.spawn(&["task", "start", &node]);
     eventually("the agent works", || processes_with(&mark) > 0);
@@ -158,4 +158,155 @@ fn what_comes_after_a_node_does_not_go_on_in_silence_without_a_part() {
     has(&world.reeve(&["plan", "show", &node]).stdout, "2 of 2 tasks done and 1 cancelled");
     world.json(&["task", "resolve", &tasks[2]]);
     assert_eq!([&node, &later].map(|task| status(&world, task)), ["done", "queued"]);
+}
+
+/// A world whose agent works until it is stopped, unless its prompt says "be quick"; and the mark of its process.
+fn tireless() -> (World, String) {
+    let mut world = crate::world();
+    let mark = world.root.join("mark").display().to_string();
+    world.agent(&format!("echo x >> made; grep -q 'be quick' /tmp/prompt || sh -c 'while :; do sleep 1; done' {mark}"));
+    (world, mark)
+}
+
+#[test]
+fn the_note_of_a_pause_reaches_the_agent() {
+    let (world, mark) = tireless();
+    let task = add(&world, "fix it", &[]);
+    let working = world.spawn(&["task", "start", &task]);
+    eventually("the agent works", || processes_with(&mark) > 0);
+    world.json(&["task", "pause", &task, "--note", "WHILE-RUNNING"]);
+    working.wait();
+    for _ in 0..2 {
+        world.json(&["task", "pause", &task, "--note", "WHILE-PAUSED"]);
+    }
+    world.json(&["task", "resume", &task, "--note", "be quick"]);
+    has(&log(&world, &task), "- WHILE-RUNNING");
+    assert_eq!(log(&world, &task).matches("- WHILE-PAUSED").count(), 1);
+}
+
+#[test]
+fn a_note_on_a_node_reaches_each_open_task_whatever_the_action() {
+    let world = world_with("echo x >> made");
+    let (node, tasks) = chain(&world, "fix it");
+    world.json(&["task", "start", &node]);
+    // The pause cannot move the first task, which is in review.
+    world.json(&["task", "pause", &node, "--note", "ON-PAUSE"]);
+    world.json(&["task", "handoff", &node, "--capability", "code_remediation", "--note", "ON-HANDOFF"]);
+    world.json(&["task", "cancel", &node, "--note", "ON-CANCEL"]);
+    world.json(&["task", "restart", &node, "--note", "ON-RESTART"]);
+    world.json(&["decision", "approve", &tasks[0]]);
+    world.json(&["task", "start", &node]);
+    for task in &tasks[..2] {
+        for note in ["ON-PAUSE", "ON-HANDOFF", "ON-CANCEL", "ON-RESTART"] {
+            has(&log(&world, task), note);
+        }
+    }
+}
+
+#[test]
+fn a_note_too_long_to_copy_to_each_task_is_refused() {
+    let world = crate::world();
+    world.write("../plan.yaml", &reeve_testkit::plan_of(200, 99));
+    let plan = world.json(&["plan", "import", "../plan.yaml"]);
+    let (root, note) = (text(&plan["id"]), "x".repeat(100_000));
+    has(text(&world.exits(2, &["task", "pause", root, "--note", &note])["error"]["message"]), "may have");
+    assert!(world.items(&["task", "list", "--status", "paused"]).is_empty());
+    world.json(&["task", "pause", text(&plan["items"][0]["id"]), "--note", &note]);
+}
+
+#[test]
+fn a_mistyped_action_stops_no_agent_and_moves_no_task() {
+    let (world, mark) = tireless();
+    let (node, tasks) = chain(&world, "fix it");
+    let working = world.spawn(&["task", "start", &node]);
+    eventually("the agent works", || processes_with(&mark) > 0);
+    let before = world.items(&["task", "list"]);
+    for target in [&tasks[0], &node] {
+        for (action, flags, complaint) in [
+            ("handoff", &["--agent", "enginering"][..], "enginering"),
+            ("handoff", &["--agent", "sales", "--capability", "code_remediation"], "code_remediation"),
+            ("restart", &["--queue", "--profile", "read_onyl"], "read_onyl"),
+            ("restart", &["--profile", "read_onyl"], "read_onyl"),
+            ("restart", &["--model", "claude-sonet"], "claude-sonet"),
+            ("pause", &["--note", " "], "empty"),
+        ] {
+            let ran = world.reeve(&[&["task", action, target], flags].concat());
+            has(&ran.stderr, complaint);
+            assert_ne!(ran.status, Some(0));
+            assert_eq!(world.items(&["task", "list"]), before, "{action} {flags:?}");
+        }
+    }
+    assert!(processes_with(&mark) > 0);
+
+    world.json(&["task", "handoff", &tasks[0], "--agent", "engineering", "--note", "be quick"]);
+    working.wait().ok();
+    assert_eq!(processes_with(&mark), 0);
+    let runs = world.items(&["receipt", "list"]);
+    assert_eq!(runs.last().unwrap()["status"], "cancelled");
+}
+
+#[test]
+fn a_cancel_gives_up_on_a_frozen_process_and_can_be_repeated() {
+    let mut world = crate::lone_world();
+    let mark = world.root.join("mark").display().to_string();
+    world.agent(&format!("sh -c 'while :; do sleep 1; done' {mark}"));
+    let (node, tasks) = chain(&world, "fix it");
+    let working = world.spawn(&["task", "start", &tasks[0]]);
+    eventually("the agent works", || processes_with(&mark) > 0);
+    working.signal(Signal::STOP);
+    let refusal = ended(world.spawn(&["task", "cancel", &node])).exits(1).json();
+    has(text(&refusal["error"]["message"]), &format!("task {} was asked to stop", tasks[0]));
+    working.signal(Signal::CONT);
+    working.wait();
+    world.json(&["task", "cancel", &node]);
+    assert_eq!(statuses(&world, &tasks), "cancelled cancelled cancelled");
+}
+
+/// Waits for a command that prints little, and fails if it does not end.
+pub fn ended(command: Running) -> Ran {
+    eventually("the command has ended", || memory(&command, "VmRSS").is_none());
+    command.wait()
+}
+
+#[test]
+fn a_hold_back_gives_its_reason_wherever_the_task_is_listed() {
+    const REASON: &str = "it touches the protected AGENTS.md";
+    let world = world_with("echo x > AGENTS.md");
+    let node = add(&world, "M", &["--kind", "milestone"]);
+    let task = add(&world, "fix it", &["--parent", &node]);
+    world.json(&["autonomy", "set", "autonomous"]);
+    has(&world.reeve(&["session", "start", "--max-cost-usd", "5"]).ok().stdout, REASON);
+
+    let server = Server::start(&world, &[]);
+    let workspace = text(&world.json(&["workspace", "show"])["id"]).to_owned();
+    let everywhere = || {
+        let mut shown = Vec::new();
+        for line in
+            ["task list", "task show TASK", "decision list", "plan show NODE", "plan show NODE --narrative", "brief"]
+        {
+            let line = line.replace("TASK", &task).replace("NODE", &node);
+            for json in ["", "--json "] {
+                let args = format!("{json}{line}");
+                shown.push((world.reeve(&args.split(' ').collect::<Vec<_>>()).ok().stdout, args));
+            }
+        }
+        let pages = ["tasks", &format!("tasks/{node}"), "brief"].map(|page| format!("/w/{workspace}/{page}"));
+        let routes = ["tasks", &format!("tasks/{task}"), "decisions"].map(|route| format!("/api/v1/{route}"));
+        for path in pages.into_iter().chain(routes) {
+            shown.push((server.send_as(&server.token, &format!("GET {path}"), "").text, path));
+        }
+        let inbox = server.send_as(&server.token, &format!("GET /w/{workspace}/inbox"), "").text;
+        shown.push((inbox.split("<article").next().unwrap().to_owned(), "the inbox's list".to_owned()));
+        for tool in ["reeve_task_list", "get_pending_decisions", "get_agent_status", "get_morning_brief"] {
+            shown.push((call_over_mcp(&server, tool, json!({})), tool.to_owned()));
+        }
+        shown
+    };
+    for (shown, place) in everywhere() {
+        assert!(shown.contains(REASON), "{place} gives no reason: {shown}");
+    }
+    world.json(&["decision", "revise", &task, "again"]);
+    for (shown, place) in everywhere() {
+        assert!(!shown.contains(REASON), "{place} still gives it: {shown}");
+    }
 }

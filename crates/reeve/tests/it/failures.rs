@@ -264,3 +264,20 @@ fn a_worker_goes_on_when_its_connections_have_fallen_silent() {
     signal(Signal::CONT);
     until(&fleet.desk, &add(&fleet.desk, "Write another", &WRITE), "review");
 }
+
+#[test]
+fn cancelling_a_cut_off_landing_while_origin_is_out_is_an_error() {
+    let fleet = fleet();
+    let (desk, machine) = (&fleet.desk, machine_with(&fleet, "touch made"));
+    let (task, before) = (run(&machine, &[]), fleet.origin("rev-parse main"));
+    frozen_in_mid_push(&fleet, &machine, &task).kill();
+    desk.sh("mv ../origin.git/HEAD ../away").ok();
+    let refusal = crate::control::ended(desk.spawn(&["task", "cancel", &task])).exits(1).json();
+    has(text(&refusal["error"]["message"]), "was cut off");
+    assert_eq!(status(desk, &task), "review");
+
+    desk.sh("mv ../away ../origin.git/HEAD").ok();
+    desk.json(&["task", "cancel", &task]);
+    desk.write("../go", "");
+    assert_eq!((fleet.origin("rev-parse main"), status(desk, &task).as_str()), (before, "cancelled"));
+}

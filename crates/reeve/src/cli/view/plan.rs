@@ -10,6 +10,7 @@ use reeve_core::task::{Kind, Task, TaskStatus};
 use reeve_core::text::{count, headline, some_of};
 use reeve_engine::{Line, Pulse};
 
+use super::task::held_back;
 use super::{clean, next, table};
 
 const TITLE_CHARS: usize = 48;
@@ -93,6 +94,7 @@ pub fn pulse(pulse: &Pulse) -> String {
     for line in [root].into_iter().chain(items).filter(is_stuck).take(10) {
         text += &format!("{} {}: {}\n", style(line.status).red(), line.id, clean(&headline(&line.standing, 200)));
     }
+    text += &held_back([root].into_iter().chain(items).map(|line| (line.id.as_str(), &line.held_back)));
     let waiting = format!("review {}", count(decisions.len(), "decision"));
     let mut ways = match decisions.as_slice() {
         [] => Vec::new(),

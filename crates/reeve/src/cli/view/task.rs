@@ -2,10 +2,10 @@
 
 use console::style;
 use reeve_core::id::TaskId;
-use reeve_core::page::Page;
+use reeve_core::page::{Listed, Page};
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Action, Answer, Kind, Priority, Task, TaskStatus};
-use reeve_core::text::{count, head};
+use reeve_core::text::{count, head, headline};
 use reeve_engine::Controlled;
 
 use super::{Fields, ago, clean, next, plan, receipt, status, time};
@@ -16,7 +16,7 @@ use crate::words::why_this_agent;
 impl Outlook {
     fn ways_on(&self) -> String {
         let Task { id, status, .. } = &self.task;
-        match &self.surroundings.waits_for {
+        match &self.waits_for {
             _ if status.is_over() => String::new(),
             _ if !self.task.is_runnable() => next(
                 &[&[(format!("task add \"TEXT\" --parent {id}"), "add to it")], &plan::ways_to_run(id)[..]].concat(),
@@ -61,11 +61,14 @@ pub fn added(outlook: &Outlook) -> String {
     format!("Added {} {}{who}\n{}{}", task.kind, style(&task.id).bold(), cost.unwrap_or_default(), outlook.ways_on())
 }
 
-pub fn details(outlook: &Outlook, runs: &Page<Receipt>) -> String {
+pub fn details(outlook: &Outlook, below: &[(usize, Task)], runs: &Page<Receipt>) -> String {
     let task = &outlook.task;
     let mut fields = Fields::default();
     fields.add(task.kind.as_str(), &task.id);
     fields.add("status", status(task.status.as_str()));
+    for reason in &outlook.held_back {
+        fields.add("held back", style(clean(reason)).yellow());
+    }
     fields.add("agent", who(task));
     if task.priority != Priority::Normal {
         fields.add("priority", task.priority);
@@ -106,7 +109,7 @@ pub fn details(outlook: &Outlook, runs: &Page<Receipt>) -> String {
             clean(&part.title)
         )
     };
-    let parts: String = outlook.surroundings.below.iter().map(part).collect();
+    let parts: String = below.iter().map(part).collect();
     let gap = if parts.is_empty() { "" } else { "\n" };
     format!("{}\n{fields}{gap}{parts}{runs}{}", style(clean(&task.title)).bold(), outlook.ways_on())
 }
@@ -124,8 +127,8 @@ pub fn ways_on(id: &TaskId, status: TaskStatus) -> String {
     })
 }
 
-pub fn list(page: &Page<Task>) -> String {
-    super::page(
+pub fn list(page: &Page<Listed<Task>>) -> String {
+    let table = super::page(
         page,
         "No tasks. Make one with `reeve run \"TEXT\"`.",
         ["ID", "STATUS", "AGENT", "ADDED", "TITLE"],
@@ -133,5 +136,15 @@ pub fn list(page: &Page<Task>) -> String {
             let who = if task.kind == Kind::Task { task.agent.clone() } else { format!("({})", task.kind) };
             [task.id.to_string(), task.status.to_string(), who, ago(task.created_at), clean(&task.title)]
         },
-    )
+    );
+    table + &held_back(page.items.iter().map(|task| (task.id.as_str(), &task.held_back)))
+}
+
+/// What follows a table: a line for each row, given by its id, whose result was held back.
+pub fn held_back<'a>(rows: impl Iterator<Item = (&'a str, &'a Vec<String>)>) -> String {
+    let mut text = String::new();
+    for (id, reasons) in rows.filter(|(_, reasons)| !reasons.is_empty()) {
+        text += &format!("{} {id}: {}\n", style("held back").yellow(), clean(&headline(&reasons.join("; "), 300)));
+    }
+    text
 }

@@ -5,7 +5,7 @@ use reeve_core::audit::Event;
 use reeve_core::autonomy::Setting;
 use reeve_core::budget::Period;
 use reeve_core::decision::{Decision, DecisionStatus};
-use reeve_core::page::Page;
+use reeve_core::page::{Listed, Page};
 use reeve_core::receipt::Receipt;
 use reeve_core::schedule::Schedule;
 use reeve_core::session::Session;
@@ -28,8 +28,8 @@ pub struct ByStatus {
     status: Option<TaskStatus>,
 }
 
-pub async fn tasks(desk: Desk, ByStatus { status }: ByStatus) -> Result<Page<Task>> {
-    desk.engine.tasks(status, desk.page).await
+pub async fn tasks(desk: Desk, ByStatus { status }: ByStatus) -> Result<Page<Listed<Task>>> {
+    desk.engine.listed(desk.engine.tasks(status, desk.page).await?).await
 }
 
 pub async fn task(desk: Desk, _: Nothing) -> Result<Outlook> {
@@ -56,8 +56,9 @@ pub struct Decided {
     all: bool,
 }
 
-pub async fn decisions(desk: Desk, Decided { all }: Decided) -> Result<Page<Decision>> {
-    desk.engine.decisions((!all).then_some(DecisionStatus::Pending), desk.page).await
+pub async fn decisions(desk: Desk, Decided { all }: Decided) -> Result<Page<Listed<Decision>>> {
+    let page = desk.engine.decisions((!all).then_some(DecisionStatus::Pending), desk.page).await?;
+    desk.engine.listed(page).await
 }
 
 pub async fn decision(desk: Desk, _: Nothing) -> Result<Review> {

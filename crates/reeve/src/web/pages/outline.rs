@@ -54,7 +54,8 @@ pub fn on_record(desk: &Desk, lines: &[Line]) -> Markup {
         .collect();
     let row = |place: usize| {
         let line = &lines[place];
-        let is_held = matches!(line.status, TaskStatus::Blocked | TaskStatus::Failed | TaskStatus::Queued);
+        let is_held = matches!(line.status, TaskStatus::Blocked | TaskStatus::Failed | TaskStatus::Queued)
+            || !line.held_back.is_empty();
         html! {
             .node.holder[line.kind != Kind::Task] {
                 .what {

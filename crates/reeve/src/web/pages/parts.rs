@@ -6,6 +6,7 @@ use reeve_core::id::TaskId;
 use reeve_core::money::Usd;
 use reeve_core::page::Page;
 use reeve_core::task::{Task, TaskStatus};
+use reeve_core::text::headline;
 
 use crate::web::desk::Desk;
 use crate::words::{self, Tone};
@@ -102,4 +103,9 @@ pub fn table(headings: &[&str], rows: Markup) -> Markup {
 
 pub fn older<T>(desk: &Desk, page: &Page<T>) -> Markup {
     html! { @if let Some(cursor) = &page.next { p.more { a.button href=(desk.with("cursor", cursor)) { "Older" } } } }
+}
+
+/// Why a result was not applied with no review, if it was held back.
+pub fn held_back(reasons: &[String]) -> Markup {
+    html! { @if !reasons.is_empty() { small { "Held back: " (prose(&headline(&reasons.join("; "), 300))) } } }
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::View;
 use super::forms::{assignment, checkbox, choice, dollars, field, form, runner};
-use super::parts::{ago, amount, badge, bar, empty, masthead, older, spaced, status_of, table, task_link};
+use super::parts::{ago, amount, badge, bar, empty, held_back, masthead, older, spaced, status_of, table, task_link};
 use crate::Result;
 use crate::web::desk::Desk;
 
@@ -34,10 +34,11 @@ pub async fn tasks(desk: Desk) -> Result<View> {
     let Narrowed { status } = desk.query()?;
     let page = desk.engine.tasks(status, desk.page).await?;
     let costs = desk.engine.costs(&page.items).await?;
+    let page = desk.engine.listed(page).await?;
     let rows = html! {
         @for task in &page.items {
             tr data-key=(task.id) {
-                td.lead { (task_link(&desk, &task.id, &task.title)) }
+                td.lead { (task_link(&desk, &task.id, &task.title)) (held_back(&task.held_back)) }
                 td { (badge(status_of(task))) }
                 td { @if task.kind == Kind::Task { (spaced(&task.capability)) } @else { (task.kind) } }
                 td.figure { (amount(costs.get(&task.id).copied().unwrap_or_default())) }

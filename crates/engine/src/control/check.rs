@@ -1,0 +1,99 @@
+//! Refuses an action that would fail, before it stops an agent, withdraws a card or sets work aside.
+
+use std::collections::HashSet;
+
+use reeve_core::id::TaskId;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::task::{Action, RunOptions, Task, validate_text};
+use reeve_core::text::count;
+
+use super::{Control, ensure_reachable, reaches};
+use crate::dispatch::Starter;
+use crate::land::Intent;
+use crate::{Engine, Result, tree};
+
+/// The most that the copies of one note may take up. Each task below a node gets a copy.
+const MAX_NOTE_COPIES_BYTES: usize = 16 << 20;
+
+impl Engine {
+    /// Returns the tasks that the action would move now.
+    pub(super) async fn check_control(&self, root: &Task, control: &Control) -> Result<Vec<Task>> {
+        let mut tasks = tree::at_or_below(&mut self.read().await?, &root.id).await?;
+        let open = tasks.iter().filter(|task| !task.status.is_over()).count();
+        // A cancel that was cut off may have left open tasks below its cancelled node.
+        if control.action != Action::Cancel || open == 0 {
+            ensure_reachable(control.action, root)?;
+        }
+        tasks.retain(|task| reaches(control.action, root, task));
+        if let Some(note) = &control.note {
+            check_note(note, open.max(tasks.len()))?;
+        }
+        if matches!(control.action, Action::Start | Action::Resume | Action::Restart) {
+            self.check_options(&tasks, &control.options).await?;
+        }
+        Ok(tasks)
+    }
+
+    /// Refuses options that one of `tasks` could not run with.
+    async fn check_options(&self, tasks: &[Task], options: &RunOptions) -> Result<()> {
+        if *options == RunOptions::default() {
+            return Ok(());
+        }
+        let catalog = self.catalog().await?;
+        if let Some(profile) = &options.profile {
+            catalog.policies.profile(profile)?;
+        }
+        let mut checked = HashSet::new();
+        for task in tasks.iter().filter(|task| task.is_runnable() && checked.insert(likeness(task))) {
+            let trial = Task { options: options.clone().over(task.options.clone()), ..task.clone() };
+            let dispatch = self.foresee(&trial, &catalog, Starter::Worker { can_wait: false }).await;
+            // Another machine may have the provider, with prices of its own.
+            if self.is_shared() && self.lack(&trial, &dispatch).is_some() {
+                continue;
+            }
+            let dispatch = dispatch?;
+            if options.model.is_some() {
+                self.quote(&dispatch)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a run that this process could not start. Call it before a move that prepares such a run.
+    pub async fn ensure_can_run(&self, task: &Task, options: &RunOptions) -> Result<()> {
+        tree::ensure_ready(&mut self.read().await?, task).await?;
+        let trial = Task { options: options.clone().over(task.options.clone()), ..task.clone() };
+        let dispatch = self.foresee(&trial, &self.catalog().await?, Starter::Operator).await?;
+        self.quote(&dispatch).map(drop)
+    }
+
+    /// Finds out whether the cut-off landing of any of `tasks` arrived. Until origin says, that task cannot be moved.
+    pub(super) async fn judge_cut_off_landings(&self, tasks: &[&TaskId]) -> Result<()> {
+        let landings = self.read().await?.tasks_amid::<Intent>().await?;
+        for task in landings.iter().filter(|id| tasks.iter().any(|task| task.as_str() == *id)) {
+            let Some(lock) = self.try_lock(task).await? else { continue };
+            self.under(&lock).finish_landing(task).await.map_err(|problem| {
+                let message = format!("the landing of task {task} was cut off, and may have arrived: {problem}");
+                Problem::new(problem.code, message).hint("try again when origin can be reached")
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// Tasks for which this is equal run in the same way.
+pub fn likeness(task: &Task) -> String {
+    serde_json::to_string(&(&task.agent, &task.capability, &task.options, &task.activity)).unwrap_or_default()
+}
+
+fn check_note(note: &str, tasks: usize) -> Result<()> {
+    validate_text("note", note)?;
+    if note.len() * tasks > MAX_NOTE_COPIES_BYTES {
+        let limit = MAX_NOTE_COPIES_BYTES / tasks;
+        let message =
+            format!("a note for {} may have {limit} bytes, and this has {}", count(tasks, "task"), note.len());
+        return Err(Problem::new(Code::InvalidInput, message)
+            .hint("put the material in a file in the workspace, and name that file"));
+    }
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! Adds to a list of tasks or decisions why a result was held back.
+
+use std::collections::HashMap;
+
+use reeve_core::decision::{Decision, DecisionStatus};
+use reeve_core::id::RunId;
+use reeve_core::page::{Listed, Page};
+use reeve_core::receipt::Receipt;
+use reeve_core::task::{Task, TaskStatus};
+use reeve_store::Tx;
+
+use crate::{Engine, Result};
+
+/// A record that may stand for a result which waits for a person.
+pub trait Waiting {
+    /// The run of that result.
+    fn waiting_run(&self) -> Option<&RunId>;
+
+    /// Whether it is still as `run` left it.
+    fn is_as_left_by(&self, run: &Receipt) -> bool;
+
+    /// Why `run`'s result was not applied with no review, if that is why this waits.
+    fn held_back(&self, run: &Receipt) -> Vec<String> {
+        if self.waiting_run() == Some(&run.run_id) && self.is_as_left_by(run) {
+            run.held_back.clone()
+        } else {
+            Vec::new()
+        }
+    }
+}
+
+impl Waiting for Task {
+    fn waiting_run(&self) -> Option<&RunId> {
+        let waits = matches!(self.status, TaskStatus::Review | TaskStatus::Blocked) && self.blocked_by.is_none();
+        if waits { self.run_id.as_ref() } else { None }
+    }
+
+    fn is_as_left_by(&self, run: &Receipt) -> bool {
+        self.status == run.task_status
+    }
+}
+
+impl Waiting for Decision {
+    fn waiting_run(&self) -> Option<&RunId> {
+        if self.status == DecisionStatus::Pending { self.run_id.as_ref() } else { None }
+    }
+
+    fn is_as_left_by(&self, run: &Receipt) -> bool {
+        run.decision_id.as_ref() == Some(&self.id)
+    }
+}
+
+pub async fn with_reasons<T: Waiting>(tx: &mut Tx, items: Vec<T>) -> Result<Vec<Listed<T>>> {
+    let wanted: Vec<&RunId> = items.iter().filter_map(Waiting::waiting_run).collect();
+    let runs: HashMap<RunId, Receipt> =
+        tx.runs_with_ids(&wanted).await?.into_iter().map(|run| (run.run_id.clone(), run)).collect();
+    let listed = |item: T| {
+        let run = item.waiting_run().and_then(|id| runs.get(id));
+        Listed { held_back: run.map(|run| item.held_back(run)).unwrap_or_default(), item }
+    };
+    Ok(items.into_iter().map(listed).collect())
+}
+
+impl Engine {
+    /// A page of tasks or decisions, as a list shows it.
+    pub async fn listed<T: Waiting>(&self, page: Page<T>) -> Result<Page<Listed<T>>> {
+        Ok(Page { items: with_reasons(&mut self.read().await?, page.items).await?, next: page.next })
+    }
+
+    pub(crate) async fn listed_task(&self, task: Task) -> Result<Listed<Task>> {
+        Ok(with_reasons(&mut self.read().await?, vec![task]).await?.swap_remove(0))
+    }
+}

@@ -1,0 +1,130 @@
+//! Reads many tasks of the work tree at once, or adds them up without reading them.
+//!
+//! A list of ids is bound as one JSON array. `CROSS JOIN` makes SQLite read that array first, and look each id up.
+
+use std::collections::BTreeMap;
+
+use reeve_core::decision::Decision;
+use reeve_core::id::TaskId;
+use reeve_core::money::Usd;
+use reeve_core::task::{Task, TaskStatus};
+
+use crate::sql::Row;
+use crate::{Result, Tx, from_name};
+
+/// The tasks that lie directly below the nodes of the list, as `part`.
+const PARTS: &str = "json_each($2) wanted CROSS JOIN tasks part";
+const IS_PART: &str = "part.workspace_id = $1 AND part.task_id = wanted.value";
+
+impl Tx {
+    /// These tasks, each with its place in the order of creation.
+    pub async fn tasks_with_ids(&mut self, ids: &[&TaskId]) -> Result<Vec<(i64, Task)>> {
+        let sql = "SELECT task.seq, task.body FROM json_each($2) wanted CROSS JOIN tasks task
+                   WHERE task.workspace_id = $1 AND task.id = wanted.value";
+        parse_oldest_first(self.rows_for(ids, sql).await?)
+    }
+
+    /// What lies directly below these nodes, each with its place in the order of creation.
+    pub async fn parts_of(&mut self, nodes: &[&TaskId]) -> Result<Vec<(i64, Task)>> {
+        let sql = format!("SELECT part.seq, part.body FROM {PARTS} WHERE {IS_PART}");
+        parse_oldest_first(self.rows_for(nodes, &sql).await?)
+    }
+
+    /// The statuses that occur directly below `node`.
+    pub async fn statuses_of_parts(&mut self, node: &TaskId) -> Result<Vec<TaskStatus>> {
+        let query = self.query(
+            "SELECT wanted.value FROM json_each($3) wanted WHERE (
+               SELECT 1 FROM tasks WHERE workspace_id = $1 AND task_id = $2 AND status = wanted.value LIMIT 1
+             ) IS NOT NULL",
+        );
+        let query = query.bind(node.as_str()).bind(serde_json::to_string(TaskStatus::ALL)?);
+        query.column(&mut self.sql).await?.into_iter().map(from_name).collect()
+    }
+
+    /// Each failed or cancelled task or node, with its parent.
+    pub async fn failed_or_cancelled(&mut self) -> Result<Vec<(TaskId, Option<TaskId>)>> {
+        let mut rows = self.keys_with::<Task>(TaskStatus::Failed.as_str()).await?;
+        rows.extend(self.keys_with::<Task>(TaskStatus::Cancelled.as_str()).await?);
+        rows.into_iter().map(|(id, parent)| Ok((from_name(id)?, parent.map(from_name).transpose()?))).collect()
+    }
+
+    /// The open tasks that wait for any of these.
+    pub async fn open_dependents(&mut self, firsts: &[&TaskId]) -> Result<Vec<(TaskId, TaskStatus)>> {
+        let sql = "SELECT task.id, task.status FROM (
+                     SELECT DISTINCT waits.task_id FROM json_each($2) wanted CROSS JOIN waits
+                     WHERE waits.workspace_id = $1 AND waits.first_id = wanted.value
+                   ) waiting CROSS JOIN tasks task
+                   WHERE task.workspace_id = $1 AND task.id = waiting.task_id AND task.status NOT IN ('done', 'cancelled')";
+        parse_statuses(self.rows_for(firsts, sql).await?)
+    }
+
+    /// The pending decisions about these tasks, newest first.
+    pub async fn pending_about(&mut self, tasks: &[&TaskId]) -> Result<Vec<Decision>> {
+        let sql = "SELECT card.seq, card.body FROM json_each($2) wanted CROSS JOIN decisions card
+                   WHERE card.workspace_id = $1 AND card.task_id = wanted.value AND card.status = 'pending'";
+        let decisions = parse_oldest_first(self.rows_for(tasks, sql).await?)?;
+        Ok(decisions.into_iter().rev().map(|(_, decision)| decision).collect())
+    }
+
+    /// The workstreams and milestones that lie directly below these nodes.
+    pub async fn nodes_below(&mut self, nodes: &[&TaskId]) -> Result<Vec<(TaskId, TaskStatus)>> {
+        let sql =
+            format!("SELECT part.id, part.status FROM {PARTS} WHERE {IS_PART} AND part.body ->> 'kind' <> 'task'");
+        parse_statuses(self.rows_for(nodes, &sql).await?)
+    }
+
+    /// How many of all that lies directly below these nodes has each status.
+    pub async fn count_parts(&mut self, nodes: &[&TaskId]) -> Result<BTreeMap<TaskStatus, usize>> {
+        let mut counts = BTreeMap::new();
+        for status in TaskStatus::ALL {
+            let query = self.query(format!("SELECT COUNT(*) FROM {PARTS} WHERE {IS_PART} AND part.status = $3"));
+            let query = query.bind(serde_json::to_string(nodes)?).bind(status.as_str());
+            counts.insert(*status, query.value::<i64>(&mut self.sql).await? as usize);
+        }
+        Ok(counts)
+    }
+
+    /// What the receipts of all that lies directly below these nodes add up to.
+    pub async fn cost_of_parts(&mut self, nodes: &[&TaskId]) -> Result<Usd> {
+        let sql = format!(
+            "SELECT CAST(COALESCE(SUM(ROUND(CAST(run.body ->> 'cost_usd' AS DOUBLE PRECISION) * 1000000)), 0) AS BIGINT)
+             FROM {PARTS} CROSS JOIN receipts run WHERE {IS_PART} AND run.workspace_id = $1 AND run.task_id = part.id"
+        );
+        let micros: i64 = self.query(sql).bind(serde_json::to_string(nodes)?).value(&mut self.sql).await?;
+        Ok(Usd::from_micros(micros as u64))
+    }
+
+    /// At most `limit` of what lies directly below these nodes and has one of `statuses`. It takes the lowest ids,
+    /// and ids are random, so this is a random sample.
+    pub async fn sample_parts(
+        &mut self,
+        nodes: &[&TaskId],
+        statuses: &[TaskStatus],
+        limit: u32,
+    ) -> Result<Vec<TaskId>> {
+        let query = self.query(format!(
+            "SELECT part.id FROM json_each($3) state CROSS JOIN {PARTS} WHERE {IS_PART} AND part.status = state.value
+             ORDER BY part.id LIMIT $4"
+        ));
+        let query = query.bind(serde_json::to_string(nodes)?).bind(serde_json::to_string(statuses)?).bind(limit);
+        query.column(&mut self.sql).await?.into_iter().map(from_name).collect()
+    }
+
+    /// Runs a query whose `$2` is the list of ids.
+    async fn rows_for<R: Row>(&mut self, ids: &[&TaskId], sql: &str) -> Result<Vec<R>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.query(sql).bind(serde_json::to_string(ids)?).rows(&mut self.sql).await
+    }
+}
+
+fn parse_oldest_first<R: serde::de::DeserializeOwned>(mut rows: Vec<(i64, String)>) -> Result<Vec<(i64, R)>> {
+    rows.sort_unstable_by_key(|(seq, _)| *seq);
+    rows.dedup_by_key(|(seq, _)| *seq);
+    rows.into_iter().map(|(seq, body)| Ok((seq, serde_json::from_str(&body)?))).collect()
+}
+
+fn parse_statuses(rows: Vec<(String, String)>) -> Result<Vec<(TaskId, TaskStatus)>> {
+    rows.into_iter().map(|(id, status)| Ok((from_name(id)?, from_name(status)?))).collect()
+}
