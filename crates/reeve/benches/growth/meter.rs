@@ -1,0 +1,106 @@
+//! What one command or request costs: processor time, output, and the longest wait that it gives another writer.
+
+use std::time::{Duration, Instant};
+
+use reeve_testkit::{Server, World, processor_time};
+use rusqlite::Connection;
+use serde_json::{Value, json};
+
+const BETWEEN_PROBES: Duration = Duration::from_millis(2);
+
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub time: Duration,
+    pub bytes: usize,
+    pub lock: Duration,
+}
+
+impl Cost {
+    /// The mean time and output, and the longest hold.
+    pub fn mean(rounds: Vec<Self>) -> Self {
+        Self {
+            time: rounds.iter().map(|round| round.time).sum::<Duration>() / rounds.len() as u32,
+            bytes: rounds.iter().map(|round| round.bytes).sum::<usize>() / rounds.len(),
+            lock: rounds.iter().map(|round| round.lock).max().unwrap(),
+        }
+    }
+}
+
+/// Measures work while it keeps trying to take the write lock of the same SQLite store.
+pub struct LockProbe {
+    store: Connection,
+}
+
+impl LockProbe {
+    pub fn start(world: &World) -> Self {
+        let store = Connection::open(world.reeve_home.join("reeve.db")).unwrap();
+        store.busy_timeout(Duration::ZERO).unwrap();
+        Self { store }
+    }
+
+    /// `work` returns its processor time and the size of its output.
+    fn measure(&self, work: impl FnOnce() -> (Duration, usize) + Send) -> Cost {
+        std::thread::scope(|threads| {
+            let working = threads.spawn(work);
+            let (mut lock, mut refused_since) = (Duration::ZERO, None);
+            while !working.is_finished() {
+                match self.store.execute_batch("BEGIN IMMEDIATE; ROLLBACK") {
+                    Ok(()) => refused_since = None,
+                    Err(_) => lock = lock.max(refused_since.get_or_insert_with(Instant::now).elapsed()),
+                }
+                std::thread::sleep(BETWEEN_PROBES);
+            }
+            let (time, bytes) = working.join().unwrap();
+            Cost { time, bytes, lock }
+        })
+    }
+
+    pub fn command(&self, world: &World, line: &str) -> Cost {
+        let command = world.command(&line.split(' ').collect::<Vec<_>>());
+        self.measure(|| {
+            let (ran, time) = reeve_testkit::run_metered(command);
+            assert_eq!(ran.status, Some(0), "{line}: {}", ran.stderr);
+            (time, ran.stdout.len())
+        })
+    }
+
+    pub fn get(&self, server: &Server, path: &str) -> Cost {
+        self.request(server, || {
+            let answer = server.send_as(&server.token, &format!("GET {path}"), "");
+            assert_eq!(answer.status, 200, "{path}: {}", answer.text);
+            answer.text.len()
+        })
+    }
+
+    /// `line` is a tool's name and its arguments.
+    pub fn tool(&self, server: &Server, line: &str) -> Cost {
+        let (name, arguments) = line.split_once(' ').unwrap();
+        let call = json!({ "name": name, "arguments": serde_json::from_str::<Value>(arguments).unwrap() });
+        self.request(server, || {
+            let result = over_mcp(server, "tools/call", call);
+            assert_eq!(result["isError"], false, "{name}: {result}");
+            result.to_string().len()
+        })
+    }
+
+    fn request(&self, server: &Server, send: impl FnOnce() -> usize + Send) -> Cost {
+        self.measure(|| {
+            let before = processor_time(server.process.id());
+            let bytes = send();
+            (processor_time(server.process.id()) - before, bytes)
+        })
+    }
+}
+
+pub fn over_mcp(server: &Server, method: &str, params: Value) -> Value {
+    let bearer = format!("Bearer {}", server.token);
+    let headers = [
+        ("authorization", bearer.as_str()),
+        ("content-type", "application/json"),
+        ("accept", "application/json, text/event-stream"),
+    ];
+    let request = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+    let answer = server.send("POST /mcp", &headers, &request.to_string()).text;
+    let message = answer.lines().find_map(|line| serde_json::from_str::<Value>(line.trim_start_matches("data:")).ok());
+    message.unwrap_or_else(|| panic!("{answer}"))["result"].take()
+}
