@@ -23,7 +23,6 @@ use self::workspace::{Shape, Workspace};
 
 const SIZES: [usize; 2] = [10_000, 100_000];
 const PLAN_SIZES: [usize; 3] = [1000, 4000, 9900];
-const ROUNDS: u32 = 3;
 
 /// A cost may be this many times what its growth explains, plus `NOISE`: the kernel counts in steps of 10 ms.
 const MARGIN: f64 = 2.0;
@@ -68,8 +67,7 @@ fn measure(shape: Shape, size: usize, model: &Model) -> (Vec<(Case, Cost)>, u64)
     let probe = LockProbe::start(&workspace.world);
     let mut costs = Vec::new();
     for case in cases::commands() {
-        let rounds = (0..ROUNDS).map(|round| probe.command(&workspace.world, &workspace.fill(&case.line, round)));
-        let cost = Cost::mean(rounds.collect());
+        let cost = Cost::mean_of(|| probe.command(&workspace.world, &workspace.fill(&case.line)));
         costs.push((case, cost));
     }
 
@@ -77,14 +75,10 @@ fn measure(shape: Shape, size: usize, model: &Model) -> (Vec<(Case, Cost)>, u64)
 
     let server = Server::start(&workspace.world, &[]);
     for case in cases::requests(&server) {
-        let request = |round| {
-            let line = workspace.fill(&case.line, round);
-            match case.door {
-                Door::Tool => probe.tool(&server, &line),
-                _ => probe.get(&server, &line),
-            }
-        };
-        let cost = Cost::mean((0..ROUNDS).map(request).collect());
+        let cost = Cost::mean_of(|| match case.door {
+            Door::Tool => probe.tool(&server, &workspace.fill(&case.line)),
+            _ => probe.get(&server, &workspace.fill(&case.line)),
+        });
         costs.push((case, cost));
     }
     (costs, peak)

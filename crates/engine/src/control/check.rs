@@ -29,13 +29,14 @@ impl Engine {
             check_note(note, open.max(tasks.len()))?;
         }
         if matches!(control.action, Action::Start | Action::Resume | Action::Restart) {
-            self.check_options(&tasks, &control.options).await?;
+            self.check_options(&tasks, control).await?;
         }
         Ok(tasks)
     }
 
     /// Refuses options that one of `tasks` could not run with.
-    async fn check_options(&self, tasks: &[Task], options: &RunOptions) -> Result<()> {
+    async fn check_options(&self, tasks: &[Task], control: &Control) -> Result<()> {
+        let options = &control.options;
         if *options == RunOptions::default() {
             return Ok(());
         }
@@ -46,12 +47,22 @@ impl Engine {
         let mut checked = HashSet::new();
         for task in tasks.iter().filter(|task| task.is_runnable() && checked.insert(likeness(task))) {
             let trial = Task { options: options.clone().over(task.options.clone()), ..task.clone() };
-            let dispatch = self.foresee(&trial, &catalog, Starter::Worker { can_wait: false }).await;
+            let starter = Starter::Worker { can_wait: false };
+            let dispatch = self.foresee(&trial, &catalog, starter).await;
             // Another machine may have the provider, with prices of its own.
             if self.is_shared() && self.lack(&trial, &dispatch).is_some() {
                 continue;
             }
-            let dispatch = dispatch?;
+            let dispatch = match dispatch {
+                Ok(dispatch) => dispatch,
+                // The process that takes it from the queue may have a key that this one lacks.
+                Err(problem) if problem.code == Code::ProviderUnavailable && !control.starts => continue,
+                // One task that could not run anyway does not hold up the others.
+                Err(problem) if self.foresee(task, &catalog, starter).await.err().as_ref() == Some(&problem) => {
+                    continue;
+                }
+                Err(problem) => return Err(problem),
+            };
             if options.model.is_some() {
                 self.quote(&dispatch)?;
             }

@@ -6,6 +6,9 @@ use reeve_testkit::{Server, World, processor_time};
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
+const MOST_ROUNDS: usize = 5;
+/// With this much, the steps in which the kernel counts matter little.
+const ENOUGH_TIME: Duration = Duration::from_millis(60);
 const BETWEEN_PROBES: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy)]
@@ -16,8 +19,12 @@ pub struct Cost {
 }
 
 impl Cost {
-    /// The mean time and output, and the longest hold.
-    pub fn mean(rounds: Vec<Self>) -> Self {
+    /// The mean time and output of a few rounds, and their longest hold of the lock.
+    pub fn mean_of(round: impl Fn() -> Self) -> Self {
+        let mut rounds = vec![round()];
+        while rounds.len() < MOST_ROUNDS && rounds.iter().map(|round| round.time).sum::<Duration>() < ENOUGH_TIME {
+            rounds.push(round());
+        }
         Self {
             time: rounds.iter().map(|round| round.time).sum::<Duration>() / rounds.len() as u32,
             bytes: rounds.iter().map(|round| round.bytes).sum::<usize>() / rounds.len(),

@@ -1,5 +1,7 @@
 //! The workspaces that are measured. Each has a few records of every kind, and very many of some.
 
+use std::cell::Cell;
+
 use jiff::{SignedDuration, Timestamp};
 use reeve_core::audit::link;
 use reeve_core::id::{Entropy, TaskId};
@@ -67,6 +69,8 @@ pub struct Workspace {
     pub world: World,
     /// The ids that stay the same, by the words that stand for them.
     ids: Vec<(&'static str, String)>,
+    /// How many names it has given out.
+    names: Cell<u32>,
 }
 
 impl Workspace {
@@ -104,13 +108,22 @@ impl Workspace {
             ("MILESTONE", text(&items.last().unwrap()["parent_id"])),
             ("WORKSPACE", text(&world.json(&["workspace", "show"])["id"])),
         ];
-        Self { world, ids }
+        Self { world, ids, names: Cell::new(0) }
     }
 
     /// `line` with ids in it. `NEW` is a new queued task, `AWAITED` one that another waits for, and `REVIEW` one
     /// whose result waits.
-    pub fn fill(&self, line: &str, round: u32) -> String {
-        let mut line = line.replace("ROUND", &round.to_string());
+    /// `UNUSED` is a new name, and `SCHEDULE` and `TOKEN` are those of a new schedule and a new token.
+    pub fn fill(&self, line: &str) -> String {
+        self.names.set(self.names.get() + 1);
+        let name = format!("name-{}", self.names.get());
+        if line.contains("SCHEDULE") {
+            self.world.json(&[&["schedule", "add", &name, "--cron", "@yearly"], &BATTLECARD[..]].concat());
+        }
+        if line.contains("TOKEN") {
+            self.world.json(&["token", "create", &name]);
+        }
+        let mut line = line.replace("UNUSED", &name).replace("SCHEDULE", &name).replace("TOKEN", &name);
         if line.contains("NEW") {
             line = line.replace("NEW", &add(&self.world, &[]));
         }

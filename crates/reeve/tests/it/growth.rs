@@ -41,7 +41,7 @@ fn cancelling_a_plan_costs_in_proportion_to_its_size() {
         assert_eq!(world.json(&["plan", "show", &root])["cancelled"], items - 1);
         time
     });
-    assert!(large < 25 * small + SLACK, "{small:?} for 500 items, and {large:?} for 5,000");
+    assert!(large < 18 * small + SLACK, "{small:?} for 500 items, and {large:?} for 5,000");
 }
 
 #[test]
