@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::FutureExt;
 use jiff::{SignedDuration, Timestamp};
 use reeve_core::budget::Period;
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
@@ -80,7 +81,8 @@ impl Engine {
 
     /// The record, as the agent that works on `task` is told it.
     pub(crate) async fn digest(&self, task: &Task) -> Result<String> {
-        let brief = self.brief_of(DIGEST_HOURS, LISTED, Some(task)).await?;
+        // Boxed, or the type of a run's future nests deeper than the compiler follows.
+        let brief = self.brief_of(DIGEST_HOURS, LISTED, Some(task)).boxed().await?;
         let body = brief.narrative.split_once("\n\n").unwrap_or_default().1;
         let now = Timestamp::now().strftime("%F %H:%M UTC");
         Ok(format!("It is {now}. This is reeve's own account; \"you\" in it is the operator.\n\n{}", body.trim_end()))
