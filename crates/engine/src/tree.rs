@@ -2,6 +2,7 @@
 
 mod settle;
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use reeve_core::id::TaskId;
@@ -61,17 +62,17 @@ pub async fn fitting(tx: &mut Tx, new: &Task) -> Result<WorkTree> {
     // nodes wait for it already.
     let is_sibling = |id: &TaskId| near.get(id).is_some_and(|first| first.parent_id == new.parent_id);
     if new.parent_id.is_some() && !new.depends_on.iter().all(is_sibling) {
-        near = connected(tx, &ids_of(near.tasks())).await?;
+        near = connected(tx, near.tasks()).await?;
     }
     near.ensure_fits(new).map(|()| near)
 }
 
 /// The whole plans that hold `seeds`, and each plan or lone task that is tied to those by waiting, in either
 /// direction. Nothing outside that can block or free anything in it.
-async fn connected(tx: &mut Tx, seeds: &[&TaskId]) -> Result<WorkTree> {
+async fn connected(tx: &mut Tx, seeds: &[Task]) -> Result<WorkTree> {
     let mut rows = Vec::<(i64, Task)>::new();
     let mut known = HashSet::<TaskId>::new();
-    let mut entries = load(tx, seeds.iter().copied()).await?;
+    let mut entries = Cow::Borrowed(seeds);
     while !entries.is_empty() {
         let above = ancestors(tx, &entries).await?;
         let roots = ids_of(entries.iter().chain(&above).filter(|task| task.parent_id.is_none()));
@@ -82,9 +83,10 @@ async fn connected(tx: &mut Tx, seeds: &[&TaskId]) -> Result<WorkTree> {
         let dependents = tx.open_dependents(&ids_of(plans.iter().map(|(_, task)| task))).await?;
         let firsts = plans.iter().flat_map(|(_, task)| &task.depends_on);
         let outside = firsts.chain(dependents.iter().map(|(id, _)| id)).filter(|id| !known.contains(id));
-        entries = load(tx, outside).await?;
+        let mut tied = load(tx, outside).await?;
         // A task that is done stays done, and so holds nothing up.
-        entries.retain(|task| task.kind != Kind::Task || task.status != TaskStatus::Done);
+        tied.retain(|task| task.kind != Kind::Task || task.status != TaskStatus::Done);
+        entries = Cow::Owned(tied);
         rows.extend(plans);
     }
     rows.sort_by_key(|(seq, _)| *seq);

@@ -25,7 +25,7 @@ pub async fn settle(tx: &mut Tx, moved: &[Task]) -> Result<()> {
         }
     }
     if bear_on_others(tx, moved).await? {
-        let tree = connected(tx, &ids_of(moved)).await?;
+        let tree = connected(tx, moved).await?;
         block_stranded_in(tx, &tree).await?;
     }
     Ok(())
@@ -65,6 +65,10 @@ async fn is_awaited(tx: &mut Tx, node: &Task) -> Result<bool> {
 
 /// Whether any of `tasks` could strand other work, or be stranded. If not, their plans need not be read.
 async fn bear_on_others(tx: &mut Tx, tasks: &[Task]) -> Result<bool> {
+    let own: HashSet<&TaskId> = tasks.iter().map(|task| &task.id).collect();
+    if tasks.iter().flat_map(|task| &task.depends_on).any(|first| own.contains(first)) {
+        return Ok(true);
+    }
     let near = around_all(tx, tasks).await?;
     let is_fine = |first: &Task| match first.status {
         TaskStatus::Done => true,
@@ -89,7 +93,8 @@ pub async fn block_stranded(tx: &mut Tx) -> Result<()> {
 
     let dependents = tx.open_dependents(&stuck).await?;
     let queued = dependents.iter().filter(|(_, status)| *status == TaskStatus::Queued);
-    let tree = connected(tx, &Vec::from_iter(queued.map(|(id, _)| id))).await?;
+    let queued = super::load(tx, queued.map(|(id, _)| id)).await?;
+    let tree = connected(tx, &queued).await?;
     block_stranded_in(tx, &tree).await
 }
 
