@@ -33,7 +33,14 @@ const MIGRATIONS: &[Migration] = &[
         sqlite: "",
         postgres: include_str!("../migrations/0004_workers.postgres.sql"),
     },
-    Migration { common: include_str!("../migrations/0005_identity.sql"), sqlite: "", postgres: "" },
+    Migration {
+        common: concat!(
+            include_str!("../migrations/0005_identity.sql"),
+            include_str!("../migrations/0005_indexes.sql")
+        ),
+        sqlite: "",
+        postgres: "",
+    },
 ];
 const KNOWN: i64 = MIGRATIONS.len() as i64;
 

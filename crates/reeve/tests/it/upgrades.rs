@@ -152,6 +152,16 @@ fn what_a_worktree_has_spent_counts_against_the_cap_that_it_joins() {
 }
 
 #[test]
+fn a_lower_level_also_reaches_the_tasks_of_a_workspace_that_has_joined() {
+    let world = format_4_on_sqlite();
+    let task = add(&world, "fix more", &["--workspace", SIDE, "--autonomy", "autonomous"]);
+    let granted = || world.json(&["--workspace", SIDE, "task", "show", &task])["options"]["autonomy"].clone();
+    assert_eq!(granted(), "autonomous");
+    world.json(&["autonomy", "set", "supervised"]);
+    assert_eq!(granted(), Value::Null);
+}
+
+#[test]
 fn a_worktree_keeps_the_files_that_were_trusted_there_until_the_next_trust() {
     let mut world = format_4_on_sqlite();
     execute(
