@@ -1,7 +1,8 @@
-//! Lists of tasks as people save them: CSV from a spreadsheet or a tracker, and JSON lines.
+//! Lists of tasks as people save them: CSV or JSON, from a spreadsheet or a tracker.
 
-use csv::StringRecord;
-use serde_json::{Map, Value};
+mod json;
+mod table;
+mod terms;
 
 use crate::task::{Priority, TITLE_CHARS, Task, validate_text};
 use crate::text::{clean, headline};
@@ -10,17 +11,15 @@ pub const MAX_ROWS: usize = 1_000_000;
 pub const COLUMNS: [&str; 10] =
     ["id", "title", "status", "kind", "agent", "capability", "priority", "parent_id", "created_at", "description"];
 
-/// How many rows may stand above the header.
-const PREAMBLE: usize = 20;
-/// A last line that is a row of its own unless a quote was left open.
-const END: &str = "\u{4}";
 /// What a spreadsheet takes for the start of a formula, and the mark that stops it.
 const FORMULA: [char; 5] = ['=', '+', '-', '@', '\''];
 
 /// Each field's names, the best first.
 const TITLE: &[&str] = &["title", "summary", "taskname", "cardname", "task", "subject", "name", "text"];
-const FIELDS: [&[&str]; 5] =
-    [TITLE, &["description", "body", "details", "notes"], &["agent"], &["capability"], &["priority"]];
+const DESCRIPTION: &[&str] = &["description", "body", "details", "notes", "desc", "carddescription"];
+/// Linear gives a priority's name beside its number.
+const PRIORITY: &[&str] = &["prioritylabel", "priority"];
+const FIELDS: [&[&str]; 5] = [TITLE, DESCRIPTION, &["agent"], &["capability"], PRIORITY];
 
 /// Where in its file a task is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,6 +52,16 @@ pub struct Sheet {
     pub rows: Vec<Row>,
     /// The columns and keys that were not read.
     pub ignored: Vec<String>,
+    /// How many rows were left out because they are closed.
+    pub closed: usize,
+}
+
+/// Which columns are read.
+struct Columns {
+    /// One for each of [`FIELDS`].
+    fields: [Option<usize>; 5],
+    /// Those that tell whether a row is closed.
+    closing: Vec<usize>,
 }
 
 fn key(name: &str) -> String {
@@ -68,17 +77,19 @@ pub fn read(text: &str) -> Result<Sheet, String> {
     } else if !start.is_empty() {
         sheet.read_csv(&text)?;
     }
-    if sheet.rows.is_empty() { Err("it has no tasks".to_owned()) } else { Ok(sheet) }
+    if sheet.rows.is_empty() && sheet.closed == 0 { Err("it has no tasks".to_owned()) } else { Ok(sheet) }
 }
 
 impl Sheet {
-    /// Where each field is among `names`.
-    fn places(&mut self, names: &[&str]) -> Result<[Option<usize>; 5], String> {
+    fn columns(&mut self, names: &[&str]) -> Result<Columns, String> {
         let keys: Vec<String> = names.iter().map(|name| key(name)).collect();
         let places = FIELDS.map(|field| field.iter().find_map(|wanted| keys.iter().position(|key| key == wanted)));
+        let mut closing = Vec::new();
         for (place, name) in names.iter().enumerate().filter(|(place, _)| !places.contains(&Some(*place))) {
             if places.iter().flatten().any(|taken| keys[*taken] == keys[place]) {
                 return Err(format!("there are two columns called `{}`", name.trim()));
+            } else if terms::tells_closed(&keys[place]) {
+                closing.push(place);
             } else if !keys[place].is_empty()
                 && self.ignored.len() < 100
                 && !self.ignored.iter().any(|it| it == name.trim())
@@ -86,7 +97,14 @@ impl Sheet {
                 self.ignored.push(name.trim().to_owned());
             }
         }
-        Ok(places)
+        Ok(Columns { fields: places, closing })
+    }
+
+    /// Whether a row with these values in its closing columns is left out. If so, it is counted.
+    fn skips(&mut self, marks: &[(&str, &str)]) -> Result<bool, String> {
+        let is_closed = terms::is_closed(marks)?;
+        self.closed += usize::from(is_closed);
+        Ok(is_closed)
     }
 
     fn push(
@@ -102,142 +120,12 @@ impl Sheet {
             _ => format!("{title}\n\n{description}"),
         };
         validate_text("task", &text).map_err(|problem| problem.message)?;
-        let priority = match key(priority).as_str() {
-            "" | "medium" | "major" | "none" | "nopriority" => Priority::Normal,
-            "lowest" | "minor" | "trivial" => Priority::Low,
-            "highest" | "critical" | "blocker" => Priority::Urgent,
-            _ => priority.parse()?,
-        };
+        let priority = terms::priority(priority)?;
         let given =
             |name: &str| Some(name.split_whitespace().collect::<Vec<_>>().join("_")).filter(|name| !name.is_empty());
         self.rows.push(Row { place, text, agent: given(agent), capability: given(capability), priority });
         if self.rows.len() > MAX_ROWS { Err("there are more than a million tasks".to_owned()) } else { Ok(()) }
     }
-
-    fn read_json(&mut self, text: &str) -> Result<(), String> {
-        let (mut values, mut line, mut counted) = (serde_json::Deserializer::from_str(text).into_iter::<Value>(), 1, 0);
-        while let Some(value) = values.next() {
-            let value = value.map_err(|error| format!("it is not JSON: {error}"))?;
-            line += text[counted..values.byte_offset()].matches('\n').count() as u64;
-            counted = values.byte_offset();
-            let (objects, is_list) = match value {
-                Value::Array(objects) => (objects, true),
-                // As `task export --json` prints them.
-                Value::Object(page)
-                    if page.get("items").is_some_and(Value::is_array) && !page.contains_key("title") =>
-                {
-                    (page["items"].as_array().cloned().unwrap_or_default(), true)
-                }
-                one => (vec![one], false),
-            };
-            for (number, object) in (1..).zip(&objects) {
-                let place = if is_list { Place::Item(number) } else { Place::Line(line) };
-                let read = object
-                    .as_object()
-                    .ok_or("it is no JSON object".to_owned())
-                    .and_then(|it| self.read_object(place, it));
-                read.map_err(|why| format!("{place}: {why}"))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn read_object(&mut self, at: Place, object: &Map<String, Value>) -> Result<(), String> {
-        let (names, values): (Vec<&str>, Vec<&Value>) =
-            object.iter().map(|(name, value)| (name.as_str(), value)).unzip();
-        let mut cells = [""; 5];
-        for (cell, place) in cells.iter_mut().zip(self.places(&names)?) {
-            if let Some(place) = place.filter(|place| !values[*place].is_null()) {
-                *cell = values[place].as_str().ok_or_else(|| format!("`{}` must be a string", names[place]))?;
-            }
-        }
-        self.push(at, cells)
-    }
-
-    fn read_csv(&mut self, text: &str) -> Result<(), String> {
-        let text = format!("{text}\n{END}");
-        let records = |separator: u8| {
-            let mut reader = csv::ReaderBuilder::new();
-            reader
-                .has_headers(false)
-                .flexible(true)
-                .delimiter(separator)
-                .from_reader(text.as_bytes())
-                .into_records()
-                .flatten()
-        };
-        // Of the rows that could be the header, it is the first that names the most fields.
-        let headers = [b',', b';', b'\t', b'|'].into_iter().flat_map(|separator| {
-            records(separator).take(PREAMBLE).enumerate().filter_map(move |(place, row)| {
-                let named = FIELDS.iter().filter(|field| names(&row, field)).count();
-                names(&row, TITLE).then_some(((named, std::cmp::Reverse(place), row.len()), separator, row))
-            })
-        });
-        let ((named, above, _), separator, header) =
-            headers.max_by_key(|(rank, ..)| *rank).ok_or("no row at its top has a column called `title`")?;
-        // A cell such as "Task" in a row of data looks like a header too.
-        let filled = |row: &StringRecord| row.iter().filter(|cell| !cell.trim().is_empty()).count();
-        let is_weak = named == 1 && !names(&header, &TITLE[..2]);
-        let is_rival = |row: &StringRecord| filled(row) >= filled(&header).max(2) && (is_weak || names(row, TITLE));
-        if let Some(rival) = records(separator).take(above.0).find(is_rival) {
-            let [one, other] = [rival, header].map(|row| headline(&row.iter().collect::<Vec<_>>().join(", "), 60));
-            return Err(format!(
-                "the header could be `{one}` or `{other}`; put it first, with a column called `title`"
-            ));
-        }
-        let places = self.places(&header.iter().collect::<Vec<_>>()).map_err(|why| format!("in the header, {why}"))?;
-        // With one column, nothing separates: a comma is part of the title.
-        let separator = if header.len() == 1 { 0 } else { separator };
-        let mut rows = records(separator).skip(above.0 + 1).peekable();
-        while let Some(row) = rows.next() {
-            // The reader gives the line where it began to look, which may be a blank one.
-            let start = row.position().map_or((0, 0), |at| (at.line(), at.byte() as usize));
-            let line = start.0 + text.as_bytes()[start.1..].iter().take_while(|byte| **byte == b'\n').count() as u64;
-            let is_blank = |cell: &str| cell.trim().is_empty();
-            let read = match rows.peek() {
-                None if row.get(0) == Some(END) => Ok(()),
-                None => Err("a quote is never closed".to_owned()),
-                _ if has_stray_quote(text[start.1..].trim_start_matches('\n'), separator.into()) => {
-                    Err("a cell that starts with a quote must end with it; put quotes round the cell, and double those inside".to_owned())
-                }
-                // A table that was copied from a chat ends with its code fence.
-                _ if row.iter().all(is_blank) || row == header || row.as_slice().trim() == "```" => Ok(()),
-                _ if !row.iter().skip(header.len()).all(is_blank) => Err(format!(
-                    "it has more cells than the header; put quotes round a cell that has {:?} in it",
-                    separator as char
-                )),
-                _ => self.push(Place::Line(line), places.map(|place| place.and_then(|place| row.get(place)).map_or("", unguarded))),
-            };
-            read.map_err(|why| format!("line {line}: {why}"))?;
-        }
-        Ok(())
-    }
-}
-
-fn names(row: &StringRecord, field: &[&str]) -> bool {
-    row.iter().any(|cell| field.contains(&key(cell).as_str()))
-}
-
-/// Whether, in the row that `rest` begins with, text follows a closing quote. The reader would
-/// let that pass, having dropped the quotes, or taken in other rows as far as some later quote.
-fn has_stray_quote(mut rest: &str, separator: char) -> bool {
-    loop {
-        let is_quoted = rest.starts_with('"');
-        // A doubled quote reads as one quoted part after another.
-        while let Some((_, after)) = rest.strip_prefix('"').and_then(|inside| inside.split_once('"')) {
-            rest = after;
-        }
-        let (tail, next) = rest.split_at(rest.find([separator, '\n']).unwrap_or(rest.len()));
-        match next.strip_prefix(separator) {
-            _ if is_quoted && !tail.trim().is_empty() => return true,
-            Some(next) => rest = next,
-            None => return false,
-        }
-    }
-}
-
-fn unguarded(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA)).unwrap_or(cell)
 }
 
 /// A task under [`COLUMNS`]. No cell is a formula to a spreadsheet, or a command to a terminal.
@@ -333,7 +221,7 @@ mod tests {
 
         #[test]
         fn no_file_panics(file in "(title|[\\[{},;\"\t\r\n:é\u{4}\0]|\"title\"){0,30}") {
-            prop_assert!(read(&file).ok().is_none_or(|sheet| !sheet.rows.is_empty()));
+            prop_assert!(read(&file).ok().is_none_or(|sheet| sheet.rows.len() + sheet.closed > 0));
         }
     }
 }

@@ -22,6 +22,8 @@ pub struct Imported {
     pub ids: Vec<TaskId>,
     /// The columns that were not read.
     pub ignored: Vec<String>,
+    /// How many rows were left out because they are closed.
+    pub closed: usize,
 }
 
 impl Engine {
@@ -65,7 +67,7 @@ impl Engine {
         self.store.trim().await;
         let added = self.add_all(shares).await;
         self.store.trim().await;
-        added.map(|()| Imported { imported: ids.len(), ids, ignored: sheet.ignored })
+        added.map(|()| Imported { imported: ids.len(), ids, ignored: sheet.ignored, closed: sheet.closed })
     }
 
     async fn add_all(&self, shares: Vec<Vec<Task>>) -> Result<()> {

@@ -13,14 +13,15 @@ use super::{Exit, Result, Ui, view};
 
 pub async fn import(engine: &Engine, file: &Path, ui: Ui) -> Result<Exit> {
     ui.show(&engine.import_tasks(file).await?, |done| {
-        let ignored = format!(" These columns were not read: {}.", view::clean(&some_of(&done.ignored)));
+        let mut text = format!("Queued {}.", count(done.imported, "task"));
+        if done.closed > 0 {
+            text += &format!(" Skipped {}.", count(done.closed, "closed row"));
+        }
+        if !done.ignored.is_empty() {
+            text += &format!(" These columns were not read: {}.", view::clean(&some_of(&done.ignored)));
+        }
         let ways = [("task list".to_owned(), "see them"), ("session start --max-cost-usd USD".to_owned(), "run them")];
-        format!(
-            "Queued {}.{}\n{}",
-            count(done.imported, "task"),
-            if done.ignored.is_empty() { "" } else { &ignored },
-            view::next(&ways)
-        )
+        format!("{text}\n{}", view::next(if done.imported > 0 { &ways } else { &[] }))
     })
 }
 

@@ -1,5 +1,6 @@
 //! `task import` and `task export`.
 
+use reeve_testkit::World;
 use serde_json::{Value, json};
 
 use crate::{add, has, lacks, lone_world, session, text, world, world_with};
@@ -68,4 +69,52 @@ fn sqlites_log_stays_short_through_many_commands_and_a_large_import() {
     assert_eq!(log(), 0);
     assert_eq!(world.reeve(&["task", "export"]).ok().stdout.lines().count(), 1 + 40 + 1500);
     world.json(&["audit", "verify"]);
+}
+
+/// Imports `file`. Returns how many rows were closed, and the title and priority of each new task.
+fn import(world: &World, file: &str) -> (Value, Vec<String>) {
+    let done = world.reeve_reading(&["--json", "task", "import", "-"], file.as_bytes()).ok().json();
+    let told = |id| {
+        let task = world.json(&["task", "show", text(id)]);
+        format!("{} {}", text(&task["title"]), text(&task["priority"]))
+    };
+    (done["closed"].clone(), done["ids"].as_array().unwrap().iter().map(told).collect())
+}
+
+#[test]
+fn a_trello_board_gives_its_open_cards() {
+    let card = |name, list, closed| json!({ "name": name, "desc": "", "idList": list, "closed": closed });
+    let board = json!({
+        "name": "Roadmap",
+        "lists": [{ "id": "1", "name": "To do", "closed": false }, { "id": "2", "name": "Done", "closed": false }],
+        "cards": [card("Fix it", "1", false), card("Old", "1", true), card("Past", "2", false), card("Ship", "1", false)],
+    });
+    let (closed, tasks) = import(&world(), &board.to_string());
+    assert_eq!(tasks, ["Fix it normal", "Ship normal"]);
+    assert_eq!(closed, 2);
+}
+
+#[test]
+fn ranked_priorities_are_read_and_bare_numbers_are_named_as_ambiguous() {
+    let world = world();
+    assert_eq!(import(&world, "title,priority\nOne,P0\nTwo,P1\nThree,p3\n").1, ["One urgent", "Two high", "Three low"]);
+    let refused = world.reeve_reading(&["task", "import", "-"], b"title,priority\nOne,P0\nTwo,2\n").exits(2);
+    has(&refused.stderr, "line 3: the priority `2` is ambiguous");
+    assert_eq!(world.items(&["task", "list"]).len(), 3);
+}
+
+#[test]
+fn closed_rows_are_skipped_and_counted_also_in_an_export() {
+    let (world, other) = (world(), world());
+    let rows = "Summary,Status\nOne,Done\nTwo,In Progress\nThree,Resolved\nFour,\n";
+    has(
+        &world.reeve_reading(&["task", "import", "-"], rows.as_bytes()).ok().stdout,
+        "Queued 2 tasks. Skipped 2 closed rows.",
+    );
+    world.json(&["task", "cancel", &add(&world, "Five", &[])]);
+    for flags in [&[][..], &["--json"]] {
+        let export = world.reeve(&[flags, &["task", "export"]].concat()).ok().stdout;
+        assert_eq!(import(&other, &export), (json!(1), vec!["Two normal".to_owned(), "Four normal".to_owned()]));
+    }
+    assert_eq!(import(&other, "title,state\nOne,closed\n"), (json!(1), Vec::new()));
 }
