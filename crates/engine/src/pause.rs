@@ -11,8 +11,6 @@ use crate::{Engine, REEVE, Result};
 
 /// Where a subscription's limit names no reset.
 const UNTOLD: SignedDuration = SignedDuration::from_mins(15);
-/// The longest window that a vendor has is a week.
-const LONGEST: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// Why a provider gets no new run.
 #[derive(Debug, Clone, Copy)]
@@ -24,15 +22,16 @@ pub enum Hindrance {
 
 pub async fn paused_until(tx: &mut Tx, provider: Provider) -> Result<Option<Timestamp>> {
     let pause = tx.pauses().await?.into_iter().find(|pause| pause.provider == provider);
-    Ok(pause.map(|pause| pause.until).filter(|until| *until > Timestamp::now()))
+    Ok(pause.filter(|pause| pause.is_in_force(Timestamp::now())).map(|pause| pause.until))
 }
 
 impl Engine {
     pub(crate) async fn pause_provider(&self, provider: Provider, until: Option<Timestamp>, run: &RunId) -> Result<()> {
         let (mut tx, now) = (self.write().await?, Timestamp::now());
         let after = |wait| now.checked_add(wait).unwrap_or(now);
-        let until = until.unwrap_or(after(UNTOLD)).min(after(LONGEST));
-        let pause = Pause { provider, until: until.max(paused_until(&mut tx, provider).await?.unwrap_or(until)) };
+        let until = until.unwrap_or(after(UNTOLD)).min(after(Pause::LONGEST));
+        let until = until.max(paused_until(&mut tx, provider).await?.unwrap_or(until));
+        let pause = Pause { provider, until, since: Some(now) };
         tx.record("provider.paused", REEVE, Some(run), json!(pause)).await?;
         tx.save_pause(&pause).await?;
         Ok(tx.commit().await?)

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use reeve_core::asset::validate_name;
 use reeve_core::budget::Budget;
+use reeve_core::moment::CLOCK_TOLERANCE;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::schedule::{Schedule, holds_up, next_slot};
 use reeve_core::task::Task;
@@ -26,6 +27,17 @@ fn slot_after(cron: &str, time_zone: &str, at: Timestamp) -> Result<Timestamp> {
     next_slot(cron, &zone_of(&named).map_err(|problem| problem.hint("give one such as Europe/Paris or UTC"))?, at)
 }
 
+/// The schedule's true next slot, if a clock that was ahead has made it skip that one.
+fn skipped_slot(schedule: &Schedule, now: Timestamp) -> Option<Timestamp> {
+    let slot_after = |at| slot_after(&schedule.cron, &schedule.time_zone, at).ok();
+    // A clock that is set back a little must not repeat the slot that has just fired.
+    let latest = slot_after(now.checked_add(CLOCK_TOLERANCE).ok()?).unwrap_or(now);
+    if schedule.next_at <= latest {
+        return None;
+    }
+    slot_after(now).filter(|slot| *slot < schedule.next_at)
+}
+
 impl Engine {
     /// The time zone is the budget's unless one is given.
     pub async fn add_schedule(
@@ -43,7 +55,8 @@ impl Engine {
                 .hint("remove it first, or choose another name"));
         }
         let time_zone = time_zone.unwrap_or(zone_of(&tx.budget().await?)?.iana_name().unwrap_or(LOCAL).to_owned());
-        let (cron, next_at) = (cron.trim().to_owned(), slot_after(cron.trim(), &time_zone, Timestamp::now())?);
+        let cron = cron.trim().to_owned();
+        let next_at = slot_after(&cron, &time_zone, tx.now().await?)?;
         let schedule = Schedule { name, cron, time_zone, template, next_at, last_task_id: None };
         let data = json!({ "name": schedule.name, "cron": schedule.cron, "title": schedule.template.title });
         tx.record("schedule.added", &self.actor, None, data).await?;
@@ -65,7 +78,27 @@ impl Engine {
     }
 
     pub async fn schedules(&self) -> Result<Vec<Schedule>> {
-        Ok(self.read().await?.schedules().await?)
+        let mut tx = self.read().await?;
+        let now = tx.now().await?;
+        let mut schedules = tx.schedules().await?;
+        for schedule in &mut schedules {
+            schedule.next_at = skipped_slot(schedule, now).unwrap_or(schedule.next_at);
+        }
+        Ok(schedules)
+    }
+
+    /// Brings back the schedules that a wrong clock has sent into the future.
+    async fn correct_schedules(&self) -> Result<()> {
+        if misplaced(&mut self.read().await?).await?.is_empty() {
+            return Ok(());
+        }
+        let mut tx = self.write().await?;
+        for (schedule, next_at) in misplaced(&mut tx).await? {
+            let data = json!({ "name": schedule.name, "was": schedule.next_at, "next_at": next_at });
+            tx.record("schedule.corrected", REEVE, None, data).await?;
+            tx.save_schedule(&Schedule { next_at, ..schedule }).await?;
+        }
+        Ok(tx.commit().await?)
     }
 
     /// The template, on what its branch is today. If the branch is gone, on the one that is checked out.
@@ -81,7 +114,8 @@ impl Engine {
 
     /// Makes and starts the tasks that are due. Returns how long until another could be.
     pub(crate) async fn fire_schedules(&self) -> Result<Option<Duration>> {
-        let now = Timestamp::now();
+        self.correct_schedules().await?;
+        let now = self.read().await?.now().await?;
         let found = due(&mut self.read().await?, now).await?;
         for schedule in found {
             // A task that cannot start says why, where a slot that made none would go unnoticed.
@@ -99,9 +133,17 @@ impl Engine {
             }
             tx.commit().await?;
         }
-        let next = self.schedules().await?.iter().map(|schedule| schedule.next_at).filter(|at| *at > now).min();
+        let schedules = self.read().await?.schedules().await?;
+        let next = schedules.iter().map(|schedule| schedule.next_at).filter(|at| *at > now).min();
         Ok(next.map(|at| at.duration_since(now).unsigned_abs().min(LONGEST_SLEEP)))
     }
+}
+
+/// The schedules that have skipped a slot, each with that slot.
+async fn misplaced(tx: &mut Tx) -> Result<Vec<(Schedule, Timestamp)>> {
+    let now = tx.now().await?;
+    let with_slot = |schedule| skipped_slot(&schedule, now).map(|slot| (schedule, slot));
+    Ok(tx.schedules().await?.into_iter().filter_map(with_slot).collect())
 }
 
 async fn due(tx: &mut Tx, now: Timestamp) -> Result<Vec<Schedule>> {

@@ -10,6 +10,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use reeve_core::decision::{Decision, DecisionStatus};
+use reeve_core::moment::is_in_the_future;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::text::headline;
 use reeve_runtime::post_json;
@@ -95,10 +96,8 @@ impl Engine {
             let mut tx = self.read().await?;
             let Some(outbox) = tx.outbox().await? else { return Ok(None) };
             let Some(stored) = tx.next_event(TOLD, outbox.seq).await? else { return Ok(None) };
-            if let Some(wait) =
-                outbox.retry_at.map(|at| at.duration_since(Timestamp::now())).filter(|wait| wait.is_positive())
-            {
-                return Ok(Some(wait.unsigned_abs()));
+            if let Some(wait) = time_to_retry(&outbox, Timestamp::now()) {
+                return Ok(Some(wait));
             }
             let entry = chronicle::entry(&mut tx, &stored).await?;
             let is_stale = match entry.event.data["decision_id"].as_str().filter(|_| entry.kind == "decision") {
@@ -120,7 +119,7 @@ impl Engine {
             sent.map_or_else(Some, |status| (status / 100 != 2).then(|| format!("it answered with status {status}")));
         let mut tx = self.write().await?;
         let outbox = if error.is_some() && !is_last {
-            let wait = Duration::from_secs(1 << outbox.attempts.min(12)).min(LONGEST_WAIT);
+            let wait = wait_after(outbox.attempts + 1);
             Outbox { attempts: outbox.attempts + 1, retry_at: Timestamp::now().checked_add(wait).ok(), error, ..outbox }
         } else {
             if error.is_some() {
@@ -131,6 +130,18 @@ impl Engine {
         tx.save_outbox(&outbox).await?;
         Ok(tx.commit().await?)
     }
+}
+
+/// How long to wait after so many failed attempts.
+fn wait_after(attempts: u32) -> Duration {
+    Duration::from_secs(1 << attempts.saturating_sub(1).min(12)).min(LONGEST_WAIT)
+}
+
+/// How long until the next attempt, unless it is due. It is due at once if a wrong clock set its time.
+fn time_to_retry(outbox: &Outbox, now: Timestamp) -> Option<Duration> {
+    let retry_at = outbox.retry_at.filter(|retry_at| *retry_at > now)?;
+    let failed_at = retry_at.checked_sub(wait_after(outbox.attempts)).ok()?;
+    (!is_in_the_future(failed_at, now)).then(|| retry_at.duration_since(now).unsigned_abs())
 }
 
 impl Courier {

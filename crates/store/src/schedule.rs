@@ -1,10 +1,22 @@
 //! A workspace's schedules.
 
+use jiff::Timestamp;
 use reeve_core::schedule::Schedule;
 
-use crate::{Result, Tx};
+use crate::sql::Sql;
+use crate::{Query, Result, Tx};
 
 impl Tx {
+    /// The time by the database's clock, which is the same for every machine that shares it.
+    pub async fn now(&mut self) -> Result<Timestamp> {
+        if matches!(self.sql, Sql::Sqlite(_)) {
+            return Ok(Timestamp::now());
+        }
+        let query = Query::new("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT)");
+        let micros: i64 = query.value(&mut self.sql).await?;
+        Ok(Timestamp::from_microsecond(micros).unwrap_or(Timestamp::MAX))
+    }
+
     pub async fn schedules(&mut self) -> Result<Vec<Schedule>> {
         self.parsed(self.query("SELECT body FROM schedules WHERE workspace_id = $1 ORDER BY name")).await
     }

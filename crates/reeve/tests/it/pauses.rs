@@ -44,3 +44,17 @@ fn an_unknown_version_is_warned_about_and_no_flag_is_ever_dropped() {
     assert_eq!(world.exits(1, &["task", "resume", text(&receipt["task_id"])])["error"], receipt["error"]);
     lacks(&crate::world().reeve(&["doctor"]).stdout, "is tested with");
 }
+
+#[test]
+fn a_pause_that_a_wrong_clock_stored_holds_nothing_up() {
+    let model = Model::scripted(|number, _| match number {
+        0 => Reply::fail(429, "slow down").retry_after(3600),
+        _ => Reply::say(&document("competitive_response")),
+    });
+    let world = by_http(&model);
+    let task = add(&world, "Write it", &["--capability", "competitive_response"]);
+    world.exits(1, &["task", "start", &task]);
+    crate::schedules::a_year_ahead(&world, "pauses", "body");
+    let _session = world.spawn(&["session", "start", "--max-cost-usd", "5"]);
+    crate::api::until(&world, &task, "review");
+}

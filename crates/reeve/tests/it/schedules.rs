@@ -4,6 +4,7 @@ use reeve_testkit::{Model, Server, World, eventually};
 use serde_json::Value;
 
 use crate::api::until;
+use crate::audit::execute;
 use crate::team::{by_http, diligent, lone_by_http};
 use crate::{has, lone_world, text, world};
 
@@ -97,4 +98,24 @@ fn a_hundred_wake_ups_with_nothing_to_do_start_nothing() {
     assert_eq!((model.calls().len(), world.items(&["receipt", "list"]).len()), (0, 0));
     until(&world, &crate::add(&world, "Write it", &crate::workers::WRITE), "review");
     assert_eq!(model.calls().len(), 1);
+}
+
+/// Makes the times in a column what a clock that was a year ahead would have stored.
+pub fn a_year_ahead(world: &World, table: &str, column: &str) {
+    let year: u32 = jiff::Timestamp::now().strftime("%Y").to_string().parse().unwrap();
+    let moved = format!("replace({column}, '\"{year}-', '\"{}-')", year + 1);
+    execute(world, &format!("UPDATE {table} SET {column} = {moved}"));
+}
+
+#[test]
+fn a_schedule_that_a_wrong_clock_sent_ahead_fires_at_its_next_slot() {
+    let model = Model::scripted(|_, call| diligent(call));
+    let world = by_http(&model);
+    let daily = world.json(&["schedule", "add", "daily", "--cron", "@daily", "Write the battlecard"]);
+    every_second(&world);
+    a_year_ahead(&world, "schedules", "body");
+    assert_eq!(world.items(&["schedule", "list"])[1]["next_at"], daily["next_at"]);
+    let _server = Server::start(&world, &[]);
+    until(&world, &made(&world, 1), "review");
+    assert_eq!(world.events().iter().filter(|kind| *kind == "schedule.corrected").count(), 2);
 }

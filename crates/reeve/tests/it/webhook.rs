@@ -110,3 +110,14 @@ fn what_happened_while_it_was_off_is_not_sent() {
     let task = run(&world, &[]);
     assert_eq!(receiver.next()["data"]["task_id"], task);
 }
+
+#[test]
+fn a_retry_that_a_wrong_clock_put_off_is_made_at_once() {
+    let mut world = world_with("touch made");
+    let mut receiver = Receiver::start(&mut world, &[503]);
+    run(&world, &[]);
+    let first = receiver.next();
+    crate::schedules::a_year_ahead(&world, "workspaces", "outbox");
+    let _server = Server::start(&world, &[]);
+    assert_eq!(receiver.next()["id"], first["id"]);
+}
