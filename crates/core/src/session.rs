@@ -9,7 +9,11 @@ use crate::moment::Moment;
 use crate::money::Usd;
 use crate::provider::Provider;
 use crate::receipt::CapKind;
-use crate::task::{RunOptions, TaskStatus};
+use crate::task::{RunOptions, Task, TaskStatus};
+use crate::text::head;
+
+/// The most bytes of a reason that a session keeps.
+const REASON_BYTES: usize = 2000;
 
 named_enum! {
     pub enum SessionStatus as "session status" {
@@ -37,7 +41,7 @@ pub struct Terms {
     pub model: Option<String>,
 }
 
-/// A task that a session did not finish, and why.
+/// A task that a session did not finish, or took up, and why.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Passed {
     pub task_id: TaskId,
@@ -53,11 +57,26 @@ pub struct Session {
     #[serde(flatten)]
     pub terms: Terms,
     pub cost_usd: Usd,
+    // While it runs only their number is stored, or each run would write the ids of all the earlier ones.
     pub receipts: Vec<RunId>,
-    /// Ready tasks that it could not start.
+    #[serde(default)]
+    pub run_count: usize,
+    /// The first 100 of the tasks that a stop had paused, and that it queued again when it began.
+    #[serde(default)]
+    pub resumed: Vec<Passed>,
+    #[serde(default)]
+    pub resumed_count: usize,
+    /// The first 100 of the ready tasks that it could not start.
     pub skipped: Vec<Passed>,
-    /// The rest of its scope that was still open when it ended.
+    #[serde(default)]
+    pub skipped_count: usize,
+    /// Up to 100 of the other tasks in its scope that were open when it ended. Those that need a person are left out last.
     pub waiting: Vec<Passed>,
+    #[serde(default)]
+    pub waiting_count: usize,
+    /// How many of the waiting tasks need a person.
+    #[serde(default)]
+    pub needs_person_count: usize,
     /// The `budget_breach` decisions of its runs.
     pub breaches: Vec<DecisionId>,
     pub stop_requested: bool,
@@ -69,9 +88,19 @@ pub struct Session {
     pub ended_at: Option<Timestamp>,
 }
 
+/// Whether a task that a session leaves with this status waits for a person.
+pub fn needs_person(status: TaskStatus) -> bool {
+    !matches!(status, TaskStatus::Queued | TaskStatus::Running)
+}
+
 impl Passed {
+    pub fn new(task: &Task, reason: &str) -> Self {
+        let reason = head(reason, REASON_BYTES);
+        Self { task_id: task.id.clone(), title: task.title.clone(), status: task.status, reason }
+    }
+
     pub fn needs_person(&self) -> bool {
-        !matches!(self.status, TaskStatus::Queued | TaskStatus::Running)
+        needs_person(self.status)
     }
 }
 
@@ -86,9 +115,60 @@ impl Terms {
 }
 
 impl Session {
+    /// How many tasks each of its lists holds.
+    pub const MOST_LISTED: usize = 100;
+
+    pub fn new(id: SessionId, terms: Terms, started_at: Timestamp) -> Self {
+        Self {
+            id,
+            status: SessionStatus::Running,
+            terms,
+            cost_usd: Usd::ZERO,
+            receipts: Vec::new(),
+            run_count: 0,
+            resumed: Vec::new(),
+            resumed_count: 0,
+            skipped: Vec::new(),
+            skipped_count: 0,
+            waiting: Vec::new(),
+            waiting_count: 0,
+            needs_person_count: 0,
+            breaches: Vec::new(),
+            stop_requested: false,
+            reason: None,
+            started_at,
+            ended_at: None,
+        }
+    }
+
+    /// Earlier releases stored whole lists, and no counts.
+    pub fn fill_in_counts(&mut self) {
+        self.run_count = self.run_count.max(self.receipts.len());
+        self.skipped_count = self.skipped_count.max(self.skipped.len());
+        self.waiting_count = self.waiting_count.max(self.waiting.len());
+        let listed = self.waiting.iter().filter(|task| task.needs_person()).count();
+        self.needs_person_count = self.needs_person_count.max(listed);
+    }
+
+    /// Cuts such whole lists to their usual length.
+    pub fn shorten_lists(&mut self) {
+        if self.waiting.len() > Self::MOST_LISTED {
+            self.waiting.sort_by_key(|task| !task.needs_person());
+        }
+        for list in [&mut self.skipped, &mut self.waiting] {
+            list.truncate(Self::MOST_LISTED);
+            list.shrink_to_fit();
+        }
+    }
+
+    /// Whether it may start another run.
+    pub fn is_open(&self) -> bool {
+        self.closed_because().is_none() && self.ended_at.is_none()
+    }
+
     /// Why it may start no more runs, if so.
     pub fn closed_because(&self) -> Option<String> {
-        let at_limit = self.terms.max_receipts.filter(|max| self.receipts.len() >= *max as usize);
+        let at_limit = self.terms.max_receipts.filter(|max| self.run_count >= *max as usize);
         match at_limit {
             _ if !self.breaches.is_empty() => Some("a cap was exceeded".to_owned()),
             _ if self.stop_requested => Some("the operator stopped it".to_owned()),
@@ -103,12 +183,12 @@ impl Session {
             SessionStatus::BudgetExceeded
         } else if self.stop_requested || mishap.is_some() {
             SessionStatus::Stopped
-        } else if self.waiting.iter().any(Passed::needs_person) {
+        } else if self.needs_person_count > 0 {
             SessionStatus::AwaitingReview
         } else {
             SessionStatus::Completed
         };
-        let idle = if self.skipped.is_empty() { "nothing more is ready" } else { "it could start nothing more" };
+        let idle = if self.skipped_count == 0 { "nothing more is ready" } else { "it could start nothing more" };
         self.reason = Some(mishap.or_else(|| self.closed_because()).unwrap_or_else(|| idle.to_owned()));
         self.ended_at = Some(at);
     }

@@ -80,6 +80,16 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// What stops all the runs of a scheduler, with no word on any one task.
+    pub enum Stop as "kind of stop" {
+        /// Their session was stopped.
+        Session = "session",
+        /// Their server was shut down.
+        Server = "server",
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Task {
     pub id: TaskId,
@@ -135,6 +145,12 @@ pub struct Task {
     /// Whether such a move paused it. What a person has paused, only a person resumes.
     #[serde(default)]
     pub paused_by_agent: bool,
+    /// The stop that paused it, if it was not paused for its own sake. The next session takes it up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused_by_stop: Option<Stop>,
+    /// If a daily, weekly or monthly cap stopped its last run: what the caps must have free for it to go on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub room_needed_usd: Option<Usd>,
     /// The questions that its agents asked, oldest first.
     #[serde(default)]
     pub answers: Vec<Answer>,
@@ -252,6 +268,8 @@ impl Task {
             depth: 0,
             agent_moves: 0,
             paused_by_agent: false,
+            paused_by_stop: None,
+            room_needed_usd: None,
             answers: Vec::new(),
             handoffs: Vec::new(),
             resolution: None,

@@ -82,7 +82,8 @@ impl Engine {
         let data = json!({ "agent": scope.agent, "capability": scope.capability, "caps": caps, "time_zone": budget.time_zone });
         tx.record("budget.set", &self.actor, None, data).await?;
         tx.save_budget(&budget).await?;
-        Ok(tx.commit().await?)
+        tx.commit().await?;
+        self.withdraw_cap_cards().await
     }
 
     pub async fn budget(&self, period: Period) -> Result<BudgetReport> {
@@ -143,7 +144,7 @@ impl Engine {
     /// What the task's own work is expected to cost, whatever errand comes before it.
     pub(crate) async fn estimate_in(&self, task: &Task, catalog: &Catalog) -> Result<Estimate> {
         let task = Task { next: Purpose::Work, ..task.clone() };
-        let dispatch = self.foresee(&task, catalog, Starter::Worker { can_wait: false }).await?;
+        let dispatch = self.foresee(&task, catalog, Starter::Worker).await?;
         self.estimate_for(&task, &dispatch.access.model, self.quote(&dispatch)?).await
     }
 

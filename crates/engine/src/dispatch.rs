@@ -34,10 +34,8 @@ const ROUTING_CAP: Usd = Usd::from_micros(500_000);
 pub enum Starter<'a> {
     Operator,
     Session(&'a Session),
-    /// A scheduler of started tasks. If it has other runs, one that does not fit can wait for them.
-    Worker {
-        can_wait: bool,
-    },
+    /// A scheduler of started tasks.
+    Worker,
 }
 
 /// A run, ready to start.

@@ -8,7 +8,7 @@ mod interleavings;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use reeve_core::budget::{Admission, Bound, Budget, Cap, Flight, Hold, Line, Payer, Period};
+use reeve_core::budget::{Admission, Bound, Budget, Cap, Flight, Hold, Line, Payer, Period, Shortfall};
 use reeve_core::id::{RequestId, RunId};
 use reeve_core::money::{Charge, Usd};
 use reeve_core::problem::{Code, Problem};
@@ -56,14 +56,35 @@ fn own(holds: &[Hold], run: &RunId) -> Result<Hold> {
     hold.ok_or_else(|| Problem::new(Code::Interrupted, format!("run {run} is closed, and can spend no more")))
 }
 
-/// Before dispatch: holds a run's estimate, or says which cap it would cross.
-pub async fn place(tx: &mut Tx, hold: &Hold, is_free: bool, now: Timestamp) -> Result<Option<Problem>> {
-    let holds = tx.holds().await?;
-    let refusal = hold.admit_run(&lines(tx, hold, &holds, now).await?, is_free).err();
-    if refusal.is_none() {
-        tx.save_hold(hold).await?;
+/// Why a run did not start.
+#[derive(Debug, Clone)]
+pub struct Refusal {
+    pub problem: Problem,
+    /// Set if a cap is the cause, and will have room later.
+    pub shortfall: Option<Shortfall>,
+}
+
+impl From<Problem> for Refusal {
+    fn from(problem: Problem) -> Self {
+        Self { problem, shortfall: None }
     }
-    Ok(refusal)
+}
+
+impl From<reeve_store::Error> for Refusal {
+    fn from(error: reeve_store::Error) -> Self {
+        Problem::from(error).into()
+    }
+}
+
+/// Before dispatch: holds a run's estimate, or says which cap it would cross.
+pub async fn place(tx: &mut Tx, hold: &Hold, is_free: bool, now: Timestamp) -> Result<Option<Refusal>> {
+    let holds = tx.holds().await?;
+    let lines = lines(tx, hold, &holds, now).await?;
+    if let Err(problem) = hold.admit_run(&lines, is_free) {
+        return Ok(Some(Refusal { problem, shortfall: Shortfall::of(&lines, hold.needed_to_start(is_free)) }));
+    }
+    tx.save_hold(hold).await?;
+    Ok(None)
 }
 
 /// A live run's hold, and its caps as they stand.
@@ -86,20 +107,27 @@ impl Position {
     }
 }
 
-/// Grows the run's hold by a request's worst case. `None` if it must wait.
+/// Grows the run's hold by a request's worst case. `None` if it must wait. If a cap is reached, the hold notes that.
 pub async fn open(tx: &mut Tx, Position { mut hold, lines, now }: Position, bound: &Bound) -> Result<Option<Ticket>> {
     let ticket = match hold.admit_request(&lines, bound) {
-        Admission::Reached(problem) => return Err(problem),
+        Admission::Reached(problem) => {
+            hold.room_needed = hold.room_to_go_on(&lines, bound, None);
+            tx.save_hold(&hold).await?;
+            return Err(problem);
+        }
         Admission::Yield if hold.estimate > Usd::ZERO => {
             hold.estimate = Usd::ZERO;
             None
         }
         Admission::Wait | Admission::Yield => return Ok(None),
-        Admission::Go(limit) => Some(Ticket {
-            id: new_id()?,
-            reserved: limit.map_or_else(|| bound.likely.clone(), |limit| bound.charge(limit)),
-            limit: limit.map(|limit| (limit, hold.stopped_at(&lines, bound, limit))),
-        }),
+        Admission::Go(limit) => {
+            hold.room_needed = limit.and_then(|limit| hold.room_to_go_on(&lines, bound, Some(limit)));
+            Some(Ticket {
+                id: new_id()?,
+                reserved: limit.map_or_else(|| bound.likely.clone(), |limit| bound.charge(limit)),
+                limit: limit.map(|limit| (limit, hold.stopped_at(&lines, bound, limit))),
+            })
+        }
     };
     hold.flights.extend(ticket.iter().map(|ticket| Flight {
         id: ticket.id.clone(),

@@ -1,6 +1,7 @@
 //! Closes the runs, sessions and workers whose process died: their work is kept, their spend booked, and
 //! their holds released.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -18,7 +19,8 @@ use crate::{Engine, Result};
 const TO_RECONNECT: Duration = Duration::from_secs(10);
 
 impl Engine {
-    /// Returns whether any run, session or worker was on record as live.
+    /// Returns whether any run, session or worker was on record as live. A run that cannot be closed is an error, but
+    /// only after the others have been.
     pub(crate) async fn recover(&self) -> Result<bool> {
         // The dead must not wait for an origin that does not answer.
         if !self.is_shared() {
@@ -34,15 +36,17 @@ impl Engine {
         // Each holds a lock for as long as it lives. A run's is its task's.
         let held = self.store.held(&self.workspace.id).await?;
         let if_dead = async |name: &str| if held.contains(name) { Ok(None) } else { self.try_lock(name).await };
+        let mut closed = Ok(true);
         for (run, task) in runs {
             if let Some(lock) = if_dead(&task.unwrap_or_default()).await? {
-                Box::pin(self.under(&lock).close_dead(&run)).await?;
+                let result = Box::pin(self.under(&lock).close_dead(&run)).await;
+                closed = closed.and(result.map(|()| true));
             }
         }
         for (session, _) in sessions {
             if let Some(_lock) = if_dead(&session).await? {
                 let Session { id, .. } = self.read().await?.get(&session).await?;
-                self.end_session(&id, Some("reeve ended before the session did".to_owned())).await?;
+                self.end_session(&id, Some("reeve ended before the session did".to_owned()), HashSet::new()).await?;
             }
         }
         for worker in workers {
@@ -50,7 +54,7 @@ impl Engine {
                 self.strike_off(&worker, "worker.lost").await?;
             }
         }
-        Ok(true)
+        closed
     }
 
     async fn close_dead(&self, run: &str) -> Result<()> {

@@ -26,9 +26,8 @@ use reeve_core::id::{RunId, TaskId};
 use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
-use reeve_core::schedule::Schedule;
 use reeve_core::session::Passed;
-use reeve_core::task::{Purpose, RunOptions, Task};
+use reeve_core::task::{Purpose, RunOptions, Stop, Task};
 use reeve_core::transcript::Step;
 use reeve_core::worker::Worker;
 use reeve_repo::Head;
@@ -39,8 +38,10 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::briefing::readable;
 pub(crate) use self::close::Product;
 use self::journal::Journal;
+pub(crate) use self::outcome::is_skipped;
 use self::work::Work;
 use crate::dispatch::{Dispatch, Starter};
+use crate::ledger::Refusal;
 use crate::lock::Lock;
 use crate::{Catalog, Engine, NewTask, Result, new_id};
 
@@ -99,6 +100,8 @@ pub(crate) struct Claimed {
     dispatch: Dispatch,
     journal: Journal,
     lock: Lock,
+    /// Whether a scheduler of started tasks began it.
+    is_started_work: bool,
 }
 
 impl Engine {
@@ -159,7 +162,7 @@ impl Engine {
     async fn begin_when_free(&self, task: Task, dispatch: Dispatch) -> Result<Claimed> {
         let startable = || async { self.task(task.id.as_str()).await?.ensure_startable() };
         let lock = self.lock(task.id.as_str(), startable).await?;
-        self.begin(task, dispatch, Starter::Operator, lock).await
+        self.begin(task, dispatch, Starter::Operator, lock).await.map_err(|refusal| refusal.problem)
     }
 
     /// `lock` is the task's.
@@ -169,7 +172,7 @@ impl Engine {
         dispatch: Dispatch,
         starter: Starter<'_>,
         lock: Lock,
-    ) -> Result<Claimed> {
+    ) -> std::result::Result<Claimed, Refusal> {
         if dispatch.access.runner.program().is_none() {
             dispatch.access.prices.load_soon();
         }
@@ -177,7 +180,7 @@ impl Engine {
         let journal = Journal::open(self, &run)?;
         let claimed = self.under(&lock).claim(task, &run, &dispatch, starter).await;
         let (task, receipt) = claimed.inspect_err(|_| _ = reeve_repo::remove_folder(&self.run_folder(&run)))?;
-        Ok(Claimed { task, receipt, dispatch, journal, lock })
+        Ok(Claimed { task, receipt, dispatch, journal, lock, is_started_work: matches!(starter, Starter::Worker) })
     }
 
     pub(crate) async fn finish(&self, claimed: Claimed, watcher: &Watcher) -> Result<Receipt> {
@@ -186,7 +189,7 @@ impl Engine {
     }
 
     async fn finish_under_lock(&self, claimed: Claimed, watcher: &Watcher) -> Result<Receipt> {
-        let Claimed { task, receipt, dispatch, journal, lock: _lock } = claimed;
+        let Claimed { task, receipt, dispatch, journal, lock: _lock, is_started_work } = claimed;
         if receipt.error.is_some() {
             return self.close(receipt, None).await;
         }
@@ -199,24 +202,24 @@ impl Engine {
             Ok(denials) => receipt.denials = denials,
             Err(problem) => receipt.error = Some(problem),
         }
-        let is_shut_down = watcher.cancel.is_cancelled() && self.goes_on_unasked(&task).await;
         if let Some(error) = &mut receipt.error {
+            let is_stopped = error.code == Code::Cancelled && watcher.cancel.is_cancelled();
             match error.code {
                 Code::Store if self.worker.is_some() => error.code = Code::Interrupted,
-                Code::Cancelled if is_shut_down => *error = Problem::new(Code::Interrupted, outcome::HANDED_BACK),
+                _ if is_stopped && receipt.session_id.is_some() => *error = outcome::stopped_by(Stop::Session),
+                _ if is_stopped && self.worker.is_some() => {
+                    *error = Problem::new(Code::Interrupted, outcome::HANDED_BACK);
+                }
+                _ if is_stopped && is_started_work && self.serving.is_some() => {
+                    *error = outcome::stopped_by(Stop::Server);
+                }
+                Code::CapReached if is_started_work => self.note_room_needed(&task.id, &receipt.run_id).await?,
                 _ => {}
             }
         }
         let receipt = self.apply(self.close(receipt, product).await?, watcher).await?;
         watcher.tell(Progress::Finished(receipt.clone().into()));
         Ok(receipt)
-    }
-
-    /// Whether a shutdown queues the task again, in place of a pause. Another worker can take it; and
-    /// nobody would think to resume a schedule's task, which holds up the schedule.
-    async fn goes_on_unasked(&self, task: &Task) -> bool {
-        let is_its = |schedules: Vec<Schedule>| schedules.iter().any(|one| one.last_task_id.as_ref() == Some(&task.id));
-        self.worker.is_some() || (self.serving.is_some() && self.schedules().await.is_ok_and(is_its))
     }
 
     /// Has a run pause its task, in whichever process it runs.

@@ -1,23 +1,27 @@
 //! Opens, shows, stops and ends autonomous sessions.
 
+mod end;
+
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use reeve_core::id::{SessionId, TaskId};
-use reeve_core::money::Usd;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{CapKind, Receipt};
 use reeve_core::session::{Passed, Session, SessionStatus, Terms};
-use reeve_core::task::{Task, TaskStatus};
-use reeve_core::tree::WorkTree;
-use reeve_store::{Filter, Tx};
+use reeve_core::task::{Move, Stop, Task};
+use reeve_store::Tx;
 use serde_json::json;
 
-use crate::decide::docket;
 use crate::dispatch::Starter;
 use crate::lock::Lock;
 use crate::lookup::find;
-use crate::report::standing;
-use crate::{Engine, Progress, REEVE, Result, Serving, new_id, sandbox, tree};
+use crate::scheduler::{ReadyTasks, RunShape};
+use crate::{Engine, Progress, REEVE, Result, Serving, new_id, sandbox};
+
+/// How many of its runs a session's summary shows.
+const LATEST_RUNS: usize = 200;
 
 impl Engine {
     /// The kind of cap that applies where none is named.
@@ -34,28 +38,29 @@ impl Engine {
         Ok(ids)
     }
 
-    /// Makes a session. It counts as alive for as long as the lock is held, by whichever process.
+    /// Makes a session, and queues the tasks in its scope that a stop has paused. It counts as alive for as long as
+    /// the lock is held, by whichever process.
     pub async fn open_session(&self, terms: Terms) -> Result<(Session, Lock)> {
         self.ensure_workable(&terms).await?;
         let id: SessionId = new_id()?;
         let lock = self.lock(id.as_str(), || async { Ok(()) }).await?;
-        let session = Session {
-            id,
-            status: SessionStatus::Running,
-            terms,
-            cost_usd: Usd::ZERO,
-            receipts: Vec::new(),
-            skipped: Vec::new(),
-            waiting: Vec::new(),
-            breaches: Vec::new(),
-            stop_requested: false,
-            reason: None,
-            started_at: Timestamp::now(),
-            ended_at: None,
-        };
+        let mut session = Session::new(id, terms, Timestamp::now());
         let mut tx = self.write().await?;
         tx.record("session.started", &self.actor, None, json!({ "session_id": session.id, "terms": session.terms }))
             .await?;
+        // Its place in the list of sessions is that of the latest event.
+        tx.save(&session).await?;
+        for mut task in tx.tasks_paused_by_a_stop(&session.terms.scope).await? {
+            let reason = match task.paused_by_stop {
+                Some(Stop::Server) => "was paused when a server was shut down",
+                _ => "was paused when an earlier session was stopped",
+            };
+            take_up(&mut tx, &mut task, Some(&session.id)).await?;
+            session.resumed_count += 1;
+            if session.resumed.len() < Session::MOST_LISTED {
+                session.resumed.push(Passed::new(&task, reason));
+            }
+        }
         tx.save(&session).await?;
         tx.commit().await?;
         Ok((session, lock))
@@ -87,11 +92,17 @@ impl Engine {
 
     /// Says at once if no ready task could run, before the operator walks away.
     async fn ensure_workable(&self, terms: &Terms) -> Result<()> {
-        let (catalog, tree) = (self.catalog().await?, tree::whole(&mut self.read().await?).await?);
+        let catalog = self.catalog().await?;
+        let mut paused = self.read().await?.tasks_paused_by_a_stop(&terms.scope).await?;
+        let mut ready = ReadyTasks::new(&terms.scope, false);
+        let mut tried = HashSet::new();
         let mut obstacle = None;
-        for task in ready(&tree, &terms.scope) {
-            let task = Task { options: terms.apply(task.options.clone()), ..task.clone() };
-            let dispatch = self.dispatch(&task, &catalog, Starter::Worker { can_wait: false }).await;
+        while let Some(task) = ready.next(self, |_| true).await?.or_else(|| paused.pop()) {
+            if !tried.insert(RunShape::of(&task)) {
+                continue;
+            }
+            let task = Task { options: terms.apply(task.options.clone()), ..task };
+            let dispatch = self.dispatch(&task, &catalog, Starter::Worker).await;
             match dispatch.and_then(|dispatch| self.quote(&dispatch)) {
                 Ok(_) => return sandbox::probe(&self.host()).await,
                 Err(problem) => obstacle = obstacle.or(Some(problem)),
@@ -103,23 +114,27 @@ impl Engine {
     pub async fn session(&self, prefix: &str) -> Result<Session> {
         let mut tx = self.read().await?;
         let mut session: Session = find(&mut tx, prefix).await?;
-        session.cost_usd = tx.spent_in_session(&session.id).await?;
+        bring_up_to_date(&mut tx, &mut session).await?;
         Ok(session)
     }
 
     pub async fn sessions(&self, page: PageRequest) -> Result<Page<Session>> {
         let mut tx = self.read().await?;
-        let mut sessions: Page<Session> = tx.list(Filter::default(), page).await?;
-        for session in &mut sessions.items {
-            session.cost_usd = tx.spent_in_session(&session.id).await?;
+        let Page { items: ids, next } = tx.session_ids(page).await?;
+        let mut items = Vec::new();
+        for id in ids {
+            let mut session: Session = tx.get(id.as_str()).await?;
+            bring_up_to_date(&mut tx, &mut session).await?;
+            session.shorten_lists();
+            items.push(session);
         }
-        Ok(sessions)
+        Ok(Page { items, next })
     }
 
-    /// The session's runs, each with its task.
+    /// The session's latest runs, oldest first, each with its task.
     pub async fn runs_of(&self, session: &Session) -> Result<Vec<(Receipt, Task)>> {
         let mut runs = Vec::new();
-        for run in &session.receipts {
+        for run in &session.receipts[session.receipts.len().saturating_sub(LATEST_RUNS)..] {
             let receipt = self.receipt(run.as_str()).await?;
             let task = self.task(receipt.task_id.as_str()).await?;
             runs.push((receipt, task));
@@ -148,62 +163,38 @@ impl Engine {
         }
         Ok(tx.commit().await?)
     }
+}
 
-    /// Closes the session, with an account of what is left in its scope.
-    pub(crate) async fn end_session(&self, id: &SessionId, mishap: Option<String>) -> Result<Session> {
-        let mut tx = self.write().await?;
-        let mut session: Session = tx.get(id.as_str()).await?;
-        if session.status != SessionStatus::Running {
-            return Ok(session);
-        }
-        tree::block_stranded(&mut tx).await?;
-        let tree = tree::whole(&mut tx).await?;
-        let was_skipped = |task: &Task| session.skipped.iter().any(|skipped| skipped.task_id == task.id);
-        for task in tree.tasks_in(&session.terms.scope).filter(|task| !task.status.is_over() && !was_skipped(task)) {
-            let reason = match (task.status, standing(&mut tx, &tree, task).await?) {
-                (TaskStatus::Running, _) => "is running outside this session".to_owned(),
-                (TaskStatus::Queued, _) if tree.waits_for(task).is_none() => "is ready, and was not started".to_owned(),
-                (_, standing) => standing,
-            };
-            session.waiting.push(passed(task, reason));
-        }
-        for call in docket::pending(&mut tx, None).await?.into_iter().filter(|one| one.call.is_some()) {
-            let is_own = call.run_id.is_some_and(|run| session.receipts.contains(&run));
-            if let Some(task) = tree.get(&call.task_id).filter(|task| is_own && task.status.is_over()) {
-                session.waiting.push(passed(task, format!("waits for your approval to {}", call.summary)));
-            }
-        }
-        session.cost_usd = tx.spent_in_session(id).await?;
-        session.end(mishap, Timestamp::now());
-        let data = json!({
-            "session_id": id, "status": session.status, "cost_usd": session.cost_usd, "reason": session.reason,
-            "runs": session.receipts.len(), "skipped": session.skipped.len(),
-        });
-        tx.record("session.finished", REEVE, None, data).await?;
-        tx.save(&session).await?;
-        tx.commit().await?;
-        Ok(session)
+/// Adds what is not stored with a session while it runs.
+async fn bring_up_to_date(tx: &mut Tx, session: &mut Session) -> Result<()> {
+    session.fill_in_counts();
+    session.cost_usd = tx.spent_in_session(&session.id).await?;
+    if session.receipts.len() < session.run_count {
+        session.receipts = tx.runs_in(session).await?;
     }
+    Ok(())
 }
 
-/// Notes that the session will not try `task` again.
-pub async fn skip(tx: &mut Tx, id: &SessionId, task: &Task, reason: String) -> Result<()> {
-    let (mut session, skipped): (Session, _) = (tx.get(id.as_str()).await?, passed(task, reason));
-    tx.record(
-        "session.skipped",
-        REEVE,
-        None,
-        json!({ "session_id": id, "task_id": task.id, "reason": skipped.reason }),
-    )
-    .await?;
-    session.skipped.push(skipped);
+/// Queues a task that a stop has paused, for `session` or for a server.
+pub async fn take_up(tx: &mut Tx, task: &mut Task, session: Option<&SessionId>) -> Result<()> {
+    let stop = task.paused_by_stop;
+    task.apply(Move::Resume)?;
+    // A server runs only started tasks.
+    task.started = stop == Some(Stop::Server);
+    let data = json!({ "task_id": task.id, "started": task.started, "paused_by_stop": stop, "session_id": session });
+    tx.record("task.queued", REEVE, None, data).await?;
+    Ok(tx.save(task).await?)
+}
+
+/// Counts a task that the session will not try again, and lists it if there is room.
+pub async fn skip(tx: &mut Tx, id: &SessionId, task: &Task, reason: &str) -> Result<()> {
+    let mut session: Session = tx.get(id.as_str()).await?;
+    session.skipped_count += 1;
+    if session.skipped.len() < Session::MOST_LISTED {
+        let skipped = Passed::new(task, reason);
+        let data = json!({ "session_id": id, "task_id": task.id, "reason": skipped.reason });
+        tx.record("session.skipped", REEVE, None, data).await?;
+        session.skipped.push(skipped);
+    }
     Ok(tx.save(&session).await?)
-}
-
-fn ready<'a>(tree: &'a WorkTree, scope: &'a [TaskId]) -> Vec<&'a Task> {
-    tree.tasks_in(scope).filter(|task| task.status == TaskStatus::Queued && tree.waits_for(task).is_none()).collect()
-}
-
-pub fn passed(task: &Task, reason: String) -> Passed {
-    Passed { task_id: task.id.clone(), title: task.title.clone(), status: task.status, reason }
 }

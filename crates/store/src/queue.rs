@@ -1,20 +1,39 @@
 //! Which tasks are ready, and what waits for what.
 
+mod sessions;
+
 use std::collections::BTreeMap;
 
 use reeve_core::id::TaskId;
-use reeve_core::task::{Priority, Task, TaskStatus};
+use reeve_core::task::{Priority, Stop, Task, TaskStatus};
 
-use crate::{Result, Tx, from_name};
+use crate::{Query, Result, Tx, from_name};
 
-/// Which of the ready tasks may be taken.
-#[derive(Debug, Clone, Copy, Default)]
+/// Which entries of the queue to read.
+#[derive(Debug, Clone, Copy)]
 pub struct Ready<'a> {
     /// Only those at or below these nodes, unless there are none.
     pub scope: &'a [TaskId],
     pub only_started: bool,
-    pub except: &'a [&'a TaskId],
+    /// Only those after this position.
+    pub after: Option<(i64, i64)>,
+    pub limit: u32,
 }
+
+#[derive(Debug, Clone)]
+pub struct QueueEntry {
+    pub task_id: TaskId,
+    /// Its urgency, and its place among the tasks.
+    pub position: (i64, i64),
+    /// Whether all that it waits for is done.
+    pub is_ready: bool,
+}
+
+/// Names the nodes in the JSON array `$2`, and all that is below them, `scope`.
+const WITH_SCOPE: &str = "WITH RECURSIVE scope (id) AS (
+    SELECT value FROM json_each($2)
+    UNION SELECT part.id FROM scope CROSS JOIN tasks part WHERE part.workspace_id = $1 AND part.task_id = scope.id
+)";
 
 /// 0 is the most urgent.
 pub fn urgency(task: &Task) -> i64 {
@@ -25,13 +44,15 @@ pub fn urgency(task: &Task) -> i64 {
 impl Tx {
     /// Keeps the queue in step with a task that has just been stored.
     pub(crate) async fn requeue(&mut self, task: &Task) -> Result<()> {
-        let query = if task.status == TaskStatus::Queued && task.is_runnable() {
+        // Its entry tells the next server that the workspace has work to take up.
+        let awaits_server = task.paused_by_stop == Some(Stop::Server);
+        let query = if awaits_server || (task.status == TaskStatus::Queued && task.is_runnable()) {
             let query = self.query(
                 "INSERT INTO queue (workspace_id, task_id, urgency, seq, started)
                  SELECT workspace_id, id, $3, seq, $4 FROM tasks WHERE workspace_id = $1 AND id = $2
                  ON CONFLICT (workspace_id, task_id) DO UPDATE SET urgency = $3, started = $4",
             );
-            query.bind(task.id.as_str()).bind(urgency(task)).bind(i64::from(task.started))
+            query.bind(task.id.as_str()).bind(urgency(task)).bind(i64::from(task.started || awaits_server))
         } else {
             self.query("DELETE FROM queue WHERE workspace_id = $1 AND task_id = $2").bind(task.id.as_str())
         };
@@ -52,40 +73,67 @@ impl Tx {
         Ok(!query.bind(node.as_str()).column::<String>(&mut self.sql).await?.is_empty())
     }
 
-    /// Of the queued tasks that wait for nothing, the most urgent, and of those the oldest.
-    pub async fn first_ready(&mut self, which: Ready<'_>) -> Result<Option<Task>> {
-        let mut query = self.query("SELECT task.body FROM queue CROSS JOIN tasks task");
-        if !which.scope.is_empty() {
-            // The tree has four levels.
-            query.push(
-                " LEFT JOIN tasks parent ON parent.workspace_id = task.workspace_id AND parent.id = task.task_id
-                  LEFT JOIN tasks above ON above.workspace_id = task.workspace_id AND above.id = parent.task_id",
-            );
+    /// Selects `columns` of the rows of `table` whose `id_column` names a task within `scope`. An empty scope is the
+    /// whole workspace.
+    fn select_within(&self, columns: &str, table: &str, id_column: &str, scope: &[TaskId]) -> Result<Query> {
+        if scope.is_empty() {
+            return Ok(self.query(format!("SELECT {columns} FROM {table} WHERE {table}.workspace_id = $1")));
         }
-        query.push(
-            " WHERE task.workspace_id = queue.workspace_id AND task.id = queue.task_id
-              AND task.status = 'queued' AND queue.workspace_id = $1",
+        let sql = format!(
+            "{WITH_SCOPE} SELECT {columns} FROM scope CROSS JOIN {table}
+             WHERE {table}.workspace_id = $1 AND {table}.{id_column} = scope.id"
         );
+        Ok(self.query(sql).bind(serde_json::to_string(scope)?))
+    }
+
+    /// The most urgent first, and of those the oldest.
+    pub async fn queue_entries(&mut self, which: Ready<'_>) -> Result<Vec<QueueEntry>> {
+        let columns = "queue.task_id, queue.urgency, queue.seq, NOT EXISTS (
+            SELECT 1 FROM waits CROSS JOIN tasks awaited
+            WHERE awaited.workspace_id = waits.workspace_id AND awaited.id = waits.first_id
+            AND waits.workspace_id = queue.workspace_id AND waits.task_id = queue.task_id AND awaited.status <> 'done'
+        )";
+        let mut query = self.select_within(columns, "queue", "task_id", which.scope)?;
         if which.only_started {
             query.push(" AND queue.started = 1");
         }
-        if !which.except.is_empty() {
-            query.push(" AND queue.task_id NOT IN (SELECT value FROM json_each(");
-            query.push_bind(serde_json::to_string(which.except)?).push("))");
+        if let Some((urgency, seq)) = which.after {
+            query.push(" AND (queue.urgency, queue.seq) > (").push_bind(urgency).push(", ").push_bind(seq).push(")");
         }
-        for (place, node) in which.scope.iter().enumerate() {
-            query.push(if place == 0 { " AND (" } else { " OR " }).push_bind(node.as_str());
-            query.push(" IN (task.id, task.task_id, parent.task_id, above.task_id)");
-            query.push(if place + 1 == which.scope.len() { ")" } else { "" });
-        }
-        query.push(
-            " AND NOT EXISTS (
-                SELECT 1 FROM waits CROSS JOIN tasks awaited
-                WHERE awaited.workspace_id = waits.workspace_id AND awaited.id = waits.first_id
-                AND waits.workspace_id = queue.workspace_id AND waits.task_id = queue.task_id AND awaited.status <> 'done'
-              ) ORDER BY queue.urgency, queue.seq LIMIT 1",
+        query.push(" ORDER BY queue.urgency, queue.seq LIMIT ").push_bind(which.limit);
+        let rows: Vec<(String, i64, i64, bool)> = query.rows(&mut self.sql).await?;
+        let entry = |(id, urgency, seq, is_ready)| {
+            Ok(QueueEntry { task_id: from_name(id)?, position: (urgency, seq), is_ready })
+        };
+        rows.into_iter().map(entry).collect()
+    }
+
+    /// Those of these tasks that are still queued, in the same order.
+    pub async fn queued_tasks(&mut self, ids: &[&TaskId]) -> Result<Vec<Task>> {
+        let query = self.query(
+            "SELECT body FROM json_each($2) wanted CROSS JOIN tasks
+             WHERE tasks.workspace_id = $1 AND tasks.id = wanted.value",
         );
-        Ok(self.parsed(query).await?.pop())
+        let mut tasks: Vec<Task> = self.parsed(query.bind(serde_json::to_string(ids)?)).await?;
+        tasks.retain(|task| task.status == TaskStatus::Queued);
+        tasks.sort_by_cached_key(|task| ids.iter().position(|id| **id == task.id));
+        Ok(tasks)
+    }
+
+    /// Whether a started task at or below `node` has one of these statuses.
+    pub async fn has_started_task(&mut self, node: &TaskId, statuses: &[TaskStatus]) -> Result<bool> {
+        let mut query = self.select_within("tasks.id", "tasks", "id", std::slice::from_ref(node))?;
+        query.push(" AND tasks.status IN (SELECT value FROM json_each(").push_bind(serde_json::to_string(statuses)?);
+        // SQLite reads JSON's `true` as 1.
+        query.push(")) AND CAST(tasks.body ->> 'started' AS TEXT) IN ('1', 'true') LIMIT 1");
+        Ok(!query.column::<String>(&mut self.sql).await?.is_empty())
+    }
+
+    /// The tasks within `scope` that the stop of a session or a server has paused, oldest first.
+    pub async fn tasks_paused_by_a_stop(&mut self, scope: &[TaskId]) -> Result<Vec<Task>> {
+        let mut query = self.select_within("tasks.body", "tasks", "id", scope)?;
+        query.push(" AND tasks.status = 'paused' AND tasks.body ->> 'paused_by_stop' IS NOT NULL ORDER BY tasks.seq");
+        self.parsed(query).await
     }
 
     /// The open tasks that carry a level of autonomy of their own.

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 
-use super::{Account, Period, Scope};
+use super::{Account, Cap, Period, Scope};
 use crate::id::{RequestId, RunId, SessionId, TaskId};
 use crate::money::{Charge, Usage, Usd};
 use crate::problem::{Code, Problem};
@@ -79,6 +79,25 @@ pub struct Hold {
     pub spent: Usd,
     pub tokens: u64,
     pub flights: Vec<Flight>,
+    /// If a daily, weekly or monthly cap refused or shortened its latest request: what that request needed.
+    pub room_needed: Option<Usd>,
+}
+
+/// Why a run that does not fit now will fit later, with no help from a person.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Shortfall {
+    /// Other runs hold the money, and give back what they do not spend.
+    Held,
+    Spent(SpentCap),
+}
+
+/// A daily, weekly or monthly cap that has too little left for a run until its period ends.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SpentCap {
+    #[serde(flatten)]
+    pub cap: Cap,
+    pub needed: Usd,
+    pub until: Timestamp,
 }
 
 /// Whose cap a [`Line`] is.
@@ -133,17 +152,27 @@ impl Hold {
         line
     }
 
-    /// Holds the estimate against every cap, or names the first that it would cross.
-    pub fn admit_run(&self, lines: &[Line], is_free: bool) -> Result<(), Problem> {
+    /// What must be free under every cap for the run to start.
+    pub fn needed_to_start(&self, is_free: bool) -> Usd {
         // An estimate of nothing does not get a paid model past a cap that is used up.
-        let needed = if is_free { self.estimate } else { self.estimate.max(Usd::from_micros(1)) };
-        let Some(line) = lines.iter().find(|line| needed > line.free()) else { return Ok(()) };
+        if is_free { self.estimate } else { self.estimate.max(Usd::from_micros(1)) }
+    }
+
+    /// Holds the estimate against every cap, or names the one that would be in its way for longest.
+    pub fn admit_run(&self, lines: &[Line], is_free: bool) -> Result<(), Problem> {
+        let Some(line) = worst_line(lines, self.needed_to_start(is_free)) else { return Ok(()) };
         let problem = line.refusal(Code::OverBudget, &format!("this run is estimated at {}", self.estimate), self);
-        let hint = problem.hint.clone().unwrap_or_default();
+        let hint = match &line.payer {
+            Payer::Period { scope, period, .. } if self.estimate > line.cap => {
+                let command = line.period_cap(scope, *period).command();
+                format!("raise it with `{command}`; then run `reeve task resume {}`", self.task_id)
+            }
+            _ => line.remedy(self),
+        };
         Err(if line.left() > Usd::ZERO {
             problem.hint(hint + "; `--estimate-usd` replaces the estimate")
         } else {
-            problem
+            problem.hint(hint)
         })
     }
 
@@ -182,6 +211,21 @@ impl Hold {
             }
             None => self.out_of_tokens(&format!("the next request could take {} tokens", least.usage.total())),
         }
+    }
+
+    /// What a request needs in order to get further than `limit`, or than being refused if it got none.
+    /// `None` unless a later run would have that much.
+    pub fn room_to_go_on(&self, lines: &[Line], bound: &Bound, limit: Option<u64>) -> Option<Usd> {
+        if limit == Some(bound.wanted) {
+            return None;
+        }
+        let output = limit.map_or(bound.least(), |limit| limit.saturating_add(1));
+        let tokens = self.tokens.saturating_add(bound.input_tokens).saturating_add(output);
+        if self.max_tokens.is_some_and(|max| tokens > max) {
+            return None;
+        }
+        let needed = bound.cost(output);
+        Shortfall::of(lines, needed).map(|_| needed)
     }
 
     /// Why the run ends if the `limit` that was put on a request stops its answer.
@@ -228,7 +272,60 @@ impl Hold {
     }
 }
 
+/// Of the caps that have less than `needed` free, the one that will be in the way for longest.
+fn worst_line(lines: &[Line], needed: Usd) -> Option<&Line> {
+    let short = lines.iter().filter(|line| needed > line.free());
+    let lasting = short.clone().find(|line| line.shortfall(needed).is_none());
+    let resets_at = |line: &&Line| match line.shortfall(needed) {
+        Some(Shortfall::Spent(spent)) => Some(spent.until),
+        _ => None,
+    };
+    // Of equals `max_by_key` gives the last, and the first is wanted.
+    lasting.or_else(|| short.rev().max_by_key(resets_at))
+}
+
+impl Shortfall {
+    /// `None` if `needed` fits, and if it will not fit until a person changes something.
+    pub fn of(lines: &[Line], needed: Usd) -> Option<Self> {
+        worst_line(lines, needed)?.shortfall(needed)
+    }
+}
+
+impl Cap {
+    /// The command that changes it.
+    pub fn command(&self) -> String {
+        let agent = self.scope.agent.iter().map(|agent| format!(" --agent {agent}"));
+        let capability = self.scope.capability.iter().map(|capability| format!(" --capability {capability}"));
+        format!("reeve budget set --{} USD{}", self.period.adjective(), agent.chain(capability).collect::<String>())
+    }
+}
+
+impl fmt::Display for Cap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let owner = self.scope.name().unwrap_or_else(|| "the workspace".to_owned());
+        write!(f, "{owner}'s {} cap ({})", self.period.adjective(), self.cap_usd)
+    }
+}
+
 impl Line {
+    /// How `needed`, which is more than it has free, will come to fit by itself, if it will.
+    fn shortfall(&self, needed: Usd) -> Option<Shortfall> {
+        if needed <= self.left() {
+            return Some(Shortfall::Held);
+        }
+        match &self.payer {
+            Payer::Period { scope, period, ends } if needed <= self.cap => {
+                let cap = self.period_cap(scope, *period);
+                Some(Shortfall::Spent(SpentCap { cap, needed, until: ends.timestamp() }))
+            }
+            Payer::Period { .. } | Payer::Run | Payer::Session(_) => None,
+        }
+    }
+
+    fn period_cap(&self, scope: &Scope, period: Period) -> Cap {
+        Cap { scope: scope.clone(), period, cap_usd: self.cap }
+    }
+
     /// What is not spent.
     pub fn left(&self) -> Usd {
         self.cap.saturating_sub(self.spent)
@@ -251,13 +348,8 @@ impl Line {
             Payer::Run => format!("run {resume} with a higher `--max-cost-usd`"),
             Payer::Session(_) => format!("run it outside the session, with {resume}"),
             Payer::Period { scope, period, ends } => {
-                let agent = scope.agent.iter().map(|agent| format!(" --agent {agent}"));
-                let flags: String =
-                    agent.chain(scope.capability.iter().map(|one| format!(" --capability {one}"))).collect();
-                let (until, period) = (ends.strftime("%F %R %Q"), period.adjective());
-                format!(
-                    "wait until {until}, or raise it with `reeve budget set --{period} USD{flags}`; then run {resume}"
-                )
+                let command = self.period_cap(scope, *period).command();
+                format!("wait until {}, or raise it with `{command}`; then run {resume}", ends.strftime("%F %R %Q"))
             }
         }
     }
@@ -266,13 +358,10 @@ impl Line {
 impl fmt::Display for Line {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.payer {
-            Payer::Run => write!(f, "the run's cap"),
-            Payer::Session(_) => write!(f, "the session's cap"),
-            Payer::Period { scope, period, .. } => {
-                write!(f, "{}'s {} cap", scope.name().as_deref().unwrap_or("the workspace"), period.adjective())
-            }
-        }?;
-        write!(f, " ({})", self.cap)
+            Payer::Run => write!(f, "the run's cap ({})", self.cap),
+            Payer::Session(_) => write!(f, "the session's cap ({})", self.cap),
+            Payer::Period { scope, period, .. } => self.period_cap(scope, *period).fmt(f),
+        }
     }
 }
 
@@ -295,6 +384,7 @@ mod tests {
             spent: Usd::ZERO,
             tokens: 0,
             flights: vec![],
+            room_needed: None,
         }
     }
 
@@ -329,6 +419,32 @@ mod tests {
         let admit = |max_tokens| Hold { max_tokens, tokens: 1000, ..hold() }.admit_request(&[line([0, 7, 7])], &free);
         assert_eq!([admit(None), admit(Some(1100))], [Admission::Go(None), Admission::Go(Some(50))]);
         assert!(matches!(admit(Some(1059)), Admission::Reached(_)));
+    }
+
+    fn period_line(period: Period, left: u64) -> Line {
+        let zone = jiff::tz::TimeZone::UTC;
+        let ends = period.around(Timestamp::UNIX_EPOCH, &zone).unwrap().end.to_zoned_datetime(zone);
+        Line { payer: Payer::Period { scope: Scope::default(), period, ends }, ..line([left, 0, 0]) }
+    }
+
+    #[test]
+    fn a_run_waits_for_the_cap_that_resets_last_unless_it_could_never_fit() {
+        let lines = [line([5000, 0, 0]), period_line(Period::Day, 100), period_line(Period::Month, 300)];
+        let awaited = |needed| match Shortfall::of(&lines, Usd::from_micros(needed)) {
+            Some(Shortfall::Spent(spent)) => Some(spent.cap.period),
+            _ => None,
+        };
+        assert_eq!([100, 200, 400, 1101].map(awaited), [None, Some(Period::Day), Some(Period::Month), None]);
+        assert_eq!(Shortfall::of(&[line([500, 0, 400])], Usd::from_micros(200)), Some(Shortfall::Held));
+    }
+
+    #[test]
+    fn only_a_periods_cap_leaves_a_request_room_to_go_on() {
+        let day = || period_line(Period::Day, 50);
+        let room = |hold: Hold, lines: &[Line]| hold.room_to_go_on(lines, &bound(), None).map(Usd::micros);
+        assert_eq!(room(hold(), &[line([900, 0, 0]), day()]), Some(110));
+        assert_eq!(room(hold(), &[line([50, 0, 0]), day()]), None);
+        assert_eq!(room(Hold { max_tokens: Some(59), ..hold() }, &[day()]), None);
     }
 
     #[test]

@@ -80,7 +80,7 @@ impl TaskStatus {
             (Move::Fail, Running) => Failed,
             (Move::Accept, Review | Blocked) => Done,
             (Move::Acknowledge, Review) => Paused,
-            (Move::Revise, Review | Blocked) => Queued,
+            (Move::Revise, Queued | Review | Blocked) => Queued,
             (Move::Pause, Queued | Running | Paused) | (Move::Handoff, Paused) => Paused,
             (Move::Resume, Queued | Blocked | Paused | Failed) => Queued,
             (Move::Restart, Queued | Review | Blocked | Paused | Failed | Cancelled) => Queued,
@@ -98,6 +98,10 @@ impl Task {
     pub fn apply(&mut self, what: Move) -> Result<(), Problem> {
         self.status = self.status.after(what).ok_or_else(|| self.refusal(what))?;
         (self.blocked_by, self.paused_by_agent) = (None, false);
+        self.room_needed_usd = None;
+        if what != Move::Handoff {
+            self.paused_by_stop = None;
+        }
         if !matches!(what, Move::Claim | Move::Requeue) {
             self.retries = 0;
         }
@@ -175,7 +179,7 @@ requeue     -         queued    -         -         -         -         -       
 fail        -         failed    -         -         -         -         -         -
 accept      -         -         done      done      -         -         -         -
 acknowledge -         -         paused    -         -         -         -         -
-revise      -         -         queued    queued    -         -         -         -
+revise      queued    -         queued    queued    -         -         -         -
 strand      blocked   -         -         -         -         -         -         -
 pause       paused    paused    -         -         paused    -         -         -
 resume      queued    -         -         queued    queued    -         queued    -

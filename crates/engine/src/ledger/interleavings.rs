@@ -138,6 +138,7 @@ fn new_hold(number: usize, run: usize, kind: CapKind, estimate: u64) -> Hold {
         spent: Usd::ZERO,
         tokens: 0,
         flights: Vec::new(),
+        room_needed: None,
     }
 }
 

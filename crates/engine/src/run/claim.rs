@@ -15,18 +15,19 @@ use serde_json::json;
 
 use crate::decide::docket;
 use crate::dispatch::{Dispatch, Starter};
+use crate::ledger::Refusal;
 use crate::{Engine, REEVE, Result, ledger, tree};
 
 impl Engine {
     /// Marks the task as running. If the run may not spend, its receipt's `error` says why; for a
-    /// scheduler that can pass the task over, that is the error of this call, and the task is left as it was.
+    /// scheduler that can skip the task or wait for room, that is the error of this call, and the task is left as it was.
     pub(super) async fn claim(
         &self,
         wanted: Task,
         run: &RunId,
         dispatch: &Dispatch,
         starter: Starter<'_>,
-    ) -> Result<(Task, Receipt)> {
+    ) -> std::result::Result<(Task, Receipt), Refusal> {
         let quoted = self.quote(dispatch);
         let estimate = self.estimate_for(&wanted, &dispatch.access.model, quoted.clone().unwrap_or_default()).await?;
 
@@ -37,7 +38,7 @@ impl Engine {
         let is_scheduled = !matches!(starter, Starter::Operator);
         let has_moved = (&task.agent, &task.capability, task.next) != (&wanted.agent, &wanted.capability, wanted.next);
         if has_moved || (is_scheduled && task.status != TaskStatus::Queued) {
-            return Err(Problem::new(Code::WrongState, format!("task {} was changed just now", task.id)));
+            return Err(Problem::new(Code::WrongState, format!("task {} was changed just now", task.id)).into());
         }
         let session = if let Starter::Session(session) = starter { Some(&session.id) } else { None };
         let account = Account {
@@ -46,6 +47,8 @@ impl Engine {
             session_id: session.cloned(),
         };
         let max_cost = wanted.options.max_cost_usd.unwrap_or(tx.budget().await?.per_run(&account));
+        // With less room than stopped its last run, a scheduler would start it again and again.
+        let room_needed = if is_scheduled { task.room_needed_usd.unwrap_or(Usd::ZERO) } else { Usd::ZERO };
         let mut hold = Hold {
             run_id: run.clone(),
             task_id: wanted.id.clone(),
@@ -55,21 +58,24 @@ impl Engine {
             max_tokens: wanted.options.max_tokens,
             session_cap: None,
             account,
-            estimate: estimate.estimate_usd,
+            estimate: estimate.estimate_usd.max(room_needed),
             spent: Usd::ZERO,
             tokens: 0,
             flights: Vec::new(),
+            room_needed: None,
         };
         if let Some(id) = session {
-            hold.session_cap = Some(enrol(&mut tx, id, run).await?);
+            hold.session_cap = Some(enrol(&mut tx, id).await?);
         }
         let refusal = match quoted {
             Ok(quoted) => ledger::place(&mut tx, &hold, quoted == Usd::ZERO, Timestamp::now()).await?,
-            Err(unpriced) => Some(unpriced),
+            Err(unpriced) => Some(unpriced.into()),
         };
-        if let (Some(refusal), Starter::Session(_) | Starter::Worker { can_wait: true }) = (&refusal, starter) {
-            return Err(refusal.clone());
-        }
+        let refusal = match (refusal, starter) {
+            (Some(refusal), Starter::Session(_)) => return Err(refusal),
+            (Some(refusal), Starter::Worker) if refusal.shortfall.is_some() => return Err(refusal),
+            (refusal, _) => refusal.map(|refusal| refusal.problem),
+        };
 
         let receipt = Receipt {
             error: refusal,
@@ -109,13 +115,13 @@ impl Engine {
     }
 }
 
-/// Counts `run` among the session's, if that is still open, and returns the session's cap.
-async fn enrol(tx: &mut Tx, id: &SessionId, run: &RunId) -> Result<Usd> {
+/// Counts one more run among the session's, if that is still open, and returns the session's cap.
+async fn enrol(tx: &mut Tx, id: &SessionId) -> Result<Usd> {
     let mut session: Session = tx.get(id.as_str()).await?;
-    if session.closed_because().is_some() || session.ended_at.is_some() {
+    if !session.is_open() {
         return Err(Problem::new(Code::WrongState, format!("session {id} may start nothing more")));
     }
-    session.receipts.push(run.clone());
+    session.run_count += 1;
     tx.save(&session).await?;
     Ok(session.terms.max_cost_usd)
 }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use reeve_core::budget::Bound;
 use reeve_core::id::{RequestId, RunId};
 use reeve_core::money::Charge;
+use reeve_core::problem::Code;
 use reeve_core::provider::Provider;
 use reeve_runtime::{Desk, Meter, Ticket};
 use reeve_store::Tx;
@@ -33,13 +34,16 @@ impl Desk for RunDesk {
     fn open(self: Box<Self>, bound: Bound) -> BoxFuture<'static, Result<Option<Ticket>>> {
         let Self { meter, mut tx, position } = *self;
         async move {
-            let ticket = ledger::open(&mut tx, position, &bound).await?;
-            tx.commit().await?;
+            let opened = ledger::open(&mut tx, position, &bound).await;
+            if opened.as_ref().err().is_none_or(|problem| problem.code == Code::CapReached) {
+                tx.commit().await?;
+            }
+            let ticket = opened?;
             let phase = if ticket.is_some() { "thinking" } else { "waiting for money that other runs hold" };
             meter.watcher.tell(Progress::Phase(phase.to_owned()));
             if ticket.is_none() {
-                // What it waits for may be held by a process that has died.
-                meter.engine.recover().await?;
+                // What it waits for may be held by a process that has died. Trouble with that run does not end this one.
+                let _ = meter.engine.recover().await;
             }
             Ok(ticket)
         }

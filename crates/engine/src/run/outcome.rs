@@ -3,13 +3,14 @@
 use jiff::Timestamp;
 use reeve_core::autonomy::{Autonomy, Outcome};
 use reeve_core::decision::{Decision, DecisionKind};
+use reeve_core::id::{RunId, TaskId};
 use reeve_core::money::Usd;
 use reeve_core::plan::Proposal;
-use reeve_core::problem::Code;
+use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{CostBasis, Receipt, RunStatus};
 use reeve_core::router::Route;
-use reeve_core::task::{Move, Purpose, Task, TaskStatus};
-use reeve_store::Tx;
+use reeve_core::task::{Move, Purpose, Stop, Task, TaskStatus};
+use reeve_store::{Filter, Tx};
 
 use crate::decide::docket;
 use crate::fitness::is_the_machines;
@@ -21,7 +22,39 @@ use crate::{Engine, Result, plan, session};
 const FOR_LOST_WORKERS: u32 = 3;
 pub const HANDED_BACK: &str = "its worker was shut down";
 
+/// The error of a run that `stop` has ended.
+pub fn stopped_by(stop: Stop) -> Problem {
+    let message = match stop {
+        Stop::Session => "its session was stopped; the next session takes it up",
+        Stop::Server => "its server was shut down; the next server or session takes it up",
+    };
+    Problem::new(Code::Cancelled, message)
+}
+
+/// Whether the estimate of a session's run fitted, and its first request did not. That is one more task skipped.
+pub fn is_skipped(run: &Receipt) -> bool {
+    run.session_id.is_some() && run.status == RunStatus::CapReached && run.requests == 0
+}
+
+/// Whether the runs that periods' caps have stopped, one after another and up to `run`, have together spent what one
+/// run may. Without this limit, an agent that never ends would use up each day's cap for ever.
+async fn has_spent_its_own_cap(tx: &mut Tx, run: &Receipt) -> Result<bool> {
+    let runs: Vec<Receipt> = tx.all(Filter::of(&run.task_id)).await?;
+    let earlier = runs.iter().filter(|other| other.run_id != run.run_id);
+    let continued = earlier.take_while(|other| other.task_status == TaskStatus::Queued);
+    Ok(run.cost_usd + continued.map(|other| other.cost_usd).sum() >= run.max_cost_usd)
+}
+
 impl Engine {
+    /// Before a started task's run is closed: notes on the task whether a period's cap is what stopped it.
+    pub(super) async fn note_room_needed(&self, task: &TaskId, run: &RunId) -> Result<()> {
+        let mut tx = self.write().await?;
+        let mut task: Task = tx.get(task.as_str()).await?;
+        task.room_needed_usd = tx.hold(run).await?.and_then(|hold| hold.room_needed);
+        tx.save(&task).await?;
+        Ok(tx.commit().await?)
+    }
+
     /// The router's own guess, if `run` was to pick its task's agent and did not.
     pub(super) async fn route_if_unanswered(&self, run: &Receipt) -> Option<Route> {
         (run.purpose == Purpose::Routing && run.error.is_some()).then_some(())?;
@@ -30,12 +63,22 @@ impl Engine {
 
     pub(super) async fn move_on(&self, tx: &mut Tx, task: &mut Task, run: &Receipt) -> Result<()> {
         let (cause, retries) = (run.error.as_ref().map(|error| error.code), self.config.limits.retries);
-        // Its estimate fitted and its first request did not. To a session that is one more item skipped.
-        if let (Some(session), Some(error), RunStatus::CapReached, 0) =
-            (&run.session_id, &run.error, run.status, run.requests)
+        if let (Some(session), Some(error), true) = (&run.session_id, &run.error, is_skipped(run)) {
+            task.apply(Move::Requeue)?;
+            return session::skip(tx, session, task, &error.message).await;
+        }
+        if let Some(stop) = Stop::ALL.iter().copied().find(|stop| run.error == Some(stopped_by(*stop))) {
+            task.apply(Move::Pause)?;
+            task.paused_by_stop = Some(stop);
+            return Ok(());
+        }
+        if let (Some(needed), RunStatus::CapReached) = (task.room_needed_usd, run.status)
+            && task.started
+            && !has_spent_its_own_cap(tx, run).await?
         {
             task.apply(Move::Requeue)?;
-            return session::skip(tx, session, task, error.message.clone()).await;
+            task.room_needed_usd = Some(needed);
+            return Ok(());
         }
         if let (Some(provider), Some(Code::LoginExpired | Code::ProviderBusy), false) =
             (run.provider, cause, run.purpose == Purpose::RouteQuery)

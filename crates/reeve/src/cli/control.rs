@@ -81,10 +81,10 @@ pub async fn work(engine: &Engine, node: TaskId, jobs: u32, stays: bool, ui: Ui)
     if cancel.is_cancelled() {
         engine.stand_down(&node, "it was interrupted").await?;
     }
-    if let Err(problem) = worked {
+    if let Err(problem) = &worked {
         engine.stand_down(&node, &problem.message).await?;
-        return Err(problem);
     }
+    worked.and(engine.withdraw_cap_cards().await)?;
     notify(engine, ui).await;
     let pulse = engine.pulse(node.as_str()).await?;
     ui.show(&pulse, view::plan::pulse)?;

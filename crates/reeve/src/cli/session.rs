@@ -3,6 +3,7 @@ use reeve_core::money::Usd;
 use reeve_core::provider::Provider;
 use reeve_core::receipt::CapKind;
 use reeve_core::session::{Session, SessionStatus, Terms};
+use reeve_core::text::count;
 use reeve_engine::Engine;
 
 use super::args::{Jobs, OneOf, Paging};
@@ -17,7 +18,8 @@ pub enum Command {
     /// Run ready tasks until the cap or the limit is reached, or nothing is ready
     ///
     /// A task whose estimate would cross a cap is skipped, and the next is tried. A session
-    /// raises nobody's autonomy. Ctrl-C pauses the running tasks, and ends the session.
+    /// raises nobody's autonomy. Ctrl-C pauses the running tasks, and ends the session; the next
+    /// session takes them up.
     Start(Start),
     /// List sessions, newest first
     List(Paging),
@@ -90,6 +92,9 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
 }
 
 async fn work(engine: &Engine, session: &Session, ui: Ui) -> Result<Exit> {
+    if session.resumed_count > 0 && ui.is_watched() {
+        ui.remark(&format!("Taking up {} that a stop had paused.", count(session.resumed_count, "task")));
+    }
     let board = Board::start(format!("Session {}", session.id), Some(session.terms.max_cost_usd), ui);
     let ended = engine.work_session(&session.id, &board.watcher(cancel_on_signal()?)).await;
     board.finish();

@@ -22,7 +22,7 @@ fn held(world: &World) -> u64 {
 }
 
 /// Keeps the day from ending in the middle of a test: in this zone it is about noon.
-fn set(world: &World, flags: &[&str]) {
+pub fn set(world: &World, flags: &[&str]) {
     let hour = jiff::Timestamp::now().as_second() / 3600 % 24;
     let zone = format!("Etc/GMT{:+}", hour - 12);
     world.json(&[&["budget", "set", "--time-zone", &zone], flags].concat());

@@ -1,5 +1,9 @@
 //! Autonomous sessions, and the work tree that they go through.
 
+mod long_queues;
+mod periods;
+mod stops;
+
 use std::time::Duration;
 
 use reeve_testkit::{Model, Terminal, World, eventually, processes_with};

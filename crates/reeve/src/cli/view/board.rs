@@ -1,4 +1,4 @@
-//! A scheduler's live table: a row for each run, above a row of totals. In a pipe there is none.
+//! A scheduler's live table: a row for each run, above a row of totals. A pipe gets only warnings.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -18,10 +18,13 @@ use super::live::{activity, spinner};
 use crate::cli::ui::Ui;
 
 const TICK: Duration = Duration::from_millis(120);
+/// Further skipped tasks are only counted.
+const MOST_SKIPS_SHOWN: usize = 100;
 
 pub struct Board(Arc<Mutex<Rows>>);
 
 struct Rows {
+    ui: Ui,
     table: MultiProgress,
     totals: ProgressBar,
     running: HashMap<TaskId, Row>,
@@ -44,7 +47,7 @@ impl Board {
         let table = MultiProgress::with_draw_target(target);
         let totals = add_row(&table, 0, "  {time:>7.dim} {prefix:.bold} {wide_msg}");
         totals.set_prefix(title);
-        let rows = Rows { table, totals, running: HashMap::new(), cap, spent: Usd::ZERO, ended: 0, skipped: 0 };
+        let rows = Rows { ui, table, totals, running: HashMap::new(), cap, spent: Usd::ZERO, ended: 0, skipped: 0 };
         Self(Arc::new(Mutex::new(rows)))
     }
 
@@ -74,8 +77,11 @@ impl Rows {
             Progress::Of(task, progress) => self.draw_run(task, *progress),
             Progress::Skipped(task) => {
                 self.skipped += 1;
-                self.say("skipped", &format!("{} {}: {}", task.task_id, headline(&task.title, 40), task.reason));
+                if self.skipped <= MOST_SKIPS_SHOWN {
+                    self.say("skipped", &format!("{} {}: {}", task.task_id, headline(&task.title, 40), task.reason));
+                }
             }
+            Progress::Warning(warning) => self.table.suspend(|| self.ui.warn(&warning)),
             _ => {}
         }
         let spent = self.spent + self.running.values().map(|row| row.spent).sum();

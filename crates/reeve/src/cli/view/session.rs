@@ -11,7 +11,7 @@ use super::{ago, clean, next, receipt, status, table};
 
 use crate::words::elapsed;
 
-/// How many tasks of one heading are listed. The JSON has them all.
+/// How many tasks of one heading are listed. The JSON has more.
 const LISTED: usize = 20;
 
 pub fn detached(session: &Session) -> String {
@@ -22,7 +22,7 @@ pub fn detached(session: &Session) -> String {
         terms.cap,
         terms.max_cost_usd
     );
-    format!("{heading}\n{}", ways_on(session))
+    format!("{heading}\n{}{}", resumed(session), ways_on(session))
 }
 
 pub fn summary(session: &Session, runs: &[(Receipt, Task)]) -> String {
@@ -35,8 +35,12 @@ pub fn summary(session: &Session, runs: &[(Receipt, Task)]) -> String {
         "Spent {spent} of a {} {} cap, in {} and {took}.\n",
         terms.max_cost_usd,
         terms.cap,
-        count(runs.len(), "run")
+        count(session.run_count, "run")
     );
+    text += &resumed(session);
+    if runs.len() < session.run_count {
+        text += &format!("\nThese are the latest {}; `reeve receipt list` has them all.\n", runs.len());
+    }
     if !runs.is_empty() {
         let row = |(run, task): &(Receipt, Task)| {
             let check = run.check.as_ref().map_or("-", |check| if check.passed { "passed" } else { "failed" });
@@ -51,18 +55,28 @@ pub fn summary(session: &Session, runs: &[(Receipt, Task)]) -> String {
         text += &format!("\n{}", table(["TASK", "RUN", "CHECK", "COST", "TITLE"], runs.iter().map(row)));
     }
     let (for_you, rest): (Vec<_>, Vec<_>) = session.waiting.iter().partition(|task| task.needs_person());
-    text += &section("Skipped", &session.skipped.iter().collect::<Vec<_>>());
-    text + &section("Waiting for you", &for_you) + &section("Not started", &rest) + &ways_on(session)
+    text += &section("Skipped", &Vec::from_iter(&session.skipped), session.skipped_count);
+    text += &section("Waiting for you", &for_you, session.needs_person_count);
+    text += &section("Not started", &rest, session.waiting_count - session.needs_person_count);
+    text + &ways_on(session)
 }
 
-fn section(heading: &str, tasks: &[&Passed]) -> String {
-    if tasks.is_empty() {
+fn resumed(session: &Session) -> String {
+    section("Taken up again", &Vec::from_iter(&session.resumed), session.resumed_count)
+}
+
+/// `tasks` are some of the `total` that belong under the heading.
+fn section(heading: &str, tasks: &[&Passed], total: usize) -> String {
+    if total == 0 {
         return String::new();
     }
     let line = |task: &&Passed| {
         format!("  {} {}: {}\n", task.task_id, clean(&headline(&task.title, 40)), clean(&headline(&task.reason, 300)))
     };
-    let more = (tasks.len() > LISTED).then(|| format!("  and {} more\n", tasks.len() - LISTED));
+    let more = match tasks.len().min(LISTED) {
+        0 => Some(format!("  {}\n", count(total, "task"))),
+        shown => (total > shown).then(|| format!("  and {} more\n", total - shown)),
+    };
     format!("\n{}\n{}", style(heading).bold(), tasks.iter().take(LISTED).map(line).chain(more).collect::<String>())
 }
 
@@ -88,6 +102,6 @@ fn ways_on(session: &Session) -> String {
 pub fn list(page: &Page<Session>) -> String {
     super::page(page, "No sessions yet.", ["ID", "STATUS", "RUNS", "SPENT", "CAP", "STARTED"], |one| {
         let (spent, cap) = (one.cost_usd.to_string(), one.terms.max_cost_usd.to_string());
-        [one.id.to_string(), one.status.to_string(), one.receipts.len().to_string(), spent, cap, ago(one.started_at)]
+        [one.id.to_string(), one.status.to_string(), one.run_count.to_string(), spent, cap, ago(one.started_at)]
     })
 }

@@ -14,9 +14,6 @@ use crate::Result;
 use crate::web::desk::Desk;
 use crate::words;
 
-/// How many tasks are listed under one heading.
-const LISTED: usize = 200;
-
 #[derive(Deserialize)]
 struct Within {
     scope: Option<String>,
@@ -112,16 +109,20 @@ pub async fn one(desk: Desk) -> Result<View> {
                 (fact("Breaches", html! { @for id in &session.breaches { a href=(desk.link(format!("inbox/{id}"))) { (id) } " " } }))
             }
         }
+        (passed(&desk, "Taken up again", &session.resumed, session.resumed_count))
         @if !runs.is_empty() { section { h2 { "Runs" } (table(&["Task", "Outcome", "Cost"], rows)) } }
-        (passed(&desk, "Skipped", &session.skipped))
-        (passed(&desk, "Still open when it ended", &session.waiting))
+        @if runs.len() < session.run_count { p.aside { "These are the latest " (runs.len()) " of " (session.run_count) " runs." } }
+        (passed(&desk, "Skipped", &session.skipped, session.skipped_count))
+        (passed(&desk, "Still open when it ended", &session.waiting, session.waiting_count))
     };
     Ok(View::new("Session", body))
 }
 
-fn passed(desk: &Desk, heading: &str, tasks: &[Passed]) -> Markup {
+/// `tasks` are some of the `total` that belong under the heading.
+fn passed(desk: &Desk, heading: &str, tasks: &[Passed], total: usize) -> Markup {
+    let tasks = &tasks[..tasks.len().min(Session::MOST_LISTED)];
     let rows = html! {
-        @for one in tasks.iter().take(LISTED) {
+        @for one in tasks {
             tr {
                 td.lead { (task_link(desk, &one.task_id, &one.title)) small { (prose(&headline(&one.reason, 300))) } }
                 td { (badge(one.status.as_str())) }
@@ -130,6 +131,6 @@ fn passed(desk: &Desk, heading: &str, tasks: &[Passed]) -> Markup {
     };
     html! {
         @if !tasks.is_empty() { section { h2 { (heading) } (table(&["Task", "Status"], rows)) } }
-        @if tasks.len() > LISTED { p.aside { "And " (tasks.len() - LISTED) " more." } }
+        @if total > tasks.len() { p.aside { "And " (total - tasks.len()) " more." } }
     }
 }

@@ -1,0 +1,107 @@
+//! The one card that says that started tasks wait for a daily, weekly or monthly cap.
+//!
+//! The card is on the first task that the cap kept from starting. That task stays queued, like the others, so whatever
+//! moves it or starts it also withdraws the card.
+
+use jiff::Timestamp;
+use reeve_core::budget::SpentCap;
+use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
+use reeve_core::id::{DecisionId, TaskId};
+use reeve_core::task::{Task, TaskStatus};
+use reeve_store::{Tx, Unfinished};
+use serde::{Deserialize, Serialize};
+
+use crate::decide::docket;
+use crate::ledger::zone_of;
+use crate::{Engine, REEVE, Result};
+
+/// A card that has been raised, and that some process must withdraw.
+#[derive(Serialize, Deserialize)]
+struct CapCard {
+    decision_id: DecisionId,
+    task_id: TaskId,
+    spent: SpentCap,
+}
+
+impl Unfinished for CapCard {
+    const STEP: &str = "cap_card";
+}
+
+impl Engine {
+    /// Raises the card of `spent` on `task`, unless the cap has one. Returns what it says.
+    pub(super) async fn raise_cap_card(&self, task: &TaskId, spent: &SpentCap) -> Result<String> {
+        let mut tx = self.write().await?;
+        let until = spent.until.to_zoned_datetime(zone_of(&tx.budget().await?)?);
+        let summary = format!(
+            "{} has too little left for the next run; started tasks wait until {}, and then go on by themselves; \
+             to go on now, raise it with `{}`",
+            spent.cap,
+            until.strftime("%F %R %Q"),
+            spent.cap.command()
+        );
+        withdraw_stale(&mut tx).await?;
+        let has_card = cards(&mut tx).await?.iter().any(|card| card.spent.cap == spent.cap || card.task_id == *task);
+        if !has_card && still_waits(&mut tx, task, spent).await? {
+            let decision = docket::about(task, DecisionKind::Blocker, summary.clone())?;
+            docket::raise(&mut tx, &decision).await?;
+            let card = CapCard { decision_id: decision.id, task_id: task.clone(), spent: spent.clone() };
+            tx.begin_step(task, &card).await?;
+        }
+        tx.commit().await?;
+        Ok(summary)
+    }
+
+    /// Withdraws the cards of caps that no longer keep a started task waiting.
+    pub async fn withdraw_cap_cards(&self) -> Result<()> {
+        if stale(&mut self.read().await?).await?.is_empty() {
+            return Ok(());
+        }
+        let mut tx = self.write().await?;
+        withdraw_stale(&mut tx).await?;
+        Ok(tx.commit().await?)
+    }
+}
+
+async fn withdraw_stale(tx: &mut Tx) -> Result<()> {
+    for (card, mut decision) in stale(tx).await? {
+        if decision.status == DecisionStatus::Pending {
+            docket::settle(tx, &mut decision, DecisionStatus::Superseded, None, REEVE).await?;
+        }
+        tx.end_step::<CapCard>(card.task_id.as_str()).await?;
+    }
+    Ok(())
+}
+
+async fn cards(tx: &mut Tx) -> Result<Vec<CapCard>> {
+    let mut cards = Vec::new();
+    for task in tx.tasks_amid::<CapCard>().await? {
+        cards.extend(tx.step(&task).await?);
+    }
+    Ok(cards)
+}
+
+async fn stale(tx: &mut Tx) -> Result<Vec<(CapCard, Decision)>> {
+    let mut stale = Vec::new();
+    for card in cards(tx).await? {
+        let decision: Decision = tx.get(card.decision_id.as_str()).await?;
+        if decision.status != DecisionStatus::Pending || !still_waits(tx, &card.task_id, &card.spent).await? {
+            stale.push((card, decision));
+        }
+    }
+    Ok(stale)
+}
+
+/// Whether the task is still started, and the cap, its period and its lack of room are as they were.
+async fn still_waits(tx: &mut Tx, task: &TaskId, SpentCap { cap, needed, until }: &SpentCap) -> Result<bool> {
+    let task: Task = tx.get(task.as_str()).await?;
+    let budget = tx.budget().await?;
+    if task.status != TaskStatus::Queued || !task.started || !budget.caps.contains(cap) {
+        return Ok(false);
+    }
+    let Some(period) = cap.period.around(Timestamp::now(), &zone_of(&budget)?) else { return Ok(false) };
+    if period.end != *until {
+        return Ok(false);
+    }
+    let spent = tx.spent(&[(&cap.scope, period)]).await?[0];
+    Ok(*needed > cap.cap_usd.saturating_sub(spent))
+}

@@ -1,0 +1,261 @@
+//! Starts ready tasks while there is room, and deals with those that cannot start.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use reeve_core::budget::Shortfall;
+use reeve_core::decision::DecisionKind;
+use reeve_core::problem::{Class, Code, Problem};
+use reeve_core::session::{Passed, Session};
+use reeve_core::task::{Move, Task, TaskStatus};
+
+use super::pass::Obstacle;
+use super::ready::RunShape;
+use super::work::{Mandate, Scheduler};
+use crate::decide::docket;
+use crate::dispatch::Starter;
+use crate::ledger::Refusal;
+use crate::pause::Hindrance;
+use crate::run::Claimed;
+use crate::{Progress, Result, Watcher, session};
+
+/// How many tasks are passed over between two looks at the session, which may have been asked to stop.
+const BATCH: usize = 1000;
+/// How many different messages it remembers having given.
+const MOST_TOLD: usize = 1000;
+
+/// What came of a try to start a task.
+enum Tried {
+    Started,
+    /// Someone else has changed the task or has its lock, or a person has been asked about it.
+    LeftAlone,
+    Kept(Obstacle),
+}
+
+impl Scheduler<'_> {
+    /// Goes on with the pass, until there is no room for a run or no task to try.
+    pub(super) async fn start_ready(&mut self) -> Result<()> {
+        loop {
+            let session = self.session().await?;
+            if !self.may_start(session.as_ref()) || self.running.len() >= self.jobs {
+                return Ok(());
+            }
+            let began = Instant::now();
+            let found = self.next_to_try().await;
+            self.count_unlisted_skips().await?;
+            self.pass.charge(began.elapsed(), self.ready.entries_read());
+            match found? {
+                Next::Try(task) => self.try_and_note(*task, session.as_ref()).await?,
+                Next::Later => {}
+                Next::Nothing => return Ok(()),
+            }
+        }
+    }
+
+    /// Passes over the tasks whose obstacle is known already.
+    async fn next_to_try(&mut self) -> Result<Next> {
+        for _ in 0..BATCH {
+            if self.pass.is_stalled() {
+                return Ok(Next::Nothing);
+            }
+            let is_wanted = |id: &_| !self.skipped.contains(id) && !self.running_tasks.values().any(|task| task == id);
+            let Some(task) = self.ready.next(self.engine, is_wanted).await? else { return Ok(Next::Nothing) };
+            match self.pass.recall(&RunShape::of(&task)) {
+                Some(Obstacle::Refused(reason)) => self.skip(&task, reason).await?,
+                Some(_) => {}
+                None => return Ok(Next::Try(task.into())),
+            }
+        }
+        Ok(Next::Later)
+    }
+
+    async fn try_and_note(&mut self, task: Task, session: Option<&Session>) -> Result<()> {
+        let began = Instant::now();
+        match Box::pin(self.try_to_start(&task, session)).await? {
+            Tried::Started => return Ok(()),
+            Tried::LeftAlone => {}
+            Tried::Kept(obstacle) => {
+                if let Obstacle::Refused(reason) = &obstacle {
+                    self.skip(&task, reason.clone()).await?;
+                }
+                self.pass.remember(RunShape::of(&task), obstacle);
+            }
+        }
+        self.pass.charge(began.elapsed(), self.ready.entries_read());
+        Ok(())
+    }
+
+    async fn try_to_start(&mut self, listed: &Task, session: Option<&Session>) -> Result<Tried> {
+        let engine = self.engine;
+        let Some(lock) = engine.try_lock(listed.id.as_str()).await? else {
+            self.pass.note_contest();
+            return Ok(Tried::LeftAlone);
+        };
+        if self.has_changed(listed).await? {
+            return Ok(Tried::LeftAlone);
+        }
+        let mut task = listed.clone();
+        if let Some(session) = session {
+            task.options = session.terms.apply(task.options);
+        }
+        let starter = session.map_or(Starter::Worker, Starter::Session);
+        let dispatch = async { engine.dispatch(&task, &engine.catalog().await?, starter).await }.await;
+        if self.has_colleagues() {
+            let provider = dispatch.as_ref().ok().map(|dispatch| dispatch.access.prices.provider);
+            if let Some(lack) = engine.lack(&task, &dispatch).or_else(|| self.fitness.lack(provider?)) {
+                let reason = format!("it is left to other workers: {lack}");
+                if self.is_news(format!("{} {reason}", task.id)) {
+                    self.watcher.tell(Progress::Skipped(Passed::new(&task, &reason)));
+                }
+                return Ok(Tried::Kept(Obstacle::OtherMachine));
+            }
+        }
+        let dispatch = match dispatch {
+            Ok(dispatch) => dispatch,
+            Err(problem) => return self.after_refusal(listed, problem.into()).await,
+        };
+        let provider = dispatch.access.prices.provider;
+        match (engine.hindrance(&dispatch.access).await?, session) {
+            (Some(Hindrance::Until(reset)), _) => {
+                self.warn_once(format!("{provider} is rate limited; its tasks wait until {reset:.0}"));
+                return Ok(Tried::Kept(Obstacle::RateLimit(reset)));
+            }
+            (Some(Hindrance::Login), Some(_)) => {
+                return Ok(Tried::Kept(Obstacle::Refused(format!("it waits for a new login to {provider}"))));
+            }
+            (Some(Hindrance::Login), None) => return Ok(Tried::Kept(Obstacle::Login)),
+            (None, _) => {}
+        }
+        match engine.begin(task, dispatch, starter, lock).await {
+            Ok(claimed) => {
+                self.spawn(listed, claimed);
+                Ok(Tried::Started)
+            }
+            Err(refusal) => self.after_refusal(listed, refusal).await,
+        }
+    }
+
+    /// If it has, the next pass tries it as it is now.
+    async fn has_changed(&mut self, listed: &Task) -> Result<bool> {
+        let stored: Task = self.engine.read().await?.get(listed.id.as_str()).await?;
+        let is_due = stored.started || matches!(self.mandate, Mandate::Session(_));
+        let has_changed = stored != *listed || !is_due;
+        if has_changed {
+            self.pass.expire();
+        }
+        Ok(has_changed)
+    }
+
+    fn spawn(&mut self, task: &Task, claimed: Claimed) {
+        let (engine, outer, id) = (self.engine.clone(), self.watcher.clone(), task.id.clone());
+        let on_progress = Arc::new(move |progress| outer.tell(Progress::Of(id.clone(), Box::new(progress))));
+        let watcher = Watcher { on_progress, cancel: self.halt.child_token() };
+        let handle = self.running.spawn(async move { engine.finish(claimed, &watcher).await });
+        self.running_tasks.insert(handle.id(), task.id.clone());
+    }
+
+    async fn after_refusal(&mut self, task: &Task, Refusal { problem, shortfall }: Refusal) -> Result<Tried> {
+        if self.has_changed(task).await? {
+            return Ok(Tried::LeftAlone);
+        }
+        let code = problem.code;
+        if code.class() == Class::Failed && (code == Code::Store || !self.is_server()) {
+            return Err(problem);
+        }
+        let obstacle = match (self.mandate, shortfall) {
+            // The session has closed.
+            (Mandate::Session(_), _) if code == Code::WrongState && !self.is_open().await? => {
+                return Ok(Tried::LeftAlone);
+            }
+            // A run that ends gives back what it did not spend, and can lower the estimates of others.
+            (Mandate::Session(_), _) if code == Code::OverBudget && !self.running.is_empty() => Obstacle::Held,
+            (Mandate::Session(_), _) => Obstacle::Refused(reason(problem)),
+            (Mandate::Started(_), Some(Shortfall::Held)) => Obstacle::Held,
+            (Mandate::Started(_), Some(Shortfall::Spent(spent))) => {
+                let summary = self.engine.raise_cap_card(&task.id, &spent).await?;
+                self.warn_once(summary);
+                Obstacle::Cap(spent.until)
+            }
+            (Mandate::Started(_), None) => {
+                self.block(task, reason(problem)).await?;
+                return Ok(Tried::LeftAlone);
+            }
+        };
+        Ok(Tried::Kept(obstacle))
+    }
+
+    async fn is_open(&self) -> Result<bool> {
+        Ok(self.may_start(self.session().await?.as_ref()))
+    }
+
+    /// Outside a session no summary would tell of a task that cannot start, so it gets a card.
+    async fn block(&self, task: &Task, reason: String) -> Result<()> {
+        let mut tx = self.engine.write().await?;
+        let mut task: Task = tx.get(task.id.as_str()).await?;
+        if task.status == TaskStatus::Queued {
+            task.apply(Move::Block)?;
+            docket::supersede(&mut tx, &mut task).await?;
+            docket::raise(&mut tx, &docket::about(&task.id, DecisionKind::Blocker, reason.clone())?).await?;
+            tx.save(&task).await?;
+        }
+        tx.commit().await?;
+        self.watcher.tell(Progress::Skipped(Passed::new(&task, &reason)));
+        Ok(())
+    }
+
+    /// Notes that the session will not try `task` again.
+    async fn skip(&mut self, task: &Task, reason: String) -> Result<()> {
+        let Mandate::Session(id) = self.mandate else { return Ok(()) };
+        if self.skipped.len() < Session::MOST_LISTED {
+            let mut tx = self.engine.write().await?;
+            session::skip(&mut tx, id, task, &reason).await?;
+            tx.commit().await?;
+        } else {
+            self.unlisted_skips += 1;
+        }
+        self.skipped.insert(task.id.clone());
+        self.watcher.tell(Progress::Skipped(Passed::new(task, &reason)));
+        Ok(())
+    }
+
+    /// Stores the number of skipped tasks that the session has no room to list, a batch at a time.
+    async fn count_unlisted_skips(&mut self) -> Result<()> {
+        let (Mandate::Session(id), 1..) = (self.mandate, self.unlisted_skips) else { return Ok(()) };
+        let mut tx = self.engine.write().await?;
+        let mut session: Session = tx.get(id.as_str()).await?;
+        session.skipped_count += self.unlisted_skips;
+        tx.save(&session).await?;
+        tx.commit().await?;
+        self.unlisted_skips = 0;
+        Ok(())
+    }
+
+    /// Each pass meets the same obstacles again.
+    pub(super) fn warn_once(&mut self, warning: String) {
+        if self.is_news(warning.clone()) {
+            self.watcher.tell(Progress::Warning(warning));
+        }
+    }
+
+    fn is_news(&mut self, message: String) -> bool {
+        if self.told.len() >= MOST_TOLD {
+            self.told.clear();
+        }
+        self.told.insert(message)
+    }
+}
+
+enum Next {
+    Try(Box<Task>),
+    /// A whole batch was passed over.
+    Later,
+    Nothing,
+}
+
+fn reason(problem: Problem) -> String {
+    match problem.hint {
+        // The hints about a cap say to resume the task, which here was never started.
+        Some(hint) if problem.code != Code::OverBudget => format!("{}; {hint}", problem.message),
+        _ => problem.message,
+    }
+}

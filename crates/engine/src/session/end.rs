@@ -1,0 +1,103 @@
+//! Ends a session, with an account of what is left in its scope.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use reeve_core::id::{RunId, SessionId, TaskId};
+use reeve_core::session::{Passed, Session, SessionStatus, needs_person};
+use reeve_core::task::{Task, TaskStatus};
+use reeve_store::Tx;
+use serde_json::json;
+
+use super::bring_up_to_date;
+use crate::report::standing;
+use crate::{Engine, REEVE, Result, tree};
+
+impl Engine {
+    /// `skipped` has the tasks that it skipped, or some of them if its process has died. The caller holds its lock.
+    pub(crate) async fn end_session(
+        &self,
+        id: &SessionId,
+        mishap: Option<String>,
+        mut skipped: HashSet<TaskId>,
+    ) -> Result<Session> {
+        // The account can take long, so no writer waits for it.
+        let mut view = self.read().await?;
+        let mut session: Session = view.get(id.as_str()).await?;
+        bring_up_to_date(&mut view, &mut session).await?;
+        if session.status != SessionStatus::Running {
+            return Ok(session);
+        }
+        skipped.extend(session.skipped.iter().map(|task| task.task_id.clone()));
+        add_open_tasks(&mut view, &mut session, &skipped).await?;
+        add_waiting_calls(&mut view, &mut session).await?;
+        drop(view);
+
+        let mut tx = self.write().await?;
+        let stored: Session = tx.get(id.as_str()).await?;
+        if stored.status != SessionStatus::Running {
+            return Ok(stored);
+        }
+        session.stop_requested = stored.stop_requested;
+        session.breaches = stored.breaches;
+        session.end(mishap, Timestamp::now());
+        let data = json!({
+            "session_id": id, "status": session.status, "cost_usd": session.cost_usd, "reason": session.reason,
+            "runs": session.run_count, "skipped": session.skipped_count,
+        });
+        tx.record("session.finished", REEVE, None, data).await?;
+        tx.save(&session).await?;
+        tx.commit().await?;
+        Ok(session)
+    }
+}
+
+async fn add_open_tasks(tx: &mut Tx, session: &mut Session, skipped: &HashSet<TaskId>) -> Result<()> {
+    let mut open = tx.open_tasks(&session.terms.scope).await?;
+    open.retain(|(id, _)| !skipped.contains(id));
+    session.waiting_count = open.len();
+    session.needs_person_count = open.iter().filter(|(_, status)| needs_person(*status)).count();
+
+    // Tasks that wait for a person have the first claim on the list.
+    let mut room_for_person = session.needs_person_count.min(Session::MOST_LISTED);
+    let mut room_for_others = Session::MOST_LISTED - room_for_person;
+    for (id, status) in open {
+        let room = if needs_person(status) { &mut room_for_person } else { &mut room_for_others };
+        if *room > 0 {
+            *room -= 1;
+            let task: Task = tx.get(id.as_str()).await?;
+            session.waiting.push(Passed::new(&task, &why_open(tx, &task).await?));
+        }
+    }
+    Ok(())
+}
+
+async fn why_open(tx: &mut Tx, task: &Task) -> Result<String> {
+    let near = tree::around(tx, task).await?;
+    Ok(match task.status {
+        TaskStatus::Running => "is still running".to_owned(),
+        TaskStatus::Queued if near.waits_for(task).is_none() => "is ready, and was not started".to_owned(),
+        _ => standing(tx, &near, task).await?,
+    })
+}
+
+/// A task that is over can still have a call that waits for approval.
+async fn add_waiting_calls(tx: &mut Tx, session: &mut Session) -> Result<()> {
+    let own_runs: HashSet<&RunId> = session.receipts.iter().collect();
+    let mut calls = tx.calls_pending_since(&session.id).await?;
+    calls.retain(|call| call.run_id.as_ref().is_some_and(|run| own_runs.contains(run)));
+    for call in calls {
+        let task: Task = tx.get(call.task_id.as_str()).await?;
+        if !task.status.is_over() {
+            continue;
+        }
+        session.waiting_count += 1;
+        session.needs_person_count += 1;
+        session.waiting.push(Passed::new(&task, &format!("waits for your approval to {}", call.summary)));
+        if session.waiting.len() > Session::MOST_LISTED {
+            let least_urgent = session.waiting.iter().rposition(|listed| !listed.needs_person());
+            session.waiting.remove(least_urgent.unwrap_or(Session::MOST_LISTED));
+        }
+    }
+    Ok(())
+}
