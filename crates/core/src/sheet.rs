@@ -71,13 +71,29 @@ fn key(name: &str) -> String {
 /// The error names a line, and what is wrong there.
 pub fn read(text: &str) -> Result<Sheet, String> {
     let (text, mut sheet) = (text.replace("\r\n", "\n").replace('\r', "\n"), Sheet::default());
-    let start = text.trim_start();
-    if start.starts_with('{') || start.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{')) {
-        sheet.read_json(&text)?;
-    } else if !start.is_empty() {
+    if is_json(&text) {
+        sheet.read_json(&without_code_fence(text))?;
+    } else if !text.trim().is_empty() {
         sheet.read_csv(&text)?;
     }
     if sheet.rows.is_empty() && sheet.closed == 0 { Err("it has no tasks".to_owned()) } else { Ok(sheet) }
+}
+
+/// A comment above it is not JSON, but the error should say that, and not speak of columns.
+fn is_json(text: &str) -> bool {
+    let is_above = |line: &&str| line.is_empty() || ["```", "//", "#"].iter().any(|mark| line.starts_with(mark));
+    let mut start =
+        text.lines().map(str::trim).skip_while(is_above).flat_map(str::chars).filter(|c| !c.is_whitespace());
+    matches!((start.next(), start.next()), (Some('{'), _) | (Some('['), Some('{' | ']')))
+}
+
+/// JSON that was copied from a chat. Its lines keep their numbers.
+fn without_code_fence(text: String) -> String {
+    if !text.trim_start().starts_with("```") {
+        return text;
+    }
+    let lines = text.lines().map(|line| if line.trim_start().starts_with("```") { "" } else { line });
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 impl Sheet {
@@ -173,6 +189,7 @@ mod tests {
             "Issue key,Summary,Status,Description,Agent\rA-1,\"Fix it, now\",Open,\"Two\rlines\",sales,,\r\rA-2,Café",
             "\n{\"Title\":\"Fix it, now\",\"agent\":\"sales\",\"body\":\"Two\\nlines\"}\n\n{\"title\":\"Café\",\"agent\":null}",
             "```csv\ntitle,agent,notes\n\"Fix it, now\",sales,\"Two\nlines\"\nCafé\n```\n",
+            "```json\n[{\"title\":\"Fix it, now\",\"agent\":\"sales\",\"body\":\"Two\\nlines\"},{\"title\":\"Café\"}]\n```\n",
             "Backlog, Q3, draft\nTitle,Agent,Notes\n\"Fix it, now\",sales,\"Two\nlines\"\nCafé",
             "{\"items\":[{\"title\":\"Fix it, now\",\"agent\":\"sales\",\"body\":\"Two\\nlines\"},{\"title\":\"Café\"}]}",
             "[\n {\"title\":\"Fix it, now\",\"agent\":\"sales\",\"body\":\"Two\\nlines\"},\n {\"title\":\"Café\"}\n]",
@@ -192,6 +209,8 @@ mod tests {
             ("title,Title\na,b\n", "two columns called `Title`"),
             ("Fix it\nShip it\n", "a column called `title`"),
             ("title\n", "no tasks"),
+            ("[]", "no tasks"),
+            ("// Backlog\n{\"title\":\"a\"}", "it is not JSON: expected value at line 1"),
             ("Issue,Type\nFix it,Task\nShip it,Bug\n", "could be `Issue, Type` or `Fix it, Task`"),
             ("Title,Owner\nFix it,Al\nSummary,Notes\nLast,Cy\n", "the header could be"),
             (

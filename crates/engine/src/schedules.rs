@@ -156,3 +156,36 @@ async fn due(tx: &mut Tx, now: Timestamp) -> Result<Vec<Schedule>> {
     }
     Ok(due)
 }
+
+#[cfg(test)]
+mod tests {
+    use reeve_core::id::Entropy;
+
+    use super::*;
+
+    fn skipped(cron: &str, next_at: Timestamp, now: &str) -> Option<String> {
+        let schedule = Schedule {
+            name: "s".to_owned(),
+            cron: cron.to_owned(),
+            time_zone: "UTC".to_owned(),
+            template: Task::new(Entropy(1).into(), "t".to_owned(), Timestamp::UNIX_EPOCH),
+            next_at,
+            last_task_id: None,
+        };
+        skipped_slot(&schedule, now.parse().unwrap()).map(|slot| slot.to_string())
+    }
+
+    #[test]
+    fn a_clock_that_is_set_back_a_little_repeats_no_slot() {
+        let tomorrow = "2026-05-02T09:00:00Z".parse().unwrap();
+        assert_eq!(skipped("0 9 * * *", tomorrow, "2026-05-01T08:59:30Z"), None);
+        assert_eq!(skipped("0 9 * * *", tomorrow, "2026-05-01T07:00:00Z").unwrap(), "2026-05-01T09:00:00Z");
+    }
+
+    #[test]
+    fn a_schedule_that_ran_out_of_slots_by_a_wrong_clock_gets_them_back() {
+        let once = "0 0 9 1 6 * 2026";
+        assert_eq!(skipped(once, Timestamp::MAX, "2026-05-01T00:00:00Z").unwrap(), "2026-06-01T09:00:00Z");
+        assert_eq!(skipped(once, Timestamp::MAX, "2026-07-01T00:00:00Z"), None);
+    }
+}

@@ -21,6 +21,10 @@ impl Engine {
         mishap: Option<String>,
         mut skipped: HashSet<TaskId>,
     ) -> Result<Session> {
+        let mut tx = self.write().await?;
+        tree::block_stranded(&mut tx).await?;
+        tx.commit().await?;
+
         // The account can take long, so no writer waits for it.
         let mut view = self.read().await?;
         let mut session: Session = view.get(id.as_str()).await?;

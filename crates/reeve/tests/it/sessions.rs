@@ -6,7 +6,7 @@ mod stops;
 
 use std::time::Duration;
 
-use reeve_testkit::{Model, Terminal, World, eventually, processes_with};
+use reeve_testkit::{Model, Server, Terminal, World, eventually, processes_with};
 use serde_json::json;
 
 use crate::caps::{INPUT, OUTPUT, call, dime, spending};
@@ -238,4 +238,19 @@ fn an_answer_that_is_flowing_when_the_session_stops_is_booked_at_its_real_cost()
     let started = session(&world, 0, "5", &["--detach"]);
     eventually("the request is in flight", || model.calls().len() == 1);
     assert_eq!(world.json(&["session", "stop", text(&started["id"])])["cost_usd"], 0.1);
+}
+
+#[test]
+fn it_shows_why_a_result_was_held_back_while_it_still_runs() {
+    let world = world_with("touch made; ! grep -q slowly /tmp/prompt || sleep 600");
+    world.json(&["autonomy", "set", "autonomous"]);
+    let held = add(&world, "fix it", &["--check", "false"]);
+    let slow = add(&world, "fix it slowly", &[]);
+    let server = Server::start(&world, &[]);
+    let started = server.post("sessions", json!({ "max_cost_usd": 5 }));
+    crate::api::until(&world, &slow, "running");
+    let receipt = world.json(&["receipt", "show", &held]);
+    let reason = text(&receipt["held_back"][0]);
+    let summary = world.reeve(&["session", "show", text(&started["id"])]).ok().stdout;
+    has(&summary, &format!("Held back\n  {held} fix it: {reason}"));
 }

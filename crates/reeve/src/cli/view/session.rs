@@ -55,10 +55,22 @@ pub fn summary(session: &Session, runs: &[(Receipt, Task)]) -> String {
         text += &format!("\n{}", table(["TASK", "RUN", "CHECK", "COST", "TITLE"], runs.iter().map(row)));
     }
     let (for_you, rest): (Vec<_>, Vec<_>) = session.waiting.iter().partition(|task| task.needs_person());
+    text += &held_back(session, runs);
     text += &section("Skipped", &Vec::from_iter(&session.skipped), session.skipped_count);
     text += &section("Waiting for you", &for_you, session.needs_person_count);
     text += &section("Not started", &rest, session.waiting_count - session.needs_person_count);
     text + &ways_on(session)
+}
+
+/// The results that wait for a person despite their level. Once the session has ended, `waiting` tells of them.
+fn held_back(session: &Session, runs: &[(Receipt, Task)]) -> String {
+    let is_told = |task: &Task| session.waiting.iter().any(|waiting| waiting.task_id == task.id);
+    let held: Vec<Passed> = runs
+        .iter()
+        .filter(|(run, task)| !run.held_back.is_empty() && !task.status.is_over() && !is_told(task))
+        .map(|(run, task)| Passed::new(task, &run.held_back.join("; ")))
+        .collect();
+    section("Held back", &Vec::from_iter(&held), held.len())
 }
 
 fn resumed(session: &Session) -> String {

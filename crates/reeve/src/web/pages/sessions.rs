@@ -86,7 +86,10 @@ pub async fn one(desk: Desk) -> Result<View> {
     let rows = html! {
         @for (run, task) in &runs {
             tr data-key=(run.run_id) {
-                td.lead { a href=(desk.link(format!("runs/{}", run.run_id))) { (task.title) } }
+                td.lead {
+                    a href=(desk.link(format!("runs/{}", run.run_id))) { (task.title) }
+                    @if !run.held_back.is_empty() { small { "Held back: " (prose(&headline(&run.held_back.join("; "), 300))) } }
+                }
                 td { (badge(words::outcome(run))) }
                 td.figure { (words::amount(run)) }
             }
