@@ -31,7 +31,7 @@ pub struct QueueEntry {
 
 /// Names the nodes in the JSON array `$2`, and all that is below them, `scope`.
 const WITH_SCOPE: &str = "WITH RECURSIVE scope (id) AS (
-    SELECT value FROM json_each($2)
+    SELECT node.id FROM json_each($2) given CROSS JOIN tasks node WHERE node.workspace_id = $1 AND node.id = given.value
     UNION SELECT part.id FROM scope CROSS JOIN tasks part WHERE part.workspace_id = $1 AND part.task_id = scope.id
 )";
 
