@@ -25,6 +25,7 @@ impl Engine {
         options: RunOptions,
         watcher: &Watcher,
     ) -> Result<Receipt> {
+        self.ensure_no_secret_in(&options)?;
         let catalog = self.catalog().await?;
         let source =
             if Path::new(which).is_file() { read_text(which.as_ref())? } else { catalog.activity(which)?.to_owned() };

@@ -141,13 +141,18 @@ async fn withdraw_grants(tx: &mut Tx, scope: &Scope, most: impl Fn(&Task) -> Aut
         let most = most(task);
         scope.includes(&task.agent, &task.capability) && task.options.autonomy.take_if(|own| *own > most).is_some()
     };
-    let mut tasks = tx.tasks_with_a_level().await?;
-    tasks.retain_mut(withdraw);
-    tx.update_tasks(&tasks).await?;
-    for mut schedule in tx.schedules().await? {
-        if withdraw(&mut schedule.template) {
-            tx.save_schedule(&schedule).await?;
+    // Workspaces that have joined share their levels.
+    for workspace in tx.family().await? {
+        let own = tx.switch_to(workspace);
+        let mut tasks = tx.tasks_with_a_level().await?;
+        tasks.retain_mut(withdraw);
+        tx.update_tasks(&tasks).await?;
+        for mut schedule in tx.schedules().await? {
+            if withdraw(&mut schedule.template) {
+                tx.save_schedule(&schedule).await?;
+            }
         }
+        tx.switch_to(own);
     }
     Ok(())
 }

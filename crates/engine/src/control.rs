@@ -94,6 +94,9 @@ impl Engine {
         node: &TaskId,
         control: &Control,
     ) -> Result<Controlled> {
+        self.ensure_no_secret_in(&control.options)?;
+        let note = control.note.as_ref().map(|note| self.secrets().redacted(note));
+        let control = &Control { note, ..control.clone() };
         self.finish_landings().await?;
         let root = self.task(node.as_str()).await?;
         let mut targets = self.check_control(&root, control).await?;

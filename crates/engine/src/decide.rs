@@ -44,6 +44,8 @@ pub struct Decided {
     #[serde(flatten)]
     pub decision: Decision,
     pub task: Task,
+    /// Says so if `.reeve/` is not as it was trusted.
+    pub warnings: Vec<String>,
 }
 
 /// What a verdict makes of the card's task.
@@ -66,7 +68,7 @@ impl Engine {
         note: Option<String>,
         watcher: &Watcher,
     ) -> Result<Decided> {
-        let note = note.filter(|note| !note.trim().is_empty());
+        let note = note.filter(|note| !note.trim().is_empty()).map(|note| self.secrets().redacted(&note));
         if verdict == Verdict::Revise || note.is_some() {
             validate_text("note", note.as_deref().unwrap_or_default())?;
         }
@@ -90,7 +92,9 @@ impl Engine {
             pending().await?;
             engine.carry_out(self.card(id.as_str()).await?, verdict, note, watcher).await?
         };
-        Ok(Decided { decision, task: self.task(task_id.as_str()).await? })
+        // The verdict stands whether or not the folder can be read.
+        let warnings = self.settings_warning().await.ok().flatten().into_iter().collect();
+        Ok(Decided { decision, task: self.task(task_id.as_str()).await?, warnings })
     }
 
     /// Decides a card that moves its task. The caller holds the task's lock.

@@ -34,12 +34,13 @@ impl Engine {
             sheet::read(&read_up_to(file, MAX_FILE_MIB)?).map_err(|why| invalid(why).hint("nothing was imported"))?;
         let (catalog, here) = (self.catalog().await?, self.blank("here".to_owned()).await?);
         let lessons = self.read().await?.lessons().await?;
+        let secrets = self.secrets();
         // In order, they fill each index page by page, and the database takes a quarter less time.
         let mut ids = sheet.rows.iter().map(|_| new_id()).collect::<Result<Vec<TaskId>>>()?;
         ids.sort_unstable();
         let draft = |selector: &Selector<'_>, Row { place, text, agent, capability, priority }: &Row, id: &TaskId| {
             let Task { target_branch, origin, folder, created_at, .. } = here.clone();
-            let blank = Task::new(id.clone(), text.clone(), created_at);
+            let blank = Task::new(id.clone(), secrets.redacted(text), created_at);
             let mut task = Task { target_branch, origin, folder, priority: *priority, ..blank };
             let assigned = selector.assign(&mut task, agent.as_deref(), capability.as_deref());
             let possible = assigned.and_then(|()| self.ensure_possible(&task, &catalog));

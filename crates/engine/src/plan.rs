@@ -123,6 +123,7 @@ impl Engine {
 
     async fn initiative(&self, goal: String, options: RunOptions, catalog: &Catalog) -> Result<Task> {
         validate_text("goal", &goal)?;
+        self.ensure_no_secret_in(&options)?;
         let mut root = Task { kind: Kind::Initiative, options, ..self.blank(goal).await? };
         Selector::new(catalog, &[]).assign(&mut root, None, None).map(|()| root)
     }
@@ -145,7 +146,7 @@ impl Engine {
             return Err(Problem::new(Code::NotFound, format!("there is no pattern `{name}`"))
                 .hint(format!("there are {}", self.pattern_names().await?.join(", "))));
         };
-        pattern.spec.fill(&headline(goal, 200));
+        pattern.spec.fill(&headline(&self.secrets().redacted(goal), 200));
         Ok(pattern.spec)
     }
 }

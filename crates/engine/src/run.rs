@@ -137,6 +137,7 @@ impl Engine {
     /// Runs a task, going on from its earlier work. `options` are kept for its later runs.
     pub async fn start(&self, mut task: Task, options: RunOptions, watcher: &Watcher) -> Result<Receipt> {
         task.ensure_startable()?;
+        self.ensure_no_secret_in(&options)?;
         task.options = options.over(task.options);
         let engine = self.surveying();
         let dispatch = engine.dispatch(&task, &engine.catalog().await?, Starter::Operator).await?;

@@ -9,14 +9,10 @@ use reeve_core::id::TaskId;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::task::{Kind, Task, TaskStatus};
 use reeve_core::tree::WorkTree;
-use reeve_store::{Filter, Tx};
+use reeve_store::Tx;
 
 pub use self::settle::{block_stranded, roll_up, settle};
 use crate::{Engine, Result};
-
-pub async fn whole(tx: &mut Tx) -> Result<WorkTree> {
-    Ok(tx.all::<Task>(Filter::default()).await?.into_iter().rev().collect())
-}
 
 pub fn ids_of<'a>(tasks: impl IntoIterator<Item = &'a Task>) -> Vec<&'a TaskId> {
     tasks.into_iter().map(|task| &task.id).collect()

@@ -129,6 +129,12 @@ impl Git {
         self
     }
 
+    /// Reads `:(glob)` and the like. Otherwise every path is taken literally.
+    pub fn with_pathspec_magic(mut self) -> Self {
+        self.command.env_remove("GIT_LITERAL_PATHSPECS");
+        self
+    }
+
     pub fn by_reeve(mut self) -> Self {
         self.command.envs([("GIT_AUTHOR_NAME", NAME), ("GIT_AUTHOR_EMAIL", EMAIL)]);
         self.command.envs([("GIT_COMMITTER_NAME", NAME), ("GIT_COMMITTER_EMAIL", EMAIL)]);

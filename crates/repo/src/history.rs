@@ -137,7 +137,7 @@ impl Repository {
         if !submodules.is_empty() {
             warnings.push(format!("submodules are empty in the agent's checkout: {}, {UNLESS}", some_of(&submodules)));
         }
-        if listing.contains_str("\t.gitattributes\0") && self.uses_lfs(commit).await? {
+        if listing.contains_str(".gitattributes\0") && self.uses_lfs(commit).await? {
             warnings.push(format!("Git LFS files are pointers in the agent's checkout, {UNLESS}"));
         }
 
@@ -181,8 +181,8 @@ impl Repository {
     }
 
     async fn uses_lfs(&self, commit: &str) -> Result<bool> {
-        let attributes = self.git(&["cat-file", "blob", &format!("{commit}:.gitattributes")]).answer().await?;
-        Ok(attributes.is_some_and(|attributes| attributes.contains("filter=lfs")))
+        let search = ["grep", "--quiet", "filter=lfs", commit, "--", ":(glob)**/.gitattributes"];
+        Ok(self.git(&search).with_pathspec_magic().answer().await?.is_some())
     }
 }
 

@@ -3,20 +3,15 @@
 use std::collections::BTreeMap;
 
 use reeve_core::id::TaskId;
-use reeve_core::task::{Task, TaskStatus};
+use reeve_core::task::Task;
 
-use crate::queue::urgency;
+use crate::queue::queue_entry;
 use crate::sql::Value;
 use crate::{Result, Tx};
 
 /// How many rows one statement writes.
 const BATCH: usize = 1000;
 const TASK_COLUMNS: &str = "tasks (workspace_id, id, seq, task_id, status, body)";
-
-/// If the task belongs in the queue: its urgency, and whether it runs with no session.
-fn queue_entry(task: &Task) -> Option<(i64, bool)> {
-    (task.status == TaskStatus::Queued && task.is_runnable()).then(|| (urgency(task), task.started))
-}
 
 impl Tx {
     /// Adds new queued tasks and nodes, with `created` to give the data of each `task.created`.

@@ -41,18 +41,24 @@ pub fn urgency(task: &Task) -> i64 {
 }
 
 // To SQLite, `CROSS JOIN` also says which table to read first.
+/// If the task belongs in the queue: its urgency, and whether it runs with no session.
+pub fn queue_entry(task: &Task) -> Option<(i64, bool)> {
+    // Its entry tells the next server that the workspace has work to take up.
+    let awaits_server = task.paused_by_stop == Some(Stop::Server);
+    let is_queued = task.status == TaskStatus::Queued && task.is_runnable();
+    (awaits_server || is_queued).then(|| (urgency(task), task.started || awaits_server))
+}
+
 impl Tx {
     /// Keeps the queue in step with a task that has just been stored.
     pub(crate) async fn requeue(&mut self, task: &Task) -> Result<()> {
-        // Its entry tells the next server that the workspace has work to take up.
-        let awaits_server = task.paused_by_stop == Some(Stop::Server);
-        let query = if awaits_server || (task.status == TaskStatus::Queued && task.is_runnable()) {
+        let query = if let Some((urgency, started)) = queue_entry(task) {
             let query = self.query(
                 "INSERT INTO queue (workspace_id, task_id, urgency, seq, started)
                  SELECT workspace_id, id, $3, seq, $4 FROM tasks WHERE workspace_id = $1 AND id = $2
                  ON CONFLICT (workspace_id, task_id) DO UPDATE SET urgency = $3, started = $4",
             );
-            query.bind(task.id.as_str()).bind(urgency(task)).bind(i64::from(task.started || awaits_server))
+            query.bind(task.id.as_str()).bind(urgency).bind(i64::from(started))
         } else {
             self.query("DELETE FROM queue WHERE workspace_id = $1 AND task_id = $2").bind(task.id.as_str())
         };

@@ -47,7 +47,7 @@ impl Engine {
         let mut checked = HashSet::new();
         for task in tasks.iter().filter(|task| task.is_runnable() && checked.insert(likeness(task))) {
             let trial = Task { options: options.clone().over(task.options.clone()), ..task.clone() };
-            let starter = Starter::Worker { can_wait: false };
+            let starter = Starter::Worker;
             let dispatch = self.foresee(&trial, &catalog, starter).await;
             // Another machine may have the provider, with prices of its own.
             if self.is_shared() && self.lack(&trial, &dispatch).is_some() {

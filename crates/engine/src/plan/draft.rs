@@ -34,6 +34,7 @@ impl Engine {
         let RunOptions { check, check_folder, cap, autonomy, .. } = root.options.clone();
         let options = RunOptions { check, check_folder, cap, autonomy, ..root.options.runner() };
 
+        let secrets = self.secrets();
         let mut tasks = Vec::new();
         for (node, id) in nodes.iter().zip(&ids).skip(1) {
             let lineage =
@@ -47,7 +48,7 @@ impl Engine {
                 origin: root.origin.clone(),
                 folder: root.folder.clone(),
                 options: options.clone(),
-                ..Task::new(id.clone(), text_of(node.written), root.created_at)
+                ..Task::new(id.clone(), secrets.redacted(&text_of(node.written)), root.created_at)
             };
             let named = lineage().find(|written| written.agent.is_some() || written.capability.is_some());
             let (agent, capability) =

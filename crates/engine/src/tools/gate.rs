@@ -31,6 +31,7 @@ pub async fn waiting_calls(tx: &mut Tx, task: &TaskId) -> Result<Option<String>>
 
 impl Engine {
     pub(super) async fn gate_call(&self, run: &Receipt, tool: &str, mut arguments: Value) -> Result<Value> {
+        self.secrets().redact_json(&mut arguments);
         let summary = self.vet(run, tool, &mut arguments).await?;
         let needs_person = self.needs_person(run, tool, &arguments).await?;
         let call = Some(GatedCall { tool: tool.to_owned(), arguments, result: None, error: None });

@@ -157,6 +157,7 @@ impl Engine {
 
     async fn add_note(&self, prefix: &str, note: String) -> Result<Task> {
         validate_text("note", &note)?;
+        let note = self.secrets().redacted(&note);
         let (id, mut tx) = (self.task(prefix).await?.id, self.write().await?);
         let mut task: Task = tx.get(id.as_str()).await?;
         tx.record("task.updated", &self.actor, None, json!({ "task_id": id, "note": note })).await?;

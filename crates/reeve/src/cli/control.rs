@@ -54,6 +54,9 @@ pub async fn go(engine: &Engine, action: Action, go: Go, ui: Ui) -> Result<Exit>
     let control = Control { note: target.note, ..action.into() };
     if node.is_runnable() && !wait && !detach {
         let is_moved_first = action == Action::Restart || control.note.is_some();
+        if is_moved_first {
+            engine.ensure_can_run(&node, &options).await?;
+        }
         let task: Task = if is_moved_first { engine.control(&node.id, &control).await?.task } else { node };
         let sitting = Sitting::new(engine, ui)?;
         let receipt = sitting.watching(async |watcher| engine.start(task, options, watcher).await).await;

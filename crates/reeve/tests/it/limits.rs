@@ -70,3 +70,41 @@ fn neither_a_live_run_nor_a_killed_one_leaves_a_secret_or_a_stray_file() {
     ["NPM_TOKEN=[secret]", "status=="].iter().for_each(|part| has(&said, part));
     assert_eq!((files(), holders("CANARY-OF-THE").as_str()), (before, "./config.toml\n"));
 }
+
+#[test]
+fn a_key_that_is_pasted_into_a_task_or_a_note_is_never_stored() {
+    let world = world_with("echo more >> README.md");
+    let pasted = format!("fix the login, which fails with {KEY}");
+    world.write("../tasks.csv", &format!("title\n\"{pasted}\"\n"));
+    world.write("../plan.yaml", &format!("goal: {pasted}\ntasks:\n  - title: {pasted}\n"));
+    let task = text(&world.json(&["run", &pasted])["task_id"]).to_owned();
+    for args in [
+        &["decision", "revise", &task, &pasted][..],
+        &["task", "pause", &task, "--note", &pasted],
+        &["task", "resume", &task, "--note", &pasted],
+        &["tool", "call", "reeve.task.update", &serde_json::json!({ "id": task, "note": pasted }).to_string()],
+        &["decision", "approve", &task, "--note", &pasted],
+        &["task", "import", "../tasks.csv"],
+        &["plan", "import", "../plan.yaml"],
+        &["plan", "create", &pasted, "--pattern", "unblock"],
+        &["schedule", "add", "nightly", "--cron", "0 3 * * *", &pasted],
+    ] {
+        world.json(args);
+    }
+    let with_a_check = world.exits(2, &["run", "fix it", "--check", &format!("KEY={KEY} true")]);
+    has(text(&with_a_check["error"]["message"]), "has one of your secrets in it");
+
+    assert_eq!(world.git("log -1 --format=%s"), "fix the login, which fails with [secret]");
+    let listed = ["task", "audit", "schedule"].map(|noun| world.json(&[noun, "list"]).to_string());
+    lacks(&listed.concat(), KEY);
+    assert_eq!(world.sh(&format!("grep -rl {KEY} ../data")).stdout, "");
+}
+
+#[test]
+fn a_commit_message_has_no_secret_that_became_known_after_its_task_was_made() {
+    let mut world = world_with("echo more >> README.md");
+    let task = text(&world.json(&["run", "fix the login of CANARY-FOR-THE-TASK"])["task_id"]).to_owned();
+    world.configure("[sandbox.env]\nNPM_TOKEN = 'CANARY-FOR-THE-TASK'");
+    world.json(&["decision", "approve", &task]);
+    assert_eq!(world.git("log -1 --format=%s"), "fix the login of [secret]");
+}

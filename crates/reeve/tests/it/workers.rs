@@ -175,7 +175,9 @@ fn lfs_objects_are_pushed_wherever_their_attributes_are() {
     fleet.desk.commit("assets/.gitattributes", "*.bin filter=lfs diff=lfs merge=lfs -text\n");
     fleet.desk.git("push --quiet origin main");
     machine.git("lfs install --local --skip-repo");
-    machine.json(&["decision", "approve", &crate::run(&machine, &[])]);
+    let receipt = machine.json(&["run", "fix it"]);
+    has(&receipt["warnings"].to_string(), "LFS files are pointers");
+    machine.json(&["decision", "approve", text(&receipt["task_id"])]);
     has(&fleet.origin("show main:assets/big.bin"), "oid sha256:");
     assert_eq!(fleet.desk.sh("cat ../origin.git/lfs/objects/*/*/*").stdout, "PAYLOAD\n");
 }

@@ -153,7 +153,7 @@ pub fn ways_on(card: &Card) -> String {
 }
 
 /// What a verdict did.
-pub fn outcome(Decided { decision, task }: &Decided) -> String {
+pub fn outcome(Decided { decision, task, .. }: &Decided) -> String {
     let (id, is_approved) = (&task.id, decision.status == DecisionStatus::Approved);
     if let Some(Promotion { scope, from, to, .. }) = &decision.promotion {
         return format!("{} is at {}.", scope.name().unwrap_or_default(), if is_approved { to } else { from });

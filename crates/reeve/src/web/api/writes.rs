@@ -101,7 +101,7 @@ pub struct Judging {
 pub async fn decide(desk: Desk, verdict: Verdict, Judging { note, skip_check, start }: Judging) -> Result<Decided> {
     let verdict = if verdict == Verdict::APPROVE { Verdict::Approve { skip_check } } else { verdict };
     let mut decided = desk.engine.decide(&desk.id, verdict, note, &desk.app.watcher).await?;
-    let Decided { decision, task } = &decided;
+    let Decided { decision, task, .. } = &decided;
     if start && decision.kind.moves_task() && task.status == TaskStatus::Queued && !task.started {
         decided.task = desk.engine.control(&task.id, &Control { starts: true, ..Action::Start.into() }).await?.task;
     }

@@ -5,16 +5,18 @@
 use maud::html;
 use reeve_core::decision::{Decision, DecisionStatus};
 use reeve_core::id::WorkspaceId;
+use reeve_core::page::Listed;
 use reeve_core::text::{count, headline};
 use reeve_core::workspace::WorkspaceState;
 
-use super::parts::{ago, empty, masthead, older, prose};
+use super::parts::{ago, empty, held_back, masthead, older, prose};
 use super::{View, card};
 use crate::Result;
 use crate::web::desk::Desk;
 
 pub async fn show(desk: Desk) -> Result<View> {
     let pending = desk.engine.decisions(Some(DecisionStatus::Pending), desk.page).await?;
+    let pending = desk.engine.listed(pending).await?;
     let wanted =
         Some(desk.id.as_str()).filter(|id| !id.is_empty()).or(pending.items.first().map(|one| one.id.as_str()));
     let new = html! { a.button href=(desk.link("new-task")) { "New task" } };
@@ -48,7 +50,7 @@ pub async fn show(desk: Desk) -> Result<View> {
     let after = pending.items.get(place.map_or(0, |place| place + 1));
     let before = place.and_then(|place| pending.items[..place].last());
     let cursor = desk.page.cursor.map(|cursor| format!("?cursor={cursor}")).unwrap_or_default();
-    let page = |one: &Decision| format!("inbox/{}{cursor}", one.id);
+    let page = |one: &Listed<Decision>| format!("inbox/{}{cursor}", one.id);
     let key = |one| [(after, "j"), (before, "k")].into_iter().find(|(near, _)| *near == Some(one)).map(|(_, key)| key);
     let body = html! {
         (top)
@@ -61,6 +63,7 @@ pub async fn show(desk: Desk) -> Result<View> {
                                 aria-current=[(one.id == open.decision.id).then_some("true")] {
                                 span.eyebrow { span class={ "badge " (card::tone(one)) } { (card::kind(one)) } (ago(one.created_at)) }
                                 span.sentence { (headline(&one.summary, 90)) }
+                                (held_back(&one.held_back))
                             }
                         }
                     }
