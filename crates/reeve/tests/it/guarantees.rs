@@ -10,9 +10,10 @@ fn each_guarantee_names_a_test() {
         page.lines().filter(|line| line.starts_with("| ") && !line.starts_with("| Promise")).collect();
     assert!(promises.len() > 20);
     for promise in promises {
-        let named: Vec<_> = promise.split('`').filter_map(|code| code.split_once("::")).collect();
+        let named: Vec<_> = promise.split('`').filter_map(|code| code.rsplit_once("::")).collect();
         assert!(!named.is_empty(), "{promise}");
-        for (file, test) in named {
+        for (module, test) in named {
+            let file = module.replace("::", "/");
             assert!(
                 read(format!("crates/reeve/tests/it/{file}.rs")).contains(&format!("fn {test}(")),
                 "{file}::{test}"
