@@ -8,7 +8,7 @@ const PATTERNS: &[&str] = &[
      .pre-commit-hooks.* prek.toml hk.pkl .overcommit.yml .simple-git-hooks.* simple-git-hooks.* .lintstagedrc* \
      lint-staged.config.* captainhook.json grumphp.yml* .rusty-hook.toml .vite-hooks",
     // CI, and services that build or deploy each push.
-    ".github/workflows .github/actions action.yml action.yaml .github/dependabot.y*ml codeowners .gitlab-ci* \
+    ".github/workflows .github/actions .github/scripts action.yml action.yaml .github/dependabot.y*ml codeowners .gitlab-ci* \
      *.gitlab-ci.y*ml .gitlab/ci .gitlab/agents .gitea/workflows .gitea/actions .forgejo .circleci jenkinsfile* \
      *.jenkinsfile .jenkins .ci .travis.yml azure-pipelines* .azure-pipelines* .azuredevops .pipelines \
      bitbucket-pipelines.yml .buildkite buildkite.y*ml .drone.* .woodpecker* .cirrus.* appveyor.yml .appveyor.yml \
@@ -24,7 +24,7 @@ const PATTERNS: &[&str] = &[
      .claude .claude-plugin .codex .gemini .qwen .cursor .cursorrules .windsurf .windsurfrules .cline .clinerules \
      .roo .roomodes .roorules* .kilocode .continue .aider* .opencode opencode.json* .amazonq .kiro .junie .augment \
      .goosehints .openhands .trae .rules .github/copilot* .github/instructions .github/agents .github/prompts \
-     .github/hooks .github/skills",
+     .github/hooks .github/skills .github/chatmodes .factory .amp .crush .crush.json crush.json",
 ];
 
 /// Whether `path` can run code outside the sandbox, or instruct a later agent, once it lands.

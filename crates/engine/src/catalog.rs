@@ -13,7 +13,6 @@ use reeve_core::workspace::{Trust, WorkspaceFiles};
 
 use crate::activity::ACTIVITY;
 use crate::config::{self, WorkspaceConfig};
-use crate::dispatch::Dispatch;
 use crate::home::Home;
 use crate::identity::notify;
 use crate::trust::{SettingsFolder, read_settings};
@@ -40,7 +39,7 @@ pub struct Catalog {
     /// What `.reeve/` has that is not in force.
     trust_warnings: Vec<String>,
     is_untrusted: bool,
-    /// Whether `.reeve/` may protect paths that could not be read from it.
+    /// Whether `.reeve/` may ask for a guard that is not in force.
     may_protect_more: bool,
 }
 
@@ -100,17 +99,10 @@ impl Engine {
         }
     }
 
-    /// Refuses a run whose workspace has gone, and adds what holds only for this task's branch or this folder.
-    pub(crate) async fn fit_to_workspace(&self, task: &Task, dispatch: &mut Dispatch) -> Result<()> {
-        self.ensure_in_place()?;
-        dispatch.warnings.extend(self.caps_warning().await?);
-        if let Some(catalog) = self.catalog_of_branch(task).await? {
-            dispatch.profile = catalog.policies.profile(&dispatch.profile.name)?;
-            // What is amiss in this worktree's own `.reeve/` is said for every run.
-            let own = self.settings_folder().await?.warning();
-            dispatch.warnings.extend(catalog.trust_warnings.into_iter().filter(|one| Some(one) != own.as_ref()));
-        }
-        Ok(())
+    /// What `catalog`, which is that of a task's own branch, has to say beyond this worktree's.
+    pub(crate) async fn branch_warnings(&self, catalog: &Catalog) -> Result<Vec<String>> {
+        let own = self.settings_folder().await?.warning();
+        Ok(catalog.trust_warnings.iter().filter(|one| Some(*one) != own.as_ref()).cloned().collect())
     }
 }
 
@@ -150,8 +142,12 @@ impl Catalog {
             config::parse(".reeve/config.toml", files.0.get("config.toml").map_or("", String::as_str))?;
         let mut may_protect_more = folders.iter().any(|folder| folder.present.is_err());
         for folder in folders {
-            match folder.untrusted_protected() {
-                Ok(rules) => settings.protected.extend(rules),
+            match folder.untrusted_restrictions() {
+                Ok(Some(asked)) => {
+                    may_protect_more |= asked.go_beyond(&settings);
+                    settings.protected.extend(asked.protected);
+                }
+                Ok(None) => {}
                 Err(_) => may_protect_more = true,
             }
         }

@@ -93,6 +93,9 @@ impl Engine {
 
     /// A dispatch for a run that is only priced.
     pub(crate) async fn foresee(&self, task: &Task, catalog: &Catalog, starter: Starter<'_>) -> Result<Dispatch> {
+        self.ensure_in_place()?;
+        let of_branch = self.catalog_of_branch(task).await?;
+        let catalog = of_branch.as_ref().unwrap_or(catalog);
         let (agent, role, mut capability) = capability::for_next_run(task, catalog)?;
         let activity = &capability.activity;
         let chosen = catalog.settings.agents.of(&agent).over(self.config.agents.of(&agent));
@@ -134,7 +137,10 @@ impl Engine {
             warnings,
             head: None,
         };
-        self.fit_to_workspace(task, &mut dispatch).await?;
+        dispatch.warnings.extend(self.caps_warning().await?);
+        if let Some(catalog) = &of_branch {
+            dispatch.warnings.extend(self.branch_warnings(catalog).await?);
+        }
         self.grant(task, starter, &mut dispatch).await?;
         if dispatch.capability.produces == ArtifactKind::Document {
             dispatch.profile = dispatch.profile.read_only();

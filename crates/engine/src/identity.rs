@@ -16,6 +16,7 @@ use std::sync::OnceLock;
 
 use reeve_core::id::WorkspaceId;
 use reeve_core::problem::{Code, Problem};
+use reeve_core::task::Task;
 use reeve_core::workspace::{Predecessor, Succession, Workspace, WorkspaceState};
 use reeve_repo::Repository;
 use reeve_store::{Registration, Store};
@@ -167,6 +168,14 @@ impl Engine {
             repository = repository.map(Repository::through_origin);
         }
         Ok(self.clone().placed(workspace, site, repository))
+    }
+
+    /// The repository in the worktree that has the task's branch checked out, or else in this one. The files that
+    /// git does not track differ between worktrees, and a task must get its own, whichever worktree runs it.
+    pub(crate) fn repository_of(&self, task: &Task) -> Option<Repository> {
+        let repository = self.repository.as_ref()?;
+        let worktree = task.target_branch.as_ref().and_then(|branch| self.site().ok()?.worktree_on(branch));
+        Some(worktree.map_or_else(|| repository.clone(), |worktree| repository.in_worktree(&worktree.root)))
     }
 
     pub(crate) fn placed(self, workspace: &Registration, site: Option<Site>, repository: Option<Repository>) -> Self {

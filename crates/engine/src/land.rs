@@ -73,7 +73,9 @@ impl Engine {
         let Some((change, receipt)) = change.zip(card.receipt.as_ref()).filter(|_| !card.content.is_empty()) else {
             return Ok(None);
         };
-        let (repository, catalog) = (self.repository()?, self.catalog_for(&card.task).await?);
+        let in_its_worktree = self.repository_of(&card.task);
+        let repository = in_its_worktree.as_ref().map_or_else(|| self.repository(), Ok)?;
+        let catalog = self.catalog_for(&card.task).await?;
         self.announce_settings(&catalog, watcher);
         let still_wanted = || async {
             if watcher.cancel.is_cancelled() {

@@ -185,8 +185,9 @@ impl Engine {
     }
 
     pub(crate) async fn finish(&self, claimed: Claimed, watcher: &Watcher) -> Result<Receipt> {
+        let engine = Self { repository: self.repository_of(&claimed.task), ..self.under(&claimed.lock) };
         // Boxed, as each caller's future would otherwise hold a whole run, and overflow a thread's stack.
-        Box::pin(self.under(&claimed.lock).finish_under_lock(claimed, watcher)).await
+        Box::pin(engine.finish_under_lock(claimed, watcher)).await
     }
 
     async fn finish_under_lock(&self, claimed: Claimed, watcher: &Watcher) -> Result<Receipt> {

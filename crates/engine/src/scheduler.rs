@@ -42,7 +42,7 @@ impl Engine {
         let Session { terms, .. } = self.read().await?.get(id.as_str()).await?;
         let never_drains = CancellationToken::new();
         let scheduler = Scheduler::new(self, Mandate::Session(id), &terms.scope, terms.jobs, &never_drains, watcher);
-        let Ending { error, gave_up, skipped } = scheduler.work().await;
+        let Ending { error, gave_up, skipped, .. } = scheduler.work().await;
         if watcher.cancel.is_cancelled() {
             self.ask_to_stop(id).await?;
         }
@@ -70,23 +70,31 @@ impl Engine {
         started.map_err(|error| Problem::new(Code::Io, format!("cannot start a background process: {error}")))
     }
 
-    pub async fn work_shift(&self, shift: &Shift, watcher: &Watcher) -> Result<()> {
-        self.work_started(shift, &CancellationToken::new(), watcher).await
+    /// Tasks that wait for a cap's next period are then [detached](Self::detach_shift). Returns whether any were.
+    pub async fn work_shift(&self, shift: &Shift, watcher: &Watcher) -> Result<bool> {
+        let waits_for_cap = self.work_started(shift, &CancellationToken::new(), watcher).await?;
+        match &shift.node {
+            Some(node) if waits_for_cap && !shift.stays && !watcher.cancel.is_cancelled() => {
+                self.detach_shift(node, shift.jobs).map(|()| true)
+            }
+            _ => Ok(false),
+        }
     }
 
     /// A worker's scheduler.
     pub(crate) async fn work_queue(&self, jobs: u32, drain: &CancellationToken, watcher: &Watcher) -> Result<()> {
-        self.work_started(&Shift { node: None, jobs, stays: true }, drain, watcher).await
+        self.work_started(&Shift { node: None, jobs, stays: true }, drain, watcher).await.map(drop)
     }
 
-    async fn work_started(&self, shift: &Shift, drain: &CancellationToken, watcher: &Watcher) -> Result<()> {
+    /// Returns whether it leaves tasks that wait for a cap.
+    async fn work_started(&self, shift: &Shift, drain: &CancellationToken, watcher: &Watcher) -> Result<bool> {
         if shift.node.is_none() {
             self.take_up_after_shutdown().await?;
         }
         let scheduler =
             Scheduler::new(self, Mandate::Started(shift), shift.node.as_slice(), shift.jobs, drain, watcher);
-        let Ending { error, gave_up, .. } = scheduler.work().await;
-        error.or(gave_up.map(|why| Problem::new(Code::AgentFailed, why))).map_or(Ok(()), Err)
+        let Ending { error, gave_up, waits_for_cap, .. } = scheduler.work().await;
+        error.or(gave_up.map(|why| Problem::new(Code::AgentFailed, why))).map_or(Ok(waits_for_cap), Err)
     }
 
     /// Starts again the tasks that a server was running when it was shut down.

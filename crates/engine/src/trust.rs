@@ -93,12 +93,27 @@ impl Engine {
 
     /// This worktree's `.reeve/`.
     pub(crate) async fn settings_folder(&self) -> Result<SettingsFolder> {
-        let trusted = self.read().await?.files_trusted_in(&self.workspace.root).await?.unwrap_or_default();
         if !self.is_in_place() {
             // What is at the root now is not this workspace's.
+            let trusted = self.read().await?.files_trusted_in(&self.workspace.root).await?.unwrap_or_default();
             return Ok(SettingsFolder::of(FOLDER.to_owned(), trusted.clone(), trusted));
         }
-        Ok(SettingsFolder::read(FOLDER.to_owned(), &self.root().join(FOLDER), trusted))
+        self.settings_folder_in(self.root(), FOLDER.to_owned()).await
+    }
+
+    async fn settings_folder_in(&self, root: &Path, name: String) -> Result<SettingsFolder> {
+        let trusted = self.read().await?.files_trusted_in(&root.to_string_lossy()).await?.unwrap_or_default();
+        let has_folder = |root: &Path| root.join(FOLDER).symlink_metadata().is_ok();
+        // A `.reeve/` that is not committed is in no linked worktree, and in no worker's clone. Nobody has removed it,
+        // and to trust its absence there would switch it off everywhere.
+        let is_elsewhere = || {
+            let main = self.site().ok().and_then(|site| site.main_worktree());
+            self.worker.is_some() && self.is_shared() || main.is_some_and(|main| has_folder(&main.root))
+        };
+        if !trusted.0.is_empty() && !has_folder(root) && is_elsewhere() {
+            return Ok(SettingsFolder::of(name, trusted.clone(), trusted));
+        }
+        Ok(SettingsFolder::read(name, &root.join(FOLDER), trusted))
     }
 
     /// The catalog for a task whose branch is not checked out here: what that branch's `.reeve/` forbids counts too.
@@ -113,8 +128,7 @@ impl Engine {
         }
         let here = self.settings_folder().await?;
         let there = if let Some(worktree) = worktree {
-            let folder = worktree.root.join(FOLDER);
-            SettingsFolder::read(folder.display().to_string(), &folder, here.trusted.clone())
+            self.settings_folder_in(&worktree.root, worktree.root.join(FOLDER).display().to_string()).await?
         } else {
             // Of a commit only the rules are read. The rest is taken to be as it was trusted.
             let mut files = here.trusted.clone();
@@ -126,7 +140,7 @@ impl Engine {
             }
             SettingsFolder::of(format!("{branch}:{FOLDER}"), files, here.trusted.clone())
         };
-        Catalog::load(&self.home, &here.trusted, &[&here, &there]).map(Some)
+        Catalog::load(&self.home, &there.trusted, &[&here, &there]).map(Some)
     }
 }
 

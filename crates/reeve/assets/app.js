@@ -27,7 +27,7 @@ let press = { at: 0, isAimed: false, isRepeat: false };
 let refusedAt = Number.NEGATIVE_INFINITY;
 let readyTimer = 0;
 
-const buttons = () => [...app.querySelectorAll("form[method=post] button")];
+const buttons = () => [...app.querySelectorAll("form[method=dialog] button")];
 const routeOf = (form, button) => button?.getAttribute("formaction") ?? form.getAttribute("action");
 
 /** What a button does, and to what. A card's notice says what a verdict covers, and can change while it is open. */
@@ -239,7 +239,7 @@ async function send(form, button) {
 }
 
 addEventListener("submit", (event) => {
-  if (event.target.getAttribute("method") !== "post") return;
+  if (event.target.getAttribute("method") !== "dialog") return;
   event.preventDefault();
   send(event.target, event.submitter);
 });

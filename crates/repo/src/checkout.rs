@@ -3,6 +3,7 @@
 mod baseline;
 mod build_output;
 mod collect;
+mod ignored_source;
 mod inside;
 mod new_files;
 mod select;

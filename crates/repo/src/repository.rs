@@ -80,6 +80,11 @@ impl Repository {
         git::root_of(&self.root).await.map(drop)
     }
 
+    /// The same repository, seen from its working tree at `root`.
+    pub fn in_worktree(&self, root: &Path) -> Self {
+        Self { root: root.to_owned(), ..self.clone() }
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }

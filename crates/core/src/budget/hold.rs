@@ -285,7 +285,7 @@ fn worst_line(lines: &[Line], needed: Usd) -> Option<&Line> {
 }
 
 impl Shortfall {
-    /// `None` if `needed` fits, and if it will not fit until a person changes something.
+    /// `None` if `needed` fits, and if it is more than the run's or the session's own cap.
     pub fn of(lines: &[Line], needed: Usd) -> Option<Self> {
         worst_line(lines, needed)?.shortfall(needed)
     }
@@ -308,17 +308,17 @@ impl fmt::Display for Cap {
 }
 
 impl Line {
-    /// How `needed`, which is more than it has free, will come to fit by itself, if it will.
+    /// How `needed`, which is more than it has free, can come to fit with no change to its task, if it can.
     fn shortfall(&self, needed: Usd) -> Option<Shortfall> {
         if needed <= self.left() {
             return Some(Shortfall::Held);
         }
         match &self.payer {
-            Payer::Period { scope, period, ends } if needed <= self.cap => {
+            Payer::Period { scope, period, ends } => {
                 let cap = self.period_cap(scope, *period);
                 Some(Shortfall::Spent(SpentCap { cap, needed, until: ends.timestamp() }))
             }
-            Payer::Period { .. } | Payer::Run | Payer::Session(_) => None,
+            Payer::Run | Payer::Session(_) => None,
         }
     }
 
@@ -428,13 +428,15 @@ mod tests {
     }
 
     #[test]
-    fn a_run_waits_for_the_cap_that_resets_last_unless_it_could_never_fit() {
+    fn a_run_waits_for_the_cap_that_resets_last() {
         let lines = [line([5000, 0, 0]), period_line(Period::Day, 100), period_line(Period::Month, 300)];
         let awaited = |needed| match Shortfall::of(&lines, Usd::from_micros(needed)) {
             Some(Shortfall::Spent(spent)) => Some(spent.cap.period),
             _ => None,
         };
-        assert_eq!([100, 200, 400, 1101].map(awaited), [None, Some(Period::Day), Some(Period::Month), None]);
+        assert_eq!([100, 200, 400, 5001].map(awaited), [None, Some(Period::Day), Some(Period::Month), None]);
+        // More than the whole cap: it waits for that to be raised.
+        assert_eq!(awaited(1101), Some(Period::Month));
         assert_eq!(Shortfall::of(&[line([500, 0, 400])], Usd::from_micros(200)), Some(Shortfall::Held));
     }
 

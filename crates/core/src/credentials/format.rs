@@ -42,6 +42,9 @@ const TOOL_SETTINGS: &str = ".npmrc .yarnrc .yarnrc.yml bunfig.toml .bunfig.toml
     .my.cnf .pg_service.conf .gitconfig gh/hosts.yml .docker/config.json .dockerconfigjson kubeconfig .kube/config";
 const SECRET_STEMS: &str = "secret secrets credential credentials creds";
 
+/// These may hold a secret, and as often hold only what a build needs.
+const MIXED_SETTINGS: &str = "gradle.properties local.properties token.json";
+
 const KEYSTORE_EXTENSIONS: &str = "p12 pfx jks jceks keystore bks kdbx keytab";
 const KEY_EXTENSIONS: &str = "pem key der p8 pk8 ppk priv asc crt cer ovpn token secret";
 const DATA_EXTENSIONS: &str = "json jsonc json5 yaml yml toml ini cfg cnf conf config properties xml plist csv txt \
@@ -54,10 +57,11 @@ const PLAIN_EXTENSIONS: &str = "rs py pyi js jsx mjs cjs ts mts cts tsx go c h c
 
 /// What is in these was published by others.
 const DEPENDENCY_FOLDERS: &str = "node_modules site-packages dist-packages bower_components";
-const FIXTURE_WORDS: &str = "fixture fixtures testdata testfixtures mocks corpus";
+const FIXTURE_WORDS: &str = "fixture fixtures testdata testfixtures";
 const TEST_WORDS: &str = "test tests testsuite e2e";
 /// These count only as a folder's whole name: `sample-service` may be a product.
-const TEST_FOLDERS: &str = "testing spec specs example examples sample samples demo demos vendor";
+const TEST_FOLDERS: &str =
+    "testing spec specs example examples sample samples demo demos vendor mocks __mocks__ corpus";
 const TEST_FILE_WORDS: &str = "test example dummy fake snakeoil";
 /// Inside a folder of tests, these hold fixtures.
 const TEST_DATA_FOLDERS: &str = "data resources assets files";
@@ -119,7 +123,7 @@ impl Format {
             Self::PrivateKey
         } else if ends_with_one_of(PASSWORD_FILES, path) {
             Self::Passwords
-        } else if ends_with_one_of(TOOL_SETTINGS, path) || extension == "tfvars" || name.ends_with(".tfvars.json") {
+        } else if ends_with_one_of(TOOL_SETTINGS, path) || is_file_of_variables(name) {
             Self::ToolSettings
         } else if is_in(KEYSTORE_EXTENSIONS, extension) {
             // Android's debug key is public, and a trust store holds only certificates.
@@ -129,7 +133,9 @@ impl Format {
             let is_public = words(stem).any(|word| is_in("pub public pubkey", word));
             if is_public { Self::Data } else { Self::KeyFile }
         } else if extension.is_empty() || is_in(DATA_EXTENSIONS, extension) {
-            if is_named_for_secrets(stem) { Self::NamedSecrets } else { Self::Data }
+            let folder = path.rsplit('/').nth(1).unwrap_or_default().trim_start_matches('.');
+            let is_named = is_named_for_secrets(stem) || is_in(SECRET_STEMS, folder) || is_in(MIXED_SETTINGS, name);
+            if is_named && !is_template(stem) { Self::NamedSecrets } else { Self::Data }
         } else {
             Self::Other
         }
@@ -145,10 +151,22 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
     name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
 }
 
+/// Terraform's, and the spellings of `.env.production` that the built-in denies do not name.
+fn is_file_of_variables(name: &str) -> bool {
+    let is_dotenv = (name.starts_with(".env-") || name.starts_with(".env_")) && !is_template(name);
+    is_dotenv || name.ends_with(".tfvars") || name.ends_with(".tfvars.json")
+}
+
+fn is_template(name: &str) -> bool {
+    words(name).any(|word| is_in("example sample template dist schema test", word))
+}
+
+/// As `secrets.prod`, `db-credentials` and `db_password` are.
 fn is_named_for_secrets(stem: &str) -> bool {
-    let is_template = words(stem).any(|word| is_in("example sample template dist schema test", word));
-    let is_named = stem.split('.').any(|part| is_in(SECRET_STEMS, part)) || stem.starts_with("client_secret");
-    is_named && !is_template
+    let is_said = |word: &str| is_in(SECRET_STEMS, word) || is_in("password passwords", word);
+    stem.split('.').filter_map(|part| words(part).last()).any(is_said)
+        || stem.starts_with("client_secret")
+        || words(stem).next() == Some("secrets")
 }
 
 enum Place {
@@ -163,6 +181,8 @@ impl Place {
     fn of(folder: &str, stem: &str) -> Self {
         let mut place = Self::Project;
         let mut is_in_deployment = false;
+        // `test-runner` and `e2e-infra` may be products, with deployments of their own.
+        let mut is_surely_tests = false;
         for name in folder.split('/') {
             let lower = name.to_lowercase();
             let has_word = |list| words(&lower).any(|word| is_in(list, word));
@@ -175,8 +195,12 @@ impl Place {
             let has_test_ending = name.ends_with("Test") || name.ends_with("Tests");
             if (has_test_word || has_test_ending || is_in(TEST_FOLDERS, &lower)) && !is_in_deployment {
                 place = Self::Tests;
+                is_surely_tests |= words(&lower).count() == 1 || has_test_ending;
             }
             is_in_deployment = is_in(DEPLOYMENT_FOLDERS, &lower);
+            if is_in_deployment && !is_surely_tests {
+                place = Self::Project;
+            }
         }
         // `example.com.key` is named for a host.
         let is_test_file = !stem.contains('.') && words(stem).any(|word| is_in(TEST_FILE_WORDS, word));

@@ -6,8 +6,10 @@ use crate::secrets::is_secret_name;
 const MAX_FIELD_BYTES: usize = 256;
 
 /// A setting whose name ends so, without its case and punctuation, holds a secret.
-const SECRET_ENDINGS: &str = "password passwd passphrase pass secret token auth authident apikey accesskey secretkey \
+const SECRET_ENDINGS: &str = "password passwd passphrase pass pwd secret token auth authident apikey accesskey secretkey \
     privatekey accountkey masterkey encryptionkey signingkey keybase clientkeydata";
+/// These only happen to end so.
+const OTHER_ENDINGS: &[&str] = &["bypass", "compass", "oauth", "oldpwd"];
 /// A setting with one of these in its name only refers to a secret, or is public.
 const REFERRING_WORDS: &[&str] = &["public", "name", "path", "file", "arn", "url", "uri", "kms", "fingerprint"];
 
@@ -48,8 +50,12 @@ fn line_has_secret(line: &str, evidence: Evidence) -> bool {
     // NuGet writes `key="Password" value="…"`, and Yarn 1 `"name" "value"`.
     let line = line.replace("\" value=", "=").replace("\" \"", "=\"");
     let is_secret = |(name, value): (String, &str)| {
-        let has_secret_ending = SECRET_ENDINGS.split(' ').any(|ending| name.ends_with(ending));
-        if is_placeholder(value) {
+        let has_secret_ending = SECRET_ENDINGS.split(' ').any(|ending| name.ends_with(ending))
+            && !OTHER_ENDINGS.iter().any(|ending| name.ends_with(ending))
+            && name != "pwd";
+        // As in `password_secret = "prod/db"`, which names a secret in a vault.
+        let is_path = value.contains('/') && value.bytes().all(|c| c.is_ascii_lowercase() || b"/-_".contains(&c));
+        if is_placeholder(value) || is_path {
             false
         } else if has_secret_ending && !is_comment {
             evidence == Evidence::Name || is_no_word(value)
@@ -97,7 +103,12 @@ pub fn is_placeholder(value: &str) -> bool {
     let is_hash = value.strip_prefix('$').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
     let is_reference = REFERENCE_STARTS.iter().any(|start| value.starts_with(start))
         || ["${", "$(", "{{", "..."].iter().any(|part| value.contains(part));
-    if value.len() < 3 || (is_reference && !is_hash) {
+    // A generated password may start as YAML's tags and aliases do, which have no such mix.
+    let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
+    let is_generated = value.starts_with(['!', '*', '&'])
+        && value.len() >= 10
+        && [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase].into_iter().all(has);
+    if value.len() < 3 || (is_reference && !is_hash && !is_generated) {
         return true;
     }
     let lower = value.to_lowercase();

@@ -58,6 +58,18 @@ fn credential_files_are_found() {
         ("tests/.netrc", "machine a"),
         (".pgpass", "a:b:c:d:e"),
         ("home/.aws/credentials", "[default]"),
+        ("e2e-infra/deploy/id_rsa", "anything"),
+        ("corpus-service/deploy/id_rsa", "anything"),
+        ("packages/test-runner/deploy/prod.pem", "@key@"),
+        ("packages/mocks/.npmrc", "_authToken=@token@"),
+        ("prod-secrets.yaml", "password: @token@"),
+        ("db-credentials.json", r#"{"password": "@token@"}"#),
+        ("secrets/db_password.txt", "@token@\n"),
+        (".env-production", "DB_PASSWORD=hunter"),
+        ("token.json", r#"{"refresh_token": "1//@token@"}"#),
+        ("gradle.properties", "signing.password=hunter22"),
+        (".envrc", "export DB_PASSWORD='*kP9zz81LmQw'"),
+        (".envrc", "export DB_PWD=s3cr3tP4ss"),
     ]
     .into_iter()
     .filter(|(path, content)| judge(path, content).is_none())
@@ -101,6 +113,11 @@ fn ordinary_files_are_not() {
         ("locales/de/credentials.json", r#"{"password": "Passwort", "token": "Ihr Token, bitte"}"#),
         ("config/secrets.yml", "test:\n  secret_key_base: @token@\nproduction:\n  secret_key_base: <%= ENV['A'] %>"),
         ("chart/templates/secret.yaml", "kind: Secret\ndata:\n  password: {{ .Values.password | b64enc }}"),
+        ("prod.tfvars", "bypass = \"AzureServices\"\ndb_password_secret = \"prod/db\""),
+        ("gradle.properties", "org.gradle.jvmargs=-Xmx2048m\nsigning.password="),
+        (".env-example", "DB_PASSWORD=hunter"),
+        ("config/secrets.yml", "production:\n  password: *default_password"),
+        ("tests/deploy/id_rsa", "@key@"),
         ("compose.yaml", "environment:\n  POSTGRES_PASSWORD: hunter2"),
     ]
     .into_iter()

@@ -55,6 +55,14 @@ pub fn is_closed(cells: &[(&str, &str)]) -> Result<bool, String> {
     let is_said_open = statuses.iter().any(|(_, status)| ["open", "opened", "reopened"].contains(&&*key(status)));
     for (name, mark) in marks {
         let mark = mark.trim().to_lowercase();
+        if name.contains('%')
+            && let Ok(share) = mark.trim_end_matches('%').replace(',', ".").parse::<f64>()
+        {
+            if share >= 100.0 {
+                return Ok(true);
+            }
+            continue;
+        }
         if YES.contains(&&*mark) || is_closed_status(&mark) || (is_date(&mark) && !is_said_open) {
             return Ok(true);
         }
@@ -72,8 +80,9 @@ pub fn is_closed(cells: &[(&str, &str)]) -> Result<bool, String> {
 /// As `Done`, `✅ Won't do` or `Closed - duplicate`.
 fn is_closed_status(status: &str) -> bool {
     let is_known = |key: &str| CLOSING_WORDS.contains(&key) || CLOSED_STATUSES.contains(&key);
-    let before_remark = status.split(['(', ':', '/', '-', '–']).next().unwrap_or_default();
-    is_known(&key(status)) || is_known(&key(before_remark))
+    // `Fixed-income` is one word, and `Rejected - needs rework` is still open.
+    let before_remark = status.split(" - ").next().and_then(|start| start.split(['(', ':', '/', '–']).next());
+    is_known(&key(status)) || CLOSING_WORDS.contains(&key(before_remark.unwrap_or_default()).as_str())
 }
 
 /// Only whether there is a date matters, so any spelling will do.
@@ -133,6 +142,7 @@ mod tests {
             ("Archived", "TRUE"),
             ("Completed At", "3/Jan/26 9:15 AM"),
             ("Done?", "x"),
+            ("% Done", "100"),
         ] {
             assert!(closed(name, value), "{name}: {value}");
         }
@@ -144,6 +154,11 @@ mod tests {
             ("Archived", "false"),
             ("Definition of done", "yes"),
             ("Closed by", "Al"),
+            ("% Done", "50"),
+            ("% Complete", "1"),
+            ("Section", "Fixed-income"),
+            ("Section", "Done-for-you"),
+            ("Status", "Rejected - needs rework"),
         ] {
             assert!(!closed(name, value), "{name}: {value}");
         }

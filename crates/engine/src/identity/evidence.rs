@@ -17,7 +17,7 @@ const COMMITS: usize = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kinship {
-    /// The workspace's work was done in this repository, or in one that it is a copy of.
+    /// It has the workspace's work under review, so that was done in it, or in one that it is a copy of.
     Same,
     /// It has the project's history, and lacks work under review: another clone.
     Clone,
@@ -49,10 +49,11 @@ pub async fn kinship(store: &Store, workspace: &Registration, site: &Site) -> Re
             expects_kept_work |= !has_passed_a_landing;
         }
     }
+    let schedules = tx.schedules().await?;
     drop(tx);
 
     let mut commits: Vec<&String> = workspace.place.iter().filter_map(|place| place.commit.as_ref()).collect();
-    for task in &tasks {
+    for task in tasks.iter().chain(schedules.iter().map(|schedule| &schedule.template)) {
         for commit in task.origin.iter().chain(task.landed.iter().map(|landed| &landed.commit)) {
             if !commits.contains(&commit) {
                 commits.push(commit);
@@ -74,11 +75,8 @@ pub async fn kinship(store: &Store, workspace: &Registration, site: &Site) -> Re
     }
     let born = site.born().and_then(|born| Timestamp::try_from(born).ok());
     let is_older_than_the_work = born.zip(tasks.first()).is_some_and(|(born, newest)| born < newest.created_at);
-    Ok(match (is_older_than_the_work, expects_kept_work) {
-        (true, false) => Kinship::Same,
-        (false, true) => Kinship::Clone,
-        _ => Kinship::Related,
-    })
+    // Age alone never says `Same`: any other clone may be as old.
+    Ok(if expects_kept_work && !is_older_than_the_work { Kinship::Clone } else { Kinship::Related })
 }
 
 /// The newest commits may not have been pushed, so the oldest are tried too.

@@ -157,6 +157,9 @@ impl Engine {
         if !left_out.build_output.is_empty() {
             warnings.push(format!("build output is left out of the change: {}", some_of(&left_out.build_output)));
         }
+        if !left_out.ignored_code.is_empty() {
+            warnings.push(format!("ignored code is left out, as build output: {}", some_of(&left_out.ignored_code)));
+        }
         if !left_out.copied.is_empty() {
             warnings.push(format!("what `copy` brought is left out of the change: {}", some_of(&left_out.copied)));
         }

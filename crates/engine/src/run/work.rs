@@ -63,7 +63,8 @@ impl<'a> Work<'a> {
         supervision: Supervision,
         receipt: Receipt,
     ) -> Self {
-        let guides = prompt::guides(engine.root(), &dispatch.profile);
+        let guides =
+            prompt::guides(engine.repository.as_ref().map_or(engine.root(), Repository::root), &dispatch.profile);
         let (product, briefing, toolbox, question, borrowed) = Default::default();
         Self {
             engine,

@@ -32,13 +32,20 @@ impl Engine {
     pub(super) async fn raise_cap_card(&self, task: &TaskId, spent: &SpentCap) -> Result<String> {
         let mut tx = self.write().await?;
         let until = spent.until.to_zoned_datetime(zone_of(&tx.budget().await?)?);
-        let summary = format!(
-            "{} has too little left for the next run; started tasks wait until {}, and then go on by themselves; \
-             to go on now, raise it with `{}`",
-            spent.cap,
-            until.strftime("%F %R %Q"),
-            spent.cap.command()
-        );
+        let (cap, command) = (&spent.cap, spent.cap.command());
+        let summary = if spent.needed > cap.cap_usd {
+            format!(
+                "{cap} is less than the {} that the next run needs; started tasks go on by themselves once you raise \
+                 it with `{command}`",
+                spent.needed
+            )
+        } else {
+            format!(
+                "{cap} has too little left for the next run; started tasks wait until {}, and then go on by \
+                 themselves; to go on now, raise it with `{command}`",
+                until.strftime("%F %R %Q")
+            )
+        };
         withdraw_stale(&mut tx).await?;
         let has_card = cards(&mut tx).await?.iter().any(|card| card.spent.cap == spent.cap || card.task_id == *task);
         if !has_card && still_waits(&mut tx, task, spent).await? {

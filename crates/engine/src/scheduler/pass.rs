@@ -41,6 +41,10 @@ pub enum Obstacle {
     Refused(String),
 }
 
+fn sleep_towards(time: Timestamp) -> Duration {
+    Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default().min(LONGEST_SLEEP)
+}
+
 pub struct Pass {
     obstacles: HashMap<RunShape, Obstacle>,
     held: usize,
@@ -86,11 +90,12 @@ impl Pass {
                 self.held_tries += 1;
                 self.has_waiting_tasks = true;
             }
-            Obstacle::Cap(until) | Obstacle::RateLimit(until) => {
-                self.waits_for_cap |= matches!(obstacle, Obstacle::Cap(_));
-                let wait: Duration = until.duration_since(Timestamp::now()).try_into().unwrap_or_default();
-                self.wait_for(wait.min(LONGEST_SLEEP));
+            // That may take a month, so only a scheduler that stays anyway waits for it.
+            Obstacle::Cap(until) => {
+                self.waits_for_cap = true;
+                self.expire_at(Instant::now() + sleep_towards(until));
             }
+            Obstacle::RateLimit(until) => self.wait_for(sleep_towards(until)),
             Obstacle::OtherMachine => self.wait_for(LONGEST_SLEEP),
             Obstacle::Login | Obstacle::Refused(_) => {}
         }

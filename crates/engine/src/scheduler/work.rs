@@ -41,6 +41,8 @@ pub struct Ending {
     pub gave_up: Option<String>,
     /// Every task that its session skipped.
     pub skipped: HashSet<TaskId>,
+    /// Whether it leaves started tasks that wait for a cap's next period.
+    pub waits_for_cap: bool,
 }
 
 pub struct Scheduler<'a> {
@@ -117,7 +119,7 @@ impl<'a> Scheduler<'a> {
         tokio::join!(work, engine.keep_delivering(&courier));
         let last_failure = self.failures.get(FAILURES_IN_A_ROW - 1);
         let gave_up = last_failure.map(|(_, why)| format!("{FAILURES_IN_A_ROW} tasks in a row failed: {why}"));
-        Ending { error: self.error, gave_up, skipped: self.skipped }
+        Ending { error: self.error, gave_up, skipped: self.skipped, waits_for_cap: self.pass.waits_for_cap() }
     }
 
     async fn work_until_done(&mut self) {

@@ -57,15 +57,27 @@ impl Engine {
 }
 
 async fn add_open_tasks(tx: &mut Tx, session: &mut Session, skipped: &HashSet<TaskId>) -> Result<()> {
-    let mut open = tx.open_tasks(&session.terms.scope).await?;
-    open.retain(|(id, _)| !skipped.contains(id));
-    session.waiting_count = open.len();
-    session.needs_person_count = open.iter().filter(|(_, status)| needs_person(*status)).count();
+    let scope = &session.terms.scope;
+    let skipped_by_status = tx.count_by_status(skipped).await?;
+    let mut open = Vec::new();
+    (session.waiting_count, session.needs_person_count) = (0, 0);
+    for status in TaskStatus::ALL.iter().copied().filter(|status| !status.is_over()) {
+        let skipped_count = skipped_by_status.get(&status).copied().unwrap_or(0);
+        let count = tx.count_within(scope, status).await?.saturating_sub(skipped_count);
+        if count == 0 {
+            continue;
+        }
+        session.waiting_count += count;
+        session.needs_person_count += if needs_person(status) { count } else { 0 };
+        let oldest = tx.oldest_within(scope, status, Session::MOST_LISTED + skipped_count).await?;
+        open.extend(oldest.into_iter().filter(|(_, id)| !skipped.contains(id)).map(|(seq, id)| (seq, id, status)));
+    }
+    open.sort_unstable();
 
     // Tasks that wait for a person have the first claim on the list.
     let mut room_for_person = session.needs_person_count.min(Session::MOST_LISTED);
     let mut room_for_others = Session::MOST_LISTED - room_for_person;
-    for (id, status) in open {
+    for (_, id, status) in open {
         let room = if needs_person(status) { &mut room_for_person } else { &mut room_for_others };
         if *room > 0 {
             *room -= 1;

@@ -6,12 +6,13 @@ use std::path::Path;
 use reeve_core::asset::{Asset, Policy};
 use reeve_core::problem::Problem;
 use reeve_core::profile::Rule;
-use reeve_core::text::some_of;
-use reeve_core::workspace::{Trust, WorkspaceFiles};
+use reeve_core::text::{one_or_many, some_of};
+use reeve_core::workspace::{Land, Trust, WorkspaceFiles};
 use serde::{Deserialize, Serialize};
 
 use super::read_settings;
-use crate::{Result, config};
+use crate::Result;
+use crate::config::{self, WorkspaceConfig};
 
 const CONFIG: &str = "config.toml";
 const POLICIES: &str = "policies/";
@@ -139,17 +140,27 @@ impl SettingsFolder {
         Ok(policies)
     }
 
-    /// The protected paths of a `config.toml` that is not trusted.
-    pub fn untrusted_protected(&self) -> Result<Vec<Rule>> {
-        #[derive(Deserialize)]
-        struct Protected {
-            #[serde(default)]
-            protected: Vec<Rule>,
-        }
-        let Some((path, text)) = self.untrusted(CONFIG)?.find(|(path, _)| *path == CONFIG) else {
-            return Ok(Vec::new());
-        };
-        let Protected { protected } = config::parse(&format!("{}{path}", self.name), text)?;
-        Ok(without_exceptions(protected))
+    /// What a `config.toml` that is not trusted asks for, as far as that restricts. `None` if it is as trusted.
+    pub fn untrusted_restrictions(&self) -> Result<Option<Restrictions>> {
+        let Some((path, text)) = self.untrusted(CONFIG)?.find(|(path, _)| *path == CONFIG) else { return Ok(None) };
+        let asked: Restrictions = config::parse(&format!("{}{path}", self.name), text)?;
+        Ok(Some(Restrictions { protected: without_exceptions(asked.protected), ..asked }))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Restrictions {
+    pub protected: Vec<Rule>,
+    land: Land,
+    #[serde(deserialize_with = "one_or_many")]
+    check: Vec<String>,
+}
+
+impl Restrictions {
+    /// Whether they ask for a guard that `trusted` lacks, and that cannot be in force before it is trusted.
+    pub fn go_beyond(&self, trusted: &WorkspaceConfig) -> bool {
+        let keeps_off_the_branch = self.land == Land::Branch && trusted.land != Land::Branch;
+        keeps_off_the_branch || (!self.check.is_empty() && trusted.check.is_empty())
     }
 }

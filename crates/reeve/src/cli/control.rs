@@ -87,7 +87,12 @@ pub async fn work(engine: &Engine, node: TaskId, jobs: u32, stays: bool, ui: Ui)
     if let Err(problem) = &worked {
         engine.stand_down(&node, &problem.message).await?;
     }
-    worked.and(engine.withdraw_cap_cards().await)?;
+    let withdrawn = engine.withdraw_cap_cards().await;
+    if worked? {
+        let who = if engine.is_shared() { "a worker" } else { "a background process" };
+        ui.warn(&format!("{who} runs the rest when the cap has room; to stop that, run `reeve task pause {node}`"));
+    }
+    withdrawn?;
     notify(engine, ui).await;
     let pulse = engine.pulse(node.as_str()).await?;
     ui.show(&pulse, view::plan::pulse)?;

@@ -20,6 +20,9 @@ fn time_ago(age: &str) -> std::result::Result<Timestamp, &'static str> {
     const EXPECTED: &str = "give an age such as 30d, 2w or 12h";
     let age = age.trim().to_lowercase();
     let age = if age.bytes().all(|byte| byte.is_ascii_digit()) { format!("{age}d") } else { age };
+    if age.split(|c: char| !c.is_ascii_alphabetic()).any(|unit| unit == "m") {
+        return Err("`m` could be minutes or months; write `min` or `mo`, or an age such as 30d");
+    }
     let span = age.parse::<Span>().ok().filter(|span| !span.is_negative()).ok_or(EXPECTED)?;
     Timestamp::now()
         .to_zoned_datetime(TimeZone::UTC)

@@ -82,7 +82,7 @@ fn build_output_is_left_out_and_named_and_the_rest_is_kept() {
 
 #[test]
 fn a_project_can_say_that_a_folder_is_no_build_output() {
-    let world = world_with("mkdir dist; echo 1 > dist/index.js; git add -A; git commit -qm Build; touch made");
+    let world = world_with("mkdir dist; echo 1 > dist/index.js; touch made");
     world.commit("package.json", "{}");
     assert_eq!(run_with(&world, &[])["changed_files"], json!(["made"]));
     world.commit(".gitignore", "!/dist\n");
@@ -155,4 +155,48 @@ fn each_conflict_is_described_by_its_kind_and_one_that_is_left_goes_to_a_person(
     world.agent("rm unused.py");
     assert_eq!(resume(&world)["applied"], true);
     assert_eq!([world.git("ls-files"), world.read("logo.png")], ["README.md\nlogo.png", "\0agent"]);
+}
+
+#[test]
+fn what_the_agent_staged_or_moved_and_test_data_are_no_build_output() {
+    for (script, files) in [
+        ("mkdir dist; echo 1 > dist/index.js; git add dist", json!(["dist/index.js"])),
+        ("mkdir site; mv logo.ai site/", json!(["logo.ai", "site/logo.ai"])),
+        ("mkdir build; echo make > build/run.sh", json!(["build/run.sh"])),
+        (r"mkdir -p src/logs; printf '\0' > src/logs/old.gz", json!(["src/logs/old.gz"])),
+        (
+            "mkdir -p fixtures/dist; touch fixtures/package.json fixtures/dist/a.js",
+            json!(["fixtures/dist/a.js", "fixtures/package.json"]),
+        ),
+    ] {
+        let world = world_with(script);
+        world.commit("setup.py", "");
+        world.commit("logo.ai", "\0");
+        assert_eq!(run_with(&world, &[])["changed_files"], files, "{script}");
+    }
+}
+
+#[test]
+fn ignored_code_is_judged_by_its_own_package() {
+    let tracked =
+        ["api/utils.py", "web/package.json", "web/src/parse.ts", "web/src/main.js", "docs/conf.py", "src/app.py"];
+    for (written, import, is_source) in [
+        ("web/lib/utils.js", "", true),
+        ("web/lib/main.js", "import '../lib/main.js'", true),
+        ("src/build/steps.py", "", true),
+        ("web/lib/main.js", "", false),
+        ("web/lib/parse.d.ts", "", false),
+        ("web/lib/parse.js", "import '../lib/parse.js'", false),
+        ("docs/build/html/search.js", "", false),
+    ] {
+        let world =
+            world_with(&format!(r#"mkdir -p $(dirname {written}); echo 1 > {written}; echo "{import}" >> README.md"#));
+        tracked.iter().for_each(|file| world.write(file, ""));
+        world.git("add --all");
+        world.commit(".gitignore", "lib/\nbuild/\n");
+        let receipt = run_with(&world, AUTONOMOUS);
+        let is_kept = receipt["changed_files"].to_string().contains(written);
+        assert_eq!((is_kept, &receipt["applied"]), (is_source, &json!(!is_source)), "{written} {import}");
+        has(&receipt[if is_source { "held_back" } else { "warnings" }].to_string(), written);
+    }
 }

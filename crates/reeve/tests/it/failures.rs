@@ -147,11 +147,10 @@ fn a_thousand_tasks_are_done_once_each_under_one_cap_whatever_fails() {
     fleet.postgres.resume();
 
     // The first cap is too small, and all three spend up to it.
-    let mut left = TASKS;
-    while left > 0 {
-        let open = || count("tasks WHERE status IN ('queued', 'running', 'review') AND task_id IS NOT NULL");
-        eventually("the cap has stopped more", || open() < left);
-        left = open();
+    let waits = || count("unfinished WHERE step = 'cap_card'") == 1 && count("receipts WHERE status = 'running'") == 0;
+    while !waits() {
+        let before = done();
+        eventually("more is done", || done() > before || waits());
     }
     let (bill, cap) = (model.bill(INPUT, OUTPUT), CAPS[0] * 1_000_000);
     assert!((cap / 2..=cap).contains(&bill) && done() < TASKS, "{bill} after {}", done());

@@ -155,3 +155,13 @@ fn a_broken_file_that_narrows_an_agent_does_not_give_it_the_built_in_tools() {
     world.trust("agents/own.yaml", &agent("engineering"));
     has(text(&world.exits(2, &run)["error"]["message"]), "cannot run: .reeve/agents/own.yaml");
 }
+
+#[test]
+fn a_result_waits_while_a_stricter_setting_is_not_yet_trusted() {
+    let mut world = world_with("");
+    world.trust("config.toml", "setup = 'true'");
+    for (setting, waits) in [("land = 'branch'", true), ("check = 'true'", true), ("# a comment", false)] {
+        world.write(".reeve/config.toml", &format!("setup = 'true'\n{setting}"));
+        assert_eq!(held_back(&mut world, AUTONOMOUS, &writing("made")).contains("not in force"), waits, "{setting}");
+    }
+}

@@ -309,3 +309,36 @@ fn on_postgres_a_workspace_is_its_origins_and_can_follow_that() {
     world.json(&["decision", "approve", &task]);
     has(&world.git("-C ../hosted.git show main:README.md"), "four");
 }
+
+#[test]
+fn a_task_gets_the_files_of_its_own_worktree_whichever_runs_it() {
+    let mut world = crate::lone_world();
+    world.agent("cat draft local > seen");
+    world.commit(".gitignore", "local\n");
+    world.trust("config.toml", "copy = ['local']");
+    world.git("worktree add -q -b side ../side");
+    for file in ["draft", "local"] {
+        world.write(file, "of main\n");
+        world.write(&format!("../side/{file}"), "of side\n");
+    }
+    let main = std::mem::replace(&mut world.repo, world.root.join("side"));
+    let task = crate::add(&world, "fix it", &["--include-dirty"]);
+    world.repo = main;
+    world.json(&["task", "start", &task]);
+    world.json(&["decision", "approve", &task]);
+    assert_eq!(world.read("../side/seen"), "of side\nof side\n");
+}
+
+#[test]
+fn trusting_in_a_worktree_that_has_no_settings_leaves_the_repositorys_in_force() {
+    let mut world = crate::lone_world();
+    world.agent("touch made");
+    world.trust("config.toml", "check = 'false'");
+    world.git("worktree add -q -b side ../side");
+    let main = std::mem::replace(&mut world.repo, world.root.join("side"));
+    let receipt = world.json(&["run", "fix it"]);
+    assert_eq!((receipt["warnings"].to_string().as_str(), crate::text(&receipt["check"]["command"])), ("[]", "false"));
+    world.json(&["workspace", "trust"]);
+    world.repo = main;
+    assert_eq!(world.json(&["run", "fix it"])["check"]["command"], "false");
+}

@@ -326,3 +326,14 @@ fn an_edit_that_git_status_does_not_show_is_not_written_over() {
     }
     approve(&world, &task);
 }
+
+#[test]
+fn a_landing_is_undone_as_a_merge_is() {
+    let world = world_with(EDIT);
+    world.git("reset -q --hard");
+    world.commit("mine", "x");
+    let before = world.git("rev-parse HEAD");
+    approve(&world, &run(&world, &[]));
+    world.git("reset -q --hard ORIG_HEAD");
+    assert_eq!(world.git("rev-parse HEAD"), before);
+}

@@ -25,7 +25,12 @@ fn old_work_and_transcripts_are_freed_and_the_chain_still_verifies() {
     world.json(&["decision", "approve", &document]);
     let dangling = world.sh("echo mine | git hash-object -w --stdin").ok().stdout;
 
-    for keeping in [&["gc"][..], &["gc", "--older-than", "1h"], &["gc", "--older-than", "0s", "--dry-run"]] {
+    for keeping in [
+        &["gc"][..],
+        &["gc", "--older-than", "30min"],
+        &["gc", "--older-than", "6mo"],
+        &["gc", "--older-than", "0s", "--dry-run"],
+    ] {
         world.json(keeping);
         has(&world.reeve(&["task", "diff", &rejected]).ok().stdout, "output.bin");
         assert!(kilobytes(&world, ".git") > 5000);
@@ -53,7 +58,7 @@ fn old_work_and_transcripts_are_freed_and_the_chain_still_verifies() {
 #[test]
 fn an_age_that_is_none_is_refused() {
     let world = world_with("");
-    for age in ["--older-than=-3d", "--older-than=soon", "--older-than=", "--older-than=99999y"] {
+    for age in ["--older-than=6M", "--older-than=-3d", "--older-than=soon", "--older-than=", "--older-than=99999y"] {
         has(&world.reeve(&["gc", age]).exits(2).stderr, "such as 30d");
     }
 }

@@ -177,6 +177,32 @@ fn a_worktree_keeps_the_files_that_were_trusted_there_until_the_next_trust() {
 }
 
 #[test]
+fn a_task_of_that_worktree_goes_by_those_files_whichever_worktree_runs_it() {
+    let mut world = format_4_on_sqlite();
+    execute(
+        &world,
+        &format!("UPDATE workspaces SET trusted = replace(trusted, 'test -f', 'test -s') WHERE id = '{SIDE}'"),
+    );
+    let main = std::mem::replace(&mut world.repo, world.root.join("side"));
+    let task = add(&world, "fix it", &[]);
+    world.repo = main;
+    assert_eq!(world.json(&["task", "start", &task])["check"]["command"], "test -s README.md");
+}
+
+#[test]
+fn an_old_clone_does_not_take_the_workspace_of_a_repository_that_moved_before_the_upgrade() {
+    let mut world = format_4_on_sqlite();
+    world.sh("git worktree remove ../side && git clone -q . ../clone && mv ../repo ../renamed").ok();
+    // The clone is older than the newest task, and no work is under review.
+    execute(
+        &world,
+        "UPDATE tasks SET body = json_set(body, '$.created_at', '2099-01-01T00:00:00Z', '$.artifact_id', NULL)",
+    );
+    world.repo = world.root.join("clone");
+    assert_eq!(world.items(&["task", "list"]).len(), 0);
+}
+
+#[test]
 fn a_repository_that_moved_before_the_upgrade_is_found_by_its_commits() {
     for at_old_path in ["mkdir repo && git init -q repo", "git clone -q away/moved repo", "mkdir repo"] {
         let mut world = format_4_on_sqlite();

@@ -51,16 +51,42 @@ fn extension_of(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
-/// Whether all of a new `folder` is a tool's work.
-pub fn is_output_folder(folder: &Path) -> bool {
+/// Whether all of a new `folder` is surely a tool's work.
+pub fn is_tool_folder(folder: &Path) -> bool {
     let name = name_of(folder);
-    let is_beside = |manifest: &&str| folder.with_file_name(manifest).is_file();
     is_among(TOOL_FOLDERS, name)
         || name.ends_with(".egg-info")
         || folder.ends_with("vendor/bundle")
         || MARKERS.iter().any(|marker| folder.join(marker).symlink_metadata().is_ok())
-        || BUILT_BESIDE.iter().any(|(built, manifests)| name == *built && manifests.iter().any(is_beside))
         || (name == "venv" && ["bin", "Scripts"].iter().any(|programs| folder.join(programs).is_dir()))
+}
+
+/// Whether a new `folder` is where the tool of the manifest beside it builds.
+pub fn is_built_into(folder: &Path) -> bool {
+    let is_beside = |manifest: &&str| folder.with_file_name(manifest).is_file();
+    let name = name_of(folder);
+    // Many projects keep scripts in `build`, so it must also have what Gradle or setuptools puts there.
+    let has_output = name != "build" || ["classes", "tmp", "lib"].iter().any(|part| folder.join(part).is_dir());
+    has_output && BUILT_BESIDE.iter().any(|(built, manifests)| name == *built && manifests.iter().any(is_beside))
+}
+
+/// Whether `path` lies among tests' data, which may look like anything.
+pub fn is_fixture(path: &Path) -> bool {
+    path.iter().filter_map(|name| name.to_str()).any(|name| is_among("fixture fixtures __fixtures__ testdata", name))
+}
+
+/// Whether a compiler makes a file like `output` from one like `source`.
+pub fn compiles_to(source: &Path, output: &Path) -> bool {
+    let source = extension_of(source);
+    if name_of(output).contains(".d.") {
+        return is_among("ts tsx mts cts js jsx mjs", &source);
+    }
+    match extension_of(output).as_str() {
+        "js" | "mjs" | "cjs" => is_among("ts tsx mts cts jsx coffee", &source),
+        "css" => is_among("scss sass less", &source),
+        "c" | "cpp" => is_among("pyx y l", &source),
+        _ => false,
+    }
 }
 
 /// Whether a folder's name suggests output.

@@ -79,15 +79,20 @@ impl Inside {
         } else if is_index_untouched {
             return Ok(new_files);
         }
-        // An ignored file counts if the agent added it by force. The agent may have wrecked its index.
-        let (index, listing) =
-            (format!("{WORK}/.git/index"), ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
-        let forced = self.capture(&[("GIT_INDEX_FILE", &index)], &[GIT, &listing].concat(), &[]).await;
-        let forced = forced.and_then(|listed| listed.output("ls-files"));
-        if let Some(forced) = forced.ok().filter(|forced| !forced.is_empty()) {
+        // An ignored file counts if the agent added it by force.
+        let forced = self.agents_files(&["--ignored", "--exclude-standard"]).await;
+        if !forced.is_empty() {
             let _ = self.git(&["update-index", "--add", "--remove", "-z", "--stdin"], &forced).await;
         }
         Ok(new_files)
+    }
+
+    /// What `ls-files` lists of the agent's own index. Nothing, if the agent has wrecked that.
+    pub(super) async fn agents_files(&mut self, which: &[&str]) -> Vec<u8> {
+        let index = format!("{WORK}/.git/index");
+        let listing = [GIT, &["ls-files", "-z", "--cached"], which].concat();
+        let listed = self.capture(&[("GIT_INDEX_FILE", &index)], &listing, &[]).await;
+        listed.and_then(|listed| listed.output("ls-files")).unwrap_or_default()
     }
 
     /// Whether the agent's index is the same as reeve's, byte for byte.

@@ -1,5 +1,4 @@
-//! The files of a checkout that git does not track yet: which are build output, and which are source that
-//! `.gitignore` would drop in silence.
+//! The files of a checkout that git does not track yet, and which of them are build output.
 //!
 //! No process of the agent's runs meanwhile, and no symlink is followed.
 
@@ -21,7 +20,9 @@ pub struct NewFiles {
     /// Folders and files that tools have made.
     pub output: Vec<String>,
     pub others: Vec<String>,
-    /// Those of both that git ignores.
+    /// Those of `output` that are taken for it only by where they lie.
+    guessed: Vec<String>,
+    /// Those of all that git ignores.
     ignored: HashSet<String>,
 }
 
@@ -35,7 +36,28 @@ impl NewFiles {
         if !found.output.is_empty() || !found.others.is_empty() {
             found.ignored = inside.ignored_among(found.output.iter().chain(&found.others)).await?;
         }
+        found.guessed.retain(|path| !found.ignored.contains(path));
+        if !found.guessed.is_empty() {
+            let staged = inside.agents_files(&[]).await;
+            let deleted = inside.git(&["ls-files", "-z", "--deleted"], &[]).await?;
+            found.take_back_guesses(&staged, &deleted);
+        }
         Ok(found)
+    }
+
+    /// What the agent has staged itself, or has moved there from a tracked place, is meant for the change.
+    fn take_back_guesses(&mut self, staged: &[u8], deleted: &[u8]) {
+        let paths = |listing| git::fields(listing).map(|path| PathBuf::from(git::text(path))).collect::<Vec<_>>();
+        let (staged, deleted) = (paths(staged), paths(deleted));
+        let staged: HashSet<&Path> = staged.iter().flat_map(|path| path.ancestors()).collect();
+        let moved_names: HashSet<_> = deleted.iter().filter_map(|path| path.file_name()).collect();
+        let holds_a_moved_file = |path: &str| {
+            let mut files = WalkDir::new(self.work.join(path)).follow_root_links(false).into_iter().flatten();
+            !moved_names.is_empty() && files.any(|file| moved_names.contains(file.file_name()))
+        };
+        let is_meant = |path: &&String| staged.contains(Path::new(path)) || holds_a_moved_file(path);
+        let meant: HashSet<&String> = self.guessed.iter().filter(is_meant).collect();
+        self.output.retain(|path| !meant.contains(path));
     }
 
     /// `listing` is what git answers to [`NewFiles::LISTING`].
@@ -56,19 +78,34 @@ impl NewFiles {
             if entry.file_type().is_dir() {
                 if entry.file_name() == ".git" {
                     walk.skip_current_dir();
-                } else if build_output::is_output_folder(entry.path()) {
+                } else if build_output::is_tool_folder(entry.path()) {
                     self.output.push(path);
+                    walk.skip_current_dir();
+                } else if build_output::is_built_into(entry.path()) && !build_output::is_fixture(path.as_ref()) {
+                    self.guess(path);
                     walk.skip_current_dir();
                 }
                 continue;
             }
             let mut new_folders = entry.path().ancestors().skip(1).take(entry.depth());
-            if new_folders.any(build_output::has_likely_name) && self.is_compiled(&path) {
-                self.output.push(path);
+            let is_in_output =
+                new_folders.any(|folder| build_output::has_likely_name(folder) && self.is_at_a_top(folder));
+            if is_in_output && !build_output::is_fixture(path.as_ref()) && self.is_compiled(&path) {
+                self.guess(path);
             } else {
                 self.others.push(path);
             }
         }
+    }
+
+    fn guess(&mut self, path: String) {
+        self.guessed.push(path.clone());
+        self.output.push(path);
+    }
+
+    /// Whether `folder` lies at the top of the checkout or of a package, which is where builds go.
+    fn is_at_a_top(&self, folder: &Path) -> bool {
+        folder.parent().is_some_and(|parent| parent == self.work || build_output::is_package(parent))
     }
 
     /// In a folder such as `build/`, a script or an icon may well be source. A binary, or anything large, is not.
@@ -96,52 +133,4 @@ impl NewFiles {
                 && (build_output::is_asset(path.as_ref()) || (build_output::is_code(path.as_ref()) && is_written()))
         })
     }
-
-    /// Those of `candidates` that are likely to be source. `tracked` are all the files of the change's tree, and
-    /// `added_lines` is what the change adds to them.
-    pub fn likely_source<'a>(&self, candidates: &[&'a str], tracked: &[String], added_lines: &str) -> Vec<&'a str> {
-        let code: Vec<&Path> = tracked.iter().map(Path::new).filter(|path| build_output::is_code(path)).collect();
-        let stems: HashSet<_> = code.iter().filter_map(|path| path.file_stem()).collect();
-        let places: HashSet<PathBuf> = code.iter().map(|path| path.with_extension("")).collect();
-        let tracked_folders: HashSet<&Path> = tracked.iter().flat_map(|path| Path::new(path).ancestors()).collect();
-
-        // The new folder that holds `path`, if it lies at the top of a package: that is where builds go.
-        let top_level_folder = |path: &'a Path| {
-            let folder = path.ancestors().skip(1).take_while(|above| !tracked_folders.contains(above)).last()?;
-            let parent = folder.parent()?;
-            (parent.as_os_str().is_empty() || build_output::is_package(&self.work.join(parent))).then_some(folder)
-        };
-        let is_source_code = |path: &'a Path| match top_level_folder(path) {
-            _ if !build_output::is_code(path) => false,
-            // `lib/parse.js` is compiled from `src/parse.ts`.
-            Some(_) if path.file_stem().is_some_and(|stem| stems.contains(stem)) => false,
-            Some(folder) if build_output::has_likely_name(folder) => is_imported(path, added_lines),
-            Some(_) => true,
-            // `parse.js` is compiled from the `parse.ts` beside it.
-            None => !places.contains(&path.with_extension("")),
-        };
-        let (mut source, others): (Vec<&str>, Vec<&str>) =
-            candidates.iter().partition(|path| is_source_code(Path::new(**path)));
-
-        let source_folders: HashSet<&Path> = source.iter().filter_map(|path| Path::new(*path).parent()).collect();
-        let is_needed_asset = |path: &&'a str| {
-            let path = Path::new(*path);
-            let is_beside_source = path
-                .parent()
-                .is_some_and(|folder| source_folders.contains(folder) && !tracked_folders.contains(folder));
-            let is_named =
-                path.file_name().and_then(|name| name.to_str()).is_some_and(|name| added_lines.contains(name));
-            let is_in_output = top_level_folder(path).is_some_and(build_output::has_likely_name);
-            build_output::is_asset(path) && !is_in_output && (is_beside_source || is_named)
-        };
-        source.extend(others.into_iter().filter(is_needed_asset));
-        source
-    }
-}
-
-/// Whether `lines` name `path` with its folder, as in `build/util` or `build.util`.
-fn is_imported(path: &Path, lines: &str) -> bool {
-    let folder = path.parent().and_then(Path::file_name).unwrap_or_default().display();
-    let stem = path.file_stem().unwrap_or_default().display();
-    ["/", ".", "::", " import "].iter().any(|separator| lines.contains(&format!("{folder}{separator}{stem}")))
 }

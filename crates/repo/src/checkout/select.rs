@@ -7,6 +7,8 @@ use reeve_core::artifact::{Concern, ConcernKind};
 use reeve_core::profile::Profile;
 
 use super::baseline::{Baseline, content_digest};
+use super::build_output::is_code;
+use super::ignored_source::Evidence;
 use super::inside::Inside;
 use super::new_files::NewFiles;
 use crate::change::{DELETED, Entry, RAW_DIFF};
@@ -30,6 +32,8 @@ pub struct Selection {
 #[derive(Debug, Clone, Default)]
 pub struct LeftOut {
     pub build_output: Vec<String>,
+    /// Ignored files of code that were taken for build output.
+    pub ignored_code: Vec<String>,
     /// Files that `copy` brought, and that the agent changed or added.
     pub copied: Vec<String>,
     /// The largest files of a change that was over its limit.
@@ -81,10 +85,14 @@ impl Selection {
             return Ok(());
         }
         let tracked: Vec<String> = git::fields(&inside.git(&["ls-files", "-z"], &[]).await?).map(git::text).collect();
-        let sources = new_files.likely_source(&candidates, &tracked, &added_lines(inside, baseline).await);
+        let added_lines = added_lines(inside, baseline).await;
+        let mut sources = Evidence::new(&inside.checkout.work(), &tracked, &added_lines).sources(&candidates);
         if sources.len() > MAX_IGNORED_SOURCES {
-            self.left_out.build_output.extend(sources.into_iter().map(str::to_owned));
-        } else if !sources.is_empty() {
+            sources.clear();
+        }
+        let dropped = candidates.iter().filter(|path| is_code(path.as_ref()) && !sources.contains(path));
+        self.left_out.ignored_code = dropped.map(|path| path.to_string()).collect();
+        if !sources.is_empty() {
             let paths = git::terminated(&sources);
             inside.git(&["update-index", "--add", "-z", "--stdin"], &paths).await?;
             self.entries = staged(inside, baseline).await?;

@@ -217,6 +217,8 @@ impl<'a> Staging<'a> {
         if tip.as_deref() == Some(self.commit) {
             journal.swap.remove_emptied_folders(&self.worktree.root);
             self.unlock_index();
+            // As after `git merge`. An older one would make `git reset ORIG_HEAD` undo more than the landing.
+            let _ = self.worktree.git(&["update-ref", "ORIG_HEAD", &journal.tip]).output().await;
             // It only saves the next `git status` from reading the new files.
             let _ = self.worktree.git(&["update-index", "-q", "--refresh"]).output().await;
         } else if tip.as_ref() == Some(&journal.tip) && self.worktree.is_on(&name).await? {

@@ -1,5 +1,7 @@
 //! What a session's summary is made from.
 
+use std::collections::{BTreeMap, HashSet};
+
 use reeve_core::decision::Decision;
 use reeve_core::id::{RunId, SessionId, TaskId};
 use reeve_core::page::{Page, PageRequest};
@@ -7,6 +9,10 @@ use reeve_core::session::Session;
 use reeve_core::task::TaskStatus;
 
 use crate::{Result, Tx, from_name};
+
+/// A node that only holds other work is `queued` until it is over, and has no place in the queue.
+const IS_IN_QUEUE: &str =
+    " AND EXISTS (SELECT 1 FROM queue WHERE queue.workspace_id = $1 AND queue.task_id = tasks.id)";
 
 impl Tx {
     /// The ids of sessions, newest first. Earlier releases stored sessions of many megabytes, so read one at a time.
@@ -40,16 +46,44 @@ impl Tx {
         self.parsed(query.bind(session.as_str())).await
     }
 
-    /// The open tasks within `scope` that have runs of their own, oldest first.
-    pub async fn open_tasks(&mut self, scope: &[TaskId]) -> Result<Vec<(TaskId, TaskStatus)>> {
-        let mut query = self.select_within("tasks.id, tasks.status", "tasks", "id", scope)?;
-        // A node that only holds other work is `queued` until it is over, and has no place in the queue.
-        query.push(
-            " AND (tasks.status IN ('running', 'review', 'blocked', 'paused', 'failed')
-                   OR EXISTS (SELECT 1 FROM queue WHERE queue.workspace_id = $1 AND queue.task_id = tasks.id))
-              ORDER BY tasks.seq",
+    /// The oldest tasks within `scope` that have `status` and runs of their own, each with its place in lists.
+    pub async fn oldest_within(
+        &mut self,
+        scope: &[TaskId],
+        status: TaskStatus,
+        limit: usize,
+    ) -> Result<Vec<(i64, TaskId)>> {
+        let mut query = self.select_within("tasks.seq, tasks.id", "tasks", "id", scope)?;
+        query.push(" AND tasks.status = ").push_bind(status.as_str());
+        if status == TaskStatus::Queued {
+            query.push(IS_IN_QUEUE);
+        }
+        query.push(" ORDER BY tasks.seq LIMIT ").push_bind(limit as i64);
+        let rows: Vec<(i64, String)> = query.rows(&mut self.sql).await?;
+        rows.into_iter().map(|(seq, id)| Ok((seq, from_name(id)?))).collect()
+    }
+
+    /// How many such tasks there are.
+    pub async fn count_within(&mut self, scope: &[TaskId], status: TaskStatus) -> Result<usize> {
+        let mut query = self.select_within("COUNT(*)", "tasks", "id", scope)?;
+        if status != TaskStatus::Queued {
+            query.push(" AND tasks.status = ").push_bind(status.as_str());
+            return Ok(query.value::<i64>(&mut self.sql).await? as usize);
+        }
+        // The queue is much quicker to count. Beside these tasks it has only those that a server's stop has paused.
+        query.push(" AND tasks.status = 'paused'").push(IS_IN_QUEUE);
+        let paused: i64 = query.value(&mut self.sql).await?;
+        let entries: i64 = self.select_within("COUNT(*)", "queue", "task_id", scope)?.value(&mut self.sql).await?;
+        Ok((entries - paused) as usize)
+    }
+
+    /// How many of `tasks` have each status.
+    pub async fn count_by_status(&mut self, tasks: &HashSet<TaskId>) -> Result<BTreeMap<TaskStatus, usize>> {
+        let query = self.query(
+            "SELECT tasks.status, COUNT(*) FROM json_each($2) wanted CROSS JOIN tasks
+             WHERE tasks.workspace_id = $1 AND tasks.id = wanted.value GROUP BY tasks.status",
         );
-        let rows: Vec<(String, String)> = query.rows(&mut self.sql).await?;
-        rows.into_iter().map(|(id, status)| Ok((from_name(id)?, from_name(status)?))).collect()
+        let rows: Vec<(String, i64)> = query.bind(serde_json::to_string(tasks)?).rows(&mut self.sql).await?;
+        rows.into_iter().map(|(status, count)| Ok((from_name(status)?, count as usize))).collect()
     }
 }

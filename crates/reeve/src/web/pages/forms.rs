@@ -13,7 +13,8 @@ use crate::web::desk::Desk;
 pub fn form(desk: &Desk, route: &str, done: &str, then: Option<&str>, fields: Markup) -> Markup {
     html! {
         @if desk.may_write() {
-            form method="post" action=(desk.api(route)) data-done=(done) data-then=[then.map(|page| desk.link(page))] {
+            // Outside a dialog the browser itself submits no such form, so a click before the script runs does nothing.
+            form method="dialog" action=(desk.api(route)) data-done=(done) data-then=[then.map(|page| desk.link(page))] {
                 (fields)
                 p.refusal role="alert" data-keep {}
             }

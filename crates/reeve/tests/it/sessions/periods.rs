@@ -36,7 +36,10 @@ fn the_card(world: &World) -> Value {
 /// Returns the process that does the work, if that is the test's own.
 fn start(world: &World, scheduler: &str, plan: &str) -> Option<Running> {
     match scheduler {
-        "foreground" => Some(world.spawn(&["task", "start", plan])),
+        "foreground" => {
+            has(&world.reeve(&["task", "start", plan]).ok().stderr, "runs the rest when the cap has room");
+            world.postgres.is_some().then(|| world.worker(&["--jobs", "1"]))
+        }
         "detached" => {
             world.json(&["task", "start", plan, "--detach"]);
             world.postgres.is_some().then(|| world.worker(&["--jobs", "1"]))
@@ -60,7 +63,7 @@ fn a_spent_cap_raises_one_card_and_started_work_goes_on_when_it_has_room() {
         let world = spending(&model, &call("m"));
         set(&world, &[flags, &["0.25"]].concat());
         let (plan, tasks) = plan_of::<6>(&world);
-        let process = start(&world, scheduler, &plan);
+        let _process = start(&world, scheduler, &plan);
         let first = the_card(&world);
         assert_eq!(statuses(&world, &tasks), "review review queued queued queued queued", "{scheduler}");
         has(text(&first["summary"]), &format!("reeve budget set {} USD", flags[flags.len() - 1]));
@@ -74,9 +77,6 @@ fn a_spent_cap_raises_one_card_and_started_work_goes_on_when_it_has_room() {
         set(&world, &[flags, &["1"]].concat());
         until(&world, &tasks[5], "review");
         assert_eq!((pending(&world, "blocker").len(), world.items(&["receipt", "list"]).len()), (0, 6));
-        if scheduler == "foreground" {
-            has(&process.unwrap().wait().ok().stderr, "started tasks wait until");
-        }
         // That ends the detached process.
         world.json(&["task", "cancel", &plan]);
     }
@@ -104,15 +104,11 @@ fn a_run_that_the_cap_stops_goes_on_from_its_work() {
 }
 
 #[test]
-fn what_could_never_fit_or_never_ends_goes_to_a_person() {
+fn what_never_ends_goes_to_a_person() {
     let model = Model::replying([dime()]);
     let world = spending(&model, &format!("while {}; do :; done", call("m")));
     set(&world, &["--daily", "0.25"]);
-    let too_dear = add(&world, "fix it", &["--estimate-usd", "0.3", "--start"]);
     let _worker = world.worker(&["--jobs", "1"]);
-    until(&world, &too_dear, "blocked");
-    world.json(&["task", "cancel", &too_dear]);
-
     let endless = add(&world, "fix it", &["--estimate-usd", "0.1", "--max-cost-usd", "0.4", "--start"]);
     the_card(&world);
     assert_eq!(status(&world, &endless), "queued");
@@ -128,7 +124,7 @@ fn work_under_other_caps_goes_on_and_the_card_lasts_only_while_it_applies() {
     set(&world, &["--capability", "code_remediation", "--daily", "0.15"]);
     let (plan, tasks) = plan_of::<4>(&world);
     let other = add(&world, "fix it", &["--parent", &plan, "--capability", "test_hardening"]);
-    let process = world.spawn(&["task", "start", &plan]);
+    let process = world.spawn(&["task", "start", &plan, "--wait"]);
     until(&world, &other, "review");
     assert_eq!(statuses(&world, &tasks), "review queued queued queued");
 
@@ -150,4 +146,18 @@ fn work_under_other_caps_goes_on_and_the_card_lasts_only_while_it_applies() {
     world.json(&["task", "pause", &plan]);
     assert!(pending(&world, "blocker").is_empty());
     assert_eq!(model.calls().len(), 2);
+}
+
+#[test]
+fn a_cap_that_is_too_small_for_any_run_raises_one_card_and_the_work_goes_on_when_it_is_raised() {
+    let model = Model::replying([dime()]);
+    let world = spending(&model, &call("m"));
+    set(&world, &["--daily", "0.01"]);
+    let (plan, tasks) = plan_of::<3>(&world);
+    let _process = start(&world, "foreground", &plan);
+    has(text(&the_card(&world)["summary"]), "is less than the $0.10 that the next run needs");
+    set(&world, &["--daily", "1"]);
+    until(&world, &tasks[2], "review");
+    assert!(pending(&world, "blocker").is_empty());
+    world.json(&["task", "cancel", &plan]);
 }
