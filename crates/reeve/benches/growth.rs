@@ -24,7 +24,7 @@ use self::workspace::{Shape, Workspace};
 const SIZES: [usize; 2] = [10_000, 100_000];
 const PLAN_SIZES: [usize; 3] = [1000, 4000, 9900];
 
-/// A cost may be this many times what its growth explains, plus `NOISE`: the kernel counts in steps of 10 ms.
+/// A cost may be this many times what its growth explains, plus `NOISE`: the kernel counts a server's time in steps of 10 ms.
 const MARGIN: f64 = 2.0;
 const NOISE: Duration = Duration::from_millis(25);
 const LONGEST_LOCK: Duration = Duration::from_secs(1);

@@ -1,10 +1,9 @@
 //! What the benchmarks measure with.
 
 use std::io::Read;
-use std::process::{Command, Output};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, ExitStatus, Output};
 use std::time::{Duration, Instant};
-
-use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
 use crate::{Ran, Running};
 
@@ -66,8 +65,18 @@ pub fn run_metered(mut command: Command) -> (Ran, Duration) {
     let errors = child.stderr.take().unwrap();
     let errors = std::thread::spawn(|| read_all(errors));
     let stdout = read_all(child.stdout.take().unwrap());
-    // Its figures stay in `/proc` until it is reaped.
-    waitid(WaitId::Pid(Pid::from_child(&child)), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
-    let time = processor_time(child.id());
-    (Output { status: child.wait().unwrap(), stdout, stderr: errors.join().unwrap() }.into(), time)
+    let (status, time) = reap(child);
+    (Output { status, stdout, stderr: errors.join().unwrap() }.into(), time)
+}
+
+/// Waits for `child`. `/proc` would round its time down to 10 ms, which is more than most commands take.
+fn reap(child: Child) -> (ExitStatus, Duration) {
+    let mut status = 0;
+    // SAFETY: `rusage` holds only integers, for which zero is valid.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: both pointers are to live values, and nothing else waits for this child.
+    let reaped = unsafe { libc::wait4(child.id().cast_signed(), &mut status, 0, &mut usage) };
+    assert!(reaped > 0, "{}", std::io::Error::last_os_error());
+    let duration = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    (ExitStatus::from_raw(status), duration(usage.ru_utime) + duration(usage.ru_stime))
 }
