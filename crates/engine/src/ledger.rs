@@ -60,7 +60,7 @@ fn own(holds: &[Hold], run: &RunId) -> Result<Hold> {
 #[derive(Debug, Clone)]
 pub struct Refusal {
     pub problem: Problem,
-    /// Set if a cap is the cause, and will have room later.
+    /// Set if a cap is the cause, and can have room later.
     pub shortfall: Option<Shortfall>,
 }
 

@@ -1,7 +1,7 @@
 //! Admits a run. The task's claim, the receipt and the hold on every cap commit together.
 
 use jiff::Timestamp;
-use reeve_core::budget::{Account, Estimate, Hold};
+use reeve_core::budget::{Account, Estimate, Hold, Shortfall};
 use reeve_core::id::{RunId, SessionId};
 use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
@@ -73,7 +73,7 @@ impl Engine {
         };
         let refusal = match (refusal, starter) {
             (Some(refusal), Starter::Session(_)) => return Err(refusal),
-            (Some(refusal), Starter::Worker) if refusal.shortfall.is_some() => return Err(refusal),
+            (Some(refusal), Starter::Worker) if stays_queued(&task, &refusal) => return Err(refusal),
             (refusal, _) => refusal.map(|refusal| refusal.problem),
         };
 
@@ -124,6 +124,16 @@ async fn enrol(tx: &mut Tx, id: &SessionId) -> Result<Usd> {
     session.run_count += 1;
     tx.save(&session).await?;
     Ok(session.terms.max_cost_usd)
+}
+
+/// Whether a started task waits in the queue for the cap that refused it. One that needs more than the whole cap
+/// needs a person: a plan's tasks then share one card, and a task by itself is blocked with its own.
+fn stays_queued(task: &Task, refusal: &Refusal) -> bool {
+    match &refusal.shortfall {
+        Some(Shortfall::Spent(spent)) => spent.needed <= spent.cap.cap_usd || task.parent_id.is_some(),
+        Some(Shortfall::Held) => true,
+        None => false,
+    }
 }
 
 fn opening_receipt(task: &Task, hold: Hold, estimate: Estimate, dispatch: &Dispatch) -> Receipt {
