@@ -91,13 +91,13 @@ fn a_key_that_is_pasted_into_a_task_or_a_note_is_never_stored() {
     ] {
         world.json(args);
     }
-    let with_a_check = world.exits(2, &["run", "fix it", "--check", &format!("KEY={KEY} true")]);
-    has(text(&with_a_check["error"]["message"]), "has one of your secrets in it");
-
     assert_eq!(world.git("log -1 --format=%s"), "fix the login, which fails with [secret]");
     let listed = ["task", "audit", "schedule"].map(|noun| world.json(&[noun, "list"]).to_string());
     lacks(&listed.concat(), KEY);
     assert_eq!(world.sh(&format!("grep -rl {KEY} ../data")).stdout, "");
+
+    let with_a_check = world.exits(2, &["run", "fix it", "--check", &format!("KEY={KEY} true")]);
+    has(text(&with_a_check["error"]["message"]), "has one of your secrets in it");
 }
 
 #[test]
