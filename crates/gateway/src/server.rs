@@ -175,13 +175,19 @@ impl Gateway {
         relay::relay(self.state.clone(), request).await
     }
 
+    /// Waits until no request to the model is under way.
+    pub async fn settled(&self) {
+        let calls = &self.state.calls;
+        calls.close();
+        calls.wait().await;
+        calls.reopen();
+    }
+
     /// Waits until the request that was just relayed is settled, and returns why it failed. An
     /// error if the run must end.
     pub async fn explanation(&self) -> Result<Option<LastFailure>, Problem> {
+        self.settled().await;
         let state = &self.state;
-        state.calls.close();
-        state.calls.wait().await;
-        state.calls.reopen();
         match state.stop.get() {
             Some(reason) => Err(reason.clone()),
             None => Ok(state.trouble().clone()),

@@ -19,15 +19,16 @@ use reeve_core::allowlist::{Allowlist, Tool};
 use reeve_core::problem::Problem;
 use reeve_core::provider::Provider;
 use reeve_core::receipt::ToolEnforcement;
-use reeve_gateway::Toolbox;
-use reeve_gateway::{BuiltIns, MCP_PATH, ToolSpec};
+use reeve_core::transcript::Step;
+use reeve_gateway::{BuiltIns, MCP_PATH, ToolSpec, Toolbox, cancelled, timed_out};
 use reeve_sandbox::{GATEWAY, SandboxSpec};
 use tempfile::TempDir;
+use tokio::time::Instant;
 
 use self::events::Reader;
-use self::supervise::{Launch, supervise};
+use self::supervise::{Ended, Launch, supervise};
 use self::transcript::Transcript;
-use crate::session::Memory;
+use crate::session::{Delivery, Memory};
 use crate::{Harness, Login, Session, ToolSet, Turn};
 
 /// Where a CLI keeps its state. It starts empty, so no setting or hook is inherited.
@@ -160,31 +161,27 @@ impl OfficialCli {
         let cli = *CLIS.iter().find(|one| one.about().program == cli.program)?;
         Some(Self { cli, program })
     }
-}
 
-#[async_trait]
-impl Harness for OfficialCli {
-    async fn run(&self, mut turn: Turn<'_>, session: &mut Session) -> Result<String, Problem> {
-        if let Some(upstream) = &mut turn.upstream {
-            upstream.holds_whole_answers = self.cli.needs_whole_answers();
-        }
-        let tools = self.cli.served_tools(&turn);
+    /// Runs the CLI once. Returns how it ended, and the transcript that it left.
+    async fn launch(
+        &self,
+        turn: &Turn<'_>,
+        start: Start<'_>,
+        draft: &mut String,
+    ) -> Result<(Result<Ended, Problem>, Option<Transcript>), Problem> {
+        let tools = self.cli.served_tools(turn);
         let mut sandbox = turn.sandbox.clone().scratch(STATE).args([&self.program]);
         if let Some(grant) = turn.grant {
             sandbox = grant.lend(sandbox);
         }
 
-        let earlier = match session.memory.take() {
-            Some(Memory::Cli(transcript)) => Some(transcript),
-            _ => None,
-        };
         let mut persistence = Persistence::None;
         let mut transcript_dir = None;
-        if let (Some(parent), Some(subfolder)) = (&session.folder, self.cli.transcripts()) {
-            let folder = transcript_folder(parent, earlier.as_ref())?;
+        if let (Some(parent), Some(subfolder)) = (start.folder, self.cli.transcripts()) {
+            let folder = transcript_folder(parent, start.earlier)?;
             sandbox = sandbox.share(folder.path(), format!("{STATE}/{subfolder}"), true);
-            persistence = earlier
-                .as_ref()
+            persistence = start
+                .earlier
                 .map_or(Persistence::New, |earlier| Persistence::Resume(&earlier.id));
             transcript_dir = Some(folder);
         }
@@ -194,18 +191,91 @@ impl Harness for OfficialCli {
             program: &self.program,
             sandbox: self
                 .cli
-                .configure(sandbox, &turn, tools.specs(), persistence)
+                .configure(sandbox, turn, tools.specs(), persistence)
                 .await?,
-            stdin: self.cli.input(turn.prompt),
+            stdin: self.cli.input(start.prompt),
             reader: &mut *reader,
             tools,
             cli: Some(self.cli),
+            delivery: start.delivery,
         };
-        let answer = supervise(launch, turn, &mut session.draft).await;
-        if let (Some(folder), Some(id)) = (transcript_dir, reader.session_id()) {
-            session.memory = Transcript::find(folder, id).map(Memory::Cli);
+        let text = start.prompt.to_owned();
+        turn.supervision.tell(Step::Prompt { text }).await;
+        let ended = supervise(launch, turn, draft).await;
+        let transcript = transcript_dir
+            .zip(reader.session_id())
+            .and_then(|(folder, id)| Transcript::find(folder, id));
+        Ok((ended, transcript))
+    }
+}
+
+/// What one launch of a CLI starts from.
+struct Start<'a> {
+    /// Where the session keeps transcripts.
+    folder: Option<&'a Path>,
+    earlier: Option<&'a Transcript>,
+    prompt: &'a str,
+    /// The messages that `prompt` ends with.
+    delivery: Option<Delivery<'a>>,
+}
+
+#[async_trait]
+impl Harness for OfficialCli {
+    /// Launches the CLI, and again each time that a message comes.
+    async fn run(&self, mut turn: Turn<'_>, session: &mut Session) -> Result<String, Problem> {
+        if let Some(upstream) = &mut turn.upstream {
+            upstream.holds_whole_answers = self.cli.needs_whole_answers();
         }
-        answer
+        let reads_messages = session.folder.is_some() && self.cli.transcripts().is_some();
+        session.draft.clear();
+        // What the agent must be told that is neither in the transcript nor in the inbox.
+        let mut untold = Some(turn.prompt.to_owned());
+        loop {
+            let earlier = match session.memory.take() {
+                Some(Memory::Cli(transcript)) => Some(transcript),
+                _ => None,
+            };
+            let delivery = reads_messages.then(|| session.inbox.delivery());
+            let messages = delivery.as_ref().and_then(Delivery::prompt);
+            let parts: Vec<&str> = untold.iter().chain(&messages).map(String::as_str).collect();
+            let prompt = parts.join("\n\n");
+            let start = Start {
+                folder: session.folder.as_deref(),
+                earlier: earlier.as_ref(),
+                prompt: &prompt,
+                delivery,
+            };
+            let (ended, later) = self.launch(&turn, start, &mut session.draft).await?;
+            let has_message = reads_messages && session.inbox.has_unread();
+            let has_responded = match ended {
+                Ok(ended) if has_message => ended.has_responded,
+                ended => {
+                    session.memory = later.map(Memory::Cli);
+                    return Ok(ended?.answer.unwrap_or_default());
+                }
+            };
+
+            // A CLI that is stopped early may not have saved its prompt. It then starts again from
+            // where this launch did.
+            let quotes = |transcript: &Option<Transcript>| {
+                transcript.as_ref().map_or(0, |it| it.count_quotes(&prompt))
+            };
+            if has_responded && quotes(&later) > quotes(&earlier) {
+                session.memory = later.map(Memory::Cli);
+                untold = None;
+            } else {
+                session.memory = earlier.map(Memory::Cli);
+                if has_responded {
+                    untold = Some(prompt);
+                }
+            }
+            if turn.supervision.cancel.is_cancelled() {
+                return Err(cancelled());
+            }
+            if turn.supervision.deadline <= Instant::now() {
+                return Err(timed_out());
+            }
+        }
     }
 
     fn tool_enforcement(&self, tools: &Allowlist) -> ToolEnforcement {

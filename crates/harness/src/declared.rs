@@ -8,6 +8,7 @@ use reeve_core::asset::{Asset, Executor, StdoutFormat};
 use reeve_core::problem::Problem;
 use reeve_core::provider::Provider;
 use reeve_core::receipt::ToolEnforcement;
+use reeve_core::transcript::Step;
 use reeve_sandbox::{GATEWAY, SandboxSpec};
 
 use crate::Session;
@@ -70,8 +71,13 @@ impl Harness for Declared {
             reader: &mut *self.reader(turn.provider),
             tools: ToolSet::for_turn(turn.activity.tools.tools(), &turn),
             cli: None,
+            delivery: None,
         };
-        supervise(launch, turn, &mut session.draft).await
+        session.draft.clear();
+        let text = turn.prompt.to_owned();
+        turn.supervision.tell(Step::Prompt { text }).await;
+        let ended = supervise(launch, &turn, &mut session.draft).await?;
+        Ok(ended.answer.unwrap_or_default())
     }
 
     fn tool_enforcement(&self, _: &Allowlist) -> ToolEnforcement {

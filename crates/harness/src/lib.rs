@@ -30,13 +30,14 @@ pub use self::command::{Finished, run_attached, run_command, run_unconfined, ver
 pub use self::declared::Declared;
 pub use self::login::{Login, LoginGrant};
 pub use self::own_loop::OwnLoop;
-pub use self::session::Session;
+pub use self::session::{MessageSender, Session};
 pub use self::tools::{Connection, Server, ToolSet, file_tool_spec};
 
 #[async_trait]
 pub trait Harness: Debug + Send + Sync {
     /// Gives the agent one turn of `session`, and returns its final answer. Meanwhile the turn's
-    /// supervision receives each step, and can stop the turn.
+    /// supervision receives each step, and can stop the turn. A message from
+    /// [`Session::sender`] extends the turn, and the answer is then the one that follows it.
     async fn run(&self, turn: Turn<'_>, session: &mut Session) -> Result<String, Problem>;
 
     /// Whether the gateway sees every tool call by name, or some are visible only to the harness.

@@ -23,7 +23,7 @@ use serde_json::Value;
 
 pub use self::history::Conversation;
 use self::history::History;
-use crate::session::Memory;
+use crate::session::{Inbox, Memory};
 use crate::{Harness, Session, ToolSet, Turn, cut_short};
 
 const MAX_ITERATIONS: u32 = 200;
@@ -166,9 +166,9 @@ impl Harness for OwnLoop {
         turn.model = without_window(turn.model);
         let supervision = turn.supervision;
         let transport = transport_of(turn.provider);
-        let conversation = match session.memory.take() {
-            Some(Memory::OwnLoop(earlier)) => earlier.continued(transport.opening(turn.prompt)),
-            _ => Conversation::new(transport.opening(turn.prompt)),
+        let (conversation, is_continued) = match session.memory.take() {
+            Some(Memory::OwnLoop(earlier)) => (earlier, true),
+            _ => (Conversation::new(transport.opening(turn.prompt)), false),
         };
         session.draft.clear();
         let mut history = History::new(
@@ -177,6 +177,9 @@ impl Harness for OwnLoop {
             upstream.endpoint.context_tokens,
             turn.max_output_tokens,
         );
+        if is_continued {
+            history.follow_up(turn.prompt);
+        }
         supervision
             .tell(Step::Prompt {
                 text: turn.prompt.to_owned(),
@@ -188,6 +191,7 @@ impl Harness for OwnLoop {
             turn: &turn,
             transport,
             gateway: &gateway,
+            inbox: &session.inbox,
             tool_set: &tool_set,
             tools: tool_set.specs(),
             is_streaming: true,
@@ -210,6 +214,7 @@ struct Agent<'a> {
     turn: &'a Turn<'a>,
     transport: &'a dyn LoopTransport,
     gateway: &'a Gateway,
+    inbox: &'a Inbox,
     tool_set: &'a ToolSet,
     /// The tools that the model is offered.
     tools: &'a [ToolSpec],
@@ -227,13 +232,21 @@ impl Agent<'_> {
             .activity
             .max_iterations
             .map_or(MAX_ITERATIONS, |most| most.get());
-        for iteration in 1..=most {
+        let mut iteration = 0;
+        while iteration < most {
+            let mut delivery = self.inbox.delivery();
+            if let Some(text) = delivery.prompt() {
+                history.follow_up(&text);
+                self.turn.supervision.tell(Step::Prompt { text }).await;
+            }
+            iteration += 1;
             let Answer {
                 text,
                 calls,
                 messages,
                 ending,
             } = self.ask(history).await?;
+            delivery.mark_read();
             if !text.trim().is_empty() {
                 self.turn
                     .supervision
@@ -248,7 +261,12 @@ impl Agent<'_> {
                 Ending::Short(why) => return Err(cut_short(&why)),
                 _ if calls.is_empty() => {
                     history.push(messages, Vec::new());
-                    return Ok(text);
+                    if !self.inbox.has_unread() {
+                        return Ok(text);
+                    }
+                    // The agent finished within its limit, so the message gets a new allowance.
+                    iteration = 0;
+                    continue;
                 }
                 _ => {}
             }

@@ -39,7 +39,8 @@ pub struct Endpoint {
     pub silence: Duration,
 }
 
-/// The provider that a run's requests go to.
+/// The provider that a run's requests go to. Clones share what they learn about it.
+#[derive(Clone)]
 pub struct Upstream {
     pub endpoint: Endpoint,
     pub(crate) prices: Prices,
@@ -48,7 +49,7 @@ pub struct Upstream {
     pub(super) meter: Arc<dyn Meter>,
     /// Locked while a request is admitted or settled, so that each bound uses the latest counts.
     pub(super) conversations: Arc<Mutex<Conversations>>,
-    dialect: std::sync::Mutex<Dialect>,
+    dialect: Arc<std::sync::Mutex<Dialect>>,
     client: reqwest::Client,
 }
 
@@ -59,15 +60,14 @@ impl Upstream {
             prices.provider,
             endpoint.context_tokens,
             endpoint.max_output_tokens,
-        )
-        .into();
+        );
         Ok(Self {
             endpoint,
             prices,
             holds_whole_answers: false,
             meter,
             conversations: Arc::default(),
-            dialect,
+            dialect: Arc::new(dialect.into()),
             client,
         })
     }

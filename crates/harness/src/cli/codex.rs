@@ -324,12 +324,12 @@ fn calls(item: &Value) -> Vec<Event> {
             &item["command"],
         )],
         Some("file_change") => items(&item["changes"]).iter().map(change).collect(),
-        // The gateway already records the calls of the tools that it serves.
-        Some("mcp_tool_call")
-            if item["server"] == "reeve"
-                || RESOURCE_TOOLS.iter().any(|name| item["tool"] == *name) =>
-        {
+        Some("mcp_tool_call") if RESOURCE_TOOLS.iter().any(|name| item["tool"] == *name) => {
             Vec::new()
+        }
+        Some("mcp_tool_call") if item["server"] == "reeve" => {
+            let native = format!("mcp__reeve__{}", text(&item["tool"]));
+            vec![call(&native, None, &Value::Null)]
         }
         Some(other @ ("mcp_tool_call" | "web_search" | "collab_tool_call")) => {
             vec![call(other, None, &item["tool"])]

@@ -13,7 +13,7 @@ use reeve_gateway::{
     Closed, Gateway, Supervision, ToolGuard, ToolNames, ToolSpec, Toolbox, cancelled, denial,
     stalled, termination,
 };
-use reeve_sandbox::{SandboxSpec, Streams};
+use reeve_sandbox::{SandboxSpec, Sandboxed, Streams};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -21,6 +21,7 @@ use tokio::time::{Instant, sleep_until};
 use super::events::{Event, Reader};
 use super::{Cli, official_cli};
 use crate::lines::{self, OutputLine};
+use crate::session::Delivery;
 use crate::{LoginGrant, ToolSet, Turn, cut_short, version_of};
 
 /// How long a program may take to exit after it has closed its output, failed or been told to stop.
@@ -45,6 +46,17 @@ pub struct Launch<'a> {
     pub tools: ToolSet,
     /// `None` for a declared program, whose behaviour reeve does not know.
     pub cli: Option<&'static dyn Cli>,
+    /// The messages that `stdin` holds. A newer one stops the program. `None` for a program that
+    /// cannot be continued.
+    pub delivery: Option<Delivery<'a>>,
+}
+
+/// How a program ended, if it did not fail.
+pub struct Ended {
+    /// `None` if it was stopped for a message, which takes a [`Launch::delivery`].
+    pub answer: Option<String>,
+    /// Whether the model was seen to respond to the prompt.
+    pub has_responded: bool,
 }
 
 /// The tool names that may appear in the model's calls in this turn. A declared program is assumed
@@ -75,20 +87,14 @@ fn tool_names(turn: &Turn<'_>, cli: Option<&'static dyn Cli>, served: &[ToolSpec
 
 pub async fn supervise(
     launch: Launch<'_>,
-    mut turn: Turn<'_>,
+    turn: &Turn<'_>,
     draft: &mut String,
-) -> Result<String, Problem> {
+) -> Result<Ended, Problem> {
     let program = launch.program;
     let is_official = launch.cli.is_some();
     let supervision = turn.supervision;
-    draft.clear();
-    supervision
-        .tell(Step::Prompt {
-            text: turn.prompt.to_owned(),
-        })
-        .await;
     let mut process = launch.sandbox.with_gateway().spawn(Streams::Piped).await?;
-    let names = tool_names(&turn, launch.cli, launch.tools.specs());
+    let names = tool_names(turn, launch.cli, launch.tools.specs());
     let guard = ToolGuard::new(names, turn.activity.tools.clone(), turn.activity.on_denial);
     let egress = supervision
         .egress
@@ -100,11 +106,10 @@ pub async fn supervise(
         egress,
         ..supervision.clone()
     };
-    let upstream = turn.upstream.take();
     let gateway = Gateway::for_agent(
         process.gateway.take(),
         &tunnelled,
-        upstream,
+        turn.upstream.clone(),
         guard,
         Arc::new(launch.tools),
     )?;
@@ -114,14 +119,18 @@ pub async fn supervise(
     let stderr = tokio::spawn(lines::tail(process.stderr.take(), 4 << 10));
 
     let mut supervisor = Supervisor {
-        turn: &turn,
+        turn,
         is_official,
         gateway: &gateway,
         reader: launch.reader,
         draft,
+        delivery: launch.delivery,
         verdict: None,
+        has_responded: false,
+        is_interrupted: false,
     };
-    let following = supervisor.follow_output(lines::lines(process.stdout.take()));
+    let output = lines::lines(process.stdout.take());
+    let following = supervisor.follow_output(output, &mut process);
     let stopped = supervision
         .cancel
         .run_until_cancelled(following)
@@ -138,9 +147,14 @@ pub async fn supervise(
     };
     let last_events = supervisor.reader.finish(status);
     let last_recorded = supervisor.record(last_events).await;
-    let verdict = supervisor.verdict;
+    let Supervisor {
+        verdict,
+        has_responded,
+        is_interrupted,
+        ..
+    } = supervisor;
     gateway.dismiss();
-    if stopped.is_ok() && !matches!(verdict, Some(Ok(_))) {
+    if stopped.is_ok() && !is_interrupted && !matches!(verdict, Some(Ok(_))) {
         let _ = tokio::time::timeout(
             turn.stall,
             supervision.cancel.run_until_cancelled(gateway.diagnose()),
@@ -157,12 +171,19 @@ pub async fn supervise(
     if let Some(reason) = stop {
         return Err(reason);
     }
+    let ended = |answer| Ended {
+        answer,
+        has_responded,
+    };
+    if is_interrupted {
+        return Ok(ended(None));
+    }
 
     // The exit status proves nothing: these CLIs exit with 0 after they have given up.
     let cause = match verdict {
         // Gemini CLI and Ollama's client report a truncated answer as a success.
         Some(Ok(_)) if was_cut_short && is_official => return Err(cut_short("its length")),
-        Some(Ok(answer)) => return Ok(answer),
+        Some(Ok(answer)) => return Ok(ended(Some(answer))),
         Some(Err(cause)) => Some(cause),
         None => None,
     };
@@ -211,8 +232,12 @@ struct Supervisor<'a> {
     gateway: &'a Gateway,
     reader: &'a mut dyn Reader,
     draft: &'a mut String,
+    delivery: Option<Delivery<'a>>,
     /// The outcome that the CLI reported: its answer, or its error.
     verdict: Option<Result<String, String>>,
+    has_responded: bool,
+    /// Whether the CLI has been told to stop for a message.
+    is_interrupted: bool,
 }
 
 impl Supervisor<'_> {
@@ -220,6 +245,7 @@ impl Supervisor<'_> {
     async fn follow_output(
         &mut self,
         mut lines: mpsc::Receiver<OutputLine>,
+        process: &mut Sandboxed,
     ) -> Result<(), Problem> {
         let mut last_output = Instant::now();
         let mut exit_by = None;
@@ -243,6 +269,13 @@ impl Supervisor<'_> {
                         Some(_) => Ok(()),
                         None => Err(self.gateway.timed_out()),
                     };
+                }
+                // Unlike a kill, an interrupt lets the CLI finish writing its transcript.
+                () = self.time_to_interrupt(), if exit_by.is_none() => {
+                    process.interrupt().await;
+                    self.is_interrupted = true;
+                    exit_by = Some(Instant::now() + EXIT_GRACE);
+                    continue;
                 }
                 line = lines.recv() => line,
                 () = sleep_until(quiet_until), if exit_by.is_none() => continue,
@@ -279,8 +312,24 @@ impl Supervisor<'_> {
         }
     }
 
+    /// Waits for a new message, and then for the model's current answer. A request that is cut off
+    /// may never report its usage, and would be booked at its worst case.
+    async fn time_to_interrupt(&self) {
+        let Some(delivery) = &self.delivery else {
+            return std::future::pending().await;
+        };
+        delivery.newer_message().await;
+        self.gateway.settled().await;
+    }
+
     async fn record(&mut self, events: Vec<Event>) -> Result<(), Problem> {
         for event in events {
+            if self.shows_a_response(&event) {
+                self.has_responded = true;
+                if let Some(delivery) = &mut self.delivery {
+                    delivery.mark_read();
+                }
+            }
             let step = match event {
                 Event::Message(text) => {
                     if text.len() > self.draft.len() {
@@ -333,6 +382,15 @@ impl Supervisor<'_> {
             self.turn.supervision.tell(step).await;
         }
         Ok(())
+    }
+
+    fn shows_a_response(&self, event: &Event) -> bool {
+        match event {
+            Event::Message(_) | Event::Call { .. } | Event::Output { .. } => true,
+            // An interrupted CLI may report success without having asked its model.
+            Event::Verdict(verdict) => verdict.is_ok() && !self.is_interrupted,
+            Event::Notice(_) => false,
+        }
     }
 
     async fn deny(&self, tool: String) -> Result<(), Problem> {

@@ -4,9 +4,10 @@
 //! each turn gets a new folder, and only this file is carried over.
 
 use std::fs;
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
@@ -48,6 +49,31 @@ impl Transcript {
         }
         let file = found.path().strip_prefix(folder.path()).ok()?.to_owned();
         Some(Self { id, folder, file })
+    }
+
+    /// The file's lines, as far as they are whole JSON.
+    pub fn records(&self) -> impl Iterator<Item = Value> {
+        self.lines()
+            .filter_map(|line| serde_json::from_slice(&line).ok())
+    }
+
+    /// How many records quote `prompt`. Each CLI escapes a prompt in its own way, so this looks for
+    /// its longest stretch of plain words.
+    pub fn count_quotes(&self, prompt: &str) -> usize {
+        let words = prompt
+            .split(|c: char| !c.is_alphanumeric() && c != ' ')
+            .map(str::trim)
+            .max_by_key(|words| words.len())
+            .unwrap_or_default();
+        self.records()
+            .filter(|record| record.to_string().contains(words))
+            .count()
+    }
+
+    fn lines(&self) -> impl Iterator<Item = Vec<u8>> {
+        let file = fs::File::open(self.folder.path().join(&self.file));
+        file.into_iter()
+            .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok))
     }
 
     /// Copies the transcript to the same relative path in the next turn's folder.

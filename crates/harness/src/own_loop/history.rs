@@ -27,16 +27,6 @@ impl Conversation {
             steps: Vec::new(),
         }
     }
-
-    /// Adds a follow-up message. It joins the step of the answer that it responds to, so that
-    /// trimming never drops one without the other.
-    pub(super) fn continued(mut self, message: Value) -> Self {
-        match self.steps.last_mut() {
-            Some((messages, results)) if results.is_empty() => messages.push(message),
-            _ => self.steps.push((vec![message], Vec::new())),
-        }
-        self
-    }
 }
 
 pub struct History<'a> {
@@ -90,6 +80,16 @@ impl<'a> History<'a> {
 
     pub fn push(&mut self, answer: Vec<Value>, results: Vec<ToolResult>) {
         self.steps.push((answer, results));
+    }
+
+    /// Adds a follow-up message. It joins the step of the answer that it responds to, so that
+    /// trimming never drops one without the other.
+    pub fn follow_up(&mut self, prompt: &str) {
+        let message = self.transport.opening(prompt);
+        match self.steps.last_mut() {
+            Some((messages, results)) if results.is_empty() => messages.push(message),
+            _ => self.steps.push((vec![message], Vec::new())),
+        }
     }
 
     /// Builds the next request. To make it fit, the oldest results are cleared first, and then the
