@@ -101,7 +101,7 @@ const server = createServer({ cert: readFileSync(cert), key: readFileSync(key) }
   const seen = { method, host: headers.host, path: url.split("?")[0], bearer: headers.authorization?.replace("Bearer ", "") };
   const body = String(await buffer(request).catch(() => ""));
   const [status, replyHeaders, text] = reply(seen, body);
-  log({ ...seen, status, grant: seen.path.endsWith("/token") ? body : undefined });
+  log({ ...seen, status, grant: seen.path.endsWith("/token") ? body : undefined, prompt: MODELS[seen.path] ? body : undefined });
   response.writeHead(status, replyHeaders).end(text);
 });
 server.listen(Number(port), address, () => log({ port: server.address().port }));

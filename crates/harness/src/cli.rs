@@ -201,7 +201,15 @@ impl OfficialCli {
         };
         let text = start.prompt.to_owned();
         turn.supervision.tell(Step::Prompt { text }).await;
+        if let Some(grant) = turn.grant {
+            grant.begin_launch(start.earlier);
+        }
         let ended = supervise(launch, turn, draft).await;
+        if let Some(grant) = turn.grant
+            && ended.as_ref().is_ok_and(|ended| ended.answer.is_none())
+        {
+            grant.note_interruption();
+        }
         let transcript = transcript_dir
             .zip(reader.session_id())
             .and_then(|(folder, id)| Transcript::find(folder, id));

@@ -14,7 +14,7 @@ use reeve_sandbox::SandboxSpec;
 use serde_json::Value;
 
 pub use self::grant::LoginGrant;
-pub(crate) use self::grant::{LoginReport, count};
+pub(crate) use self::grant::{LoginReport, Totals, count};
 use crate::cli::STATE;
 use crate::command::run_command;
 
@@ -51,6 +51,9 @@ pub struct Login {
     pub(crate) lend: fn(SandboxSpec, &Value, &str) -> SandboxSpec,
     /// Updates the report from one event of the CLI's output.
     pub(crate) read_output: fn(&Value, &mut LoginReport),
+    /// The totals in one record of a transcript, if it has any. A CLI that resumes the transcript
+    /// counts on from the last of them.
+    pub(crate) saved_totals: fn(&Value) -> Option<Totals>,
 }
 
 fn on_https(host: &str) -> Option<HostRule> {

@@ -1,5 +1,5 @@
-//! A turn under a CLI's own login. reeve sees no request, so the whole turn is booked as one, at a
-//! notional cost.
+//! A turn under a CLI's own login. reeve sees no request, so each launch of the CLI is booked as
+//! one, at a notional cost.
 
 use std::path::Path;
 
@@ -54,7 +54,7 @@ impl Work<'_> {
             floor: 0,
             likely,
         };
-        let reservation = meter.lock_ledger().await?.open(bound).await?;
+        let mut reserved = meter.lock_ledger().await?.open(bound.clone()).await?;
         let began = Timestamp::now();
         let answer = access
             .harness
@@ -66,15 +66,21 @@ impl Work<'_> {
                 session,
             )
             .await;
-        if let Some(reservation) = reservation {
-            meter
-                .settle(
-                    reservation.id,
-                    grant
-                        .charge(&access.prices, &access.model)
-                        .unwrap_or(reservation.reserved),
-                )
-                .await?;
+        let mut charges = grant.charges(&access.prices, &access.model);
+        for charge in &charges {
+            // Only the first launch was reserved in advance. A login's cap is soft, and so admits
+            // the others.
+            let reservation = match reserved.take() {
+                Some(first) => Some(first),
+                None => meter.lock_ledger().await?.open(bound.clone()).await?,
+            };
+            if let Some(reservation) = reservation {
+                let charge = charge.clone().unwrap_or(reservation.reserved);
+                meter.settle(reservation.id, charge).await?;
+            }
+        }
+        if let Some(unused) = reserved {
+            meter.settle(unused.id, unused.reserved).await?;
         }
         let provider = access.provider();
         let run = &self.receipt.run_id;
@@ -111,8 +117,7 @@ impl Work<'_> {
             _ => format!("{provider} failed: {}", failure.message),
         };
         pauses::pause(self.cx, provider, &failure, 0, run).await?;
-        self.after_outage(&failure, grant.charge(&access.prices, &access.model))
-            .await
+        self.after_outage(&failure, charges.pop().flatten()).await
     }
 
     /// Returns the error for a turn that seems to have met an outage.

@@ -69,12 +69,6 @@ impl<'a> Work<'a> {
             cx.repository.as_ref().map_or(cx.root(), Repository::root),
             &dispatch.profile,
         );
-        // A run under a login does not resume its conversation. Its cost is read from the CLI's own
-        // totals, which may or may not include a resumed conversation's earlier turns.
-        let session = match dispatch.access.login {
-            Some(_) => Session::default(),
-            None => Session::within(cx.task_folder(&task.id).join("conversation")),
-        };
         Self {
             cx,
             task,
@@ -88,7 +82,7 @@ impl<'a> Work<'a> {
             guides,
             briefing: Briefing::default(),
             toolbox: None,
-            session,
+            session: Session::within(cx.task_folder(&task.id).join("conversation")),
             question: Arc::default(),
             borrowed: None,
         }

@@ -21,13 +21,14 @@ proptest! {
             let cli = official_cli(provider).unwrap();
             let mut reader = cli.reader();
             let grant = LoginGrant::new(cli.about().login.unwrap(), "dummy-token".to_owned(), Value::Null);
+            grant.begin_launch(None);
             for line in events.iter().map(Value::to_string).chain([noise.clone()]) {
                 let says_so = line.contains(r#""result""#) || line.contains("turn.completed");
                 let succeeded = reader.read(&grant.read_output(&line)).iter().any(|event| matches!(event, Event::Verdict(Ok(_))));
                 prop_assert!(says_so || !succeeded);
             }
             grant.read_failure(&format!("hit your usage limit, exhausted your; again at {noise} reset after {noise}"), &noise);
-            grant.charge(&Prices::new(provider, BTreeMap::new(), "nowhere".as_ref()), "m");
+            grant.charges(&Prices::new(provider, BTreeMap::new(), "nowhere".as_ref()), "m");
         }
     }
 }

@@ -112,6 +112,7 @@ fn log_in(world: &World, cli: &str, claims: &str, ending: &str, refresh: &str) -
 
 for_each_cli! {
     parallel_runs_share_one_renewal_and_the_users_login_stays_good,
+    a_repair_continues_the_conversation_and_each_turn_counts_once,
     a_dead_login_pauses_its_provider_under_one_decision,
     a_used_up_plan_pauses_its_provider_until_the_reset,
     an_overloaded_vendor_is_an_outage_and_no_used_up_plan,
@@ -177,6 +178,36 @@ fn parallel_runs_share_one_renewal_and_the_users_login_stays_good(cli: &str) {
         },
     );
     lacks(&world.read("../tls/log"), KEY);
+}
+
+fn a_repair_continues_the_conversation_and_each_turn_counts_once(cli: &str) {
+    let vendor = Vendor::start(cli);
+    let world = &vendor.world;
+    log_in(world, cli, LASTING, "good", "refresh-1");
+    let receipt = world.json(&[&["run", "Write the battlecard"], &WRITER[..]].concat());
+    let requests = vendor.requests("/");
+    let prompts: Vec<&str> = requests
+        .iter()
+        .filter_map(|seen| seen["prompt"].as_str())
+        .collect();
+    let [_, repair] = prompts[..] else {
+        panic!("{} requests", prompts.len())
+    };
+    for part in ["Write the battlecard", r#""hello""#, "What to put right"] {
+        has(repair, part);
+    }
+    lacks(repair, "# Your earlier answer");
+
+    let input = if cli == "gemini" { 140 } else { 150 };
+    let counts = ["input_tokens", "cache_read_tokens", "output_tokens"];
+    assert_eq!(
+        counts.map(|count| &receipt["usage"][count]),
+        [2 * input, 2 * 40, 2 * 20]
+    );
+    assert_eq!(receipt["unconfirmed_usd"], 0.0);
+    if cli == "claude" {
+        assert_eq!(receipt["cost_usd"], 0.000858, "twice its own figure");
+    }
 }
 
 fn a_dead_login_pauses_its_provider_under_one_decision(cli: &str) {

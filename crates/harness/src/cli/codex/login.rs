@@ -8,7 +8,7 @@ use reeve_sandbox::SandboxSpec;
 use serde_json::{Value, json};
 
 use crate::cli::STATE;
-use crate::login::{Login, LoginReport, count};
+use crate::login::{Login, LoginReport, Totals, count};
 
 pub const LOGIN: Login = Login {
     state: ("CODEX_HOME", ".codex"),
@@ -30,6 +30,7 @@ pub const LOGIN: Login = Login {
     },
     lend,
     read_output,
+    saved_totals,
 };
 
 fn expiry(credential: &Value) -> Option<Timestamp> {
@@ -54,12 +55,23 @@ fn lend(sandbox: SandboxSpec, credential: &Value, token: &str) -> SandboxSpec {
 fn read_output(event: &Value, report: &mut LoginReport) {
     report.has_worked |= event["type"] == "item.completed" && event["item"]["type"] != "error";
     if event["type"] == "turn.completed" {
-        let tokens = |key: &str| count(&event["usage"][key]);
-        report.usage = Some(Usage {
-            cache_read_tokens: tokens("cached_input_tokens"),
-            cache_write_tokens: tokens("cache_write_input_tokens"),
-            reasoning_tokens: tokens("reasoning_output_tokens"),
-            ..Usage::plain(tokens("input_tokens"), tokens("output_tokens"))
-        });
+        report.totals = Some(totals(&event["usage"]));
     }
+}
+
+fn saved_totals(record: &Value) -> Option<Totals> {
+    let event = &record["payload"];
+    let usage = &event["info"]["total_token_usage"];
+    (event["type"] == "token_count" && usage.is_object()).then(|| totals(usage))
+}
+
+fn totals(usage: &Value) -> Totals {
+    let tokens = |key: &str| count(&usage[key]);
+    let usage = Usage {
+        cache_read_tokens: tokens("cached_input_tokens"),
+        cache_write_tokens: tokens("cache_write_input_tokens"),
+        reasoning_tokens: tokens("reasoning_output_tokens"),
+        ..Usage::plain(tokens("input_tokens"), tokens("output_tokens"))
+    };
+    Totals { usage, cost: None }
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use reeve_core::money::Usage;
 use serde_json::Value;
 
-use crate::login::{Login, LoginReport, count};
+use crate::login::{Login, LoginReport, Totals, count};
 
 pub const LOGIN: Login = Login {
     state: ("GEMINI_CLI_HOME", ""),
@@ -32,6 +32,8 @@ pub const LOGIN: Login = Login {
         ])
     },
     read_output,
+    // It counts from zero after a resume.
+    saved_totals: |_| None,
 };
 
 fn read_output(event: &Value, report: &mut LoginReport) {
@@ -41,10 +43,11 @@ fn read_output(event: &Value, report: &mut LoginReport) {
         let output = tokens("total_tokens")
             .saturating_sub(tokens("input_tokens"))
             .max(tokens("output_tokens"));
-        report.usage = Some(Usage {
+        let usage = Usage {
             cache_read_tokens: tokens("cached"),
             reasoning_tokens: output - tokens("output_tokens"),
             ..Usage::plain(tokens("input_tokens"), output)
-        });
+        };
+        report.totals = Some(Totals { usage, cost: None });
     }
 }
