@@ -48,6 +48,11 @@ pub fn project_root() -> PathBuf {
         .unwrap()
 }
 
+pub fn has_only_loopback() -> bool {
+    let read = |file| fs::read_to_string(file).unwrap_or_default();
+    read("/proc/net/dev").contains("lo:") && read("/proc/net/route").lines().count() <= 1
+}
+
 /// A model-written document that meets the contract of a built-in capability.
 pub fn document(capability: &str) -> String {
     fs::read_to_string(project_root().join(format!("crates/testkit/documents/{capability}.md")))
@@ -85,10 +90,8 @@ impl World {
     }
 
     pub fn on_sqlite(binary: &str) -> Self {
-        let devices = fs::read_to_string("/proc/net/dev").unwrap();
-        let routes = fs::read_to_string("/proc/net/route").unwrap();
         assert!(
-            devices.contains("lo:") && routes.lines().count() <= 1,
+            has_only_loopback(),
             "the tests need a network of loopback alone: run scripts/test"
         );
         let folder = tempfile::Builder::new()
