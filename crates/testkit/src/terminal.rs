@@ -80,6 +80,17 @@ impl Terminal {
         });
     }
 
+    /// Whether `text` has appeared after all that was expected.
+    pub fn shows(&self, text: &str) -> bool {
+        self.screen.lock().unwrap()[self.seen..]
+            .windows(text.len())
+            .any(|window| window == text.as_bytes())
+    }
+
+    pub fn kill(mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).unwrap();
+    }
+
     pub fn type_line(&mut self, line: &str) {
         writeln!(self.keyboard, "{line}").unwrap();
     }

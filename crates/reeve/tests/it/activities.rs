@@ -141,13 +141,18 @@ fn a_shell_activity_runs_only_an_allowed_program_and_only_for_the_operator() {
         ),
         "status 4: no",
     );
-    let slow = run(
-        1,
-        "args: [-c, 'echo $((6 * 7)); sleep 600']\nallowed_programs: [sh]\ntimeout_seconds: 1",
-    );
-    assert!(
-        slow["status"] == "timed_out"
-            && crate::log(&world, text(&slow["task_id"])).contains(" 42\n")
+    // On a slow machine the limit may come before the output, so it grows until it does not.
+    let slow = [1, 10, 100].into_iter().find_map(|seconds| {
+        let script = "echo $((6 * 7)); touch printed; sleep 600";
+        let spec =
+            format!("args: [-c, '{script}']\nallowed_programs: [sh]\ntimeout_seconds: {seconds}");
+        let slow = run(1, &spec);
+        assert_eq!(slow["status"], "timed_out");
+        world.has("printed").then_some(slow)
+    });
+    has(
+        &crate::log(&world, text(&slow.unwrap()["task_id"])),
+        " 42\n",
     );
     run(
         0,
@@ -209,7 +214,11 @@ fn the_operators_own_program_may_finish_its_work_after_its_answer() {
     let mut world = world();
     let result =
         r#"{"type":"result","subtype":"success","is_error":false,"result":"It was needed."}"#;
-    let script = format!("cat > /dev/null; touch made; echo '{result}'; sleep 0.5; touch tidied");
+    // A mebibyte of blank lines is more than the buffers hold, so the script gets past it only if
+    // reeve goes on reading after the answer.
+    let blank_lines = format!(r"printf '%32768s\n'{}", " ''".repeat(32));
+    let script =
+        format!("cat > /dev/null; touch made; echo '{result}'; {blank_lines} && : > tidied");
     let spec = format!(
         "executor_type: direct_agent\ncommand: sh\nargs: [-c, {}]\nstdout_format: envelope\nsandbox: native",
         json!(script)

@@ -359,19 +359,30 @@ fn an_account_that_can_pay_only_for_a_probe_is_out_of_money() {
 
 #[test]
 fn a_time_limit_that_falls_in_an_outage_fails_no_task() {
-    let down = Model::replying([Reply::fail(529, "Overloaded")]);
-    let mut world = by_http(&down);
-    world.configure_providers("retry_wait_seconds = 1");
-    for _first_and_then_while_paused in 0..2 {
-        assert_eq!(
-            write(&world, 1, &["--timeout", "6"])["task_status"],
-            "queued"
+    // On a slow machine the limit may come before the outage, so it grows until it does not.
+    let in_outage = ["3", "15", "75"].into_iter().find_map(|seconds| {
+        let down = Model::replying([Reply::fail(529, "Overloaded")]);
+        let mut world = by_http(&down);
+        world.configure_providers("retry_wait_seconds = 1");
+        let first = write(&world, 1, &["--timeout", seconds]);
+        let has_met_outage = down.calls().iter().any(Call::is_probe);
+        has_met_outage.then(|| [first, write(&world, 1, &["--timeout", seconds])])
+    });
+    for first_and_then_while_paused in in_outage.unwrap() {
+        assert_eq!(first_and_then_while_paused["task_status"], "queued");
+        has(
+            text(&first_and_then_while_paused["error"]["message"]),
+            "time limit",
         );
     }
-    let slow = Model::replying([written().after(Duration::from_secs(5))]);
+
+    // The model is a free one, so that reeve does not wait to learn what the request cost.
+    let silent = Model::replying([written().after(Duration::from_secs(86_400))]);
+    let flags = ["--timeout", "2", "--provider", "ollama", "--model", "tiny"];
+    let receipt = write(&by_http(&silent), 1, &flags);
     assert_eq!(
-        write(&by_http(&slow), 1, &["--timeout", "2"])["task_status"],
-        "failed"
+        [&receipt["error"]["code"], &receipt["task_status"]],
+        ["timed_out", "failed"]
     );
 }
 

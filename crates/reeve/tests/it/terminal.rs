@@ -1,6 +1,8 @@
 //! What a person sees, at a terminal and through a pipe.
 
-use reeve_testkit::Terminal;
+use std::time::{Duration, Instant};
+
+use reeve_testkit::{Terminal, eventually};
 
 use crate::waits::{WAIT, WaitingScript};
 use crate::{has, lacks, run, world, world_with};
@@ -41,24 +43,46 @@ fn what_was_typed_during_the_run_decides_nothing() {
     assert!(!world.has("made"));
 }
 
+/// Types `a` again and again, from before `card` is shown until some time after. Returns `false` if
+/// the machine held the typing up for so long that reeve may rightly take the next key as an answer.
+fn types_steadily_through(terminal: &mut Terminal, card: &str, mut last_key: Instant) -> bool {
+    let start = Instant::now();
+    let mut keys_after_card = 0;
+    while keys_after_card < 10 {
+        assert!(start.elapsed() < Duration::from_secs(120), "no {card:?}");
+        keys_after_card += usize::from(terminal.shows(card));
+        let this_key = Instant::now();
+        terminal.type_line("a");
+        if last_key.elapsed() > Duration::from_millis(500) {
+            return false;
+        }
+        last_key = this_key;
+        std::thread::sleep(Duration::from_millis(25));
+    }
+    true
+}
+
 #[test]
 fn keys_that_arrive_with_the_next_card_do_not_decide_it() {
-    let world =
-        world_with("if grep -q louder /tmp/prompt; then echo LOUD; else echo quiet; fi > made");
-    let mut terminal = Terminal::run(world.command(&["run", "fix it"]));
-    terminal.expect("[a]pprove");
-    terminal.type_line("r");
-    terminal.expect("What should change?");
-    terminal.type_line("louder");
-    terminal.expect("+LOUD");
-    for _ in 0..20 {
-        terminal.type_line("a");
-        std::thread::sleep(std::time::Duration::from_millis(10));
-    }
-    terminal.expect("[a]pprove");
-    terminal.type_line("l");
-    has(&terminal.finish(), "reeve decision approve");
-    assert!(!world.has("made"));
+    eventually("the keys are typed without a pause", || {
+        let world =
+            world_with("if grep -q louder /tmp/prompt; then echo LOUD; else echo quiet; fi > made");
+        let mut terminal = Terminal::run(world.command(&["run", "fix it"]));
+        terminal.expect("[a]pprove");
+        terminal.type_line("r");
+        terminal.expect("What should change?");
+        let last_key = Instant::now();
+        terminal.type_line("louder");
+        if !types_steadily_through(&mut terminal, "+LOUD", last_key) {
+            terminal.kill();
+            return false;
+        }
+        terminal.expect("[a]pprove");
+        terminal.type_line("l");
+        has(&terminal.finish(), "reeve decision approve");
+        assert!(!world.has("made"));
+        true
+    });
 }
 
 #[test]
