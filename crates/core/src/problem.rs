@@ -96,6 +96,8 @@ pub enum Cause {
     HandedBack,
     /// A name is nearly right, and the hint has the right one.
     Misspelled,
+    /// A sandbox went past its limit on memory, processes or disk.
+    ResourceLimit,
 }
 
 /// What happened, and what to do next.

@@ -9,6 +9,7 @@ pub mod gc;
 pub mod login;
 pub mod open;
 pub mod policy;
+pub mod project;
 pub mod relocate;
 pub mod sandbox;
 pub mod tokens;

@@ -12,7 +12,7 @@ use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
 use reeve_core::provider::{Auth, Backend, BackendChoice, Provider};
-use reeve_core::receipt::{CapKind, CheckCommand, SandboxLevel};
+use reeve_core::receipt::{CapKind, SandboxLevel};
 use reeve_core::session::Session;
 use reeve_core::task::{Purpose, RunOptions, Task};
 use reeve_gateway::vendor;
@@ -21,7 +21,7 @@ use reeve_harness::cli_called;
 use self::level::Grant;
 use crate::context::access::Access;
 use crate::context::catalog::Catalog;
-use crate::context::config::{WorkspaceConfig, variable};
+use crate::context::config::{CheckChoice, WorkspaceConfig, variable};
 use crate::{Context, Result};
 
 const TIMEOUT_SECONDS: u64 = 60 * 60;
@@ -52,7 +52,7 @@ pub(crate) struct Dispatch {
     pub backend: Backend,
     pub access: Access,
     pub settings: WorkspaceConfig,
-    pub check: Option<CheckCommand>,
+    pub check: CheckChoice,
     pub cap: CapKind,
     pub sandbox: SandboxLevel,
     /// An upper limit on the run's cap, however that cap is set.
@@ -256,18 +256,15 @@ fn access_for(
 
 /// The task's own time limit, else its activity's, else the operator's.
 pub(crate) fn timeout_for(cx: &Context, task: &Task, activity: Option<u64>) -> Duration {
-    let configured = cx
-        .config
-        .runtime
-        .timeout_seconds
-        .map(|seconds| seconds.get().into());
-    let seconds = task
-        .options
-        .timeout_seconds
-        .or(activity)
-        .or(configured)
-        .unwrap_or(TIMEOUT_SECONDS);
-    Duration::from_secs(seconds.min(u32::MAX.into()))
+    match task.options.timeout_seconds.or(activity) {
+        Some(seconds) => Duration::from_secs(seconds.min(u32::MAX.into())),
+        None => default_timeout(cx),
+    }
+}
+
+pub(crate) fn default_timeout(cx: &Context) -> Duration {
+    let configured = cx.config.runtime.timeout_seconds;
+    Duration::from_secs(configured.map_or(TIMEOUT_SECONDS, |seconds| seconds.get().into()))
 }
 
 /// Tasks with equal keys run with the same settings.

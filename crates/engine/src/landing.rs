@@ -15,11 +15,14 @@ use reeve_repo::{Obstacle, Repository};
 
 use self::target::{BranchUpdate, Intent};
 use crate::context::catalog::Catalog;
+use crate::context::config::CheckChoice;
 use crate::context::progress::Watcher;
 use crate::site::commits;
 use crate::site::lock::{self, TaskGuard};
 use crate::work::lookup::Card;
-use crate::workdir::Workdir;
+use crate::workdir::check::{self, Request};
+use crate::workdir::prepare::{self, Goal};
+use crate::workdir::{Source, Workshop};
 use crate::{Result, dispatch};
 
 /// How often to start over when the target moves during a landing.
@@ -149,7 +152,7 @@ impl Landing<'_> {
             let candidate = repository
                 .private_commit(&tree, Some(&parent), &self.message())
                 .await?;
-            self.check_again(&candidate, &branch).await?;
+            self.check_again(&parent, &candidate, &branch).await?;
         }
         let filtered_tree = repository.filtered(&parent, &tree).await?;
         let commit = repository
@@ -220,25 +223,71 @@ impl Landing<'_> {
         Ok(replay.tree)
     }
 
-    async fn check_again(&self, commit: &str, branch: &str) -> Result<()> {
+    /// Runs the check on `commit`, which is the change on top of `parent`. `None` if there is none.
+    async fn run_check(&self, parent: &str, commit: &str) -> Result<Option<Check>> {
         let Self { guard, receipt, .. } = *self;
         let task = &self.card.task;
-        let earlier = receipt.check.as_ref().map(Check::to_command);
-        let Some(command) = earlier.or_else(|| self.catalog.settings.check_for(task)) else {
-            return Ok(());
+        let choice = match &receipt.check {
+            Some(earlier) => CheckChoice::Given(earlier.to_command()),
+            None => self.catalog.settings.check_for(task),
         };
+        if choice == CheckChoice::None {
+            return Ok(None);
+        }
         let (supervision, _) =
             guard.supervision(dispatch::timeout_for(guard, task, None), self.watcher);
-        let workdir = Workdir {
-            folder: guard.task_folder(&task.id),
+        let shop = Workshop {
+            cx: guard,
             repository: self.repository,
-            host: &guard.host(),
+            host: &guard.host_as_for(&receipt.run_id, self.repository),
             profile: &self.catalog.policies.profile(&receipt.profile)?,
             settings: &self.catalog.settings,
+            branch: task.target_branch.as_deref(),
             supervision: &supervision,
             watcher: self.watcher,
         };
-        let check = workdir.check(commit, &command).await?;
+        let source = Source {
+            history: &shop.history(parent).await?,
+            commit,
+            tip: &target::tip_for(guard, task).await?,
+        };
+        let (command, environment) = match choice {
+            CheckChoice::Given(command) => (Some(command), None),
+            choice => {
+                let history = shop.history(source.tip).await?;
+                let found = prepare::environment(shop, &history, &choice, Goal::Ready).await?;
+                (
+                    choice.or_detected(found.detected_check.as_ref()),
+                    Some(found),
+                )
+            }
+        };
+        let Some(command) = command else {
+            return Ok(None);
+        };
+        // The run's own choice decides which projects are set up, so that the same cache is found.
+        let choice = if receipt.environment.is_check_detected {
+            CheckChoice::Detected
+        } else {
+            CheckChoice::Given(command.clone())
+        };
+        let request = Request {
+            folder: guard.task_folder(&task.id),
+            source,
+            command: &command,
+            choice: &choice,
+        };
+        let checked = check::run(shop, request, environment.as_ref()).await?;
+        Ok(Some(checked.check))
+    }
+
+    async fn check_again(&self, parent: &str, commit: &str, branch: &str) -> Result<()> {
+        let Self { guard, receipt, .. } = *self;
+        let task = &self.card.task;
+        let Some(check) = Box::pin(self.run_check(parent, commit)).await? else {
+            return Ok(());
+        };
+        let command = check.to_command();
         let mut tx = guard.write().await?;
         let data = CheckRerun {
             task_id: task.id.clone(),

@@ -1,28 +1,38 @@
-//! A workdir is a private checkout with its own home folder, set up as the workspace's settings
-//! say. An agent works in one and the check runs in another, so nothing that the agent left behind
-//! can affect the check.
+//! A workdir is a private checkout with its own home folder, in the project's environment. An agent
+//! works in one and the check runs in another, so nothing that the agent left behind can affect the
+//! check.
+//!
+//! [`prepare`] works out the environment: the projects that are detected, the user's installs that
+//! are reused, and what must be built and cached.
 
+mod build;
+pub(crate) mod check;
 pub(crate) mod collect;
+pub(crate) mod environment;
+pub(crate) mod layer;
+pub(crate) mod placement;
+pub(crate) mod prepare;
+mod reuse;
 
-use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use reeve_core::credentials::Credential;
 use reeve_core::problem::{Code, Problem};
-use reeve_core::profile::{HiddenFile, Profile};
-use reeve_core::receipt::{Check, CheckCommand};
-use reeve_core::text::{last_line, some_of};
+use reeve_core::profile::Profile;
+use reeve_core::text::last_line;
 use reeve_core::transcript::Step;
 use reeve_gateway::Supervision;
 use reeve_harness::{Finished, run_command};
-use reeve_repo::{Checkout, Exported, Repository, credential_in, remove_folder};
-use reeve_sandbox::{HOME, Host, SandboxSpec, Tree, TreeKind, WORK};
-use walkdir::WalkDir;
+use reeve_repo::{
+    Cached, Checkout, Contents, Exported, FileTimes, History, Repository, remove_folder,
+};
+use reeve_sandbox::{Host, SandboxSpec, Tree, TreeKind, WORK, has_mounts};
 
-use crate::Result;
+use self::environment::{Command, Environment};
+use self::placement::Placement;
 use crate::context::config::WorkspaceConfig;
-use crate::context::home::make_folder;
 use crate::context::progress::{Progress, Watcher};
+use crate::{Context, Result};
 
 /// The name of the agent's workdir in its task's folder. Recovery looks for it after an upgrade too.
 pub(crate) const AGENT_WORKDIR: &str = "bench";
@@ -31,21 +41,125 @@ pub(crate) const AGENT_WORKDIR: &str = "bench";
 /// merged with the branch.
 pub(crate) const DISPLACED: &str = "earlier";
 
-/// The result of [`Workdir::lay_out`].
-pub(crate) struct ReadyCheckout {
-    pub exported: Exported,
-    /// The files that the `copy` setting added.
-    pub copied: Vec<String>,
-}
-
-pub(crate) struct Workdir<'a> {
-    pub folder: PathBuf,
+/// What all the workdirs of a run have in common.
+#[derive(Clone, Copy)]
+pub(crate) struct Workshop<'a> {
+    pub cx: &'a Context,
     pub repository: &'a Repository,
     pub host: &'a Host,
     pub profile: &'a Profile,
     pub settings: &'a WorkspaceConfig,
+    /// The task's target branch.
+    pub branch: Option<&'a str>,
     pub supervision: &'a Supervision,
     pub watcher: &'a Watcher,
+}
+
+/// What to put in a workdir.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a> {
+    pub history: &'a History,
+    /// The history's own commit, or one of reeve's on top of it.
+    pub commit: &'a str,
+    /// The tip of the target branch.
+    pub tip: &'a str,
+}
+
+pub(crate) struct Workdir<'a> {
+    shop: Workshop<'a>,
+    folder: PathBuf,
+    pub exported: Exported,
+    placement: Placement,
+    /// What [`Self::set_up`] runs.
+    setup: Vec<Command>,
+    /// Files that change after this count toward the limit on disk.
+    ready_at: SystemTime,
+}
+
+impl<'a> Workshop<'a> {
+    pub async fn history(&self, commit: &str) -> Result<History> {
+        let cache = self.cx.histories();
+        self.repository.history(commit, self.profile, &cache).await
+    }
+
+    pub fn has_mounts(&self) -> bool {
+        has_mounts(self.host.facts().level)
+    }
+
+    fn phase(&self, phase: String) {
+        self.watcher.tell(Progress::Phase(phase));
+    }
+
+    fn contents<'b>(&'b self, source: Source<'b>) -> Contents<'b> {
+        Contents {
+            repository: self.repository,
+            history: source.history,
+            commit: source.commit,
+            profile: self.profile,
+            branch: self.branch.map(|branch| (branch, source.tip)),
+            copy: &[],
+            generated: &[],
+            times: FileTimes::Any,
+            spares: None,
+            has_mounts: self.has_mounts(),
+        }
+    }
+
+    /// A checkout that is shared by all the runs that only read it.
+    pub async fn reading_copy(&self, source: Source<'_>) -> Result<Cached<Exported>> {
+        let rules = self.profile.reading_rules();
+        let key = (source.commit, self.branch, rules, self.has_mounts());
+        let make = |folder| async move { Checkout::at(folder).create(self.contents(source)).await };
+        self.cx.reading_copies().take(&key, || Ok(()), make).await
+    }
+
+    /// Makes a workdir in `folder`, afresh. No command runs in it yet.
+    pub async fn lay_out(
+        self,
+        folder: PathBuf,
+        source: Source<'_>,
+        environment: &Environment,
+    ) -> Result<Workdir<'a>> {
+        remove_folder(&folder)?;
+        crate::context::home::make_folder(&folder)?;
+        let changed = if source.commit == source.tip || environment.updates.is_empty() {
+            Vec::new()
+        } else {
+            let repository = self.repository;
+            repository.changed_paths(source.tip, source.commit).await?
+        };
+        let (layers, setup) = environment.after_changes_to(&changed);
+        let mut copy = self.settings.copy.clone();
+        copy.retain(|path| !environment.provides(path));
+        let checkout = Checkout::at(folder.clone());
+        let spares = self.cx.spare_checkouts();
+        let contents = Contents {
+            copy: &copy,
+            generated: &environment.generated,
+            times: environment.times,
+            spares: Some(&spares),
+            ..self.contents(source)
+        };
+        let mut exported = checkout.create(contents).await?;
+        // With mounts, the checkout takes the place of the user's own folder. So every absolute
+        // path in the user's installs leads to the checkout, and none to the user's source.
+        let root = if self.has_mounts() {
+            self.repository.root().to_owned()
+        } else {
+            checkout.work()
+        };
+        let work = Some(checkout.work());
+        let placement = Placement::of(environment, &layers, &folder, work, root).await?;
+        exported.copied.extend(placement.copied.iter().cloned());
+        Ok(Workdir {
+            shop: self,
+            folder,
+            exported,
+            placement,
+            setup,
+            ready_at: SystemTime::now(),
+        })
+    }
 }
 
 impl Workdir<'_> {
@@ -53,240 +167,113 @@ impl Workdir<'_> {
         Checkout::at(self.folder.clone())
     }
 
-    fn home(&self) -> PathBuf {
-        self.folder.join("home")
-    }
-
     pub fn displaced_files(&self) -> PathBuf {
-        self.home().join(DISPLACED)
+        self.placement.home().join(DISPLACED)
     }
 
-    /// Checks out `commit` afresh.
-    pub async fn lay_out(&self, commit: &str) -> Result<ReadyCheckout> {
-        remove_folder(&self.folder)?;
-        make_folder(&self.home())?;
-        let mut exported = self
-            .checkout()
-            .create(self.repository, commit, self.profile)
-            .await?;
-        let mut copied = Vec::new();
-        for path in &self.settings.copy {
-            exported.is_exact = false;
-            let left_out = self
-                .copy(path, &mut copied, &mut exported.hidden)
-                .map_err(|error| Problem::io("copy", path.as_ref(), error))?;
-            if let Some(why) = left_out {
-                exported.warnings.push(format!("`copy` of {path}: {why}"));
-            }
-        }
-        Ok(ReadyCheckout { exported, copied })
+    pub fn has_setup(&self) -> bool {
+        !self.setup.is_empty()
     }
 
-    pub async fn set_up(&self) -> Result<()> {
-        for command in &self.settings.setup {
-            let Finished { exit_code, output } = self.run("setting up", command, None).await?;
-            let (code, ending) = match exit_code {
-                Some(0) => continue,
-                Some(status) => (Code::SetupFailed, format!("ended with status {status}")),
-                None => (Code::TimedOut, "ran out of time".to_owned()),
-            };
-            let last_line = last_line(&output);
-            return Err(Problem::new(
-                code,
-                format!("the set-up command `{command}` {ending}: {last_line}"),
-            )
-            .hint("try it with `reeve sandbox -- sh -c COMMAND`"));
-        }
-        Ok(())
-    }
-
-    /// Runs the check on exactly `commit`, then removes the workdir.
-    pub async fn check(
-        &self,
-        commit: &str,
-        CheckCommand { command, folder }: &CheckCommand,
-    ) -> Result<Check> {
-        let checked = async {
-            // Everything that `commit` changes has passed the profile check, so a credential in it was
-            // written by the agent and need not be hidden.
-            let repository = &self
-                .repository
-                .showing_agents_blobs(&format!("{commit}^"), commit)
-                .await?;
-            let workdir = Workdir {
-                repository,
-                folder: self.folder.clone(),
-                ..*self
-            };
-            workdir.lay_out(commit).await?;
-            match self.set_up().await {
-                Ok(()) => self.run("checking", command, folder.as_deref()).await,
-                Err(problem) if [Code::SetupFailed, Code::TimedOut].contains(&problem.code) => {
-                    Ok(Finished {
-                        exit_code: None,
-                        output: problem.message,
-                    })
+    /// Runs the set-up that no cache can stand in for. A configured command that fails is an error.
+    /// A detected one is returned instead, since the task may be to mend it.
+    pub async fn set_up(&self) -> Result<Option<String>> {
+        let mut fault = None;
+        for command in &self.setup {
+            match self.run_setup(&command.line).await {
+                Err(problem) if problem.code == Code::SetupFailed && !command.is_configured => {
+                    fault.get_or_insert(problem.message);
                 }
-                Err(problem) => Err(problem),
+                ran => ran?,
             }
+        }
+        Ok(fault)
+    }
+
+    async fn run_setup(&self, command: &str) -> Result<()> {
+        let Finished { exit_code, output } = self.run("setting up", command, None).await?;
+        let (code, ending) = match exit_code {
+            Some(0) => return Ok(()),
+            Some(status) => (Code::SetupFailed, format!("ended with status {status}")),
+            None => (Code::TimedOut, "ran out of time".to_owned()),
         };
-        let checked = checked.await;
-        remove_folder(&self.folder)?;
-        let Finished { exit_code, output } = checked?;
-        Ok(Check {
-            command: command.clone(),
-            folder: folder.clone(),
-            passed: exit_code == Some(0),
-            exit_code,
-            output,
-        })
+        let cause = check::likely_cause(&output).unwrap_or_else(|| last_line(&output));
+        let message = format!("the set-up command `{command}` {ending}: {cause}");
+        let hint = "`reeve init` tries the set-up, and shows all that it prints";
+        Err(Problem::new(code, message).hint(hint))
     }
 
     /// The sandbox for an agent: the checkout as it is now, under the profile.
-    pub fn agent_sandbox(&self) -> Result<SandboxSpec> {
+    ///
+    /// An agent with no shell can only read the dependencies, and gets none of their variables.
+    /// Otherwise it could edit a program there, and have its own CLI start that.
+    pub fn agent_sandbox(&self, has_shell: bool) -> Result<SandboxSpec> {
         let work = self.checkout().work();
-        self.sandbox().tree(Tree {
+        let sandbox = self.placement.host().spec().tree(Tree {
             source: &work,
-            at: WORK.as_ref(),
-            profile: self.profile,
+            at: self.place_of_checkout(),
+            profile: self.shop.profile,
             kind: TreeKind::Private,
+        })?;
+        let is_shown = |path: &str| self.shop.profile.can_list(path);
+        let sandbox = self.complete(self.placement.mount(sandbox, has_shell, is_shown));
+        Ok(if has_shell {
+            self.placement.activate(sandbox)
+        } else {
+            sandbox
         })
     }
 
-    fn sandbox(&self) -> SandboxSpec {
-        self.checkout()
-            .lend_objects(self.host.spec().share(&self.home(), HOME, true))
+    /// The sandbox for the operator's commands. They may write anywhere in the checkout, since
+    /// nothing that they write is imported.
+    pub fn command_sandbox(&self) -> SandboxSpec {
+        let work = self.checkout().work();
+        let sandbox = self.placement.host().spec();
+        let sandbox = sandbox.checkout(&work, self.place_of_checkout(), true);
+        let sandbox = self.complete(self.placement.mount(sandbox, true, |_| true));
+        self.placement.activate(sandbox)
     }
 
-    /// Runs one of the operator's commands. It may write anywhere in the checkout, since nothing
-    /// that it writes is imported.
+    fn place_of_checkout(&self) -> &Path {
+        if self.shop.has_mounts() {
+            self.shop.repository.root()
+        } else {
+            WORK.as_ref()
+        }
+    }
+
+    fn complete(&self, mut sandbox: SandboxSpec) -> SandboxSpec {
+        if self.place_of_checkout() != Path::new(WORK) {
+            sandbox = sandbox.link(WORK, self.place_of_checkout());
+        }
+        let sandbox = sandbox.counting_writes_since(self.ready_at);
+        self.checkout().lend_objects(sandbox)
+    }
+
+    /// Runs one of the operator's commands, in `folder` if that is given.
     async fn run(&self, phase: &str, command: &str, folder: Option<&str>) -> Result<Finished> {
-        self.watcher
-            .tell(Progress::Phase(format!("{phase}: {command}")));
-        let sandbox = self
-            .sandbox()
-            .share(&self.checkout().work(), WORK, true)
-            .cwd(WORK);
+        self.shop.phase(format!("{phase}: {command}"));
+        let supervision = self.shop.supervision;
+        let sandbox = self.command_sandbox();
         let finished = match folder {
             // The shell does the `cd`, so that if the change has removed the folder, the check
             // fails with a clear message.
             Some(folder) => {
                 let script = format!("cd \"./$REEVE_FOLDER\" || exit\n{command}");
-                run_command(
-                    sandbox.env("REEVE_FOLDER", folder),
-                    &script,
-                    self.supervision,
-                )
-                .await?
+                run_command(sandbox.env("REEVE_FOLDER", folder), &script, supervision).await?
             }
-            None => run_command(sandbox, command, self.supervision).await?,
+            None => run_command(sandbox, command, supervision).await?,
         };
-        let Finished { exit_code, output } = finished.clone();
-        self.supervision
-            .tell(Step::Command {
-                command: command.to_owned(),
-                exit_code,
-                output,
-            })
-            .await;
+        let step = Step::Command {
+            command: command.to_owned(),
+            exit_code: finished.exit_code,
+            output: finished.output.clone(),
+        };
+        supervision.tell(step).await;
         Ok(finished)
     }
 
-    /// Copies what git has not checked out: untracked files, submodules and LFS files.
-    /// Adds their names to `copied`, and returns what was left out, and why.
-    fn copy(
-        &self,
-        path: &str,
-        copied: &mut Vec<String>,
-        credentials: &mut Vec<HiddenFile>,
-    ) -> std::io::Result<Option<String>> {
-        let root = self.repository.root();
-        let work = self.checkout().work();
-        let relative: PathBuf = Path::new(path)
-            .components()
-            .filter(|part| *part != Component::CurDir)
-            .collect();
-        // A symlink among the path's ancestors, in the source or the destination, could redirect
-        // the copy anywhere.
-        let is_free_of_symlinks = |top: &Path| {
-            relative
-                .ancestors()
-                .skip(1)
-                .all(|above| !top.join(above).is_symlink())
-        };
-        let stays_inside = relative
-            .components()
-            .all(|part| matches!(part, Component::Normal(_)));
-        if !stays_inside || !is_free_of_symlinks(root) || !is_free_of_symlinks(&work) {
-            return Ok(Some(
-                "it leaves the workspace, or passes a symlink".to_owned(),
-            ));
-        }
-        if root.join(&relative).symlink_metadata().is_err() {
-            return Ok(Some("the workspace has no such path".to_owned()));
-        }
-        let mut hidden = Vec::new();
-        let walk = WalkDir::new(root.join(&relative))
-            .follow_root_links(false)
-            .into_iter();
-        let destination = |source: &Path| work.join(source.strip_prefix(root).unwrap_or(source));
-        for entry in walk.filter_entry(|entry| {
-            entry.file_name() != ".git" && !destination(entry.path()).is_symlink()
-        }) {
-            let entry = entry?;
-            let name = entry
-                .path()
-                .strip_prefix(root)
-                .unwrap_or(entry.path())
-                .to_string_lossy();
-            let to = destination(entry.path());
-            let kind = entry.file_type();
-            if kind.is_dir() {
-                continue;
-            }
-            // A file that is already checked out is replaced only if it is an LFS pointer.
-            if to.exists() && !(kind.is_file() && is_lfs_pointer(&to)) {
-                continue;
-            }
-            if !self.profile.can_read(&name) {
-                hidden.push(name.into_owned());
-                continue;
-            }
-            let credential = if kind.is_file() {
-                credential_in(root, &name, self.profile)
-            } else {
-                None
-            };
-            // If `copy` names a file such as `secrets.json` directly, the project needs it.
-            let is_asked_for = entry.depth() == 0 && credential == Some(Credential::Secrets);
-            if !is_asked_for && let Some(credential) = credential {
-                credentials.retain(|file| file.path != name);
-                credentials.extend(
-                    self.profile
-                        .clone()
-                        .hiding([(name.to_string(), credential)])
-                        .hidden_file(&name),
-                );
-                continue;
-            }
-            if let Some(parent) = to.parent() {
-                fs::create_dir_all(parent)?;
-            }
-            if kind.is_symlink() {
-                reeve_sandbox::os::symlink(entry.path().read_link()?, to)?;
-            } else if kind.is_file() {
-                fs::copy(entry.path(), to)?;
-            }
-            copied.push(name.into_owned());
-        }
-        Ok((!hidden.is_empty()).then(|| format!("the profile hides {}", some_of(&hidden))))
+    pub fn remove(self) -> Result<()> {
+        self.checkout().remove(&self.shop.cx.spare_checkouts())
     }
-}
-
-/// A Git LFS pointer file is always smaller than 1 KiB.
-fn is_lfs_pointer(file: &Path) -> bool {
-    let is_small = file.metadata().is_ok_and(|file| file.len() < 1024);
-    is_small
-        && fs::read(file)
-            .is_ok_and(|text| text.starts_with(b"version https://git-lfs.github.com/spec/"))
 }

@@ -48,6 +48,9 @@ pub async fn run_command(
     };
     let (exit_code, output) = tokio::join!(ending, output);
     gateway.close().await;
+    if let Some(exceeded) = process.exceeded() {
+        return Err(exceeded);
+    }
     Ok(Finished {
         exit_code: exit_code?,
         output,
@@ -95,7 +98,7 @@ pub async fn run_attached(sandbox: SandboxSpec, supervision: &Supervision) -> Re
         }
     };
     let (killed, _) = tokio::join!(process.kill(), gateway.close());
-    killed.and(status)
+    process.exceeded().map_or(killed.and(status), Err)
 }
 
 /// Runs a program with no sandbox, as the operator. Returns its exit status, unless it ran out of

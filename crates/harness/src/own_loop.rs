@@ -12,7 +12,7 @@ mod responses;
 
 use async_trait::async_trait;
 use reeve_core::allowlist::{Allowlist, OnDenial};
-use reeve_core::problem::{Code, Problem};
+use reeve_core::problem::{Cause, Code, Problem};
 use reeve_core::provider::Provider;
 use reeve_core::receipt::ToolEnforcement;
 use reeve_core::text::head;
@@ -323,6 +323,10 @@ impl Agent<'_> {
                     "the arguments are not a JSON object",
                 )),
                 Err(refusal) => Err(refusal),
+            };
+            let result = match result {
+                Err(problem) if problem.cause == Some(Cause::ResourceLimit) => return Err(problem),
+                result => result,
             };
             let (ok, text) = as_text(result);
             self.turn

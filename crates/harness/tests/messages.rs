@@ -24,6 +24,7 @@ use reeve_gateway::{
 use reeve_harness::{
     Declared, Harness, LoginGrant, MessageSender, OfficialCli, OwnLoop, Session, Turn, cli_called,
 };
+use reeve_sandbox::Shell;
 use reeve_sandbox::{GATEWAY, HOME, Host, HostFacts, SandboxSpec, WORK};
 use reeve_testkit::{Call, KEY, Model, Reply, World, eventually, has_only_loopback, project_root};
 use serde_json::{Value, json};
@@ -188,9 +189,10 @@ impl Fixture {
 
     fn sandbox(&self) -> SandboxSpec {
         let mut host = Host::discover(HostFacts {
-            path: self.world.env["PATH"].clone(),
+            shell: Shell::from_iter([("PATH".to_owned(), self.world.env["PATH"].clone())]),
             home: Some(self.world.home.clone()),
-            rustup_home: None,
+            workspace: None,
+            limits: Default::default(),
             private: Vec::new(),
             level: SandboxLevel::Namespaces,
         });

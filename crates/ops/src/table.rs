@@ -79,7 +79,7 @@ pub const CLI_ONLY: &[(&str, &[&str])] = &[
         "manages tokens",
         &["token create", "token list", "token revoke"],
     ),
-    ("trusts `.reeve/`", &["workspace trust"]),
+    ("trusts `.reeve/`", &["init", "workspace trust"]),
     (
         "works in its own process until it is done",
         &["mcp", "run", "serve", "worker"],

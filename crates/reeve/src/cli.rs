@@ -15,6 +15,7 @@ mod control;
 mod decision;
 mod doctor;
 mod gc;
+mod init;
 mod log;
 mod login;
 mod plan;
@@ -54,7 +55,7 @@ use crate::Result;
 #[derive(Debug, Parser)]
 #[command(name = "reeve", version, max_term_width = 100)]
 #[command(
-    after_help = "Start with `reeve doctor`, then `reeve run \"fix the failing date test\"`."
+    after_help = "Start with `reeve doctor` and `reeve init`, then `reeve run \"fix the failing date test\"`."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -70,6 +71,10 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 #[command(defer = true)]
 enum Command {
+    /// Detect how this project is set up and tested, try that, and save it
+    ///
+    /// It writes and trusts .reeve/config.toml. A run detects the same without it.
+    Init(init::Args),
     /// Give a task to an agent, and review the result
     ///
     /// The agent works on a private checkout, in a sandbox. Unless you raise its autonomy, nothing
@@ -161,7 +166,7 @@ enum Command {
         #[arg(long)]
         allow_decisions: bool,
     },
-    /// Try the sandbox and each agent CLI, and say how to fix what fails
+    /// Try the sandbox, the project and each agent CLI, and say how to fix what fails
     Doctor {
         /// Also have each provider that is ready call a tool. That is billed, and the cost is shown
         #[arg(long)]
@@ -234,6 +239,7 @@ async fn open_call() -> Result<Call> {
 
 async fn execute(command: Command, ui: Ui) -> Result<Exit> {
     match command {
+        Command::Init(args) => init::execute(args, ui).await,
         Command::Run(args) => run::execute(args, ui).await,
         Command::Plan(command) => plan::execute(command, ui).await,
         Command::Serve(args) => serve::execute(args, ui).await,

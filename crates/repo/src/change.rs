@@ -73,6 +73,10 @@ impl Entry {
     }
 }
 
+pub(crate) fn is_attributes(path: &[u8]) -> bool {
+    path.rsplit(|byte| *byte == b'/').next() == Some(b".gitattributes")
+}
+
 pub(crate) fn is_plain_file(mode: &str) -> bool {
     mode.starts_with("100")
 }

@@ -6,7 +6,6 @@ mod verdicts;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use reeve_core::credentials::{Credential, Format};
@@ -42,21 +41,6 @@ impl Repository {
         }
     }
 
-    /// The same repository, but the blobs that an agent wrote between `base` and `result` never
-    /// count as credentials in its checkouts.
-    pub async fn showing_agents_blobs(&self, base: &str, result: &str) -> Result<Self> {
-        let written = self
-            .entries(base, result)
-            .await?
-            .into_iter()
-            .map(|entry| entry.object)
-            .collect();
-        Ok(Self {
-            agents_blobs: Arc::new(written),
-            ..self.clone()
-        })
-    }
-
     /// For each list, the blobs that hold a credential and that `profile` would otherwise show.
     pub(crate) async fn credentials_among<const N: usize>(
         &self,
@@ -65,7 +49,7 @@ impl Repository {
     ) -> Result<[Vec<(Blob, Credential)>; N]> {
         let with_format = |blob: Blob| {
             let format = profile.format_to_judge(&git::text(&blob.path))?;
-            (!self.agents_blobs.contains(&blob.object)).then_some((blob, format))
+            Some((blob, format))
         };
         let lists = lists.map(|blobs| {
             blobs
@@ -107,7 +91,6 @@ impl Repository {
         // Skip the cache: judging a few blobs is faster than loading all the verdicts.
         let uncached = Self {
             verdicts: None,
-            agents_blobs: Arc::default(),
             ..self.clone()
         };
         let [found] = uncached.credentials_among([replaced], profile).await?;
@@ -190,7 +173,8 @@ fn judge(format: Format, content: &mut impl Read) -> io::Result<Option<Credentia
     }
 }
 
-fn judge_file(format: Format, file: &Path) -> Option<Credential> {
+/// The credential in `file`, by the rules of `format`.
+pub fn judge_file(format: Format, file: &Path) -> Option<Credential> {
     // Opening a named pipe would block until it has a writer.
     if !file.is_file() {
         return None;

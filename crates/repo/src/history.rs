@@ -1,67 +1,67 @@
 //! Copies recent history into a repository that an agent may read.
 //!
 //! Borrowing the user's objects would be faster, but would show every branch, every stash and
-//! every secret that was ever committed.
+//! every secret that was ever committed. So a commit's history is copied once, and its checkouts
+//! share the copy.
 
+mod pack;
 mod recent;
 mod rewrite;
+mod select;
+mod tags;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
 use reeve_core::problem::Problem;
 use reeve_core::profile::{HiddenFile, Profile};
-use reeve_core::text::some_of;
+use serde::{Deserialize, Serialize};
 
-use self::recent::{Kept, MAX_HIDDEN_WITH_HISTORY, Recent};
-use crate::change::{SUBMODULE, is_plain_file};
-use crate::credentials::{Blob, hiding};
+use self::recent::Kept;
+use self::select::Selected;
+use self::tags::Tag;
+use crate::checkout::write;
 use crate::git::{self, Git};
-use crate::{Repository, Result};
+use crate::{Cached, FolderCache, Repository, Result};
 
-const UNLESS_COPIED: &str = "unless `copy` in .reeve/config.toml names them";
+/// The file beside the objects that lists the commit's visible files: an id, a space and a path.
+const FILES: &str = "reeve-files";
 
-/// What a profile shows of a commit and its history.
-#[derive(Debug, Clone)]
-pub struct Exported {
-    /// The commit to check out.
-    pub head: String,
+/// A history may take over the packs of an earlier one, until it has this many.
+const MAX_PACKS: usize = 20;
+
+/// What a profile shows of one commit and those before it.
+#[derive(Debug)]
+pub struct History(Cached<About>);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct About {
+    /// The commit in the user's repository.
+    pub commit: String,
+    /// The id here of each commit that was copied. It is the same unless files were removed.
+    pub ids: BTreeMap<String, String>,
     /// The commits whose parents were left out, one per line.
-    pub(crate) shallow: String,
-    /// Warnings about what the checkout lacks.
-    pub warnings: Vec<String>,
-    /// The files that are left out because they hold credentials or match a deny rule.
+    pub shallow: String,
+    /// The lines of `packed-refs` for its tags.
+    pub tags: String,
+    pub hidden_paths: BTreeSet<Vec<u8>>,
     pub hidden: Vec<HiddenFile>,
-    /// Whether git is certain to see a fresh checkout as unmodified. Attributes, or names that
-    /// differ only in case, can make it look modified.
-    pub is_exact: bool,
-    /// The user's object directory, if another repository can read objects from it in place.
-    pub(crate) lendable: Option<PathBuf>,
-}
-
-/// What to copy of a commit.
-#[derive(Debug, Clone)]
-pub(crate) struct Selected {
-    /// The result to use if no commit has a hidden file.
-    unchanged: Exported,
-    commits: Vec<Kept>,
+    /// The path and the commit of each.
+    pub submodules: Vec<(String, String)>,
+    /// A digest of the `.gitattributes` files, if there are any.
+    pub attributes: Option<String>,
+    pub uses_lfs: bool,
+    pub file_count: usize,
+    pub warnings: Vec<String>,
+    pub reading_rules: Vec<Vec<String>>,
 }
 
 /// Makes an empty repository that can hold `commit`.
 pub(crate) async fn init(folder: &Path, commit: &str, options: &[&str]) -> Result<()> {
-    let init = [
-        &[
-            "init",
-            "--quiet",
-            "--template=",
-            "--object-format",
-            object_format(commit),
-        ],
-        options,
-    ]
-    .concat();
-    Git::new(Path::new("/"), &init)
+    let format = if commit.len() == 64 { "sha256" } else { "sha1" };
+    let init = ["init", "--quiet", "--template=", "--object-format", format];
+    Git::new(Path::new("/"), &[&init, options].concat())
         .arg(folder)
         .unconfigured()
         .bytes()
@@ -69,185 +69,171 @@ pub(crate) async fn init(folder: &Path, commit: &str, options: &[&str]) -> Resul
         .map(drop)
 }
 
-fn object_format(commit: &str) -> &'static str {
-    if commit.len() == 64 { "sha256" } else { "sha1" }
+impl History {
+    pub(crate) fn about(&self) -> &About {
+        &self.0.about
+    }
+
+    /// The commit in the user's repository.
+    pub fn commit(&self) -> &str {
+        &self.about().commit
+    }
+
+    /// The commit's id in this copy.
+    pub(crate) fn head(&self) -> &str {
+        &self.about().ids[self.commit()]
+    }
+
+    /// The commit's files that are left out as credentials or by a deny.
+    pub fn hidden(&self) -> &[HiddenFile] {
+        &self.about().hidden
+    }
+
+    /// Whether the profile hides any of the commit's files below `folder`.
+    pub fn hides_any_in(&self, folder: &str) -> bool {
+        let mut paths = self.about().hidden_paths.iter();
+        paths.any(|path| Path::new(&git::text(path)).starts_with(folder))
+    }
+
+    /// The path and the blob of each plain file that the profile shows.
+    pub fn files(&self) -> Result<Vec<(String, String)>> {
+        let file = self.0.folder.join(FILES);
+        let listing = fs::read(&file).map_err(|error| Problem::io("read", &file, error))?;
+        let listing = git::text(&listing);
+        let entries = listing.split('\0').filter_map(|line| line.split_once(' '));
+        Ok(entries
+            .map(|(blob, path)| (path.to_owned(), blob.to_owned()))
+            .collect())
+    }
+
+    /// Gives the objects to the new repository `bare`.
+    pub(crate) fn link_into(&self, bare: &Path) -> Result<()> {
+        pack::link(&self.0.folder, bare)?;
+        self.mark_cuts(bare)
+    }
+
+    pub(crate) fn mark_cuts(&self, git_folder: &Path) -> Result<()> {
+        match self.about().shallow.as_bytes() {
+            [] => Ok(()),
+            cuts => write(&git_folder.join("shallow"), cuts),
+        }
+    }
 }
 
 impl Repository {
-    /// Decides what to copy of `commit` and its history, leaving out everything that `profile`
-    /// hides.
-    pub(crate) async fn select(&self, commit: &str, profile: &Profile) -> Result<Selected> {
-        let promisor = [
-            "--get-regexp",
-            r"^(extensions\.partialclone|remote\..*\.promisor)$",
-        ];
-        let is_partial = self.setting(&promisor).await?.is_some();
-        let (recent, listing) = tokio::try_join!(
-            // A partial clone would fetch old files from its remote, one commit at a time.
-            async {
-                if is_partial {
-                    Ok(Recent::only(commit))
-                } else {
-                    self.recent(commit).await
-                }
-            },
-            self.git(&["ls-tree", "-r", "-z", "--full-tree", commit])
-                .bytes(),
-        )?;
-        let mut hidden = BTreeSet::new();
-        let mut submodules = Vec::new();
-        let mut blobs = Vec::new();
-        for (mode, blob) in git::fields(&listing).filter_map(parse_listed) {
-            if !profile.can_read(&git::text(&blob.path)) {
-                hidden.insert(blob.path);
-            } else if mode == SUBMODULE {
-                submodules.push(git::text(&blob.path));
-            } else if is_plain_file(mode) {
-                blobs.push(blob);
-            }
-        }
-        let [found_now, found_earlier] = self
-            .credentials_among([blobs, recent.earlier_blobs().collect()], profile)
-            .await?;
-        hidden.extend(found_now.iter().map(|(blob, _)| blob.path.clone()));
-        let hiding_profile = hiding(profile, &found_now);
-        let hidden_files = hidden
-            .iter()
-            .filter_map(|path| hiding_profile.hidden_file(&git::text(path)))
-            .collect();
-        let earlier_credentials: HashSet<Blob> =
-            found_earlier.into_iter().map(|(blob, _)| blob).collect();
-
-        let mut warnings = Vec::new();
-        if hidden.len() > MAX_HIDDEN_WITH_HISTORY {
-            warnings.push(format!(
-                "the agent sees no history, because the profile hides {} files",
-                hidden.len()
-            ));
-        }
-        let commits = recent.keep(hidden, profile, &earlier_credentials);
-        if !submodules.is_empty() {
-            warnings.push(format!(
-                "submodules are empty in the agent's checkout: {}, {UNLESS_COPIED}",
-                some_of(&submodules)
-            ));
-        }
-        if listing.contains_str(".gitattributes\0") && self.uses_lfs(commit).await? {
-            warnings.push(format!(
-                "Git LFS files are pointers in the agent's checkout, {UNLESS_COPIED}"
-            ));
-        }
-
-        // A partial clone's objects are not lent: what it fetches must be stored in it, so that it
-        // is fetched only once. Nor are those of a repository with alternates, since git limits
-        // how deeply alternates nest.
-        let objects = self.git_path("objects").await?;
-        let can_lend = !is_partial && !objects.join("info/alternates").exists();
-        let lendable = can_lend.then_some(objects);
-        let unchanged = Exported {
-            head: commit.to_owned(),
-            shallow: commits
-                .iter()
-                .filter(|kept| kept.is_cut)
-                .map(|kept| format!("{}\n", kept.id))
-                .collect(),
-            warnings,
-            hidden: hidden_files,
-            is_exact: !listing.contains_str(".gitattributes\0"),
-            lendable,
-        };
-        Ok(Selected { unchanged, commits })
-    }
-
-    /// Removes the hidden files from the selected commits. Rewritten commits are stored in `bare`.
-    pub(crate) async fn without_hidden(&self, selected: Selected, bare: &Path) -> Result<Exported> {
-        let Selected { unchanged, commits } = selected;
-        if commits.iter().all(|commit| commit.hidden.is_empty()) {
-            return Ok(unchanged);
-        }
-        Ok(Exported {
-            head: self.rewrite(&commits, bare).await?,
-            shallow: String::new(),
-            ..unchanged
-        })
-    }
-
-    /// Copies the selected objects into the repository `bare`. `options` are passed to the git
-    /// command that writes there.
-    pub(crate) async fn export(
+    /// What `profile` shows of `commit` and its history.
+    pub async fn history(
         &self,
-        selected: &Exported,
-        bare: &Path,
-        options: &[&str],
-    ) -> Result<()> {
-        const PACK: &[&str] = &[
-            "pack-objects",
-            "--revs",
-            "--quiet",
-            "--delta-base-offset",
-            "--window=0",
-        ];
-        let cuts: String = selected
-            .shallow
-            .lines()
-            .map(|commit| format!("--shallow {commit}\n"))
-            .collect();
-        let wanted = format!("{cuts}{}\n", selected.head);
-        if let Some(user_objects) = &selected.lendable {
-            // Write the pack in place: indexing it from a pipe takes longer than creating it.
-            let objects = bare.join("objects");
-            let packing = self.git(&[options, PACK].concat()).input(wanted);
-            return packing
-                .arg(objects.join("pack/pack"))
-                .writing_to(&objects)
-                .borrowing(user_objects)
-                .bytes()
-                .await
-                .map(drop);
+        commit: &str,
+        profile: &Profile,
+        cache: &FolderCache,
+    ) -> Result<History> {
+        let tags = self.tags().await?;
+        self.history_with(&tags, commit, profile, cache).await
+    }
+
+    pub(crate) async fn history_with(
+        &self,
+        tags: &[Tag],
+        commit: &str,
+        profile: &Profile,
+        cache: &FolderCache,
+    ) -> Result<History> {
+        let key = (commit, profile.reading_rules(), tags);
+        let make = |folder| self.copy_history(commit, profile, tags, cache, folder);
+        cache.take(&key, || Ok(()), make).await.map(History)
+    }
+
+    async fn copy_history(
+        &self,
+        commit: &str,
+        profile: &Profile,
+        tags: &[Tag],
+        cache: &FolderCache,
+        bare: PathBuf,
+    ) -> Result<About> {
+        let (selected, ()) = tokio::try_join!(
+            self.select(commit, profile, !tags.is_empty()),
+            init(&bare, commit, &["--bare"])
+        )?;
+        let Selected {
+            mut about,
+            commits,
+            files,
+        } = selected;
+        write(&bare.join(FILES), &files)?;
+
+        // What an earlier history holds may be shown if that commit is among this one's. Otherwise
+        // it may be another branch's, or hold a secret that has since moved to a hidden file.
+        let is_ancestor = |earlier: &Cached<About>| {
+            earlier.about.reading_rules == about.reading_rules
+                && commits.iter().any(|kept| kept.id == earlier.about.commit)
+        };
+        if let Some(earlier) = cache.all().find(is_ancestor)
+            && pack::names(&earlier.folder).len() < MAX_PACKS
+        {
+            pack::link(&earlier.folder, &bare)?;
         }
-        let (pack, sink) = std::io::pipe().map_err(|error| Problem::io("write in", bare, error))?;
-        let packing = self
-            .git(PACK)
-            .arg("--stdout")
-            .borrowing(&bare.join("objects"))
-            .input(wanted)
-            .stdout(sink);
-        let indexing = Git::new(
-            bare,
-            &[options, &["--git-dir=.", "index-pack", "--stdin"]].concat(),
-        )
-        .unconfigured();
-        tokio::try_join!(packing.bytes(), indexing.stdin(pack).bytes()).map(drop)
+
+        let tags: Vec<&Tag> = tags
+            .iter()
+            .filter(|tag| commits.iter().any(|kept| kept.id == tag.commit))
+            .collect();
+        let mut wanted = String::new();
+        if commits.iter().all(|commit| commit.hidden.is_empty()) {
+            let same_id = |kept: &Kept| (kept.id.clone(), kept.id.clone());
+            about.ids = commits.iter().map(same_id).collect();
+            for cut in commits.iter().filter(|kept| kept.is_cut) {
+                about.shallow += &format!("{}\n", cut.id);
+                wanted += &format!("--shallow {}\n", cut.id);
+            }
+            for tag in tags {
+                about.tags += &format!("{} {}\n", tag.object, tag.name);
+                wanted += &format!("{}\n", tag.object);
+            }
+        } else {
+            about.ids = self.rewrite(&commits, None, &tags, &bare).await?;
+            about.tags = tags::packed_refs(&bare).await?;
+        }
+        wanted += &format!("{}\n", about.ids[commit]);
+        self.pack(&wanted, &bare).await?;
+        Ok(about)
     }
 
-    async fn uses_lfs(&self, commit: &str) -> Result<bool> {
-        let search = [
-            "grep",
-            "--quiet",
-            "filter=lfs",
-            commit,
-            "--",
-            ":(glob)**/.gitattributes",
-        ];
-        Ok(self
-            .git(&search)
-            .with_pathspec_magic()
-            .answer()
-            .await?
-            .is_some())
+    /// Copies the commits from `history` up to `commit` into `bare`, which has that history. Returns
+    /// the id there of `commit`.
+    ///
+    /// These are reeve's own commits of an agent's work or of the user's uncommitted edits. Both
+    /// have been checked for credentials, and a key that an agent wrote is not hidden from it.
+    pub(crate) async fn extend(
+        &self,
+        history: &History,
+        commit: &str,
+        changed_paths: &[Vec<u8>],
+        profile: &Profile,
+        bare: &Path,
+    ) -> Result<String> {
+        let base = history.head();
+        if commit == history.commit() {
+            return Ok(base.to_owned());
+        }
+        let mut hidden = history.about().hidden_paths.clone();
+        let is_hidden = |path: &&Vec<u8>| !profile.can_read(&git::text(path));
+        hidden.extend(changed_paths.iter().filter(is_hidden).cloned());
+        let head = if hidden.is_empty() && base == history.commit() {
+            commit.to_owned()
+        } else {
+            let kept = Kept {
+                id: commit.to_owned(),
+                parents: Vec::new(),
+                is_cut: false,
+                hidden,
+                changes_hidden: false,
+            };
+            let mut ids = self.rewrite(&[kept], Some(base), &[], bare).await?;
+            ids.remove(commit).unwrap_or_default()
+        };
+        self.pack(&format!("{head}\n^{base}\n"), bare).await?;
+        Ok(head)
     }
-}
-
-/// The mode and the blob in a line of `ls-tree`: a mode, a type, an id, a tab and a path.
-fn parse_listed(line: &[u8]) -> Option<(&str, Blob)> {
-    let (metadata, path) = line.split_once_str("\t")?;
-    let (mode, rest) = metadata.to_str().ok()?.split_once(' ')?;
-    let (_, object) = rest.split_once(' ')?;
-    Some((
-        mode,
-        Blob {
-            path: path.to_vec(),
-            object: object.to_owned(),
-        },
-    ))
 }

@@ -4,8 +4,8 @@
 
 mod change;
 mod checkout;
-mod checkout_cache;
 mod credentials;
+mod folder_cache;
 mod git;
 mod graph;
 mod history;
@@ -17,11 +17,14 @@ mod replay;
 mod repository;
 mod stand_in;
 
-pub use self::checkout::{Checkout, Collected, Collector, LeftOut, Preparation, remove_folder};
-pub use self::checkout_cache::{SharedCheckout, clear_checkout_cache};
-pub use self::credentials::{credential_in, hiding_all_in, hiding_among};
+pub use self::checkout::{
+    Checkout, Collected, Collector, Contents, Exported, FileTimes, LeftOut, Preparation,
+    is_plain_way, remove_folder,
+};
+pub use self::credentials::{credential_in, hiding_all_in, hiding_among, judge_file};
+pub use self::folder_cache::{Cached, FolderCache, size_of};
 pub use self::graph::{Graph, Symbol};
-pub use self::history::Exported;
+pub use self::history::History;
 pub use self::land::Obstacle;
 pub use self::private::EARLIER_WORK;
 pub use self::replay::Replay;

@@ -1,9 +1,8 @@
 //! The user's repository: where it is, and what state it is in.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
+use bstr::ByteSlice;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
 
@@ -21,8 +20,6 @@ pub struct Repository {
     pub(crate) is_shared: bool,
     /// The file that caches which blobs hold a credential.
     pub(crate) verdicts: Option<PathBuf>,
-    /// The blobs that the task's agent wrote. They need not be hidden from it.
-    pub(crate) agents_blobs: Arc<HashSet<String>>,
 }
 
 /// The commit that a run's change is measured from.
@@ -98,7 +95,6 @@ impl Repository {
             root,
             is_shared: false,
             verdicts: None,
-            agents_blobs: Arc::default(),
         }
     }
 
@@ -317,6 +313,52 @@ impl Repository {
         let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", message, tree];
         args.extend(parent.into_iter().flat_map(|parent| ["-p", parent]));
         self.git(&args).by_reeve().line().await
+    }
+
+    /// The untracked files and folders that git ignores. A folder stands for all that is in it.
+    pub async fn ignored(&self) -> Result<Vec<String>> {
+        let listing = [
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+        ];
+        let listing = self.git(&listing).bytes().await?;
+        Ok(git::fields(&listing)
+            .map(|path| git::text(path.strip_suffix(b"/").unwrap_or(path)))
+            .collect())
+    }
+
+    /// Whether the user's folder has each of these paths with the content of its blob.
+    pub async fn has_files(&self, files: &[(&str, &str)]) -> Result<bool> {
+        if files.is_empty() {
+            return Ok(true);
+        }
+        let paths: String = files.iter().map(|(path, _)| format!("{path}\n")).collect();
+        let hashed = self.git(&["hash-object", "--stdin-paths"]).input(paths);
+        let blobs = git::text(&hashed.output().await?.stdout);
+        Ok(blobs.lines().eq(files.iter().map(|(_, blob)| *blob)))
+    }
+
+    /// The text of each of `blobs`.
+    pub async fn texts(&self, blobs: &[&str]) -> Result<Vec<String>> {
+        if blobs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let wanted: String = blobs.iter().map(|blob| format!("{blob}\n")).collect();
+        let batch = self.git(&["cat-file", "--batch=%(objectsize)", "--buffer"]);
+        let printed = batch.input(wanted).bytes().await?;
+        let mut rest = &printed[..];
+        let mut next = || {
+            let (size, after) = rest.split_once_str("\n")?;
+            let (content, after) = after.split_at_checked(size.to_str().ok()?.parse().ok()?)?;
+            rest = after.get(1..)?;
+            Some(git::text(content))
+        };
+        let texts: Option<Vec<String>> = blobs.iter().map(|_| next()).collect();
+        texts.ok_or_else(|| git::failure("cat-file", b"a file of the commit is missing"))
     }
 
     /// The user's own ignore rules, which are not among the tracked files.

@@ -1,111 +1,33 @@
-//! The parts of the host that every sandbox sees, read-only: the system and the user's toolchains.
+//! The parts of the host that every sandbox sees, read-only: the system and the user's tools.
+
+mod installs;
+mod shell;
+mod system;
+mod version_managers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use reeve_core::receipt::SandboxLevel;
 
+use self::installs::is_program;
+pub use self::shell::Shell;
+#[cfg(test)]
+pub(crate) use self::system::MACOS_SYSTEM;
+use crate::Limits;
+use crate::limits::Limited;
 use crate::spec::{AGENT_ID, HOME, Holds, Mount, SandboxSpec};
 
-const SYSTEM: &[&str] = if cfg!(target_os = "macos") {
-    MACOS_SYSTEM
-} else {
-    LINUX_SYSTEM
-};
-const LINUX_SYSTEM: &[&str] = &[
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/nix/store",
-];
-/// Not the whole of `/System`, under which all of the user's files appear again.
-pub(crate) const MACOS_SYSTEM: &[&str] = &[
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/nix/store",
-    "/System/Library",
-    "/System/Volumes/Preboot/Cryptexes",
-    "/Library/Apple",
-    "/Library/Developer",
-    "/Applications/Xcode.app",
-    // Without this, `git` and `cc` say that Xcode's licence has not been agreed to.
-    "/Library/Preferences/com.apple.dt.Xcode.plist",
-    "/private/var/db/xcode_select_link",
-    "/opt/homebrew/Cellar",
-    // Homebrew's Node does not start without `openssl.cnf`. These two files are listed singly,
-    // because their folder also holds private keys.
-    "/opt/homebrew/etc/openssl@3/openssl.cnf",
-    "/opt/homebrew/etc/openssl@3/cert.pem",
-    "/opt/homebrew/lib",
-    "/opt/homebrew/opt",
-    "/private/var/db/timezone",
-    "/private/var/select",
-];
-
-/// The entries of `/etc` that programs need; a name that ends in `*` is a prefix. The rest is left
-/// out: if reeve runs as root, the sandbox's user owns those files, and could read their secrets
-/// even without capabilities.
-const ETC: &[&str] = &[
-    "alternatives",
-    "ca-certificates*",
-    "crypto-policies",
-    "debian_version",
-    "fonts",
-    "java*",
-    "ld.so.*",
-    "localtime",
-    "mime.types",
-    "os-release",
-    "protocols",
-    "python*",
-    "services",
-    "terminfo",
-    "timezone",
-];
-const CERTIFICATES: &[&str] = &[
-    "/etc/ssl/certs",
-    "/etc/ssl/cert.pem",
-    "/etc/ssl/openssl.cnf",
-    "/etc/pki/ca-trust",
-    "/etc/pki/tls/certs",
-    "/etc/pki/tls/cert.pem",
-];
-
-/// The programs whose installs are shown, wherever `PATH` finds them.
-const TOOLCHAINS: &[&str] = &[
-    "bash", "bun", "bundle", "cargo", "cc", "clang", "cmake", "deno", "env", "gcc", "git", "go",
-    "gradle", "java", "just", "make", "mvn", "node", "npm", "npx", "pip", "pip3", "pnpm", "poetry",
-    "pytest", "python", "python3", "rg", "ruby", "ruff", "rustc", "rustup", "sh", "uv", "uvx",
-    "yarn", "zig",
-];
-
-/// The parts of an install's prefix that hold programs. `etc` is left out: it holds tokens.
-const PREFIX_PARTS: &[&str] = &[
-    "bin",
-    "lib",
-    "lib64",
-    "libexec",
-    "include",
-    "share",
-    "pyvenv.cfg",
-    "pkg",
-    "src",
-    "go.env",
-    "VERSION",
-    "conf/security",
-    "boot",
-];
-
-/// The parts of a version manager such as pyenv or rbenv.
-const MANAGER_PARTS: &[&str] = &[
-    "shims", "versions", "version", "bin", "libexec", "plugins", "pyenv.d", "rbenv.d",
+/// These choose among the installed versions of a toolchain, and are passed on as they are.
+const VERSION_VARIABLES: &[&str] = &[
+    "GOENV_VERSION",
+    "JENV_VERSION",
+    "NODENV_VERSION",
+    "PYENV_VERSION",
+    "RBENV_VERSION",
+    "RUSTUP_TOOLCHAIN",
 ];
 
 /// Python imports `usercustomize` at start, except in a virtual environment.
@@ -117,13 +39,14 @@ site.addsitedir('%s/python%d.%d/site-packages' % (os.environ.get('REEVE_USER_PAC
 /// The facts that discovery starts from.
 #[derive(Debug, Clone, Default)]
 pub struct HostFacts {
-    /// The user's `PATH`.
-    pub path: OsString,
+    pub shell: Shell,
     pub home: Option<PathBuf>,
-    pub rustup_home: Option<PathBuf>,
+    /// The workspace, whose files may pin the versions of tools.
+    pub workspace: Option<PathBuf>,
     /// reeve's state and the workspace, as canonical paths. No toolchain is taken from them.
     pub private: Vec<PathBuf>,
     pub level: SandboxLevel,
+    pub limits: Limits,
 }
 
 /// The host files that a sandbox needs in order to run the system's and the user's programs.
@@ -142,13 +65,15 @@ pub struct Host {
     env: Vec<(OsString, OsString)>,
     /// Files that exist only inside, with their text.
     files: Vec<(PathBuf, String)>,
+    /// Where the sandbox will not run the program that the user's shell would.
+    pub warnings: Vec<String>,
 }
 
 impl Host {
     pub fn discover(mut facts: HostFacts) -> Self {
         facts.home = facts.home.and_then(|home| home.canonicalize().ok());
-        let folders = std::env::split_paths(&facts.path).filter(|folder| folder.is_absolute());
-        let mut search_path: Vec<PathBuf> = folders.flat_map(dunce::canonicalize).collect();
+        let (folders, warnings) = version_managers::search_path(&facts);
+        let mut search_path: Vec<PathBuf> = folders.iter().flat_map(dunce::canonicalize).collect();
         let mut seen = BTreeSet::new();
         search_path.retain(|folder| seen.insert(folder.clone()));
         let mut host = Self {
@@ -160,54 +85,46 @@ impl Host {
             traced: HashMap::new(),
             env: Vec::new(),
             files: Vec::new(),
+            warnings,
         };
-        for path in SYSTEM.iter().chain(CERTIFICATES) {
-            host.show(Path::new(path));
+        for path in system::paths() {
+            host.show(&path);
         }
-        for entry in fs::read_dir("/etc").into_iter().flatten().flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            let is_needed = ETC.iter().any(|wanted| match wanted.strip_suffix('*') {
-                Some(prefix) => name.starts_with(prefix),
-                None => name == *wanted,
-            });
-            if is_needed {
-                host.show(&entry.path());
-            }
-        }
-        let listed: Vec<_> = host
-            .search_path
-            .iter()
-            .map(|folder| (folder.clone(), names_if_few(folder)))
-            .collect();
-        for name in TOOLCHAINS {
-            let may_have = |names: &Option<Vec<OsString>>| {
-                names
-                    .as_ref()
-                    .is_none_or(|all| all.iter().any(|it| it == name))
-            };
-            let candidates = listed
-                .iter()
-                .filter(|(_, names)| may_have(names))
-                .map(|(folder, _)| folder.join(name));
-            for program in candidates {
-                if !is_program(&program) {
-                    continue;
-                }
-                let is_public = host.trace_if_public(&program);
-                if is_public {
-                    host.show_program(&program);
-                    break;
-                }
-            }
-        }
-        let rustup_home = host.facts.rustup_home.clone();
-        let rustup_home = rustup_home.or_else(|| Some(host.facts.home.as_ref()?.join(".rustup")));
-        if let Some(rustup_home) = rustup_home.filter(|folder| folder.join("toolchains").is_dir()) {
-            host.show(&rustup_home);
-            host.set_env("RUSTUP_HOME", rustup_home);
-        }
+        host.show_tools();
+        host.show_toolchain_homes();
         host.show_user_packages();
+        for name in VERSION_VARIABLES {
+            if let Some(version) = host.facts.shell.variable(name) {
+                host.set_env(name, version.to_owned());
+            }
+        }
         host
+    }
+
+    pub fn facts(&self) -> &HostFacts {
+        &self.facts
+    }
+
+    /// Shows the toolchains that are found by a variable or in the user's home, and not on `PATH`.
+    fn show_toolchain_homes(&mut self) {
+        let HostFacts { shell, home, .. } = self.facts.clone();
+        let home = home.as_deref();
+        let rustup = shell.folder("RUSTUP_HOME", home, ".rustup");
+        if let Some(rustup) = rustup.filter(|folder| folder.join("toolchains").is_dir()) {
+            self.show(&rustup);
+            self.set_env("RUSTUP_HOME", rustup);
+        }
+        let pythons = shell.folder("UV_PYTHON_INSTALL_DIR", home, ".local/share/uv/python");
+        if let Some(pythons) = pythons.filter(|folder| folder.is_dir()) {
+            self.show(&pythons);
+            self.set_env("UV_PYTHON_INSTALL_DIR", pythons);
+        }
+        if let Some(java) = shell.variable("JAVA_HOME").map(Path::new)
+            && self.trace_if_public(&java.join("bin/java"))
+        {
+            self.show_program(&java.join("bin/java"));
+            self.set_env("JAVA_HOME", java);
+        }
     }
 
     /// Shows what `pip install --user` installed. Python would look for it in the sandbox's own
@@ -244,32 +161,6 @@ impl Host {
     pub fn show(&mut self, path: &Path) {
         if let Some(real) = self.trace(path) {
             self.shown.insert(real);
-        }
-    }
-
-    /// Shows `program`, with the install that it belongs to and its interpreter.
-    pub fn show_program(&mut self, program: &Path) {
-        let Some(real) = self.trace(program) else {
-            return;
-        };
-        let interpreter = if self.shown.contains(&real) {
-            None
-        } else {
-            interpreter(&real)
-        };
-        // Show the install of the unresolved path too: a virtual environment's `python` is a link
-        // that leads out of the environment.
-        for path in [program, &real] {
-            let is_new = self.installs.insert(path.with_file_name(""));
-            if is_new {
-                for part in self.install_of(path) {
-                    self.show(&part);
-                }
-            }
-        }
-        self.shown.insert(real);
-        if let Some(interpreter) = interpreter {
-            self.show_program(&interpreter);
         }
     }
 
@@ -350,6 +241,10 @@ impl Host {
         let mut spec = SandboxSpec {
             mounts,
             level: self.facts.level,
+            limited: Some(Limited {
+                limits: self.facts.limits,
+                since: None,
+            }),
             ..SandboxSpec::default()
         };
         for (at, text) in &self.files {
@@ -391,42 +286,6 @@ impl Host {
             .private
             .iter()
             .any(|folder| path.starts_with(folder))
-    }
-
-    /// The folders that `program` needs beside itself.
-    fn install_of(&self, program: &Path) -> Vec<PathBuf> {
-        if let Some(tree) = program
-            .ancestors()
-            .filter(|above| above.ends_with("node_modules"))
-            .last()
-        {
-            return vec![tree.to_owned()];
-        }
-        let Some((folder, prefix)) = program
-            .parent()
-            .and_then(|folder| Some((folder, folder.parent()?)))
-        else {
-            return Vec::new();
-        };
-        // A home, and its `.local`, hold much that is no part of any install.
-        let holds_more = prefix.ends_with(".local")
-            || self
-                .facts
-                .private
-                .iter()
-                .chain(&self.facts.home)
-                .any(|path| path.starts_with(prefix));
-        let is_install = ["lib", "libexec", "pkg/tool"]
-            .iter()
-            .any(|part| prefix.join(part).is_dir());
-        let parts = match folder.file_name().and_then(|name| name.to_str()) {
-            _ if holds_more => return Vec::new(),
-            Some("shims") => MANAGER_PARTS,
-            Some("bin") if is_install => PREFIX_PARTS,
-            Some("bin") if folder.join("rustup").exists() => &["bin"],
-            _ => return Vec::new(),
-        };
-        parts.iter().map(|part| prefix.join(part)).collect()
     }
 
     /// Traces `path`, unless it leads to a folder that an agent's work could reach.
@@ -471,43 +330,6 @@ impl Host {
     }
 }
 
-fn is_program(path: &Path) -> bool {
-    path.is_file() && which::which(path).is_ok()
-}
-
-/// The names in a folder, if it is small enough that listing it is quicker than looking for each
-/// toolchain. Most folders on `PATH` are.
-fn names_if_few(folder: &Path) -> Option<Vec<OsString>> {
-    let size = folder.metadata().ok()?.len();
-    if !cfg!(target_os = "linux") || size > 4096 {
-        return None;
-    }
-    let mut names = Vec::new();
-    for entry in fs::read_dir(folder).ok()? {
-        // Not every file system reports a folder's size, so limit the count too.
-        if names.len() == 256 {
-            return None;
-        }
-        names.push(entry.ok()?.file_name());
-    }
-    Some(names)
-}
-
-/// The program that a script's `#!` line names.
-fn interpreter(script: &Path) -> Option<PathBuf> {
-    let mut start = Vec::with_capacity(512);
-    fs::File::open(script)
-        .ok()?
-        .take(256)
-        .read_to_end(&mut start)
-        .ok()?;
-    let line = String::from_utf8_lossy(start.strip_prefix(b"#!")?).into_owned();
-    line.split_whitespace()
-        .next()
-        .filter(|program| program.starts_with('/'))
-        .map(PathBuf::from)
-}
-
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::{PermissionsExt, symlink};
@@ -522,8 +344,9 @@ mod tests {
 
     /// The places under `home` that a sandbox would hold.
     fn shown(home: &Path, path: &[&str], private: &[&str]) -> Vec<String> {
+        let path = std::env::join_paths(path.iter().map(|folder| home.join(folder))).unwrap();
         let host = Host::discover(HostFacts {
-            path: std::env::join_paths(path.iter().map(|folder| home.join(folder))).unwrap(),
+            shell: Shell::from_iter([("PATH".to_owned(), path)]),
             home: Some(home.to_owned()),
             private: private.iter().map(|folder| home.join(folder)).collect(),
             ..HostFacts::default()
@@ -566,10 +389,55 @@ mod tests {
             .for_each(|path| program(&home.join(path)));
         symlink("real", home.join("app/tools")).unwrap();
         symlink("../app/tools/uv", home.join("first/uv")).unwrap();
-        assert_eq!(shown(&home, &["first", "second"], &["app"]), ["second/uv"]);
+        assert_eq!(
+            shown(&home, &["first", "second"], &["app"]),
+            ["first/other", "second/uv"]
+        );
         assert_eq!(
             shown(&home, &["first", "second"], &[]),
-            ["app/real/uv", "app/tools", "first/uv"]
+            [
+                "app/real/uv",
+                "app/tools",
+                "first/other",
+                "first/uv",
+                "second/uv"
+            ]
+        );
+    }
+
+    #[test]
+    fn any_tool_is_shown_with_its_install_and_nothing_beside_it() {
+        let home = tempfile::tempdir().unwrap();
+        let home = home.path().canonicalize().unwrap();
+        for path in ["bin/deploy", "other/bin/tool", "other/lib/x", "other/src/x"] {
+            program(&home.join(path));
+        }
+        program(&home.join("tools/lint/bin/lint"));
+        program(&home.join("tools/lint/lib/x"));
+        program(&home.join("pnpm/global/5/.pnpm/cli@1/node_modules/cli/cli.js"));
+        symlink("../tools/lint/bin/lint", home.join("bin/lint")).unwrap();
+        for path in [
+            "bin/notes",
+            "other/.git",
+            "other/bin/notes",
+            "tools/lint/bin/notes",
+        ] {
+            fs::write(home.join(path), "private").unwrap();
+        }
+        program(&home.join("pnpm/cli"));
+        let shim = "#!/bin/sh\nexec node  \"$basedir/global/5/.pnpm/cli@1/node_modules/cli/cli.js\" \"$@\"";
+        fs::write(home.join("pnpm/cli"), shim).unwrap();
+        assert_eq!(
+            shown(&home, &["bin", "other/bin", "pnpm"], &[]),
+            [
+                "bin/deploy",
+                "bin/lint",
+                "other/bin/tool",
+                "pnpm/cli",
+                "pnpm/global/5/.pnpm",
+                "tools/lint/bin/lint",
+                "tools/lint/lib"
+            ]
         );
     }
 

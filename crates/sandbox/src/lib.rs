@@ -4,9 +4,11 @@
 mod host;
 #[cfg(unix)]
 mod launcher;
+mod limits;
 #[cfg(target_os = "linux")]
 mod linux;
 pub mod os;
+mod overlay;
 #[cfg_attr(windows, path = "windows.rs")]
 mod process;
 mod seatbelt;
@@ -15,10 +17,12 @@ mod spec;
 mod stage;
 mod tree;
 
-pub use self::host::{Host, HostFacts};
+pub use self::host::{Host, HostFacts, Shell};
+pub use self::limits::Limits;
+pub use self::overlay::Overlay;
 pub use self::process::Sandboxed;
 pub use self::series::Series;
-pub use self::spec::{GATEWAY, HOME, SandboxSpec, Streams, WORK};
+pub use self::spec::{GATEWAY, HOME, SandboxSpec, Streams, WORK, has_mounts};
 pub use self::tree::{Tree, TreeKind};
 
 /// If this process was started as a launcher, does that job and exits. Call it first in `main`:

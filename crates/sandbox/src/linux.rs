@@ -10,6 +10,9 @@ use std::io::Write;
 use std::net::TcpListener;
 use std::os::unix::net::UnixStream;
 
+use rustix::process::{Resource, Rlimit};
+
+use crate::Limits;
 use crate::launcher::wire::{Reply, Request};
 use crate::launcher::{During, Failure, init, read_request, report_start};
 use crate::spec::GATEWAY;
@@ -17,6 +20,9 @@ use crate::spec::GATEWAY;
 /// The first request decides what the sandbox holds. A later request only starts a command in it.
 pub fn launch(mut request: Request, mut control: &UnixStream) -> Result<i32, Failure> {
     namespaces::enter()?;
+    if let Some(limited) = &request.spec.limited {
+        back_up_limits(limited.limits);
+    }
     if let Some(first) = namespaces::fork()? {
         // The supervisor reads the command's streams to end-of-file, which an open copy here would
         // delay.
@@ -51,6 +57,22 @@ pub fn launch(mut request: Request, mut control: &UnixStream) -> Result<i32, Fai
             .during("watch the supervisor")?;
         request = read_request(control)?;
     }
+}
+
+/// Has the kernel contain what grows faster than the supervisor measures.
+fn back_up_limits(limits: Limits) {
+    // If the machine runs out of memory, the sandbox is ended first.
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    // This counts the threads of the user namespace, and a JVM has dozens.
+    let threads = limits.processes().saturating_mul(4).max(4096);
+    let inherited = rustix::process::getrlimit(Resource::Nproc).current;
+    let most = Some(threads.min(inherited.unwrap_or(u64::MAX)));
+    let limit = Rlimit {
+        current: most,
+        maximum: most,
+    };
+    // Lowering a limit cannot fail.
+    let _ = rustix::process::setrlimit(Resource::Nproc, limit);
 }
 
 /// When the first process exits, the kernel kills all the others, and waits for them.

@@ -99,6 +99,10 @@ mod own {
         std::fs::set_permissions(folder, PermissionsExt::from_mode(0o700))
     }
 
+    pub fn make_read_only(file: &Path) -> io::Result<()> {
+        std::fs::set_permissions(file, PermissionsExt::from_mode(0o444))
+    }
+
     /// A file's device and inode, and its number of hard links.
     pub fn identity(file: &std::fs::Metadata) -> Option<((u64, u64), u64)> {
         Some(((file.dev(), file.ino()), file.nlink()))
@@ -152,6 +156,11 @@ mod own {
 
     /// On Windows a read-only folder does not prevent removing its contents.
     pub fn open_to_owner(_: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// On Windows a read-only file could not be removed.
+    pub fn make_read_only(_: &Path) -> io::Result<()> {
         Ok(())
     }
 

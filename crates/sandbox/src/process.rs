@@ -3,6 +3,7 @@
 use std::io;
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 use std::process::Stdio;
 
 use reeve_core::problem::{Code, Problem};
@@ -12,6 +13,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 
 use crate::launcher::LAUNCHER;
 use crate::launcher::wire::{self, NEXT, Reply};
+use crate::limits::{self, Watch};
 use crate::os;
 use crate::spec::{SandboxSpec, Streams, has_mounts};
 use crate::stage::Stage;
@@ -29,6 +31,7 @@ pub struct Sandboxed {
     pub stderr: Option<ChildStderr>,
     /// The gateway's socket, if the spec has one.
     pub gateway: Option<TcpListener>,
+    watch: Option<Watch>,
     _stage: Option<Stage>,
 }
 
@@ -43,22 +46,21 @@ impl SandboxSpec {
     pub async fn spawn(&self, streams: Streams) -> Result<Sandboxed, Problem> {
         // The arguments and the environment may hold a secret.
         tracing::debug!(target: "sandbox", program = ?self.argv.first(), level = %self.level, "starting");
+        let mut written = self.written_folders();
         if has_mounts(self.level) {
-            return Launcher::spawn()
-                .map_err(no_launcher)?
-                .run(self, streams)
-                .await;
+            let launcher = Launcher::spawn().map_err(no_launcher)?;
+            return launcher.run(self, streams).await?.watched(self, written);
         }
         let mut stage = Stage::build(self)?;
-        let started = Launcher::spawn()
-            .map_err(no_launcher)?
-            .run(&stage.spec, streams)
-            .await?;
-        Ok(Sandboxed {
+        written.push(stage.folder.path().to_owned());
+        let launcher = Launcher::spawn().map_err(no_launcher)?;
+        let started = launcher.run(&stage.spec, streams).await?;
+        let started = Sandboxed {
             gateway: stage.gateway.take(),
             _stage: Some(stage),
             ..started
-        })
+        };
+        started.watched(self, written)
     }
 }
 
@@ -120,6 +122,7 @@ impl Launcher {
             stdout,
             stderr,
             gateway,
+            watch: None,
             _stage: None,
         })
     }
@@ -184,6 +187,20 @@ fn open(streams: Streams) -> io::Result<([OwnedFd; 3], Ends)> {
 }
 
 impl Sandboxed {
+    fn watched(mut self, spec: &SandboxSpec, written: Vec<PathBuf>) -> Result<Self, Problem> {
+        if let Some(launcher) = self.launcher.process.id() {
+            let control = self.launcher.control.as_fd().try_clone_to_owned();
+            let control = control.map_err(no_launcher)?.into();
+            self.watch = limits::watch(spec, written, launcher, control);
+        }
+        Ok(self)
+    }
+
+    /// Set if the sandbox was ended because it went past a limit.
+    pub fn exceeded(&self) -> Option<Problem> {
+        self.watch.as_ref()?.exceeded()
+    }
+
     /// The command's exit status, as a shell gives it. By then nothing that it started can act.
     pub async fn wait(&mut self) -> Result<i32, Problem> {
         if self.status.is_none() {

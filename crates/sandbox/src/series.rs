@@ -15,12 +15,12 @@ pub struct Series {
 }
 
 impl Series {
-    /// `spec` has no command, and no gateway.
+    /// `spec` has no command, and no gateway. The commands are reeve's own, and have no limits.
     pub fn under(spec: SandboxSpec) -> Self {
         Self {
             spec: SandboxSpec {
                 stays: true,
-                ..spec
+                ..spec.without_limits()
             },
             last: None,
         }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use reeve_core::receipt::SandboxLevel;
 use serde::{Deserialize, Serialize};
 
+use crate::limits::Limited;
 use crate::seatbelt::ProfiledFolder;
 use crate::stage::Setting;
 
@@ -19,8 +20,8 @@ pub const GATEWAY: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 18787);
 /// The user and group id inside, whoever runs reeve.
 pub(crate) const AGENT_ID: u32 = 1000;
 
-#[cfg(unix)]
-pub(crate) fn has_mounts(level: SandboxLevel) -> bool {
+/// Whether a sandbox at this level can show a folder at any path, and as an overlay.
+pub fn has_mounts(level: SandboxLevel) -> bool {
     cfg!(target_os = "linux") && level == SandboxLevel::Namespaces
 }
 
@@ -43,6 +44,7 @@ pub struct SandboxSpec {
     pub(crate) level: SandboxLevel,
     /// Whether the sandbox waits for another command when this one has ended.
     pub(crate) stays: bool,
+    pub(crate) limited: Option<Limited>,
     /// The folders that are under a profile, for Seatbelt, which can match paths by pattern.
     #[serde(skip)]
     pub(crate) ruled: Vec<ProfiledFolder>,
@@ -70,6 +72,13 @@ pub(crate) enum Holds {
     Rebound {
         source: OsString,
         writable: bool,
+    },
+    /// The host's folder `lower`, with the changes that are kept in `upper`. Without a `work`
+    /// folder, which overlayfs needs beside `upper`, it is read-only.
+    Overlay {
+        lower: OsString,
+        upper: OsString,
+        work: Option<OsString>,
     },
     /// An unreadable file or folder, over a path that already exists.
     Mask,
@@ -101,6 +110,38 @@ impl SandboxSpec {
         self
     }
 
+    /// Like [`Self::share`] of a writable folder, but what is already shown below `at` stays in view.
+    pub fn share_beneath_others(self, source: &Path, at: impl AsRef<Path>) -> Self {
+        let holds = Holds::Host {
+            source: source.into(),
+            writable: true,
+        };
+        self.beneath_others(Mount::new(at, holds))
+    }
+
+    pub(crate) fn beneath_others(mut self, mount: Mount) -> Self {
+        let is_inside =
+            |other: &mut Mount| other.at != mount.at && Path::new(&other.at).starts_with(&mount.at);
+        let inside: Vec<Mount> = self.mounts.extract_if(.., is_inside).collect();
+        self.mounts.push(mount);
+        self.mounts.extend(inside);
+        self
+    }
+
+    /// Takes back all that is shown at `path` or below it.
+    pub fn without(mut self, path: &Path) -> Self {
+        self.mounts
+            .retain(|mount| !Path::new(&mount.at).starts_with(path));
+        self
+    }
+
+    /// Makes a symlink that exists only inside.
+    pub fn link(mut self, at: impl AsRef<Path>, target: &Path) -> Self {
+        self.mounts
+            .push(Mount::new(at, Holds::Symlink(target.into())));
+        self
+    }
+
     /// Makes an empty, writable folder that ends with the sandbox.
     pub fn scratch(mut self, at: impl AsRef<Path>) -> Self {
         self.mounts.push(Mount::new(at, Holds::Scratch));
@@ -127,6 +168,22 @@ impl SandboxSpec {
             .fold(self, |spec, (name, value)| spec.env(name, value))
     }
 
+    /// The value of a variable inside.
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        let (_, value) = self.env.iter().rfind(|(own, _)| own == name)?;
+        Some(value)
+    }
+
+    /// Puts `folders` at the start of `PATH`.
+    pub fn first_on_path(self, folders: &[PathBuf]) -> Self {
+        let rest = std::env::split_paths(self.variable("PATH").unwrap_or_default());
+        match std::env::join_paths(folders.iter().cloned().chain(rest)) {
+            Ok(path) => self.env("PATH", path),
+            // A folder whose name has a colon cannot be on any PATH.
+            Err(_) => self,
+        }
+    }
+
     pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Self {
         self.cwd = folder.into().into();
         self
@@ -144,10 +201,29 @@ impl SandboxSpec {
     pub fn with_gateway(mut self) -> Self {
         self.gateway = true;
         let proxy = format!("http://{GATEWAY}");
+        let mut java_options = OsString::from(java_proxy_options());
+        if let Some(own) = self.variable(JAVA_OPTIONS) {
+            java_options.extend([" ".as_ref(), own]);
+        }
         self.envs(
             ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, &proxy)),
         )
         .envs(["no_proxy", "NO_PROXY"].map(|name| (name, "127.0.0.1,localhost,::1")))
         .env("NODE_USE_ENV_PROXY", "1")
+        // Yarn 2 and later read only their own variables.
+        .envs(["YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"].map(|name| (name, &proxy)))
+        .env(JAVA_OPTIONS, java_options)
     }
+}
+
+/// Every JVM reads this variable.
+const JAVA_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
+
+/// Java ignores the proxy variables, and Maven 3.9 and 4 ignore Java's properties unless told.
+fn java_proxy_options() -> String {
+    let (host, port) = (GATEWAY.ip(), GATEWAY.port());
+    format!(
+        "-Dhttp.proxyHost={host} -Dhttp.proxyPort={port} -Dhttps.proxyHost={host} -Dhttps.proxyPort={port} \
+         -Daether.connector.http.useSystemProperties=true -Daether.transport.apache.useSystemProperties=true"
+    )
 }

@@ -51,7 +51,7 @@ pub struct Setting {
 pub struct Stage {
     pub spec: SandboxSpec,
     pub gateway: Option<TcpListener>,
-    _folder: TempDir,
+    pub folder: TempDir,
 }
 
 impl Stage {
@@ -137,7 +137,7 @@ impl Stage {
                 ..spec
             },
             gateway,
-            _folder: folder,
+            folder,
         })
     }
 }
@@ -177,6 +177,7 @@ impl Setting {
                 Right::Read,
             ),
             (Holds::Symlink(_), _) => return Ok(()),
+            (Holds::Overlay { .. }, _) => return Err(io::Error::other("it has no overlays")),
         };
         self.rights.push(granted);
         Ok(())
@@ -197,6 +198,10 @@ impl Setting {
             text.replace(
                 &format!("http://{GATEWAY}"),
                 &format!("http://{}:{port}", GATEWAY.ip()),
+            )
+            .replace(
+                &format!(".proxyPort={}", GATEWAY.port()),
+                &format!(".proxyPort={port}"),
             )
         };
         self.port.map_or_else(|| text.to_owned(), own)

@@ -90,9 +90,35 @@ impl SandboxSpec {
             profile: tree.profile.clone(),
             is_private: tree.kind == TreeKind::Private,
         });
-        self = self.share(tree.source, tree.at, root.writable).cwd(tree.at);
+        self = match tree.kind {
+            TreeKind::Live => self.share(tree.source, tree.at, root.writable).cwd(tree.at),
+            TreeKind::Private => self.checkout(tree.source, tree.at, root.writable),
+        };
         self.mounts.extend(root.mounts);
         Ok(self)
+    }
+
+    /// Shows the private checkout `source` at `at`, and starts the command there.
+    ///
+    /// If `at` is the workspace's own path, the operator may have shown some of the user's folders
+    /// below it. Those stay in view unless they would cover the checkout's files.
+    pub fn checkout(mut self, source: &Path, at: &Path, writable: bool) -> Self {
+        self.mounts.retain(|mount| {
+            let Ok(path) = Path::new(&mount.at).strip_prefix(at) else {
+                return true;
+            };
+            let is_folder =
+                matches!(&mount.holds, Holds::Host { source, .. } if Path::new(source).is_dir());
+            let place = source.join(path);
+            let is_free = place.symlink_metadata().is_err()
+                || fs::read_dir(&place).is_ok_and(|mut entries| entries.next().is_none());
+            is_folder && is_free && mount.at != at
+        });
+        let holds = Holds::Host {
+            source: source.into(),
+            writable,
+        };
+        self.beneath_others(Mount::new(at, holds)).cwd(at)
     }
 }
 

@@ -101,6 +101,11 @@ impl SandboxSpec {
 }
 
 impl Sandboxed {
+    /// Windows has no limits.
+    pub fn exceeded(&self) -> Option<Problem> {
+        None
+    }
+
     pub(crate) async fn follow_with(self, spec: &SandboxSpec) -> Result<Self, Problem> {
         drop(self);
         spec.spawn(Streams::Piped).await

@@ -7,6 +7,7 @@ mod measure;
 mod model;
 mod postgres;
 mod process;
+mod registry;
 mod reply;
 mod server;
 mod strict;
@@ -23,6 +24,7 @@ pub use self::measure::{
 pub use self::model::{Call, Model};
 pub use self::postgres::{Postgres, is_on_postgres};
 pub use self::process::{Ran, Running, eventually, processes_with};
+pub use self::registry::Registry;
 pub use self::reply::{Reply, Tokens};
 pub use self::server::Server;
 pub use self::strict::Limits;

@@ -20,6 +20,9 @@ pub const REGISTRIES: &[&str] = &[
     "repo.maven.apache.org",
     "repo1.maven.org",
     "plugins.gradle.org",
+    "plugins-artifacts.gradle.org",
+    "services.gradle.org",
+    "repo.yarnpkg.com",
 ];
 
 /// Whether `authority`, a host with its port, is one of the [`REGISTRIES`].

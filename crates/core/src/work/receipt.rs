@@ -154,6 +154,61 @@ pub struct Check {
 }
 
 named_enum! {
+    /// Where a run's dependencies came from. If several apply, the last of these is named.
+    #[derive(Default)]
+    pub enum EnvironmentSource as "source of an environment" {
+        /// It needed none, or the set-up ran in each checkout.
+        #[default]
+        None = "none",
+        /// The user's own install.
+        Reused = "reused",
+        /// What an earlier run built.
+        Cached = "cached",
+        /// This run built it.
+        Built = "built",
+    }
+}
+
+/// What a run's checkouts were given so that the project's tests could run.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(rename = "Environment")]
+pub struct EnvironmentRecord {
+    pub source: EnvironmentSource,
+    /// The projects that were detected, such as `npm` or `uv in api`.
+    pub projects: Vec<String>,
+    /// What was reused of the user's.
+    pub reused: Vec<String>,
+    /// The set-up commands, whether they ran now or their result was cached.
+    pub setup: Vec<String>,
+    /// Whether the check was detected. Otherwise it was set, or there is none.
+    pub is_check_detected: bool,
+    /// Why a detected set-up failed, or a detected check could not start.
+    pub fault: Option<String>,
+}
+
+/// Such as "npm; reused node_modules". Empty if there is nothing to say.
+impl std::fmt::Display for EnvironmentRecord {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut parts = Vec::new();
+        if !self.projects.is_empty() {
+            parts.push(self.projects.join(", "));
+        }
+        if !self.reused.is_empty() {
+            parts.push(format!("reused {}", self.reused.join(", ")));
+        }
+        if !self.setup.is_empty() {
+            let how = match self.source {
+                EnvironmentSource::Cached => "cached from",
+                _ => "set up with",
+            };
+            parts.push(format!("{how} `{}`", self.setup.join("`, `")));
+        }
+        formatter.write_str(&parts.join("; "))
+    }
+}
+
+named_enum! {
     pub enum DenialKind as "kind of denial" {
         Tool = "tool",
         Host = "host",
@@ -217,6 +272,8 @@ pub struct Receipt {
     /// An activity's output, checked against its schema.
     pub output: Option<serde_json::Value>,
     pub check: Option<Check>,
+    #[serde(default)]
+    pub environment: EnvironmentRecord,
     /// What the artifact still lacked after the repair turn.
     pub contract_misses: Vec<String>,
     pub denials: Vec<Denial>,
@@ -299,6 +356,7 @@ impl Receipt {
             changed_files: Vec::new(),
             output: None,
             check: None,
+            environment: EnvironmentRecord::default(),
             contract_misses: Vec::new(),
             denials: Vec::new(),
             warnings: Vec::new(),

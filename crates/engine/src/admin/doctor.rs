@@ -13,7 +13,7 @@ use reeve_harness::{OwnLoop, about_cli, version_of};
 use reeve_sandbox::{HOME, Host};
 use serde::Serialize;
 
-use super::open;
+use super::{open, project};
 use crate::context::config::Config;
 use crate::context::home::Home;
 use crate::context::host;
@@ -113,7 +113,7 @@ pub async fn doctor(live: Option<&Watcher>) -> Result<Vec<Finding>> {
     let (Ok(config), Some(cx)) = (config, cx) else {
         return Ok(findings);
     };
-    let host = host::host(&config, &home, None);
+    let host = host::host(&config, &home, host::current_shell(), &[]);
     let launched = host::probe(&host)
         .await
         .map(|()| match config.sandbox.level {
@@ -129,6 +129,13 @@ pub async fn doctor(live: Option<&Watcher>) -> Result<Vec<Finding>> {
         ),
         _ => Finding::new("sandbox", launched, Health::Failed),
     });
+    if let Ok(cx) = &cx
+        && can_launch
+        && cx.repository.is_some()
+    {
+        let project = Box::pin(project::describe(cx)).await;
+        findings.push(Finding::new("project", project, Health::Warning));
+    }
     if can_launch {
         let providers = Provider::ALL
             .iter()

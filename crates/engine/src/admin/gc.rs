@@ -5,18 +5,22 @@ mod prune;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use reeve_core::id::TaskId;
 use reeve_core::receipt::{Receipt, RunStatus};
 use reeve_core::task::{Task, TaskStatus};
-use reeve_repo::{clear_checkout_cache, remove_folder};
+use reeve_repo::{remove_folder, size_of};
 use reeve_store::Filter;
 use serde::Serialize;
-use walkdir::WalkDir;
 
+use super::project::scratch_folder;
 use crate::site::{commits, lock};
 use crate::{Context, Result};
+
+/// A scratch folder that is older than this was left by a process that was killed.
+const SCRATCH_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct GcReport {
@@ -34,14 +38,7 @@ pub struct GcReport {
 
 impl GcReport {
     fn count(&mut self, folder: &Path) {
-        let files = WalkDir::new(folder)
-            .into_iter()
-            .flatten()
-            .filter_map(|entry| entry.metadata().ok());
-        self.bytes += files
-            .filter(|file| file.is_file())
-            .map(|file| file.len())
-            .sum::<u64>();
+        self.bytes += size_of(folder);
         self.folders.push(folder.display().to_string());
     }
 
@@ -123,11 +120,30 @@ async fn remove_checkouts_and_caches(cx: &Context, report: &mut GcReport) -> Res
     if live_runs(cx).await?.is_empty() {
         report.remove(&cx.data_folder().join("graph"))?;
     }
-    for cache in [cx.reading_copies(), cx.stand_ins()] {
-        clear_checkout_cache(&cache, |unused| {
+    for cache in [
+        cx.reading_copies(),
+        cx.stand_ins(),
+        cx.histories(),
+        cx.environments(),
+    ] {
+        cache.clear(|unused| {
             report.count(unused);
             !report.is_dry
         });
+    }
+    for (name, spare) in entries_of(&cx.spare_checkouts()) {
+        report.count(&spare);
+        // A run takes a spare by renaming it, so it must be out of reach before it is removed.
+        if !report.is_dry {
+            let trash = scratch_folder(cx)?;
+            let _ = std::fs::rename(spare, trash.path().join(name));
+        }
+    }
+    for (_, folder) in entries_of(&cx.scratch_folders()) {
+        let age = folder.metadata().and_then(|folder| folder.modified());
+        if age.is_ok_and(|then| then.elapsed().is_ok_and(|age| age > SCRATCH_LIFETIME)) {
+            report.remove(&folder)?;
+        }
     }
     Ok(())
 }

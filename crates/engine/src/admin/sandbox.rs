@@ -1,106 +1,193 @@
 //! Runs the operator's own command in an agent's sandbox.
 
 use std::ffi::OsString;
-use std::time::Duration;
 
 use reeve_core::audit::event::SandboxStarted;
 use reeve_core::profile::Profile;
-use reeve_core::transcript::Step;
-use reeve_sandbox::{HOME, Host, SandboxSpec, Tree, TreeKind};
+use reeve_gateway::Supervision;
+use reeve_sandbox::{SandboxSpec, Tree, TreeKind};
 use walkdir::WalkDir;
 
+use super::project::{self, Head};
+use crate::context::config::WorkspaceConfig;
 use crate::context::progress::{Progress, Watcher};
+use crate::workdir::Workshop;
+use crate::workdir::environment::Environment;
+use crate::workdir::placement::Placement;
+use crate::workdir::prepare::{self, Goal};
 use crate::{Context, Result};
 
-/// A sandbox spec with what every sandbox sees, plus the program called `name`.
-fn spec_with_program(mut host: Host, name: Option<&OsString>) -> SandboxSpec {
-    let name = name
-        .and_then(|name| name.to_str())
-        .filter(|name| !name.contains('/'));
-    if let Some(program) = name.and_then(|name| host.find(name)) {
-        host.show_program(&program);
-    }
-    host.spec()
+/// Which files a command gets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Files {
+    /// The user's own.
+    Live,
+    /// A private checkout of the current commit, as a check has.
+    Checkout,
 }
 
-/// Runs `command` on the workspace's own files, under a profile. Returns its exit status.
+/// Runs `command` under a profile, in the project's environment. Returns its exit status.
 pub async fn run(
     cx: &Context,
     profile: &str,
+    files: Files,
     command: &[OsString],
     watcher: &Watcher,
 ) -> Result<i32> {
     let catalog = cx.catalog().await?;
-    let warnings = catalog
+    for warning in catalog
         .warning()
         .into_iter()
-        .chain(cx.config.sandbox.warning());
-    for warning in warnings {
+        .chain(cx.config.sandbox.warning())
+    {
         watcher.tell(Progress::Warning(warning));
     }
     let profile = catalog.policies.profile(profile)?;
-    let git_folder = cx.root().join(".git");
-    // Show a stand-in for `.git`. The real one has hidden files in its history, and hooks that
-    // would run outside the sandbox.
-    let is_plain_folder = git_folder.is_dir() && !git_folder.is_symlink();
-    let stand_in = match &cx.repository {
-        Some(repository) if is_plain_folder => {
-            repository.stand_in(&profile, &cx.stand_ins()).await?
+    project::supervised(cx, watcher, async |supervision| {
+        let call = Call {
+            cx,
+            command,
+            supervision,
+            watcher,
+        };
+        match files {
+            Files::Live => call.on_live_files(profile, &catalog.settings).await,
+            Files::Checkout => Box::pin(call.in_checkout(&profile)).await,
         }
-        _ => None,
-    };
-    let profile = cx.for_live_files(&profile);
-    let mut sandbox = live_sandbox(cx, &profile, command)?;
-    if let Some(stand_in) = &stand_in {
-        sandbox = sandbox.share(&stand_in.folder, git_folder, false);
-    }
-
-    let mut tx = cx.write().await?;
-    let program = command
-        .first()
-        .map(|program| program.to_string_lossy().into_owned());
-    let data = SandboxStarted {
-        profile: profile.name.clone(),
-        program,
-        level: cx.config.sandbox.level,
-    };
-    tx.record(&cx.actor, None, data).await?;
-    tx.commit().await?;
-
-    let before = protected_paths(cx, &profile);
-    let (supervision, mut steps) = cx.supervision(Duration::ZERO, watcher);
-    let relay = async {
-        while let Some(step) = steps.recv().await {
-            if let Step::Denied(_) = step {
-                watcher.tell(Progress::Step(step));
-            }
-        }
-    };
-    let (status, ()) = tokio::join!(
-        async move { reeve_harness::run_attached(sandbox, &supervision).await },
-        relay
-    );
-    for path in protected_paths(cx, &profile).difference(&before) {
-        watcher.tell(Progress::Warning(format!(
-            "the command made {path}, which the profile does not let it modify"
-        )));
-    }
-    status
+    })
+    .await
 }
 
-fn live_sandbox(cx: &Context, profile: &Profile, command: &[OsString]) -> Result<SandboxSpec> {
-    let tree = Tree {
-        source: cx.root(),
-        at: cx.root(),
-        profile,
-        kind: TreeKind::Live,
-    };
-    let sandbox = spec_with_program(cx.host(), command.first())
-        .scratch(HOME)
-        .tree(tree)?
-        .cwd(&cx.folder)
-        .args(command);
-    Ok(sandbox.envs(std::env::var_os("TERM").map(|terminal| ("TERM", terminal))))
+struct Call<'a> {
+    cx: &'a Context,
+    command: &'a [OsString],
+    supervision: &'a Supervision,
+    watcher: &'a Watcher,
+}
+
+impl Call<'_> {
+    fn warn(&self, warnings: impl IntoIterator<Item = String>) {
+        for warning in warnings {
+            self.watcher.tell(Progress::Warning(warning));
+        }
+    }
+
+    async fn on_live_files(&self, profile: Profile, settings: &WorkspaceConfig) -> Result<i32> {
+        let cx = self.cx;
+        let mut host = cx.host();
+        // It may be a script without a `#!` line, which is not shown by itself.
+        let name = self.command.first().and_then(|name| name.to_str());
+        if let Some(program) = name
+            .filter(|name| !name.contains('/'))
+            .and_then(|name| host.find(name))
+        {
+            host.show_program(&program);
+        }
+        self.warn(host.warnings.clone());
+        let mut stand_in = None;
+        let mut environment = Environment::bare(&host);
+        environment.variables.extend(settings.env.clone());
+        if let Some(repository) = &cx.repository
+            && let Some((folder, history)) = repository
+                .stand_in(&profile, &cx.histories(), &cx.stand_ins())
+                .await?
+        {
+            let shop = Workshop {
+                cx,
+                repository,
+                host: &host,
+                profile: &profile,
+                settings,
+                branch: None,
+                supervision: self.supervision,
+                watcher: self.watcher,
+            };
+            let check = settings.check();
+            environment = Box::pin(prepare::environment(
+                shop,
+                &history,
+                &check,
+                Goal::LiveFiles,
+            ))
+            .await?;
+            stand_in = Some(folder);
+        }
+
+        let scratch = project::scratch_folder(cx)?;
+        let layers: Vec<_> = environment.layers.iter().collect();
+        let placement = Placement::of(
+            &environment,
+            &layers,
+            scratch.path(),
+            None,
+            cx.root().to_owned(),
+        )
+        .await?;
+        let profile = cx.for_live_files(&profile);
+        let sandbox = placement.host().spec().tree(Tree {
+            source: cx.root(),
+            at: cx.root(),
+            profile: &profile,
+            kind: TreeKind::Live,
+        })?;
+        let mut sandbox = placement.activate(placement.mount(sandbox, true, |_| true));
+        // Show a stand-in for `.git`. The real one has hidden files in its history, and hooks that
+        // would run outside the sandbox.
+        let git_folder = cx.root().join(".git");
+        if let Some(stand_in) = &stand_in
+            && git_folder.is_dir()
+            && !git_folder.is_symlink()
+        {
+            sandbox = sandbox.share(&stand_in.folder, git_folder, false);
+        }
+
+        let before = protected_paths(cx, &profile);
+        let status = self.attach(sandbox.cwd(&cx.folder), &profile).await;
+        let after = protected_paths(cx, &profile);
+        self.warn(after.difference(&before).map(|path| {
+            format!("the command made {path}, which the profile does not let it modify")
+        }));
+        status
+    }
+
+    async fn in_checkout(&self, profile: &Profile) -> Result<i32> {
+        let head = Head::of(self.cx, &profile.name).await?;
+        let shop = head.workshop(self.cx, self.supervision, self.watcher)?;
+        let check = head.settings.check();
+        let environment = prepare::environment(shop, &head.history, &check, Goal::Ready).await?;
+        let scratch = project::scratch_folder(self.cx)?;
+        let workdir = shop
+            .lay_out(scratch.path().join("sandbox"), head.source(), &environment)
+            .await?;
+        let fault = environment.record.fault.clone().or(workdir.set_up().await?);
+        self.warn(
+            [
+                &head.host.warnings[..],
+                &workdir.exported.warnings,
+                fault.as_slice(),
+            ]
+            .concat(),
+        );
+        let status = self.attach(workdir.command_sandbox(), profile).await;
+        workdir.remove().and(status)
+    }
+
+    /// Records the command, and runs it on this process's streams.
+    async fn attach(&self, sandbox: SandboxSpec, profile: &Profile) -> Result<i32> {
+        let cx = self.cx;
+        let program = self.command.first();
+        let data = SandboxStarted {
+            profile: profile.name.clone(),
+            program: program.map(|program| program.to_string_lossy().into_owned()),
+            level: cx.config.sandbox.level,
+        };
+        let mut tx = cx.write().await?;
+        tx.record(&cx.actor, None, data).await?;
+        tx.commit().await?;
+        let terminal = std::env::var_os("TERM").map(|terminal| ("TERM", terminal));
+        reeve_harness::run_attached(sandbox.args(self.command).envs(terminal), self.supervision)
+            .await
+    }
 }
 
 /// The existing paths that the profile forbids modifying. The kernel cannot stop such a path from

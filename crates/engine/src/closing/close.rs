@@ -139,7 +139,7 @@ pub(crate) async fn close(
     }
     tx.commit().await?;
     // The work is in the repository now. If a folder cannot be removed, the next run removes it.
-    let _ = collect::checkout_of(guard, &receipt).remove();
+    let _ = collect::checkout_of(guard, &receipt).remove(&guard.spare_checkouts());
     let _ = remove_folder(&guard.task_folder(&task.id));
     // The run's folder is empty, and so is removed, if the transcript is in the store.
     let _ = std::fs::remove_dir(guard.run_folder(&run));
@@ -338,10 +338,17 @@ fn redact(secrets: &Secrets, run: &mut Receipt, product: Option<&mut Product>) {
     );
     let error = run.error.as_mut().map(|error| &mut error.message);
     let check = run.check.as_mut().map(|check| &mut check.output);
-    let texts = [made, error, check, run.question.as_mut()]
-        .into_iter()
-        .flatten()
-        .chain(&mut run.warnings);
+    let texts = [
+        made,
+        error,
+        check,
+        run.question.as_mut(),
+        run.environment.fault.as_mut(),
+    ]
+    .into_iter()
+    .flatten()
+    .chain(&mut run.warnings)
+    .chain(&mut run.environment.setup);
     for text in texts {
         secrets.redact(text);
     }

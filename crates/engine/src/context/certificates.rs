@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use reeve_sandbox::Host;
 
 /// Each names a PEM file.
-const VARIABLES: &[&str] = &[
+pub(super) const VARIABLES: &[&str] = &[
     "NODE_EXTRA_CA_CERTS",
     "NPM_CONFIG_CAFILE",
     "npm_config_cafile",
@@ -28,8 +28,8 @@ const END: &str = "-----END CERTIFICATE-----";
 pub(super) fn pass_on(host: &mut Host) {
     let mut placed: HashMap<PathBuf, Option<PathBuf>> = HashMap::new();
     for name in VARIABLES {
-        let Some(file) = std::env::var_os(name).and_then(|file| dunce::canonicalize(file).ok())
-        else {
+        let named = host.facts().shell.variable(name);
+        let Some(file) = named.and_then(|file| dunce::canonicalize(file).ok()) else {
             continue;
         };
         let inside = placed

@@ -7,6 +7,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use reeve_core::asset::Agent;
 use reeve_core::autonomy::Guardrails;
 use reeve_core::egress::{HostRule, REGISTRIES};
@@ -156,16 +157,43 @@ pub(crate) struct Sandbox {
     /// Extra host paths that the sandbox may read.
     pub read: Vec<PathBuf>,
     pub env: BTreeMap<String, String>,
+    memory: Option<Size>,
+    processes: Option<NonZeroU32>,
+    disk: Option<Size>,
+    /// The most that a workspace's cached environments may take up.
+    cache: Option<Size>,
+}
+
+/// A number of bytes, written with its unit.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(try_from = "toml::Value")]
+struct Size(u64);
+
+impl TryFrom<toml::Value> for Size {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> std::result::Result<Self, Self::Error> {
+        // A bare number could be meant as bytes or as gigabytes.
+        let text = value.as_str().map(str::trim);
+        let with_unit = text.filter(|text| text.ends_with(char::is_alphabetic));
+        match with_unit.and_then(|text| text.parse::<ByteSize>().ok()) {
+            Some(size) if size.as_u64() > 0 => Ok(Self(size.as_u64())),
+            _ => Err("expected a size above zero with its unit, such as \"8GiB\" or \"500MB\""),
+        }
+    }
 }
 
 /// `.reeve/config.toml`.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct WorkspaceConfig {
-    #[serde(deserialize_with = "one_or_many")]
-    pub check: Vec<String>,
-    #[serde(deserialize_with = "one_or_many")]
-    pub setup: Vec<String>,
+    /// `None` if it is left to detection, as is `setup`.
+    #[serde(deserialize_with = "commands")]
+    pub check: Option<Vec<String>>,
+    #[serde(deserialize_with = "commands")]
+    pub setup: Option<Vec<String>>,
+    #[serde(deserialize_with = "variables")]
+    pub env: BTreeMap<String, String>,
     #[serde(deserialize_with = "one_or_many")]
     pub copy: Vec<String>,
     pub land: Land,
@@ -229,6 +257,19 @@ impl Agents {
 }
 
 impl Sandbox {
+    pub fn limits(&self) -> reeve_sandbox::Limits {
+        reeve_sandbox::Limits {
+            memory: self.memory.map(|size| size.0),
+            processes: self.processes.map(|count| count.get().into()),
+            disk: self.disk.map(|size| size.0),
+        }
+    }
+
+    pub fn cache_bytes(&self) -> u64 {
+        const USUAL: u64 = 10 << 30;
+        self.cache.map_or(USUAL, |size| size.0)
+    }
+
     /// A warning if the operator has chosen a weaker sandbox.
     pub fn warning(&self) -> Option<String> {
         let lost = match self.level {
@@ -258,6 +299,36 @@ impl Egress {
             .chain(self.private.iter().cloned().map(HostRule::private))
             .collect()
     }
+}
+
+fn commands<'de, D: Deserializer<'de>>(
+    input: D,
+) -> std::result::Result<Option<Vec<String>>, D::Error> {
+    one_or_many(input).map(Some)
+}
+
+/// Deserializes environment variables. A number or a boolean becomes its text.
+fn variables<'de, D: Deserializer<'de>>(
+    input: D,
+) -> std::result::Result<BTreeMap<String, String>, D::Error> {
+    use serde::de::Error;
+    let table = toml::Table::deserialize(input)
+        .map_err(|_| Error::custom("expected a table, as in { NAME = \"value\" }"))?;
+    let variable = |(name, value): (String, toml::Value)| {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            return Err(Error::custom(format!(
+                "{name:?} cannot be a variable's name"
+            )));
+        }
+        match value {
+            toml::Value::String(text) if !text.contains('\0') => Ok((name, text)),
+            toml::Value::Integer(_) | toml::Value::Boolean(_) => Ok((name, value.to_string())),
+            _ => Err(Error::custom(format!(
+                "the value of `{name}` must be a string"
+            ))),
+        }
+    };
+    table.into_iter().map(variable).collect()
 }
 
 /// Deserializes a table whose values may be secrets. serde's usual error would quote the input.
@@ -329,34 +400,54 @@ pub(crate) fn expand_home(path: &Path) -> PathBuf {
     }
 }
 
+/// Which check to run.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum CheckChoice {
+    Given(CheckCommand),
+    Detected,
+    None,
+}
+
+impl CheckChoice {
+    fn of(command: String, folder: Option<String>) -> Self {
+        if command.trim().is_empty() {
+            Self::None
+        } else {
+            Self::Given(CheckCommand { command, folder })
+        }
+    }
+
+    pub fn or_detected(&self, detected: Option<&String>) -> Option<CheckCommand> {
+        match self {
+            Self::Given(check) => Some(check.clone()),
+            Self::Detected => Some(CheckCommand {
+                command: detected?.clone(),
+                folder: None,
+            }),
+            Self::None => None,
+        }
+    }
+}
+
 impl WorkspaceConfig {
-    /// The task's own check, or else the workspace's. An empty command means no check.
-    pub fn check_for(&self, task: &Task) -> Option<CheckCommand> {
-        let grouped = |command: &String| {
-            if self.check.len() > 1 {
-                format!("({command})")
-            } else {
-                command.clone()
+    pub fn check(&self) -> CheckChoice {
+        let command = match self.check.as_deref() {
+            None => return CheckChoice::Detected,
+            Some([only]) => only.clone(),
+            Some(all) => {
+                let grouped: Vec<String> = all.iter().map(|one| format!("({one})")).collect();
+                grouped.join(" && ")
             }
         };
-        let workspace = || {
-            self.check
-                .iter()
-                .map(grouped)
-                .collect::<Vec<_>>()
-                .join(" && ")
-        };
-        let check = match task.options.check.clone() {
-            Some(command) => CheckCommand {
-                command,
-                folder: task.options.check_folder.clone(),
-            },
-            None => CheckCommand {
-                command: workspace(),
-                folder: None,
-            },
-        };
-        (!check.command.trim().is_empty()).then_some(check)
+        CheckChoice::of(command, None)
+    }
+
+    /// The task's own check, or else the workspace's. An empty command means no check.
+    pub fn check_for(&self, task: &Task) -> CheckChoice {
+        match task.options.check.clone() {
+            Some(command) => CheckChoice::of(command, task.options.check_folder.clone()),
+            None => self.check(),
+        }
     }
 }
 

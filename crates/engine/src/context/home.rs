@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 use reeve_core::id::{RunId, TaskId};
 use reeve_core::problem::{Code, Problem};
+use reeve_repo::FolderCache;
 
 use crate::{Context, Result};
 
@@ -118,16 +119,42 @@ impl Context {
         self.data_folder().join("commits").join(task.as_str())
     }
 
-    pub(crate) fn stand_ins(&self) -> PathBuf {
-        self.data_folder().join("stand-ins")
+    fn cache(&self, name: &str, max_folders: usize, max_bytes: u64) -> FolderCache {
+        FolderCache {
+            folder: self.data_folder().join(name),
+            max_folders,
+            max_bytes,
+        }
+    }
+
+    pub(crate) fn stand_ins(&self) -> FolderCache {
+        self.cache("stand-ins", 1, u64::MAX)
+    }
+
+    pub(crate) fn histories(&self) -> FolderCache {
+        self.cache("histories", 4, u64::MAX)
+    }
+
+    pub(crate) fn environments(&self) -> FolderCache {
+        self.cache("environments", 32, self.config.sandbox.cache_bytes())
+    }
+
+    /// Holds the files of finished checkouts of a large repository, for the next ones.
+    pub(crate) fn spare_checkouts(&self) -> PathBuf {
+        self.data_folder().join("spares")
+    }
+
+    /// Holds the workdirs that belong to no task.
+    pub(crate) fn scratch_folders(&self) -> PathBuf {
+        self.data_folder().join("scratch")
     }
 
     pub(crate) fn scan_cache_folder(&self) -> PathBuf {
         self.data_folder().join("verdicts")
     }
 
-    pub(crate) fn reading_copies(&self) -> PathBuf {
-        self.data_folder().join("reading")
+    pub(crate) fn reading_copies(&self) -> FolderCache {
+        self.cache("reading", 1, u64::MAX)
     }
 
     /// Holds what a task needs only until it is over.
@@ -142,6 +169,11 @@ impl Context {
     /// Where an agent's files go if they cannot be collected.
     pub(crate) fn uncollected(&self, run: &RunId) -> PathBuf {
         self.run_folder(run).join("uncollected")
+    }
+
+    /// The variables of the shell that started the run.
+    pub(crate) fn shell_file(&self, run: &RunId) -> PathBuf {
+        self.run_folder(run).join("shell.json")
     }
 
     /// Creating this file asks the run to stop.

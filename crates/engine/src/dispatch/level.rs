@@ -7,6 +7,7 @@ use reeve_core::problem::{Code, Problem};
 use reeve_core::task::{Purpose, Task};
 
 use super::{Dispatch, Starter};
+use crate::context::config::CheckChoice;
 use crate::{Context, Result};
 
 #[derive(Debug, Clone, Default)]
@@ -60,14 +61,6 @@ pub(crate) async fn grant(
             .push(format!("{message} (`{flag}`), so this run is autonomous"));
         level = Autonomy::Autonomous;
     }
-    if level == Autonomy::Autonomous
-        && dispatch.capability.produces == ArtifactKind::Diff
-        && dispatch.check.is_none()
-    {
-        dispatch
-            .warnings
-            .push("no check is set, so nothing tests this change before it lands".to_owned());
-    }
     dispatch.grant = Grant {
         level,
         basis: if asked.is_some() {
@@ -116,10 +109,13 @@ fn explain(
         ),
     ];
     rules.extend(match capability.produces {
-        ArtifactKind::Diff => check
-            .iter()
-            .map(|check| format!("its change is checked with {check}"))
-            .collect(),
+        ArtifactKind::Diff => match check {
+            CheckChoice::Given(check) => vec![format!("its change is checked with {check}")],
+            CheckChoice::Detected => {
+                vec!["its change is checked with the project's tests, if it has any".to_owned()]
+            }
+            CheckChoice::None => Vec::new(),
+        },
         ArtifactKind::Document => reeve_core::contract::demands(capability),
     });
     rules.push(format!(

@@ -14,9 +14,26 @@ use crate::Result;
 use crate::context::progress::Progress;
 use crate::landing::target;
 
+/// The commit that a run works from, and the tip of the target branch that it is built on.
+pub(super) struct Origin {
+    pub base: Base,
+    pub tip: String,
+}
+
+impl Origin {
+    /// The newest commit that is on a branch.
+    pub fn committed(&self) -> &str {
+        if self.base.dirty {
+            &self.tip
+        } else {
+            &self.base.commit
+        }
+    }
+}
+
 impl Work<'_> {
     /// The commit to work from: the target's tip, or the user's own files if they asked for that.
-    pub(super) async fn base(&mut self, repository: &Repository) -> Result<Base> {
+    pub(super) async fn origin(&mut self, repository: &Repository) -> Result<Origin> {
         self.watcher
             .tell(Progress::Phase("making a private checkout".to_owned()));
         if self.cx.is_shared() {
@@ -31,10 +48,11 @@ impl Work<'_> {
                     "uncommitted changes are left out: with PostgreSQL, work starts from origin";
                 self.warn(vec![left_out.to_owned()]);
             }
-            return Ok(Base {
-                commit: self.stack(repository, tip).await?,
+            let base = Base {
+                commit: self.stack(repository, tip.clone()).await?,
                 dirty: false,
-            });
+            };
+            return Ok(Origin { base, tip });
         }
         let head = repository.head().await?;
         self.is_on_users_branch = head.branch == self.task.target_branch;
@@ -58,12 +76,14 @@ impl Work<'_> {
             let uncommitted = repository.uncommitted().await?;
             let profile = &hiding_among(repository.root(), uncommitted, &self.dispatch.profile);
             self.note_hidden(profile.hidden_credentials());
-            return repository.with_uncommitted(&tip, profile).await;
+            let base = repository.with_uncommitted(&tip, profile).await?;
+            return Ok(Origin { base, tip });
         }
-        Ok(Base {
+        let base = Base {
             commit: stacked,
             dirty: false,
-        })
+        };
+        Ok(Origin { base, tip })
     }
 
     /// Warns if the user has edits that the base leaves out.

@@ -2,6 +2,7 @@
 //! checked.
 
 use reeve_core::artifact::{Concern, ConcernKind};
+use reeve_core::autonomy::Autonomy;
 use reeve_core::conflict::Conflict;
 use reeve_core::contract::diff_misses;
 use reeve_core::decision::{Decision, Subject};
@@ -10,7 +11,9 @@ use reeve_core::receipt::Receipt;
 use reeve_core::text::some_of;
 use reeve_core::transcript::Step;
 use reeve_gateway::Supervision;
-use reeve_repo::{Base, Collected, Collector, EARLIER_WORK, Preparation, Replay, Repository};
+use reeve_repo::{
+    Base, Collected, Collector, EARLIER_WORK, History, Preparation, Replay, Repository,
+};
 use reeve_store::Filter;
 
 use super::prompt::Earlier;
@@ -20,7 +23,10 @@ use crate::closing::close::Product;
 use crate::context::progress::Progress;
 use crate::site::{self, commits};
 use crate::work::lookup;
-use crate::workdir::{ReadyCheckout, Workdir, collect};
+use crate::workdir::check::{self, Checked};
+use crate::workdir::environment::Environment;
+use crate::workdir::prepare::{self, Goal};
+use crate::workdir::{Source, Workdir, Workshop, collect};
 
 /// The state that a run starts from.
 pub(crate) struct Start {
@@ -30,6 +36,15 @@ pub(crate) struct Start {
     earlier: Earlier,
     /// The concerns about the earlier work, and one for each conflict.
     concerns: Vec<Concern>,
+}
+
+/// The agent's workdir, and what it was made from.
+pub(super) struct Prepared<'a> {
+    shop: Workshop<'a>,
+    history: History,
+    tip: String,
+    environment: Environment,
+    workdir: Workdir<'a>,
 }
 
 /// An instruction to the agent for each git-ignored source file that it has written in this run.
@@ -51,15 +66,15 @@ impl Work<'_> {
     /// commit with its change, unless it has asked a question.
     pub(super) async fn execute_and_collect(
         &mut self,
-        workdir: &Workdir<'_>,
+        Prepared { shop, workdir, .. }: &Prepared<'_>,
         start: Start,
     ) -> Result<Option<String>> {
-        let Workdir {
+        let Workshop {
             repository,
             host,
             supervision,
             ..
-        } = *workdir;
+        } = *shop;
         let Start {
             mut earlier,
             concerns: inherited,
@@ -67,7 +82,9 @@ impl Work<'_> {
         } = start;
         let mut result = String::new();
         for _attempt_then_repair in 0..2 {
-            let answer = self.turn(workdir.agent_sandbox()?, &earlier).await;
+            let answer = self
+                .turn(workdir.agent_sandbox(self.has_shell())?, &earlier)
+                .await;
             // Whatever ended the turn, what the agent did is kept.
             self.watcher
                 .tell(Progress::Phase("collecting the change".to_owned()));
@@ -144,57 +161,148 @@ impl Work<'_> {
     }
 
     /// Runs the task's check on `commit`, if the task has one.
-    pub(super) async fn check(&mut self, agent_workdir: &Workdir<'_>, commit: &str) -> Result<()> {
-        let Some(check) = &self.dispatch.check else {
+    pub(super) async fn check(&mut self, prepared: &Prepared<'_>, commit: &str) -> Result<()> {
+        let Some(command) = &self.check else {
             return Ok(());
         };
         // The check gets its own deadline, so that a slow agent cannot make it time out.
-        let deadline = tokio::time::Instant::now() + self.dispatch.timeout;
         let supervision = Supervision {
-            deadline,
+            deadline: tokio::time::Instant::now() + self.dispatch.timeout,
             ..self.supervision.clone()
         };
-        let workdir = self.workdir(
-            "check",
-            agent_workdir.repository,
-            agent_workdir.host,
-            &supervision,
-        );
-        self.receipt.check = Some(workdir.check(commit, check).await?);
+        let shop = Workshop {
+            supervision: &supervision,
+            ..prepared.shop
+        };
+        let request = check::Request {
+            folder: self.cx.task_folder(&self.task.id).join("check"),
+            source: Source {
+                history: &prepared.history,
+                commit,
+                tip: &prepared.tip,
+            },
+            command,
+            choice: &self.dispatch.check,
+        };
+        let Checked { check, fault } =
+            check::run(shop, request, Some(&prepared.environment)).await?;
+        self.note_fault(fault);
+        self.warn(Vec::from_iter(check::note_on_hidden(
+            &check,
+            prepared.history.hidden(),
+        )));
+        self.receipt.check = Some(check);
         Ok(())
     }
 
-    /// Lays out the agent's checkout, sets it up, and records its state as the baseline.
-    pub(super) async fn prepare_checkout(&mut self, workdir: &Workdir<'_>) -> Result<Start> {
-        let base = self.base(workdir.repository).await?;
-        let start = self.earlier_work(workdir.repository, &base).await?;
+    /// Makes the agent's workdir in the project's environment, and records its state as the baseline.
+    pub(super) async fn prepare_checkout<'b>(
+        &mut self,
+        shop: Workshop<'b>,
+    ) -> Result<(Prepared<'b>, Start)> {
+        let repository = shop.repository;
+        let origin = self.origin(repository).await?;
+        let start = self.earlier_work(repository, &origin.base).await?;
         let cx = self.cx;
         let receipt = self.receipt.clone();
         let kept = site::of(cx).keep_start(cx, &receipt, &start.commit);
         // Let both finish even if one fails: dropping a future halfway would leave its git running.
-        let (laid_out, kept) = tokio::join!(self.lay_out(workdir, &start.commit), kept);
-        let ReadyCheckout { exported, copied } = kept.and(laid_out)?;
+        let (history, kept) = tokio::join!(shop.history(origin.committed()), kept);
+        let history = kept.and(history)?;
+        let environment = self.environment(shop, &history, &origin.tip).await?;
+        let source = Source {
+            history: &history,
+            commit: &start.commit,
+            tip: &origin.tip,
+        };
+        let workdir = self.lay_out(shop, source, &environment).await?;
         if let Some(replay) = &start.replay {
             // Save these files before set-up runs, since set-up could put a symlink at their path.
-            workdir
-                .repository
+            repository
                 .save_displaced(replay, &workdir.displaced_files())
                 .await?;
         }
-        workdir.set_up().await?;
+        self.note_fault(workdir.set_up().await?);
+        self.ensure_check_can_start(&workdir).await?;
         let preparation = Preparation {
-            base,
+            base: origin.base,
             start: start.commit.clone(),
-            exported,
-            copied,
-            was_set_up: !workdir.settings.setup.is_empty(),
+            exported: workdir.exported.clone(),
+            was_set_up: workdir.has_setup(),
             concerns: [&start.concerns[..], &self.concerns].concat(),
         };
         workdir
             .checkout()
-            .mark_baseline(workdir.host, preparation)
+            .mark_baseline(shop.host, preparation)
             .await?;
-        Ok(start)
+        let prepared = Prepared {
+            shop,
+            history,
+            tip: origin.tip,
+            environment,
+            workdir,
+        };
+        Ok((prepared, start))
+    }
+
+    /// Detects the project at `tip`, gets its dependencies ready, and chooses the check.
+    async fn environment(
+        &mut self,
+        shop: Workshop<'_>,
+        history: &History,
+        tip: &str,
+    ) -> Result<Environment> {
+        let of_tip;
+        let history = if history.commit() == tip {
+            history
+        } else {
+            of_tip = shop.history(tip).await?;
+            &of_tip
+        };
+        let choice = &self.dispatch.check;
+        let environment =
+            Box::pin(prepare::environment(shop, history, choice, Goal::Ready)).await?;
+        self.cx.save_shell(&self.receipt.run_id, shop.host)?;
+        self.check = choice.or_detected(environment.detected_check.as_ref());
+        self.receipt.environment = environment.record.clone();
+        let fault = self.receipt.environment.fault.take();
+        self.note_fault(fault);
+        if self.check.is_none() && self.dispatch.grant.level == Autonomy::Autonomous {
+            let warning = "no check is set, so nothing tests this change before it lands";
+            self.warn(vec![warning.to_owned()]);
+        }
+        Ok(environment)
+    }
+
+    /// A check that was set and cannot start stops the run, before anything is spent.
+    async fn ensure_check_can_start(&mut self, workdir: &Workdir<'_>) -> Result<()> {
+        let Some(command) = self
+            .check
+            .as_ref()
+            .filter(|_| self.receipt.environment.fault.is_none())
+        else {
+            return Ok(());
+        };
+        let is_tasks_own = self.task.options.check.is_some();
+        match workdir.why_it_cannot_start(command, is_tasks_own).await? {
+            Some(why) if !self.receipt.environment.is_check_detected => {
+                Err(Problem::new(Code::SetupFailed, why).hint(check::MISSING_PROGRAM_HINT))
+            }
+            fault => {
+                self.note_fault(fault);
+                Ok(())
+            }
+        }
+    }
+
+    /// Records that something which was detected does not work. The task may be to mend it.
+    fn note_fault(&mut self, fault: Option<String>) {
+        if let Some(fault) = fault
+            && self.receipt.environment.fault.is_none()
+        {
+            self.warn(vec![self.cx.secrets().redacted(&fault)]);
+            self.receipt.environment.fault = Some(fault);
+        }
     }
 
     async fn earlier_work(&self, repository: &Repository, base: &Base) -> Result<Start> {

@@ -14,7 +14,8 @@ use crate::Result;
 use crate::closing::close::Product;
 use crate::plan::draft;
 use crate::work::artifacts;
-use crate::workdir::AGENT_WORKDIR;
+use crate::workdir::Source;
+use crate::workdir::environment::Environment;
 
 impl Work<'_> {
     pub(super) async fn write_document(&mut self, sandbox: SandboxSpec) -> Result<()> {
@@ -122,7 +123,13 @@ impl Work<'_> {
         }
         match &cx.repository {
             Some(repository) if self.task.base_commit.is_some() => {
-                let base = self.base(repository).await?;
+                let origin = self.origin(repository).await?;
+                let shop = self.workshop(repository, host, &supervision);
+                let source = Source {
+                    history: &shop.history(origin.committed()).await?,
+                    commit: &origin.base.commit,
+                    tip: &origin.tip,
+                };
                 // Only these sandbox levels can share a checkout: the weaker ones let an agent at
                 // least change a file's mode.
                 let only_reads = dispatch.profile.grants.modify.is_empty()
@@ -131,7 +138,7 @@ impl Work<'_> {
                         SandboxLevel::Namespaces | SandboxLevel::Seatbelt
                     );
                 if only_reads && dispatch.settings.copy.is_empty() {
-                    let checkout = self.borrow_files(repository, &base.commit).await?;
+                    let checkout = self.borrow_files(shop, source).await?;
                     let files = Tree {
                         source: &checkout.work(),
                         at: WORK.as_ref(),
@@ -140,9 +147,8 @@ impl Work<'_> {
                     };
                     return checkout.lend_objects(host.spec().scratch(HOME)).tree(files);
                 }
-                let workdir = self.workdir(AGENT_WORKDIR, repository, host, &supervision);
-                self.lay_out(&workdir, &base.commit).await?;
-                workdir.agent_sandbox()
+                let workdir = self.lay_out(shop, source, &Environment::bare(host)).await?;
+                workdir.agent_sandbox(self.has_shell())
             }
             _ => {
                 let profile = &cx.for_live_files(&dispatch.profile);

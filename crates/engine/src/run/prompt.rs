@@ -7,6 +7,7 @@ use reeve_core::artifact::ArtifactKind;
 use reeve_core::conflict::Conflict;
 use reeve_core::contract::demands;
 use reeve_core::profile::Profile;
+use reeve_core::receipt::CheckCommand;
 use reeve_core::task::{Answer, Task};
 use reeve_core::text::head;
 use reeve_repo::credential_in;
@@ -35,6 +36,7 @@ pub(crate) struct Earlier {
 pub(crate) fn compose(
     task: &Task,
     dispatch: &Dispatch,
+    check: Option<&CheckCommand>,
     guides: &[String],
     briefing: &Briefing,
     earlier: &Earlier,
@@ -102,7 +104,7 @@ pub(crate) fn compose(
             serde_json::json!(schema)
         ));
     } else if task.activity.is_none() {
-        parts.push(format!("# Result\n\n{}", expectation(dispatch)));
+        parts.push(format!("# Result\n\n{}", expectation(dispatch, check)));
         parts.extend(briefing.plan_format.clone());
     }
     parts.join("\n\n") + "\n"
@@ -120,12 +122,9 @@ fn to_put_right(earlier: &Earlier) -> String {
     format!("# What to put right\n\n- {}", earlier.misses.join("\n- "))
 }
 
-fn expectation(dispatch: &Dispatch) -> String {
+fn expectation(dispatch: &Dispatch, check: Option<&CheckCommand>) -> String {
     let Dispatch {
-        capability,
-        grant,
-        check,
-        ..
+        capability, grant, ..
     } = dispatch;
     let headings: Vec<String> = capability
         .sections
@@ -147,7 +146,6 @@ fn expectation(dispatch: &Dispatch) -> String {
             "Change the files in the current folder; you need not commit. The network reaches only listed hosts.{} End \
              with a few plain sentences on what the whole change does and why: they become the commit message.",
             check
-                .as_ref()
                 .map(|check| format!(" The change will be checked with {check}."))
                 .unwrap_or_default()
         ),

@@ -15,7 +15,6 @@ use crate::dispatch::Starter;
 use crate::review::apply;
 use crate::site::lock;
 use crate::work::{lookup, tasks};
-use crate::workdir::AGENT_WORKDIR;
 use crate::{Context, Result};
 
 /// Whether the task of a run is in the store yet.
@@ -99,16 +98,16 @@ pub(crate) async fn run_admitted(admitted: Admitted, watcher: &Watcher) -> Resul
                 work.write_document(sandbox).await?;
             }
             (Purpose::Work | Purpose::Planning, ArtifactKind::Diff) => {
-                // Prepare: the briefing, and a private checkout that is set up.
+                // Prepare: the briefing, and a private checkout in the project's environment.
                 work.gather_briefing().await?;
                 let supervision = work.supervision.clone();
-                let workdir = work.workdir(AGENT_WORKDIR, guard.repository()?, &host, &supervision);
-                let start = work.prepare_checkout(&workdir).await?;
+                let shop = work.workshop(guard.repository()?, &host, &supervision);
+                let (prepared, start) = Box::pin(work.prepare_checkout(shop)).await?;
                 // Execute and collect: the agent works, and its change is imported if the profile
                 // allows it.
-                if let Some(commit) = work.execute_and_collect(&workdir, start).await? {
+                if let Some(commit) = work.execute_and_collect(&prepared, start).await? {
                     // Check: in a fresh checkout of exactly that commit.
-                    work.check(&workdir, &commit).await?;
+                    work.check(&prepared, &commit).await?;
                 }
             }
         }

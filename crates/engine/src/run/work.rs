@@ -3,14 +3,15 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reeve_core::artifact::{Artifact, ArtifactKind, Concern};
+use reeve_core::allowlist::Tool;
+use reeve_core::artifact::Concern;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::HiddenFile;
-use reeve_core::receipt::{Receipt, SandboxLevel};
+use reeve_core::receipt::{CheckCommand, Receipt, SandboxLevel};
 use reeve_core::task::{Purpose, Task};
 use reeve_gateway::{Supervision, Toolbox, Upstream, await_provider};
 use reeve_harness::{Session, Turn};
-use reeve_repo::{Checkout, Graph, Repository, SharedCheckout};
+use reeve_repo::{Cached, Checkout, Exported, Graph, Repository};
 use reeve_sandbox::{Host, SandboxSpec};
 use serde_json::Value;
 
@@ -22,7 +23,8 @@ use crate::context::progress::{Progress, Watcher};
 use crate::context::{host, schema};
 use crate::dispatch::Dispatch;
 use crate::spend::ledger;
-use crate::workdir::{ReadyCheckout, Workdir, collect};
+use crate::workdir::environment::Environment;
+use crate::workdir::{AGENT_WORKDIR, Source, Workdir, Workshop, collect};
 use crate::{Context, Result, tools};
 
 /// How many hidden files a receipt names.
@@ -38,11 +40,13 @@ pub(crate) struct Work<'a> {
     pub receipt: Receipt,
     /// The result so far. It is kept however the run ends.
     pub product: Option<Product>,
-    /// Whether the run starts from the branch that the user has checked out. [`Self::base`] sets
+    /// Whether the run starts from the branch that the user has checked out. [`Self::origin`] sets
     /// it.
     pub is_on_users_branch: bool,
     /// Problems with the run's base commit.
     pub concerns: Vec<Concern>,
+    /// The check of a diff, once the project has been looked at.
+    pub check: Option<CheckCommand>,
     /// The prompt sections that hold the project's guides, such as `AGENTS.md`.
     guides: Vec<String>,
     briefing: Briefing,
@@ -53,7 +57,7 @@ pub(crate) struct Work<'a> {
     /// Set by the tool `reeve.task.escalate`.
     question: Arc<OnceLock<String>>,
     /// The checkout that this run shares with others, if it has none of its own.
-    borrowed: Option<SharedCheckout>,
+    borrowed: Option<Cached<Exported>>,
 }
 
 impl<'a> Work<'a> {
@@ -79,6 +83,7 @@ impl<'a> Work<'a> {
             product: None,
             is_on_users_branch: false,
             concerns: Vec::new(),
+            check: None,
             guides,
             briefing: Briefing::default(),
             toolbox: None,
@@ -94,6 +99,7 @@ impl<'a> Work<'a> {
         self.warn(self.dispatch.warnings.clone());
         self.await_provider().await?;
         let host = self.cx.host_for_run(self.dispatch.access.harness.program());
+        self.warn(host.warnings.clone());
         if let Err(problem) = host::probe(&host).await {
             self.receipt.enforcement.sandbox = SandboxLevel::None;
             return Err(problem);
@@ -213,68 +219,52 @@ impl<'a> Work<'a> {
         Ok(!position.is_spent())
     }
 
-    pub(super) fn workdir<'b>(
+    pub(super) fn workshop<'b>(
         &self,
-        name: &str,
         repository: &'b Repository,
         host: &'b Host,
         supervision: &'b Supervision,
-    ) -> Workdir<'b>
+    ) -> Workshop<'b>
     where
         'a: 'b,
     {
-        let folder = self.cx.task_folder(&self.task.id).join(name);
-        let Dispatch {
-            profile, settings, ..
-        } = self.dispatch;
-        Workdir {
-            folder,
+        Workshop {
+            cx: self.cx,
             repository,
             host,
-            profile,
-            settings,
+            profile: &self.dispatch.profile,
+            settings: &self.dispatch.settings,
+            branch: self.task.target_branch.as_deref(),
             supervision,
             watcher: self.watcher,
         }
     }
 
-    pub(super) async fn lay_out(
+    /// Makes the agent's workdir.
+    pub(super) async fn lay_out<'b>(
         &mut self,
-        workdir: &Workdir<'_>,
-        commit: &str,
-    ) -> Result<ReadyCheckout> {
-        let repository = &self.showing_earlier_work(workdir.repository).await?;
-        let laid_out = Workdir {
-            repository,
-            folder: workdir.folder.clone(),
-            ..*workdir
-        }
-        .lay_out(commit)
-        .await?;
-        self.warn(laid_out.exported.warnings.clone());
-        self.note_hidden(laid_out.exported.hidden.clone());
-        self.read_guides();
-        Ok(laid_out)
+        shop: Workshop<'b>,
+        source: Source<'_>,
+        environment: &Environment,
+    ) -> Result<Workdir<'b>> {
+        let folder = self.cx.task_folder(&self.task.id).join(AGENT_WORKDIR);
+        let workdir = shop.lay_out(folder, source, environment).await?;
+        self.note_checkout(&workdir.exported);
+        Ok(workdir)
     }
 
-    /// `repository`, set up so that a key which the agent wrote in an earlier run is not hidden
-    /// from it as a credential.
-    async fn showing_earlier_work(&self, repository: &Repository) -> Result<Repository> {
-        if self.dispatch.capability.produces != ArtifactKind::Diff {
-            return Ok(repository.clone());
-        }
-        let Some(id) = &self.task.artifact_id else {
-            return Ok(repository.clone());
-        };
-        let artifact: Artifact = self.cx.read().await?.get(id.as_str()).await?;
-        match artifact.commits {
-            Some(commits) => {
-                repository
-                    .showing_agents_blobs(&commits.base, &commits.result)
-                    .await
-            }
-            None => Ok(repository.clone()),
-        }
+    fn note_checkout(&mut self, exported: &Exported) {
+        self.warn(exported.warnings.clone());
+        self.note_hidden(exported.hidden.clone());
+        self.read_guides();
+    }
+
+    pub(super) fn has_shell(&self) -> bool {
+        self.dispatch
+            .capability
+            .activity
+            .tools
+            .allows(Tool::ProcSpawn)
     }
 
     /// Lists the files that are hidden from the agent on the receipt, credentials first.
@@ -288,19 +278,16 @@ impl<'a> Work<'a> {
         self.briefing.name_credentials(named);
     }
 
-    /// The checkout of `commit` that all read-only runs share.
+    /// The checkout that all read-only runs share.
     pub(super) async fn borrow_files(
         &mut self,
-        repository: &Repository,
-        commit: &str,
+        shop: Workshop<'_>,
+        source: Source<'_>,
     ) -> Result<Checkout> {
-        let copy = repository
-            .reading_copy(commit, &self.dispatch.profile, &self.cx.reading_copies())
-            .await?;
-        self.warn(copy.warnings.clone());
-        self.note_hidden(copy.hidden()?);
+        let copy = shop.reading_copy(source).await?;
+        let exported = copy.about.clone();
         self.borrowed = Some(copy);
-        self.read_guides();
+        self.note_checkout(&exported);
         Ok(self.checkout())
     }
 
@@ -346,6 +333,7 @@ impl<'a> Work<'a> {
             &prompt::compose(
                 self.task,
                 self.dispatch,
+                self.check.as_ref(),
                 &self.guides,
                 &self.briefing,
                 earlier,

@@ -166,6 +166,9 @@ pub async fn supervise(
         trouble,
         was_cut_short,
     } = gateway.close().await;
+    if let Some(exceeded) = process.exceeded() {
+        return Err(exceeded);
+    }
     stopped?;
     last_recorded?;
     if let Some(reason) = stop {

@@ -222,19 +222,23 @@ impl<'a> InteractiveReview<'a> {
         }
     }
 
-    /// `None` at the end of input, or after Ctrl-C.
     async fn read_line(&self, question: &str) -> Option<String> {
-        write!(
-            std::io::stderr(),
-            "{} ",
-            style(question).for_stderr().bold()
-        )
-        .ok()?;
-        let reading = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok());
-        let joined = self.cancel.run_until_cancelled(reading).await?;
-        let line = joined.ok().flatten()?;
-        Some(line.trim().to_owned())
+        read_line(question, &self.cancel).await
     }
+}
+
+/// Asks on stderr. `None` at the end of input, or after Ctrl-C.
+pub async fn read_line(question: &str, cancel: &CancellationToken) -> Option<String> {
+    write!(
+        std::io::stderr(),
+        "{} ",
+        style(question).for_stderr().bold()
+    )
+    .ok()?;
+    let reading = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok());
+    let joined = cancel.run_until_cancelled(reading).await?;
+    let line = joined.ok().flatten()?;
+    Some(line.trim().to_owned())
 }
 
 /// Drops the terminal's unread input. Returns whether that held a whole line.

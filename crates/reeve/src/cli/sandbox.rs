@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use reeve_core::profile::UNRESTRICTED;
 use reeve_core::transcript::Step;
+use reeve_engine::admin::sandbox::Files;
 use reeve_engine::admin::{open, sandbox};
 use reeve_engine::{Progress, Watcher};
 
@@ -13,6 +14,9 @@ pub struct Args {
     /// The filesystem profile to run under
     #[arg(long, default_value = UNRESTRICTED)]
     profile: String,
+    /// Run it in a private checkout of the current commit, exactly as a check is run
+    #[arg(long)]
+    checkout: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -31,7 +35,18 @@ pub async fn execute(args: Args, ui: Ui) -> Result<Exit> {
         on_progress,
         cancel: Default::default(),
     };
-    sandbox::run(&open::here().await?, &args.profile, &args.command, &watcher)
-        .await
-        .map(Exit)
+    let files = if args.checkout {
+        Files::Checkout
+    } else {
+        Files::Live
+    };
+    sandbox::run(
+        &open::here().await?,
+        &args.profile,
+        files,
+        &args.command,
+        &watcher,
+    )
+    .await
+    .map(Exit)
 }

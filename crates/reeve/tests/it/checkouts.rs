@@ -148,6 +148,7 @@ fn a_submodule_is_reported_missing_and_kept() {
     world.git(
         "clone -q . ../library && git -c protocol.file.allow=always submodule add -q ../library && git commit -qm Add",
     );
+    world.git("submodule -q deinit library");
     let receipt = world.json(&["run", "fix it"]);
     has(&receipt["warnings"].to_string(), "library");
     assert_eq!(receipt["changed_files"], json!(["made"]));
@@ -290,7 +291,7 @@ fn the_agent_gets_its_own_branchs_guide_and_the_folder_that_was_asked_in() {
 }
 
 #[test]
-fn lfs_files_and_submodules_are_reported_missing_or_given_by_copy() {
+fn lfs_files_and_submodules_come_from_the_users_folder_or_are_reported_missing() {
     let world = world_with("cat big.bin lib/code.txt > seen; true");
     world.sh("git init -q ../lib && cd ../lib && echo CODE > code.txt && git add . && git commit -qm one").ok();
     world.git(
@@ -299,14 +300,37 @@ fn lfs_files_and_submodules_are_reported_missing_or_given_by_copy() {
     world.git(
         "lfs install --local && git lfs track '*.bin' && echo PAYLOAD > big.bin && git add -A && git commit -qm big",
     );
+    world.write("lib/notes.txt", "UNTRACKED");
+    let receipt = world.json(&[
+        "run",
+        "fix it",
+        "--check",
+        "grep PAYLOAD big.bin && ! ls lib/notes.txt",
+    ]);
+    assert_eq!(
+        (&receipt["warnings"], &receipt["check"]["passed"]),
+        (&json!([]), &json!(true))
+    );
+    has(
+        &world
+            .reeve(&["task", "diff", text(&receipt["task_id"])])
+            .stdout,
+        "+PAYLOAD\n+CODE\n",
+    );
+
+    world
+        .sh("touch -d yesterday big.bin; git update-index -q --refresh; rm -r .git/lfs/objects; git -C lib commit -q --allow-empty -m later")
+        .ok();
     let warnings = world.json(&["run", "fix it"])["warnings"].to_string();
-    ["submodules are empty", "LFS files are pointers"]
-        .iter()
-        .for_each(|part| has(&warnings, part));
+    has(&warnings, "submodules are empty");
+    has(&warnings, "LFS files are pointers");
 
     world.trust("config.toml", "copy = ['big.bin', 'lib']");
     let receipt = world.json(&["run", "fix it"]);
-    assert_eq!(receipt["changed_files"], json!(["seen"]));
+    assert_eq!(
+        (&receipt["changed_files"], &receipt["warnings"]),
+        (&json!(["seen"]), &json!([]))
+    );
     world.json(&["decision", "approve", text(&receipt["task_id"])]);
     assert_eq!(
         (world.read("seen").as_str(), world.read("big.bin").as_str()),
@@ -408,7 +432,7 @@ fn runs_that_only_read_share_a_checkout_of_each_commit() {
     has(&read(), "NEWER");
     assert_eq!(copies().matches("README.md").count(), 1);
     world
-        .sh("rm ../data/workspaces/*/reading/*/reeve-warnings")
+        .sh("rm ../data/workspaces/*/reading/*/reeve-about.json")
         .ok();
     has(&read(), "NEWER");
     has(&world.json(&["gc"])["folders"].to_string(), "reading");

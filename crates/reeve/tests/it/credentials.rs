@@ -508,5 +508,6 @@ fn each_blob_is_judged_once_and_damaged_verdicts_hide_no_less() {
     world
         .sh("sed -i -e '1s/.*/0/' -e 's/ [a-z_]*$/ -/' ../data/workspaces/*/verdicts/blobs")
         .ok();
+    world.json(&["gc"]);
     assert_eq!(blobs_read_in_a_run(), 10);
 }

@@ -62,6 +62,9 @@ fn edits_a_clone_of_this_repository_and_lands(cli: &str) {
         project_root().display()
     ));
     world.repo = world.root.join("clone");
+    // Detection would build and test all of reeve.
+    world.trust("config.toml", "setup = []\ncheck = []");
+    world.write(".git/info/exclude", ".reeve\n");
     let before = world.git("rev-parse HEAD");
 
     let receipt = world.json(&[

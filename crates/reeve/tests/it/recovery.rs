@@ -406,6 +406,7 @@ fn gc_removes_leftovers_and_never_unlanded_work() {
     let live = add(&world, "fix the readme", &[]);
     let running = world.spawn(&["task", "start", &live]);
     eventually("it works", || processes_with("7302") == 1);
+    has(&world.json(&["gc"])["folders"].to_string(), "/histories/");
     // What a crash just after a landing leaves.
     let workspace = world.json(&["workspace", "show"])["id"].clone();
     let leftover = format!(

@@ -316,7 +316,6 @@ fn lfs_objects_are_pushed_wherever_their_attributes_are() {
     fleet.desk.git("push --quiet origin main");
     machine.git("lfs install --local --skip-repo");
     let receipt = machine.json(&["run", "fix it"]);
-    has(&receipt["warnings"].to_string(), "LFS files are pointers");
     machine.json(&["decision", "approve", text(&receipt["task_id"])]);
     has(&fleet.origin("show main:assets/big.bin"), "oid sha256:");
     assert_eq!(

@@ -13,7 +13,7 @@ use super::build_output::LARGEST_SOURCE;
 use super::inside::{Inside, WITHOUT_OUTPUT};
 use super::new_files::NewFiles;
 use super::{Checkout, write};
-use crate::git::{self, Git};
+use crate::git;
 use crate::graph::read_plain_file;
 use crate::{Base, Exported, Result};
 
@@ -33,7 +33,7 @@ pub struct Baseline {
     /// The untracked files, and the folders of build output, that were there before the agent.
     #[serde(default)]
     pub provided: HashSet<String>,
-    /// The paths in `provided` that came from the `copy` setting.
+    /// The paths in `provided` that were copied from the user's folder.
     #[serde(default)]
     pub copied: HashSet<String>,
     /// The [`content_digest`] of each file in `copied`.
@@ -50,8 +50,6 @@ pub struct Preparation {
     pub start: String,
     /// The result of [`Checkout::create`].
     pub exported: Exported,
-    /// The files that the `copy` setting added to the checkout.
-    pub copied: Vec<String>,
     /// Whether any command has run in the checkout.
     pub was_set_up: bool,
     pub concerns: Vec<Concern>,
@@ -74,7 +72,6 @@ impl Checkout {
             base,
             start,
             exported,
-            copied,
             was_set_up,
             concerns,
         } = preparation;
@@ -87,14 +84,15 @@ impl Checkout {
                 .to_owned();
             inside.end().await?;
             (tree, new_files)
-        } else if exported.is_exact {
+        } else if exported.is_exact && exported.copied.is_empty() {
             (fresh.clone(), NewFiles::default())
         } else {
             self.stage_unsandboxed(&fresh).await?
         };
 
         // A folder such as `node_modules` stands for all that is in it.
-        let copied: HashSet<&Path> = copied
+        let copied: HashSet<&Path> = exported
+            .copied
             .iter()
             .flat_map(|path| Path::new(path).ancestors())
             .collect();
@@ -132,13 +130,7 @@ impl Checkout {
     /// Stages the files, and returns their tree. Only reeve has written here so far, so git needs
     /// no sandbox.
     async fn stage_unsandboxed(&self, fresh: &str) -> Result<(String, NewFiles)> {
-        let git = |args: &[&str]| {
-            Git::new(
-                &self.work(),
-                &[&["--git-dir=../git", "--work-tree=."], WITHOUT_OUTPUT, args].concat(),
-            )
-            .unconfigured()
-        };
+        let git = |args: &[&str]| self.host_git(&[WITHOUT_OUTPUT, args].concat());
         let new_files = NewFiles::among(self.work(), &git(NewFiles::LISTING).bytes().await?);
         self.exclude_output(&new_files)?;
         let changed = git(&["add", "--all", "--verbose"]).bytes().await?;

@@ -8,9 +8,6 @@ use crate::change::{Entry, RAW_DIFF};
 use crate::credentials::Blob;
 use crate::{Repository, Result, git};
 
-/// How many commits an agent can look back.
-const DEPTH: usize = 100;
-
 /// History is cut at a commit with more hidden files than this, since each one must be removed from
 /// every commit.
 pub const MAX_HIDDEN_WITH_HISTORY: usize = 500;
@@ -47,12 +44,12 @@ pub struct Kept {
 }
 
 impl Repository {
-    pub(super) async fn recent(&self, head: &str) -> Result<Recent> {
+    pub(super) async fn recent(&self, head: &str, depth: usize) -> Result<Recent> {
         let listing = self
             .git(&[
                 "rev-list",
                 "--parents",
-                &format!("--max-count={DEPTH}"),
+                &format!("--max-count={depth}"),
                 head,
                 "--",
             ])

@@ -1,11 +1,12 @@
 //! Rewrites commits without their hidden files, in one `git fast-import`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use bstr::ByteSlice;
 
 use super::recent::Kept;
+use super::tags::Tag;
 use crate::git::{self, Git};
 use crate::{Repository, Result};
 
@@ -18,9 +19,16 @@ const WITHHELD: &str = "A commit that also changes hidden files\n";
 const FIELDS: &str = "--format=%T%x00%an%x00%ae%x00%ad%x00%cn%x00%ce%x00%cd%x00%B%x00";
 
 impl Repository {
-    /// Writes `commits`, each after its parents, into the repository `bare`, and returns the last
-    /// one's new id. Only commits and trees are written, and nothing in the user's repository.
-    pub(super) async fn rewrite(&self, commits: &[Kept], bare: &Path) -> Result<String> {
+    /// Writes `commits`, each after its parents, and their `tags` into the repository `bare`. One
+    /// without parents is put `onto` a commit that is there. Returns the new id for each old one.
+    /// No blob is written, and nothing in the user's repository.
+    pub(super) async fn rewrite(
+        &self,
+        commits: &[Kept],
+        onto: Option<&str>,
+        tags: &[&Tag],
+        bare: &Path,
+    ) -> Result<BTreeMap<String, String>> {
         let ids: String = commits
             .iter()
             .map(|commit| format!("{}\n", commit.id))
@@ -52,9 +60,15 @@ impl Repository {
             .collect();
         let mut script = Vec::new();
         for (commit, description) in commits.iter().zip(descriptions) {
-            script.extend(commands(commit, description, &marks));
+            script.extend(commands(commit, description, &marks, onto));
         }
-        script.extend(format!("reset {BRANCH}\n\nget-mark :{}\n", commits.len()).bytes());
+        for tag in tags {
+            script.extend(tag_command(tag, marks[tag.commit.as_str()]).bytes());
+        }
+        script.extend(format!("reset {BRANCH}\n\n").bytes());
+        for mark in 1..=commits.len() {
+            script.extend(format!("get-mark :{mark}\n").bytes());
+        }
 
         let settings = [
             "--git-dir=.",
@@ -66,16 +80,37 @@ impl Repository {
         // Some old commits have a time zone that fast-import would refuse.
         let import = ["fast-import", "--quiet", "--date-format=raw-permissive"];
         let user_objects = self.git_path("objects").await?;
-        Git::new(bare, &[&settings[..], &import].concat())
+        let new_ids = Git::new(bare, &[&settings[..], &import].concat())
             .unconfigured()
             .borrowing(&user_objects)
             .input(script)
             .line()
-            .await
+            .await?;
+        let old_ids = commits.iter().map(|commit| commit.id.clone());
+        let ids: BTreeMap<_, _> = old_ids.zip(new_ids.lines().map(str::to_owned)).collect();
+        if ids.len() != commits.len() {
+            return Err(git::failure("fast-import", b"it left a commit out"));
+        }
+        Ok(ids)
     }
 }
 
-fn commands(commit: &Kept, description: &[&[u8]; 8], marks: &HashMap<&str, usize>) -> Vec<u8> {
+/// An annotated tag stays one, since `git describe` looks at no others. Its message is left out.
+fn tag_command(tag: &Tag, mark: usize) -> String {
+    if tag.object == tag.commit {
+        return format!("reset {}\nfrom :{mark}\n\n", tag.name);
+    }
+    let name = tag.name.strip_prefix("refs/tags/").unwrap_or(&tag.name);
+    let tagger = identity(git::NAME, git::EMAIL, &format!("{} +0000", tag.created));
+    format!("tag {name}\nfrom :{mark}\ntagger {tagger}\ndata 0\n\n")
+}
+
+fn commands(
+    commit: &Kept,
+    description: &[&[u8]; 8],
+    marks: &HashMap<&str, usize>,
+    onto: Option<&str>,
+) -> Vec<u8> {
     let [
         tree,
         author,
@@ -101,6 +136,9 @@ fn commands(commit: &Kept, description: &[&[u8]; 8], marks: &HashMap<&str, usize
         identity(&committer, &committer_email, &committed)
     );
     script += &format!("data {}\n{message}\n", message.len());
+    if let (Some(onto), []) = (onto, &commit.parents[..]) {
+        script += &format!("from {onto}\n");
+    }
     for (position, parent) in commit.parents.iter().enumerate() {
         let command = if position == 0 { "from" } else { "merge" };
         script += &format!("{command} :{}\n", marks[parent.as_str()]);

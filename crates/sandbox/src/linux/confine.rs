@@ -88,6 +88,7 @@ fn landlock(mounts: &[Mount]) -> Result<(), RulesetError> {
             Holds::Scratch
                 | Holds::Host { writable: true, .. }
                 | Holds::Rebound { writable: true, .. }
+                | Holds::Overlay { work: Some(_), .. }
         )
     });
     let writable = granted

@@ -93,19 +93,24 @@ fn devices() -> io::Result<()> {
 
 fn place(mount: &Mount) -> io::Result<()> {
     let at = inside(&mount.at);
-    let make_parent = || at.parent().map_or(Ok(()), fs::create_dir_all);
+    let make_parent = || at.parent().map_or(Ok(()), make_folders);
     let attributes = |writable: &bool| if *writable { WRITABLE } else { READ_ONLY };
     let placed = match &mount.holds {
         Holds::Host { source, writable } => {
             let source = open_path(&outside(source))?;
             if is_folder(&source)? {
-                fs::create_dir_all(&at)?;
-            } else if !at.exists() {
+                make_folders(&at)?;
+            } else if at.symlink_metadata().is_err() {
                 make_parent().and_then(|()| File::create(&at))?;
             }
             return bind(&source, &open_path(&at)?, attributes(writable));
         }
+        Holds::Overlay { lower, upper, work } => {
+            return mount_overlay(&at, lower, upper, work.as_deref());
+        }
         Holds::Scratch => return mount_tmpfs(&at, c"mode=755"),
+        // An overlay that it lies in may have it already.
+        Holds::Symlink(_) if at.symlink_metadata().is_ok() => return Ok(()),
         Holds::Symlink(target) => return make_parent().and_then(|()| symlink(target, &at)),
         Holds::Text(text) => return make_parent().and_then(|()| fs::write(&at, text)),
         Holds::Rebound { source, writable } => open_path(&outside(source))
@@ -129,6 +134,47 @@ fn place(mount: &Mount) -> io::Result<()> {
     })
 }
 
+fn mount_overlay(at: &Path, lower: &OsStr, upper: &OsStr, work: Option<&OsStr>) -> io::Result<()> {
+    make_folders(at)?;
+    // Each folder is named by its descriptor, since the options cannot hold a comma or a colon.
+    let named = |folder: &OwnedFd| format!("{NEW}/proc/self/fd/{}", folder.as_raw_fd());
+    let target = open_path(at)?;
+    let lower = open_path(&outside(lower))?;
+    let upper = open_path(&outside(upper))?;
+    // `volatile` spares a sync of the whole disk at the end. It needs a new work folder each time.
+    let work = match work {
+        Some(parent) => Some(open_path(&tempfile::tempdir_in(outside(parent))?.keep())?),
+        None => None,
+    };
+    let layers = match &work {
+        Some(work) => format!(
+            "lowerdir={},upperdir={},workdir={},volatile",
+            named(&lower),
+            named(&upper),
+            named(work)
+        ),
+        None => format!("lowerdir={}:{}", named(&upper), named(&lower)),
+    };
+    let options = std::ffi::CString::new(format!("{layers},userxattr"))?;
+    let flags = MountFlags::NOSUID | MountFlags::NODEV;
+    Ok(mount::mount(
+        "overlay",
+        named(&target),
+        "overlay",
+        flags,
+        &*options,
+    )?)
+}
+
+/// Refuses to go through a symlink: an agent may have made one, and the host is still in reach.
+fn make_folders(path: &Path) -> io::Result<()> {
+    let mut ancestors = path.ancestors();
+    if let Some(existing) = ancestors.find(|above| above.symlink_metadata().is_ok()) {
+        open_path(existing)?;
+    }
+    fs::create_dir_all(path)
+}
+
 fn enter() -> io::Result<()> {
     mount::unmount(OLD, UnmountFlags::DETACH)?;
     std::env::set_current_dir(NEW)?;
@@ -147,7 +193,7 @@ fn outside(path: impl AsRef<OsStr>) -> PathBuf {
 }
 
 fn mount_tmpfs(at: &Path, options: &std::ffi::CStr) -> io::Result<()> {
-    fs::create_dir_all(at)?;
+    make_folders(at)?;
     Ok(mount::mount(
         "tmpfs",
         at,

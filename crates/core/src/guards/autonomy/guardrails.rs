@@ -41,6 +41,9 @@ impl Guardrails {
         if let Some(check) = run.check.as_ref().filter(|check| !check.passed) {
             broken.push(format!("the check `{}` failed", check.command));
         }
+        if run.environment.fault.is_some() {
+            broken.push("the project could not be set up as it was detected".to_owned());
+        }
         if !run.contract_misses.is_empty() {
             broken.push("it does not meet its contract".to_owned());
         }

@@ -106,6 +106,11 @@ impl Format {
         }
     }
 
+    /// Whether it is that of a file in which a tool keeps a login. A package has no use for one.
+    pub fn is_for_logins(self) -> bool {
+        matches!(self, Self::Passwords | Self::ToolSettings)
+    }
+
     /// Whether no file below a folder of this name is ever judged.
     pub fn skips_folder(name: &str) -> bool {
         is_in(DEPENDENCY_FOLDERS, name)

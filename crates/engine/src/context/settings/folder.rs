@@ -204,6 +204,7 @@ impl Restrictions {
     pub fn ask_for_more_than(&self, trusted: &WorkspaceConfig) -> bool {
         let keeps_off_the_branch =
             trusted.land.moves_target_branch() && !self.land.moves_target_branch();
-        keeps_off_the_branch || (!self.check.is_empty() && trusted.check.is_empty())
+        keeps_off_the_branch
+            || (!self.check.is_empty() && trusted.check.as_ref().is_none_or(Vec::is_empty))
     }
 }

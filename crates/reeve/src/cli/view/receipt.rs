@@ -5,7 +5,7 @@ use reeve_core::autonomy::{Autonomy, Explanation};
 use reeve_core::money::Usd;
 use reeve_core::page::Page;
 use reeve_core::profile::HiddenFile;
-use reeve_core::receipt::{Check, Receipt};
+use reeve_core::receipt::{Check, EnvironmentRecord, Receipt};
 use reeve_core::task::Purpose;
 use reeve_core::text::{count, some_of};
 
@@ -48,7 +48,13 @@ pub fn observations(run: &Receipt, fields: &mut Fields) {
         .collect();
     fields.add("built on", some_of(&built_on));
     fields.add("files", clean(&some_of(&run.changed_files)));
-    fields.add("check", run.check.as_ref().map(check).unwrap_or_default());
+    fields.add("project", clean(&run.environment.to_string()));
+    if let Some(check) = &run.check {
+        fields.add(
+            "check",
+            verdict(check, &run.environment) + &failing_lines(check),
+        );
+    }
     if run.purpose == Purpose::Work
         && let Some(output) = &run.output
     {
@@ -95,24 +101,29 @@ fn hidden(run: &Receipt) -> String {
     clean(&lines.join("\n"))
 }
 
-fn check(check: &Check) -> String {
-    let place = check
-        .folder
-        .as_ref()
-        .map(|folder| format!(" (in {folder})"))
-        .unwrap_or_default();
-    let command = clean(&format!("{}{place}", check.command));
+/// One line: whether the check passed, and its command.
+pub fn verdict(check: &Check, environment: &EnvironmentRecord) -> String {
+    let remark = match &check.folder {
+        Some(folder) => format!(" (in {folder})"),
+        None if environment.is_check_detected => " (detected)".to_owned(),
+        None => String::new(),
+    };
+    let how = match check.exit_code {
+        _ if check.passed => style("passed".to_owned()).green(),
+        Some(code) => style(format!("failed with status {code}")).red().bold(),
+        None => style("did not finish".to_owned()).red().bold(),
+    };
+    format!("{how}: {}", clean(&format!("{}{remark}", check.command)))
+}
+
+fn failing_lines(check: &Check) -> String {
     if check.passed {
-        return format!("{}: {command}", style("passed").green());
+        return String::new();
     }
-    let how = check.exit_code.map_or("did not finish".to_owned(), |code| {
-        format!("failed with status {code}")
-    });
     let output = clean(check.output.trim_end());
     let lines: Vec<&str> = output.lines().collect();
     format!(
-        "{}: {command}\n{}",
-        style(how).red().bold(),
+        "\n{}",
         lines[lines.len().saturating_sub(CHECK_LINES)..].join("\n")
     )
 }

@@ -6,6 +6,7 @@ use reeve_core::autonomy::Autonomy;
 use reeve_core::money::Usd;
 use reeve_core::problem::Problem;
 use reeve_core::profile::HiddenFile;
+use reeve_core::receipt::EnvironmentRecord;
 use reeve_core::receipt::{Check, Receipt};
 use reeve_core::task::Purpose;
 use reeve_core::text::{count, head, headline};
@@ -33,7 +34,7 @@ pub fn failure(problem: &Problem) -> Markup {
     }
 }
 
-fn check(check: &Check) -> Markup {
+fn check(check: &Check, environment: &EnvironmentRecord) -> Markup {
     let Check {
         command,
         folder,
@@ -44,6 +45,7 @@ fn check(check: &Check) -> Markup {
     html! {
         (badge(if *passed { "passed" } else { "failed" })) " " code { (command) }
         @if let Some(folder) = folder { " in " code { (folder) } }
+        @if environment.is_check_detected { " (detected)" }
         @if !passed {
             @if let Some(code) = exit_code { " ended with status " (code) }
             @else { " did not finish" }
@@ -130,7 +132,8 @@ pub async fn observations(request: &RequestContext, run: &Receipt) -> Result<Mar
             (run.agent) " · " (spaced(&run.capability)) small { (words::runner(run)) }
         }))
         (fact("Cost", cost))
-        @if let Some(done) = &run.check { (fact("Check", check(done))) }
+        (fact("Project", run.environment.to_string()))
+        @if let Some(done) = &run.check { (fact("Check", check(done, &run.environment))) }
         @else if !run.changed_files.is_empty() { (fact("Check", "None was run")) }
         (fact("Denials", denials))
         @if run.autonomy != Autonomy::Supervised {

@@ -1,0 +1,285 @@
+//! Detects the workspace's projects, tries their set-up and their check, and writes the settings.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use reeve_core::problem::{Code, Problem};
+use reeve_core::profile::{Profile, UNRESTRICTED};
+use reeve_core::receipt::{Check, EnvironmentRecord, EnvironmentSource};
+use reeve_core::transcript::Step;
+use reeve_core::workspace::Trust;
+use reeve_gateway::Supervision;
+use reeve_repo::{History, remove_folder};
+use reeve_sandbox::Host;
+use serde::Serialize;
+
+use super::trust;
+use crate::context::config::{CheckChoice, WorkspaceConfig, read_text};
+use crate::context::home::make_folder;
+use crate::context::host;
+use crate::context::progress::{Progress, Watcher};
+use crate::dispatch::default_timeout;
+use crate::workdir::prepare::{self, Goal};
+use crate::workdir::{Source, Workshop, check};
+use crate::{Context, Result};
+
+const CONFIG: &str = ".reeve/config.toml";
+
+/// What `reeve init` found.
+#[derive(Debug, Clone, Serialize)]
+pub struct Trial {
+    pub environment: EnvironmentRecord,
+    /// `None` if there is no check.
+    pub check: Option<Check>,
+    pub seconds: f64,
+    pub warnings: Vec<String>,
+    /// The lines that the settings lack. Empty if there is nothing to add.
+    pub settings: String,
+}
+
+/// The commit that is checked out, with all that a workdir for it needs.
+pub(super) struct Head {
+    pub host: Host,
+    pub profile: Profile,
+    pub settings: WorkspaceConfig,
+    pub branch: Option<String>,
+    pub history: History,
+}
+
+impl Head {
+    pub async fn of(cx: &Context, profile: &str) -> Result<Self> {
+        let repository = cx.repository()?;
+        let catalog = cx.catalog().await?;
+        let profile = catalog.policies.profile(profile)?;
+        let head = repository.head().await?;
+        let commit = head.commit.ok_or_else(|| {
+            Problem::new(Code::BadWorkspace, "the repository has no commit yet")
+                .hint("commit the project's files first")
+        })?;
+        Ok(Self {
+            host: cx.host(),
+            history: repository
+                .history(&commit, &profile, &cx.histories())
+                .await?,
+            profile,
+            settings: catalog.settings.clone(),
+            branch: head.branch,
+        })
+    }
+
+    pub fn workshop<'a>(
+        &'a self,
+        cx: &'a Context,
+        supervision: &'a Supervision,
+        watcher: &'a Watcher,
+    ) -> Result<Workshop<'a>> {
+        Ok(Workshop {
+            cx,
+            repository: cx.repository()?,
+            host: &self.host,
+            profile: &self.profile,
+            settings: &self.settings,
+            branch: self.branch.as_deref(),
+            supervision,
+            watcher,
+        })
+    }
+
+    pub fn source(&self) -> Source<'_> {
+        Source {
+            history: &self.history,
+            commit: self.history.commit(),
+            tip: self.history.commit(),
+        }
+    }
+}
+
+/// A folder for a workdir that belongs to no task. It is removed when this is dropped.
+pub(super) struct Scratch(PathBuf);
+
+impl Scratch {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // `reeve gc` removes what is left.
+        let _ = remove_folder(&self.0);
+    }
+}
+
+pub(super) fn scratch_folder(cx: &Context) -> Result<Scratch> {
+    let parent = cx.scratch_folders();
+    make_folder(&parent)?;
+    let folder = tempfile::tempdir_in(&parent);
+    let folder = folder.map_err(|error| Problem::io("write in", &parent, error))?;
+    Ok(Scratch(folder.keep()))
+}
+
+/// Runs `work` with a supervision whose steps go to `watcher`.
+pub(super) async fn supervised<T>(
+    cx: &Context,
+    watcher: &Watcher,
+    work: impl AsyncFnOnce(&Supervision) -> T,
+) -> T {
+    let (supervision, mut steps) = cx.supervision(default_timeout(cx), watcher);
+    let secrets = cx.secrets();
+    let relay = async {
+        while let Some(mut step) = steps.recv().await {
+            if let Step::Command { output, .. } = &mut step {
+                secrets.redact(output);
+            }
+            watcher.tell(Progress::Step(step));
+        }
+    };
+    tokio::join!(async move { work(&supervision).await }, relay).0
+}
+
+/// Sets the project up and runs its check, as a task would.
+pub async fn try_out(cx: &Context, watcher: &Watcher) -> Result<Trial> {
+    let started = Instant::now();
+    let head = Head::of(cx, UNRESTRICTED).await?;
+    host::probe(&head.host).await?;
+    let choice = head.settings.check();
+    let (environment, checked) = supervised(cx, watcher, async |supervision| {
+        let shop = head.workshop(cx, supervision, watcher)?;
+        let environment = prepare::environment(shop, &head.history, &choice, Goal::Ready).await?;
+        let scratch = scratch_folder(cx)?;
+        let folder = scratch.path().join("check");
+        let checked = match choice.or_detected(environment.detected_check.as_ref()) {
+            _ if environment.record.fault.is_some() => None,
+            Some(command) => {
+                let request = check::Request {
+                    folder,
+                    source: head.source(),
+                    command: &command,
+                    choice: &choice,
+                };
+                Some(check::run(shop, request, Some(&environment)).await?)
+            }
+            None => {
+                let workdir = shop.lay_out(folder, head.source(), &environment).await?;
+                let fault = workdir.set_up().await;
+                workdir.remove().and(fault)?;
+                None
+            }
+        };
+        Ok::<_, Problem>((environment, checked))
+    })
+    .await?;
+
+    let mut record = environment.record.clone();
+    let mut warnings = head.host.warnings.clone();
+    warnings.extend(cx.settings_warning().await?);
+    let mut check = None;
+    if let Some(mut checked) = checked {
+        record.fault = record.fault.or(checked.fault);
+        warnings.extend(check::note_on_hidden(&checked.check, head.history.hidden()));
+        cx.secrets().redact(&mut checked.check.output);
+        check = Some(checked.check);
+    }
+    if let Some(fault) = record.fault {
+        let hint = format!("mend that, or put the right `setup` in {CONFIG}");
+        return Err(Problem::new(Code::SetupFailed, cx.secrets().redacted(&fault)).hint(hint));
+    }
+
+    let mut settings = String::new();
+    if head.settings.setup.is_none() && !environment.detected_setup.is_empty() {
+        settings += &format!(
+            "setup = {}\n",
+            toml::Value::from(environment.detected_setup.clone())
+        );
+    }
+    if let (CheckChoice::Detected, Some(command)) = (&choice, &environment.detected_check) {
+        settings += &format!("check = {}\n", toml::Value::from(command.as_str()));
+    }
+    Ok(Trial {
+        environment: record,
+        check,
+        seconds: started.elapsed().as_secs_f64(),
+        warnings,
+        settings,
+    })
+}
+
+/// Refuses a `.reeve/` that the operator has not reviewed, since [`write`] would trust all of it.
+pub async fn ensure_reviewed(cx: &Context) -> Result<()> {
+    match cx.settings_folder().await?.trust() {
+        Trust::Empty | Trust::Trusted => Ok(()),
+        Trust::Untrusted | Trust::Changed => Err(Problem::new(
+            Code::WrongState,
+            ".reeve/ has content that you have not trusted",
+        )
+        .hint("read it with `reeve workspace diff`, run `reeve workspace trust`, and try again")),
+    }
+}
+
+/// Adds the trial's settings to the workspace's, and trusts them.
+pub async fn write(cx: &Context, trial: &Trial) -> Result<()> {
+    ensure_reviewed(cx).await?;
+    let file = cx.root().join(CONFIG);
+    let folder = file.parent().unwrap_or(&file);
+    if file.is_symlink() || folder.is_symlink() {
+        let message = format!("{CONFIG} is behind a symlink, so reeve does not write to it");
+        return Err(Problem::new(Code::InvalidFile, message)
+            .hint("add the settings yourself, and run `reeve workspace trust`"));
+    }
+    let earlier = if file.exists() {
+        read_text(&file)?
+    } else {
+        String::new()
+    };
+    // A key must come before the first table.
+    std::fs::create_dir_all(folder)
+        .and_then(|()| std::fs::write(&file, format!("{}{earlier}", trial.settings)))
+        .map_err(|error| Problem::io("write", &file, error))?;
+    trust::trust(cx).await.map(drop)
+}
+
+/// For `reeve doctor`: what a task would use. Nothing is built, and the check is not run.
+pub(super) async fn describe(cx: &Context) -> Result<String> {
+    let head = Head::of(cx, UNRESTRICTED).await?;
+    let watcher = &Watcher::default();
+    let choice = head.settings.check();
+    supervised(cx, watcher, async |supervision| {
+        let shop = head.workshop(cx, supervision, watcher)?;
+        let environment = prepare::environment(shop, &head.history, &choice, Goal::AsItIs).await?;
+        let record = &environment.record;
+        if let Some(warning) = head.host.warnings.first() {
+            return Err(Problem::new(Code::NotFound, warning).hint("install that version"));
+        }
+        let Some(command) = choice.or_detected(environment.detected_check.as_ref()) else {
+            if choice == CheckChoice::None {
+                return Ok(format!("{record}; no check, as {CONFIG} says"));
+            }
+            return Err(Problem::new(
+                Code::NotFound,
+                "no tests were found, so no change is checked",
+            )
+            .hint(format!(
+                "set `check` in {CONFIG}, and run `reeve workspace trust`"
+            )));
+        };
+        let is_built = record.source == EnvironmentSource::Cached;
+        if !record.setup.is_empty() && (!is_built || !environment.every_time.is_empty()) {
+            let setup = record.setup.join("`, `");
+            return Ok(format!(
+                "a task will run `{setup}`, and check with {command}; `reeve init` tries them"
+            ));
+        }
+        let folder = scratch_folder(cx)?;
+        let workdir = shop
+            .lay_out(folder.path().join("check"), head.source(), &environment)
+            .await?;
+        let obstacle = workdir.why_it_cannot_start(&command, false).await;
+        match workdir.remove().and(obstacle)? {
+            Some(why) => {
+                Err(Problem::new(Code::SetupFailed, why).hint(check::MISSING_PROGRAM_HINT))
+            }
+            None => Ok(format!("{record}; the check is {command}")),
+        }
+    })
+    .await
+}
