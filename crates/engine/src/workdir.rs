@@ -101,7 +101,7 @@ impl<'a> Workshop<'a> {
             generated: &[],
             times: FileTimes::Any,
             spares: None,
-            has_mounts: self.has_mounts(),
+            host: self.host,
         }
     }
 

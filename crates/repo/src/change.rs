@@ -139,8 +139,9 @@ impl Repository {
     pub(crate) fn git_on(&self, index: &Path, args: &[&str]) -> Git {
         // A split index keeps a shared part in the user's git folder, and writing a new one may
         // remove the part that their own index needs.
-        self.git(&[&["-c", "core.splitIndex=false"], args].concat())
-            .index(index)
+        // A checksum of a large index takes as long as writing it.
+        let settings = ["-c", "core.splitIndex=false", "-c", "index.skipHash=true"];
+        self.git(&[&settings, args].concat()).index(index)
     }
 
     pub(crate) async fn entries(&self, from: &str, to: &str) -> Result<Vec<Entry>> {

@@ -59,7 +59,7 @@ impl Checkout {
 
     /// git on the checkout's files, with no sandbox. Only for a checkout in which no command has run.
     fn host_git(&self, args: &[&str]) -> Git {
-        let folders = ["--git-dir=../git", "--work-tree=.", "-c", "core.fsync=none"];
+        let folders = ["--git-dir=../git", "--work-tree=."];
         Git::new(&self.work(), &[&folders, args].concat()).unconfigured()
     }
 

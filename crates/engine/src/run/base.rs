@@ -4,6 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 
 use reeve_core::artifact::{Commits, Concern, ConcernKind};
+use reeve_core::problem::{Code, Problem};
 use reeve_core::task::Task;
 use reeve_core::text::some_of;
 use reeve_repo::{Base, Repository, hiding_among};
@@ -66,7 +67,9 @@ impl Work<'_> {
         let left_out = |why: &str| vec![format!("uncommitted changes are left out: {why}")];
         if !self.task.options.include_dirty {
             if is_users_commit {
-                self.warn_of_unseen_edits(repository).await;
+                let repository = repository.clone();
+                let listing = async move { repository.uncommitted().await };
+                self.unseen_edits = Some(tokio::spawn(listing));
             }
         } else if !is_users_commit {
             self.warn(left_out("the task's branch is not checked out"));
@@ -86,9 +89,16 @@ impl Work<'_> {
         Ok(Origin { base, tip })
     }
 
-    /// Warns if the user has edits that the base leaves out.
-    async fn warn_of_unseen_edits(&mut self, repository: &Repository) {
-        let mut unseen = match repository.uncommitted().await {
+    /// Warns if the user has edits that the base leaves out. Looking for them takes as long as a
+    /// checkout, so [`Self::origin`] only starts that.
+    pub(super) async fn warn_of_unseen_edits(&mut self, repository: &Repository) {
+        let Some(listing) = self.unseen_edits.take() else {
+            return;
+        };
+        let listed = listing
+            .await
+            .map_err(|error| Problem::new(Code::Git, error.to_string()));
+        let mut unseen = match listed.flatten() {
             Ok(paths) => paths,
             Err(problem) => {
                 let warning = format!(

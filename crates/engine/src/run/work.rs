@@ -14,6 +14,7 @@ use reeve_harness::{Session, Turn};
 use reeve_repo::{Cached, Checkout, Exported, Graph, Repository};
 use reeve_sandbox::{Host, SandboxSpec};
 use serde_json::Value;
+use tokio::task::JoinHandle;
 
 use super::briefing::{self, Briefing};
 use super::meter::RunMeter;
@@ -45,6 +46,8 @@ pub(crate) struct Work<'a> {
     pub is_on_users_branch: bool,
     /// Problems with the run's base commit.
     pub concerns: Vec<Concern>,
+    /// The search for edits of the user that the base leaves out, while it is under way.
+    pub(super) unseen_edits: Option<JoinHandle<Result<Vec<String>>>>,
     /// The check of a diff, once the project has been looked at.
     pub check: Option<CheckCommand>,
     /// The prompt sections that hold the project's guides, such as `AGENTS.md`.
@@ -83,6 +86,7 @@ impl<'a> Work<'a> {
             product: None,
             is_on_users_branch: false,
             concerns: Vec::new(),
+            unseen_edits: None,
             check: None,
             guides,
             briefing: Briefing::default(),
@@ -249,6 +253,7 @@ impl<'a> Work<'a> {
     ) -> Result<Workdir<'b>> {
         let folder = self.cx.task_folder(&self.task.id).join(AGENT_WORKDIR);
         let workdir = shop.lay_out(folder, source, environment).await?;
+        self.warn_of_unseen_edits(shop.repository).await;
         self.note_checkout(&workdir.exported);
         Ok(workdir)
     }
@@ -287,6 +292,7 @@ impl<'a> Work<'a> {
         let copy = shop.reading_copy(source).await?;
         let exported = copy.about.clone();
         self.borrowed = Some(copy);
+        self.warn_of_unseen_edits(shop.repository).await;
         self.note_checkout(&exported);
         Ok(self.checkout())
     }

@@ -76,7 +76,9 @@ impl Checkout {
             concerns,
         } = preparation;
         let fresh = exported.head;
-        let (prepared, new_files) = if was_set_up {
+        let is_as_written = exported.is_exact && exported.copied.is_empty();
+        let (prepared, new_files) = if was_set_up || (exported.is_indexed_inside && !is_as_written)
+        {
             let mut inside = Inside::of(self, host);
             let new_files = inside.stage(&fresh).await?;
             let tree = git::text(&inside.git(&["write-tree"], &[]).await?)
@@ -84,7 +86,7 @@ impl Checkout {
                 .to_owned();
             inside.end().await?;
             (tree, new_files)
-        } else if exported.is_exact && exported.copied.is_empty() {
+        } else if is_as_written {
             (fresh.clone(), NewFiles::default())
         } else {
             self.stage_unsandboxed(&fresh).await?

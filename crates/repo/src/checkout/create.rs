@@ -6,9 +6,11 @@ use std::time::SystemTime;
 
 use reeve_core::problem::Problem;
 use reeve_core::profile::{HiddenFile, Profile};
+use reeve_sandbox::{Host, has_mounts};
 use serde::{Deserialize, Serialize};
 
 use super::copy::Copier;
+use super::inside::Inside;
 use super::{Checkout, FileTimes, GIT_INSIDE, configure, write};
 use crate::change::is_attributes;
 use crate::git;
@@ -42,8 +44,7 @@ pub struct Contents<'a> {
     pub times: FileTimes,
     /// The folder of spare checkouts, if this one may take from it and be left there.
     pub spares: Option<&'a Path>,
-    /// Whether the sandboxes that show it have mounts.
-    pub has_mounts: bool,
+    pub host: &'a Host,
 }
 
 /// What a new checkout holds, and what it lacks.
@@ -59,6 +60,8 @@ pub struct Exported {
     /// Whether git is certain to see the files that it wrote as unmodified. Attributes, or names
     /// that differ only in case, can make them look modified.
     pub(super) is_exact: bool,
+    /// Whether git wrote the index in a sandbox, and so reads it quickly only there.
+    pub(super) is_indexed_inside: bool,
 }
 
 impl Checkout {
@@ -85,7 +88,10 @@ impl Checkout {
             repository.excludes(),
             init(&bare, commit, &["--bare"])
         )?;
-        configure(&bare, "[core]\nbare = false\n")?;
+        configure(
+            &bare,
+            "[core]\nbare = false\nfsync = none\n[checkout]\nworkers = 0\n",
+        )?;
         write(
             &bare.join("info/exclude"),
             &[LITTER.as_bytes(), &excludes].concat(),
@@ -118,6 +124,7 @@ impl Checkout {
             warnings: about.warnings.clone(),
             hidden: about.hidden.clone(),
             is_exact,
+            is_indexed_inside: spares.is_some(),
         };
         let newly_hidden = changed_paths
             .iter()
@@ -156,7 +163,6 @@ impl Checkout {
     }
 
     /// Writes the files and reeve's index. `spare` is the folder of spares, and the kind that suits.
-    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     async fn write_files(
         &self,
         head: &str,
@@ -174,21 +180,21 @@ impl Checkout {
             self.take_spare(spares, kind);
         }
         fs::create_dir_all(&work).map_err(failed)?;
-        let read = [
-            "-c",
-            "checkout.workers=0",
-            "read-tree",
-            "--reset",
-            "-u",
-            head,
-        ];
-        self.host_git(&read).bytes().await?;
+        // The index records each file's owner, who has another id in a sandbox. So git there would
+        // read every file again, unless the index was written there too.
+        let mut inside = spare.map(|_| Inside::of(self, contents.host));
+        let mut git = async |args: &[&str]| match &mut inside {
+            Some(inside) => inside.git(args, &[]).await,
+            None => self.host_git(args).bytes().await,
+        };
+        git(&["read-tree", "--reset", "-u", head]).await?;
         if contents.times != FileTimes::Any {
             let root = contents.repository.root();
             contents.times.set(&work, root, start).map_err(failed)?;
-            self.host_git(&["update-index", "-q", "--refresh"])
-                .output()
-                .await?;
+            git(&["update-index", "-q", "--refresh"]).await?;
+        }
+        if let Some(inside) = inside {
+            inside.end().await?;
         }
         #[cfg(target_os = "linux")]
         if let Some((_, kind)) = spare {
@@ -222,7 +228,7 @@ impl Checkout {
         let user = format!("[user]\nname = {}\nemail = {}\n", git::NAME, git::EMAIL);
         configure(&theirs, &user)?;
         // With mounts the checkout is at the workspace's path, and nothing lies beside it.
-        let objects = if contents.has_mounts {
+        let objects = if has_mounts(contents.host.facts().level) {
             format!("{GIT_INSIDE}/objects\n")
         } else {
             "../../../git/objects\n".to_owned()
