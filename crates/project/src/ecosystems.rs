@@ -226,6 +226,8 @@ const NODE: Language = Language {
                 ("pnpm_config_store_dir", "~/.pnpm-store"),
                 // It judges by the times of files, and would install again in each checkout.
                 ("pnpm_config_verify_deps_before_run", "false"),
+                ("pnpm_config_fetch_retry_mintimeout", "1000"),
+                ("pnpm_config_fetch_retry_maxtimeout", "5000"),
             ],
             ..ECOSYSTEM
         },
@@ -254,7 +256,12 @@ const NODE: Language = Language {
             update: "npm install --no-audit --no-fund --prefer-offline",
             check: "npm test",
             install_commands: &["npm ci", "npm install", "npm i"],
-            env: &[("npm_config_update_notifier", "false")],
+            env: &[
+                ("npm_config_update_notifier", "false"),
+                // Without a network it would otherwise take 70 seconds to give up.
+                ("npm_config_fetch_retry_mintimeout", "1000"),
+                ("npm_config_fetch_retry_maxtimeout", "5000"),
+            ],
             ..ECOSYSTEM
         },
     ],

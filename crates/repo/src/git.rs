@@ -96,12 +96,9 @@ impl Git {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let name = args
-            .iter()
-            .find(|arg| !arg.starts_with('-') && !arg.contains('='));
         Self {
             command,
-            name: name.copied().unwrap_or_default().to_owned(),
+            name: subcommand(args).to_owned(),
             input: Vec::new(),
         }
     }
@@ -278,6 +275,14 @@ impl Git {
         }
         Ok(output.status.success().then(|| line(&output.stdout)))
     }
+}
+
+/// The first argument that is no option.
+pub fn subcommand<'a>(args: &[&'a str]) -> &'a str {
+    let name = args
+        .iter()
+        .find(|arg| !arg.starts_with('-') && !arg.contains('='));
+    name.copied().unwrap_or_default()
 }
 
 fn cannot_run(error: std::io::Error) -> Problem {

@@ -1,6 +1,7 @@
 //! A project's environment: what a checkout needs, beyond its files, for its tests to run.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use reeve_core::receipt::EnvironmentRecord;
 use reeve_repo::{Cached, FileTimes};
@@ -86,6 +87,8 @@ pub(crate) struct Environment {
     /// The detected set-up, as `reeve init` writes it.
     pub detected_setup: Vec<String>,
     pub record: EnvironmentRecord,
+    /// Set once the kernel has mounted the layers.
+    pub overlays_have_worked: OnceLock<()>,
     /// Keeps the cached folder that the layers are in.
     pub cached: Option<Cached<Built>>,
 }
@@ -107,6 +110,7 @@ impl Environment {
             detected_check: None,
             detected_setup: Vec::new(),
             record: EnvironmentRecord::default(),
+            overlays_have_worked: OnceLock::new(),
             cached: None,
         }
     }

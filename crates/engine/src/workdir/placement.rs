@@ -3,6 +3,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::{fs, io};
 
 use reeve_core::problem::{Code, Problem};
@@ -70,7 +71,11 @@ impl Placement {
             .partition(needs_overlay);
         let work = work.unwrap_or_default();
         if !placement
-            .try_overlays(&large, &folder.join("overlays"))
+            .try_overlays(
+                &large,
+                &folder.join("overlays"),
+                &environment.overlays_have_worked,
+            )
             .await?
         {
             to_copy.extend(large);
@@ -93,7 +98,12 @@ impl Placement {
 
     /// Whether the kernel mounts them. It does not if reeve's home is itself on an overlay, as in a
     /// container, or on a network file system.
-    async fn try_overlays(&mut self, layers: &[&Layer], folder: &Path) -> Result<bool> {
+    async fn try_overlays(
+        &mut self,
+        layers: &[&Layer],
+        folder: &Path,
+        have_worked: &OnceLock<()>,
+    ) -> Result<bool> {
         if layers.is_empty() || !self.has_mounts() {
             return Ok(false);
         }
@@ -108,8 +118,14 @@ impl Placement {
             trial = trial.overlay(&overlay, format!("/sandbox/{number}"), true);
             self.overlays.push((overlay, layer.place.clone()));
         }
+        if are_created && have_worked.get().is_some() {
+            return Ok(true);
+        }
         match trial.spawn(Streams::Piped).await {
-            Ok(mut shell) if are_created => return shell.wait().await.map(|_| true),
+            Ok(mut shell) if are_created => {
+                have_worked.get_or_init(|| ());
+                return shell.wait().await.map(|_| true);
+            }
             Ok(mut shell) => drop(shell.wait().await?),
             Err(problem) if problem.code == Code::SandboxUnavailable => {
                 tracing::debug!(target: "sandbox", cause = %problem, "copying in place of overlays");

@@ -108,7 +108,8 @@ impl Planner<'_> {
             .projects
             .iter()
             .flat_map(|project| project.ecosystem.env);
-        for (name, value) in own {
+        let operators = &self.reuse.shop.cx.config.sandbox.env;
+        for (name, value) in own.filter(|(name, _)| !operators.contains_key(*name)) {
             let value = value.replacen('~', HOME, 1);
             environment.variables.push((name.to_string(), value));
         }

@@ -187,7 +187,12 @@ impl Checkout {
             Some(inside) => inside.git(args, &[]).await,
             None => self.host_git(args).bytes().await,
         };
-        git(&["read-tree", "--reset", "-u", head]).await?;
+        // Unlike `read-tree`, this looks at a spare's files on several threads.
+        let no_log = "core.logAllRefUpdates=false";
+        git(&[
+            "-c", no_log, "checkout", "--quiet", "--force", "--detach", head,
+        ])
+        .await?;
         if contents.times != FileTimes::Any {
             let root = contents.repository.root();
             contents.times.set(&work, root, start).map_err(failed)?;

@@ -63,7 +63,7 @@ impl Inside {
     pub(super) async fn git(&mut self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         self.capture(&[], &[GIT, args].concat(), input)
             .await?
-            .output(args[0])
+            .output(git::subcommand(args))
     }
 
     pub(super) async fn ignored_among(

@@ -7,13 +7,15 @@
 
 use std::collections::HashMap;
 use std::fs::{self, DirEntry, Metadata};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
 use bstr::ByteSlice;
+use rayon::prelude::*;
 use reeve_sandbox::os;
 
 use super::{Checkout, remove_folder};
@@ -49,14 +51,16 @@ impl Checkout {
 
     /// Records the files as git has written them, before anything else is put there.
     pub(super) fn seal(&self, kind: &str) -> io::Result<()> {
-        let mut seal = format!("{kind}\0").into_bytes();
-        let mut note = |path: &[u8], entry: &DirEntry| {
-            seal.extend_from_slice(format!("{} ", entry.ino()).as_bytes());
+        let seal = Mutex::new(format!("{kind}\0").into_bytes());
+        let note = |path: &[u8], entry: &DirEntry| {
+            let mut seal = seal.lock().unwrap_or_else(PoisonError::into_inner);
+            write!(seal, "{} ", entry.ino())?;
             seal.extend_from_slice(path);
             seal.push(0);
             Ok(entry.file_type()?.is_dir())
         };
-        walk(&self.work(), &mut Vec::new(), &mut note)?;
+        walk(&self.work(), &[], &note)?;
+        let seal = seal.into_inner().unwrap_or_else(PoisonError::into_inner);
         fs::copy(self.git().join("index"), self.folder.join(SEALED_INDEX))?;
         fs::write(self.folder.join(SEAL), seal)
     }
@@ -68,16 +72,14 @@ impl Checkout {
         let seal = fs::read(&seal_file)?;
         let mut lines = git::fields(&seal);
         let kind = git::text(lines.next().unwrap_or_default());
-        let inodes: HashMap<&[u8], &[u8]> = lines
-            .filter_map(|line| line.split_once_str(" ").map(|(inode, path)| (path, inode)))
-            .collect();
+        let inodes: HashMap<&[u8], u64> = lines.filter_map(parse_entry).collect();
         let sealed_at = os::changed_at(&seal_file.metadata()?);
         let is_untouched = |file: &Metadata| os::changed_at(file) < sealed_at;
         let fresh_folder = self.git().metadata()?;
 
-        let mut clean = |path: &[u8], entry: &DirEntry| {
+        let clean = |path: &[u8], entry: &DirEntry| {
             let file = entry.metadata()?;
-            let is_gits = inodes.get(path) == Some(&entry.ino().to_string().as_bytes());
+            let is_gits = inodes.get(path) == Some(&entry.ino());
             if is_gits && is_untouched(&file) {
                 return Ok(file.is_dir());
             }
@@ -89,7 +91,7 @@ impl Checkout {
             Ok(false)
         };
         reset_folder(&self.work(), &fresh_folder)?;
-        walk(&self.work(), &mut Vec::new(), &mut clean)?;
+        walk(&self.work(), &[], &clean)?;
 
         os::make_private_folder(spares)?;
         let spare = tempfile::Builder::new()
@@ -123,23 +125,29 @@ fn by_age(spares: &Path) -> Vec<PathBuf> {
     all
 }
 
-/// Calls `visit` with each entry and its path, and enters the entry if that returns true.
+fn parse_entry(line: &[u8]) -> Option<(&[u8], u64)> {
+    let (inode, path) = line.split_once_str(" ")?;
+    Some((path, inode.to_str().ok()?.parse().ok()?))
+}
+
+/// Calls `visit` with each entry and its path, and enters the entry if that returns true. Folders
+/// are entered on several threads.
 fn walk(
     folder: &Path,
-    path: &mut Vec<u8>,
-    visit: &mut impl FnMut(&[u8], &DirEntry) -> io::Result<bool>,
+    path: &[u8],
+    visit: &(impl Fn(&[u8], &DirEntry) -> io::Result<bool> + Sync),
 ) -> io::Result<()> {
-    let parent_length = path.len();
+    let mut below = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        path.push(b'/');
-        path.extend_from_slice(entry.file_name().as_bytes());
-        if visit(path, &entry)? {
-            walk(&entry.path(), path, visit)?;
+        let path = [path, b"/", entry.file_name().as_bytes()].concat();
+        if visit(&path, &entry)? {
+            below.push((entry.path(), path));
         }
-        path.truncate(parent_length);
     }
-    Ok(())
+    below
+        .par_iter()
+        .try_for_each(|(folder, path)| walk(folder, path, visit))
 }
 
 /// Undoes what a command can do to a folder itself: its mode, its ACLs and other attributes, and

@@ -152,7 +152,15 @@ pub struct Glob(pub Vec<Segment>);
 
 impl Glob {
     pub fn matches(&self, path: &str) -> bool {
-        self.positions(path) & (1 << self.0.len()) != 0
+        // Every file of a checkout is tested against every rule, and most lack the rule's text.
+        let may_match = |segment: &Segment| match segment {
+            Segment::Name(name) => path.contains(name.as_str()),
+            Segment::Around(start, end) => {
+                path.contains(start.as_str()) && path.contains(end.as_str())
+            }
+            Segment::Any | Segment::Pattern(_) => true,
+        };
+        self.0.iter().all(may_match) && self.positions(path) & (1 << self.0.len()) != 0
     }
 
     /// Whether it matches everything that could ever be inside `folder`.
