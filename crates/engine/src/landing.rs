@@ -9,7 +9,7 @@ use reeve_core::audit::event::CheckRerun;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{Check, Receipt};
 use reeve_core::task::Landed;
-use reeve_core::text::{last_line, some_of};
+use reeve_core::text::some_of;
 use reeve_core::workspace::Land;
 use reeve_repo::{Obstacle, Repository};
 
@@ -305,7 +305,7 @@ impl Landing<'_> {
         }
         let message = format!(
             "applied to {branch} as it is now, the change fails {command}: {}",
-            last_line(&check.output)
+            check::likely_cause(&check.output)
         );
         let remedy = &format!(
             "have the agent mend it with `reeve task resume {id}`, or run `reeve decision approve {id} --skip-check`",

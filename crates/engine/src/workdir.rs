@@ -19,7 +19,6 @@ use std::time::SystemTime;
 
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
-use reeve_core::text::last_line;
 use reeve_core::transcript::Step;
 use reeve_gateway::Supervision;
 use reeve_harness::{Finished, run_command};
@@ -197,7 +196,7 @@ impl Workdir<'_> {
             Some(status) => (Code::SetupFailed, format!("ended with status {status}")),
             None => (Code::TimedOut, "ran out of time".to_owned()),
         };
-        let cause = check::likely_cause(&output).unwrap_or_else(|| last_line(&output));
+        let cause = check::likely_cause(&output);
         let message = format!("the set-up command `{command}` {ending}: {cause}");
         let hint = "`reeve init` tries the set-up, and shows all that it prints";
         Err(Problem::new(code, message).hint(hint))
@@ -255,14 +254,16 @@ impl Workdir<'_> {
         self.shop.phase(format!("{phase}: {command}"));
         let supervision = self.shop.supervision;
         let sandbox = self.command_sandbox();
+        // Poetry fails if the variable names an environment that it has yet to make.
+        let prepared = format!("[ -d \"$VIRTUAL_ENV\" ] || unset VIRTUAL_ENV\n{command}");
         let finished = match folder {
             // The shell does the `cd`, so that if the change has removed the folder, the check
             // fails with a clear message.
             Some(folder) => {
-                let script = format!("cd \"./$REEVE_FOLDER\" || exit\n{command}");
+                let script = format!("cd \"./$REEVE_FOLDER\" || exit\n{prepared}");
                 run_command(sandbox.env("REEVE_FOLDER", folder), &script, supervision).await?
             }
-            None => run_command(sandbox, command, supervision).await?,
+            None => run_command(sandbox, &prepared, supervision).await?,
         };
         let step = Step::Command {
             command: command.to_owned(),

@@ -108,8 +108,15 @@ fn described(
     files: &Files,
 ) -> Project {
     let mut project = Project::new(language, ecosystem, folder);
-    language
-        .reader
-        .describe(&mut project, &files.folder(folder));
+    let folder = files.folder(folder);
+    project.fault = language
+        .manifests
+        .iter()
+        .find_map(|name| folder.syntax_error(name));
+    language.reader.describe(&mut project, &folder);
+    // The task may be to mend the manifest, and the usual commands will then show whether it has.
+    if project.fault.is_some() && project.check.is_empty() {
+        ecosystem.check.clone_into(&mut project.check);
+    }
     project
 }

@@ -29,6 +29,8 @@ pub struct Language {
     pub never_reused: &'static [&'static str],
     /// The untracked files that an install generates, and that the project needs.
     pub generated: &'static [&'static str],
+    /// More such files, if the install compiles [`Self::install_sources`].
+    pub compiled: &'static [&'static str],
     /// What else an install leaves behind, which nothing needs.
     pub litter: &'static [&'static str],
     pub caches: &'static [Cache],
@@ -153,6 +155,7 @@ const LANGUAGE: Language = Language {
     build_output: None,
     never_reused: &[],
     generated: &[],
+    compiled: &[],
     litter: &[],
     caches: &[],
     ecosystems: &[],
@@ -173,7 +176,7 @@ const ECOSYSTEM: Ecosystem = Ecosystem {
 const NODE: Language = Language {
     name: "Node",
     manifests: &["package.json"],
-    reads: &["pnpm-workspace.yaml"],
+    reads: &[".npmrc", "pnpm-workspace.yaml"],
     settings: &[
         ".node-version",
         ".npmrc",
@@ -184,7 +187,7 @@ const NODE: Language = Language {
         "bunfig.toml",
         "pnpm-workspace.yaml",
     ],
-    install_sources: &["patches/*.patch", ".yarn/patches/*", "**/*.prisma"],
+    install_sources: &["patches/*.patch", ".yarn/patches/*", "**/*.{prisma,tgz}"],
     dependencies: &["node_modules", ".yarn/cache", ".yarn/unplugged"],
     never_reused: &[
         ".astro",
@@ -295,8 +298,8 @@ const PYTHON: Language = Language {
     generated: &[
         "**/*.egg-info",
         "**/{_version,version,__version__,_scm_version}.py",
-        "**/*.{so,pyd}",
     ],
+    compiled: &["**/*.{so,pyd}"],
     litter: &["**/__pycache__/**", "build/**", "poetry.lock", "uv.lock"],
     ecosystems: &[
         Ecosystem {

@@ -86,13 +86,32 @@ impl<'a> Folder<'a> {
         text.map_or("", String::as_str)
     }
 
-    /// `Null` if the file is missing or broken. The package manager says what is wrong with it.
+    /// `Null` if the file is missing or broken.
     pub fn json(&self, name: &str) -> Value {
         serde_json::from_str(self.text(name)).unwrap_or_default()
     }
 
     pub fn toml(&self, name: &str) -> Value {
         toml::from_str(self.text(name)).unwrap_or_default()
+    }
+
+    /// What is wrong with a JSON or TOML file, if there is one of this name and anything is.
+    pub fn syntax_error(&self, name: &str) -> Option<String> {
+        let text = self.files.texts.get(&format!("{}{name}", self.prefix))?;
+        let cause = match name.rsplit('.').next() {
+            Some("json") => serde_json::from_str::<Value>(text).err()?.to_string(),
+            Some("toml") => {
+                let error = text.parse::<toml::Table>().err()?;
+                let before = text.get(..error.span().map_or(0, |span| span.start))?;
+                format!(
+                    "{} at line {}",
+                    error.message(),
+                    before.matches('\n').count() + 1
+                )
+            }
+            _ => return None,
+        };
+        Some(format!("{}{name} cannot be read: {cause}", self.prefix))
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -134,6 +153,16 @@ pub(crate) fn strings(list: &Value) -> impl Iterator<Item = &str> {
 /// The entries of a JSON or TOML table.
 pub(crate) fn entries(table: &Value) -> impl Iterator<Item = (&String, &Value)> {
     table.as_object().into_iter().flatten()
+}
+
+/// A command that runs `command` in `folder`.
+pub(crate) fn in_folder(folder: &str, command: &str) -> String {
+    match folder {
+        "" => command.to_owned(),
+        // `./` keeps a name such as `-x` from being a flag.
+        _ if folder.starts_with('-') => in_folder(&format!("./{folder}"), command),
+        _ => format!("(cd {} && {command})", quoted(folder)),
+    }
 }
 
 /// `word`, safe to put in a line of shell.

@@ -38,6 +38,11 @@ pub trait Reader: Debug + Sync {
         None
     }
 
+    /// See [`Project::holds_sources`].
+    fn holds_sources(&self, _folders: &[PathBuf], _root: &Path) -> bool {
+        false
+    }
+
     /// See [`Project::is_installed_in`].
     fn is_installed_in(&self, _: &Project, _: &[PathBuf], _: &Files, _root: &Path) -> bool {
         false

@@ -6,7 +6,7 @@ use globset::GlobSet;
 
 use crate::Files;
 use crate::ecosystems::{Cache, Ecosystem, Language};
-use crate::files::{globs, join, quoted};
+use crate::files::{globs, in_folder, join};
 
 /// What detection and reuse need to know of the user's machine.
 pub struct Machine<'a> {
@@ -42,11 +42,18 @@ pub struct Project {
     pub(crate) members: Vec<String>,
     pub(crate) install: String,
     pub(crate) update: String,
-    /// Builds what its tests import. It depends on the sources, so it runs in every checkout.
+    /// The project's own scripts that an install runs. They depend on the sources, so they run in
+    /// every checkout.
+    pub(crate) after_install: String,
+    /// Builds what its tests import, in every checkout too.
     pub(crate) build: String,
     pub(crate) check: String,
     /// Whether its install uses [`Language::install_sources`].
     pub(crate) compiles: bool,
+    /// Whether its manifests say that an install copies a package of this repository.
+    pub(crate) copies_sources: bool,
+    /// Why one of its manifests cannot be read.
+    pub fault: Option<String>,
     /// Whether other projects of its language are in the repository too.
     pub has_siblings: bool,
 }
@@ -64,9 +71,12 @@ impl Project {
             members: vec![String::new()],
             install: ecosystem.install.to_owned(),
             update: ecosystem.update.to_owned(),
+            after_install: String::new(),
+            copies_sources: false,
             build: String::new(),
             check: ecosystem.check.to_owned(),
             compiles: true,
+            fault: None,
             has_siblings: false,
         }
     }
@@ -81,16 +91,7 @@ impl Project {
 
     /// `command` as it is run from the repository's root.
     fn at_root(&self, command: &str) -> Option<String> {
-        match (command, self.folder.as_str()) {
-            ("", _) => None,
-            (command, "") => Some(command.to_owned()),
-            // `./` keeps a name such as `-x` from being a flag.
-            (command, folder) if folder.starts_with('-') => Some(format!(
-                "(cd {} && {command})",
-                quoted(&format!("./{folder}"))
-            )),
-            (command, folder) => Some(format!("(cd {} && {command})", quoted(folder))),
-        }
+        (!command.is_empty()).then(|| in_folder(&self.folder, command))
     }
 
     pub fn install(&self) -> Option<String> {
@@ -99,6 +100,19 @@ impl Project {
 
     pub fn update(&self) -> Option<String> {
         self.at_root(&self.update)
+    }
+
+    /// Installs from nothing, where the manifests may have been edited.
+    pub fn reinstall(&self) -> Option<String> {
+        // An update may need the folder that the language's variable names.
+        match self.language.variable {
+            Some(_) => self.install(),
+            None => self.update().or_else(|| self.install()),
+        }
+    }
+
+    pub fn after_install(&self) -> Option<String> {
+        self.at_root(&self.after_install)
     }
 
     pub fn build(&self) -> Option<String> {
@@ -150,7 +164,12 @@ impl Project {
     }
 
     pub fn is_generated(&self) -> impl Fn(&str) -> bool + use<> {
-        self.matcher(globs(self.language.generated))
+        let compiled = if self.compiles {
+            self.language.compiled
+        } else {
+            &[]
+        };
+        self.matcher(globs(self.language.generated.iter().chain(compiled)))
     }
 
     pub fn is_litter(&self) -> impl Fn(&str) -> bool + use<> {
@@ -185,7 +204,15 @@ impl Project {
 
     /// The user's dependency folders, if they hold what this commit asks for.
     pub fn installed(&self, files: &Files, machine: &Machine<'_>) -> Option<Vec<PathBuf>> {
+        if self.copies_sources {
+            return None;
+        }
         self.language.reader.installed(self, files, machine)
+    }
+
+    /// Whether an install in `folders` has a copy of a package of the repository at `root`.
+    pub fn holds_sources(&self, folders: &[PathBuf], root: &Path) -> bool {
+        self.copies_sources || self.language.reader.holds_sources(folders, root)
     }
 
     /// Whether the packages in `folders`, which [`Language::global_folders`] printed, are enough.

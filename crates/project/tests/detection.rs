@@ -66,7 +66,15 @@ fn node_follows_the_manifest_and_then_the_lock_file() {
     );
     let untested = r#"{"scripts":{"test":"echo \"Error: no test specified\" && exit 1"}}"#;
     assert_eq!(commands(&[("package.json", untested)]), [""; 0]);
-    assert_eq!(commands(&[("package.json", "{ broken")]), [""; 0]);
+    let broken = &projects(&[("web/package.json", "{\n broken")])[0];
+    assert_eq!(broken.check().unwrap(), "(cd web && npm test)");
+    assert!(
+        broken
+            .fault
+            .as_ref()
+            .unwrap()
+            .starts_with("web/package.json cannot be read: key must be a string at line 2")
+    );
     assert_eq!(
         commands(&[
             (
@@ -204,6 +212,28 @@ fn only_a_leading_install_of_a_configured_set_up_is_cached() {
         ["npm", "test"]
     );
     assert_eq!(first_program("a || b"), None);
+}
+
+#[test]
+fn npms_own_record_must_have_every_package_of_the_lock_file() {
+    let root = tempfile::tempdir().unwrap();
+    let lock = r#"{"packages":{"node_modules/deep":{"version":"1.0.0","resolved":"git+ssh://host/deep#bbb"},
+        "node_modules/fsevents":{"version":"2.0.0","optional":true}}}"#;
+    let files = files_of(&[
+        ("package.json", r#"{"scripts":{"test":"true"}}"#),
+        ("package-lock.json", lock),
+    ]);
+    let machine = machine(root.path());
+    std::fs::create_dir_all(root.path().join("node_modules/deep")).unwrap();
+    let is_reused = |record: &str| {
+        std::fs::write(root.path().join("node_modules/.package-lock.json"), record).unwrap();
+        detect(&files, &machine)[0]
+            .installed(&files, &machine)
+            .is_some()
+    };
+    assert!(is_reused(&lock.replace("node_modules/fsevents", "")));
+    assert!(!is_reused(&lock.replace("#bbb", "#aaa")) && !is_reused(r#"{"packages":{}}"#));
+    assert!(!is_reused(lock), "it lists a package that is gone");
 }
 
 #[test]

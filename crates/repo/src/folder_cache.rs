@@ -61,7 +61,8 @@ impl<T: DeserializeOwned> Cached<T> {
         })
     }
 
-    fn used_now(self) -> Self {
+    /// Makes it the last to be removed.
+    pub fn used_now(self) -> Self {
         // At worst the folder is removed sooner than it need be.
         let _ = self._in_use.set_modified(SystemTime::now());
         self
@@ -75,7 +76,7 @@ impl FolderCache {
     }
 
     /// The folder for `key`, if there is one.
-    pub fn find<T: DeserializeOwned>(&self, key: &impl Debug) -> Option<Cached<T>> {
+    fn find<T: DeserializeOwned>(&self, key: &impl Debug) -> Option<Cached<T>> {
         Cached::at(&self.folder_for(key)).map(Cached::used_now)
     }
 
@@ -131,7 +132,7 @@ impl FolderCache {
     }
 
     /// Every folder, the one that was used last first.
-    pub(crate) fn all<T: DeserializeOwned>(&self) -> impl Iterator<Item = Cached<T>> + use<T> {
+    pub fn all<T: DeserializeOwned>(&self) -> impl Iterator<Item = Cached<T>> + use<T> {
         self.folders()
             .into_iter()
             .filter_map(|one| Cached::at(&one))
@@ -205,12 +206,15 @@ impl FolderCache {
     }
 }
 
-/// The total length of the files in `folder`.
+/// The total length of the files in `folder`. Of a file with several names, each counts its share.
 pub fn size_of(folder: &Path) -> u64 {
     let entries = WalkDir::new(folder).into_iter().flatten();
     entries
         .filter(|entry| entry.file_type().is_file())
-        .filter_map(|entry| Some(entry.metadata().ok()?.len()))
+        .filter_map(|entry| entry.metadata().ok())
+        .map(|file| {
+            file.len() / reeve_sandbox::os::identity(&file).map_or(1, |(_, links)| links.max(1))
+        })
         .sum()
 }
 

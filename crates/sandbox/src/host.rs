@@ -56,6 +56,8 @@ pub struct Host {
     /// The folders of `PATH` that exist, canonical.
     search_path: Vec<PathBuf>,
     shown: HashSet<PathBuf>,
+    /// What is covered again, of the folders that are shown.
+    masked: BTreeSet<PathBuf>,
     /// Each symlink on the way to a shown path, with its target.
     symlinks: Vec<(PathBuf, PathBuf)>,
     /// The folders of programs whose installs are shown.
@@ -80,6 +82,7 @@ impl Host {
             facts,
             search_path,
             shown: HashSet::new(),
+            masked: BTreeSet::new(),
             symlinks: Vec::new(),
             installs: HashSet::new(),
             traced: HashMap::new(),
@@ -237,6 +240,7 @@ impl Host {
         let mounts = places
             .into_iter()
             .map(|(at, holds)| Mount::new(at, holds))
+            .chain(self.masked.iter().map(|at| Mount::new(at, Holds::Mask)))
             .collect();
         let mut spec = SandboxSpec {
             mounts,

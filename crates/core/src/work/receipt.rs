@@ -179,6 +179,8 @@ pub struct EnvironmentRecord {
     pub projects: Vec<String>,
     /// What was reused of the user's.
     pub reused: Vec<String>,
+    /// The user's dependency folders that were not reused, because they do not match the commit.
+    pub stale: Vec<String>,
     /// The set-up commands, whether they ran now or their result was cached.
     pub setup: Vec<String>,
     /// Whether the check was detected. Otherwise it was set, or there is none.
@@ -196,6 +198,12 @@ impl std::fmt::Display for EnvironmentRecord {
         }
         if !self.reused.is_empty() {
             parts.push(format!("reused {}", self.reused.join(", ")));
+        }
+        if !self.stale.is_empty() {
+            parts.push(format!(
+                "your {} does not match the commit",
+                self.stale.join(", ")
+            ));
         }
         if !self.setup.is_empty() {
             let how = match self.source {

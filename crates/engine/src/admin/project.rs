@@ -250,13 +250,16 @@ pub(super) async fn describe(cx: &Context) -> Result<String> {
         if let Some(warning) = head.host.warnings.first() {
             return Err(Problem::new(Code::NotFound, warning).hint("install that version"));
         }
+        if let Some(fault) = &record.fault {
+            return Err(Problem::new(Code::InvalidFile, fault));
+        }
         let Some(command) = choice.or_detected(environment.detected_check.as_ref()) else {
             if choice == CheckChoice::None {
                 return Ok(format!("{record}; no check, as {CONFIG} says"));
             }
             return Err(Problem::new(
                 Code::NotFound,
-                "no tests were found, so no change is checked",
+                "no tests were found among the committed files, so no change is checked",
             )
             .hint(format!(
                 "set `check` in {CONFIG}, and run `reeve workspace trust`"
@@ -264,9 +267,8 @@ pub(super) async fn describe(cx: &Context) -> Result<String> {
         };
         let is_built = record.source == EnvironmentSource::Cached;
         if !record.setup.is_empty() && (!is_built || !environment.every_time.is_empty()) {
-            let setup = record.setup.join("`, `");
             return Ok(format!(
-                "a task will run `{setup}`, and check with {command}; `reeve init` tries them"
+                "{record}; the check is {command}; `reeve init` tries them"
             ));
         }
         let folder = scratch_folder(cx)?;

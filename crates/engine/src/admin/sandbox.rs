@@ -1,11 +1,12 @@
 //! Runs the operator's own command in an agent's sandbox.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use reeve_core::audit::event::SandboxStarted;
 use reeve_core::profile::Profile;
 use reeve_gateway::Supervision;
-use reeve_sandbox::{SandboxSpec, Tree, TreeKind};
+use reeve_sandbox::{SandboxSpec, Tree, TreeKind, WORK};
 use walkdir::WalkDir;
 
 use super::project::{self, Head};
@@ -168,7 +169,11 @@ impl Call<'_> {
             ]
             .concat(),
         );
-        let status = self.attach(workdir.command_sandbox(), profile).await;
+        let mut sandbox = workdir.command_sandbox();
+        if let Some(folder) = reeve_repo::folder_in_repository() {
+            sandbox = sandbox.cwd(Path::new(WORK).join(folder));
+        }
+        let status = self.attach(sandbox, profile).await;
         workdir.remove().and(status)
     }
 

@@ -6,12 +6,16 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::SystemTime;
 use std::{fs, io};
 
-use reeve_core::problem::Problem;
+use reeve_core::audit::sha256;
+use reeve_core::problem::{Code, Problem};
 use reeve_project::ecosystems::HOME_CACHES;
 use reeve_project::{Files, Packages, Project};
 use reeve_repo::{Cached, History, is_plain_way, remove_folder};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use walkdir::WalkDir;
 
 use super::environment::{Built, Command, Environment};
@@ -21,6 +25,9 @@ use crate::Result;
 
 /// The programs whose versions decide what an install makes.
 const TOOLCHAINS: &[&str] = &["cargo", "go", "java", "node", "python3", "ruby"];
+
+/// The file in the cache that holds the latest [`Failure`].
+const LAST_FAILURE: &str = ".last-failure";
 
 /// One entry of the cache.
 pub(super) struct Build<'a> {
@@ -32,7 +39,7 @@ pub(super) struct Build<'a> {
     /// The projects that the commands install.
     pub projects: Vec<&'a Project>,
     /// Further files that the commands read.
-    pub inputs: &'a [String],
+    pub named_files: &'a [String],
     /// The user's packages to start from.
     pub packages: &'a [Packages],
     /// Whether only the package caches are kept, because the commands run again in every checkout.
@@ -40,16 +47,40 @@ pub(super) struct Build<'a> {
 }
 
 /// Why a build failed, and the position of the command if it was one of them.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Failure {
     pub command: Option<usize>,
     pub problem: Problem,
 }
 
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self {
+            command: None,
+            problem,
+        }
+    }
+}
+
+impl Failure {
+    fn record(&self, file: &Path, key: &str) {
+        // Without the record, the tasks that wait only try for themselves.
+        let _ = fs::write(file, json!((key, SystemTime::now(), self)).to_string());
+    }
+
+    fn recorded(file: &Path, key: &str, since: SystemTime) -> Option<Self> {
+        let (own_key, at, failure): (String, SystemTime, Self) =
+            serde_json::from_slice(&fs::read(file).ok()?).ok()?;
+        (own_key == key && at >= since).then_some(failure)
+    }
+}
+
 impl Build<'_> {
-    fn key(&self, environment: &Environment) -> String {
+    /// A digest of all that decides the result.
+    fn inputs(&self, environment: &Environment) -> String {
         let tests: Vec<_> = self.projects.iter().map(|one| one.is_input()).collect();
         let is_input = |path: &str| {
-            tests.iter().any(|test| test(path)) || self.inputs.iter().any(|one| one == path)
+            tests.iter().any(|test| test(path)) || self.named_files.iter().any(|one| one == path)
         };
         let inputs: Vec<_> = self
             .files
@@ -72,12 +103,25 @@ impl Build<'_> {
             host.facts().shell.chosen_versions(),
         );
         let work = (lines, inputs, self.packages, self.keeps_only_caches);
-        format!("{machine:?} {settings:?} {work:?}")
+        sha256(format!("{machine:?} {settings:?} {work:?}"))
     }
 
-    pub fn is_cached(&self, environment: &Environment) -> bool {
-        let cache = self.shop.cx.environments();
-        cache.find::<Built>(&self.key(environment)).is_some()
+    /// A cached folder with the same inputs. It must come from a commit of the target branch, since
+    /// an install script on any other may be unreviewed work.
+    pub async fn find(&self, environment: &Environment) -> Result<Option<Cached<Built>>> {
+        let inputs = self.inputs(environment);
+        let tip = self.history.commit();
+        let all = self.shop.cx.environments().all::<Built>();
+        for cached in all.filter(|cached| cached.about.inputs == inputs) {
+            let is_on_branch = match &cached.about.commit {
+                Some(commit) if commit != tip => self.shop.repository.contains(tip, commit).await?,
+                _ => true,
+            };
+            if is_on_branch {
+                return Ok(Some(cached.used_now()));
+            }
+        }
+        Ok(None)
     }
 
     /// The cached folder. If there is none, it is built now, or by another task that this one waits
@@ -98,10 +142,44 @@ impl Build<'_> {
                 Ok(())
             }
         };
-        let failed_command = OnceLock::new();
-        let make = |folder| self.make(folder, environment, &failed_command);
+        if let Some(found) = self.find(environment).await? {
+            return Ok(found);
+        }
+        let inputs = self.inputs(environment);
+        let commit = (!self.commands.is_empty()).then(|| self.history.commit().to_owned());
+        let key = format!("{inputs} {commit:?}");
         let cache = self.shop.cx.environments();
-        let taken = cache.take(&self.key(environment), may_wait, make).await;
+        let record = cache.folder.join(LAST_FAILURE);
+        let asked_at = SystemTime::now();
+        let failed_command = OnceLock::new();
+        let make = async |folder| {
+            // The tasks that waited for a build share its failure, and do not each repeat it.
+            if let Some(failure) = Failure::recorded(&record, &key, asked_at) {
+                failed_command.get_or_init(|| failure.command.unwrap_or_default());
+                return Err(failure.problem);
+            }
+            let made = self.make(folder, environment, &failed_command).await;
+            if let Err(problem) = &made
+                && problem.code == Code::SetupFailed
+            {
+                let message = self.shop.cx.secrets().redacted(&problem.message);
+                let problem = Problem {
+                    message,
+                    ..problem.clone()
+                };
+                Failure {
+                    command: failed_command.get().copied(),
+                    problem,
+                }
+                .record(&record, &key);
+            }
+            Ok(Built {
+                inputs,
+                commit,
+                ..made?
+            })
+        };
+        let taken = cache.take(&key, may_wait, make).await;
         taken.map_err(|problem| Failure {
             command: failed_command.get().copied(),
             problem,
@@ -183,6 +261,16 @@ impl Build<'_> {
                 }
             }
             return Ok(built);
+        }
+        for project in &self.projects {
+            let own = project.dependency_folders(self.files).into_iter();
+            let folders: Vec<PathBuf> = own
+                .map(|path| work.join(path))
+                .chain([home.join(".local")])
+                .collect();
+            if project.holds_sources(&folders, &built.root) {
+                built.holding_sources.push(project.label());
+            }
         }
         fs::rename(home, folder.join("home"))?;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use reeve_core::problem::{Cause, Code, Problem};
 use reeve_core::profile::HiddenFile;
 use reeve_core::receipt::{Check, CheckCommand};
-use reeve_core::text::{headline, some_of};
+use reeve_core::text::{headline, last_line, some_of};
 use reeve_harness::{Finished, run_command};
 use reeve_project::first_program;
 
@@ -115,7 +115,7 @@ async fn attempt(
     let mut workdir = shop.lay_out(folder.to_owned(), source, environment).await?;
     workdir
         .setup
-        .splice(..0, environment.failed.iter().cloned());
+        .splice(..0, environment.retries.iter().cloned());
     let outcome = async {
         let fault = workdir.set_up().await?;
         let finished = workdir.run("checking", &command.command, command.folder.as_deref());
@@ -187,18 +187,30 @@ pub(crate) fn note_on_hidden(check: &Check, hidden: &[HiddenFile]) -> Option<Str
     ))
 }
 
-/// The line of a failed install that says why. Most package managers end with something else, such
-/// as the path of their log.
-pub(super) fn likely_cause(output: &str) -> Option<String> {
+/// The line of a failed command that says why. Package managers and test runners often end with
+/// something else, such as the path of a log or a stack frame.
+pub(crate) fn likely_cause(output: &str) -> String {
     let says_why = |line: &&str| {
-        let line = line.trim().to_lowercase();
-        let starts = ["error", "[error]", "npm error", "err_", "fatal"];
-        starts.iter().any(|start| line.starts_with(start))
-            && !line.starts_with("npm error code")
-            && line.split_whitespace().count() > 3
+        let lower = line.to_lowercase();
+        let starts = ["error", "[error]", "npm error", "err_", "fatal", "failed "];
+        let names_exception = line
+            .split([':', ' '])
+            .next()
+            .is_some_and(|word| word.ends_with("Error"));
+        (names_exception || starts.iter().any(|start| lower.starts_with(start)))
+            && !lower.starts_with("npm error code")
     };
-    output
+    let lines = output
         .lines()
-        .find(says_why)
-        .map(|line| headline(line.trim(), 300))
+        .map(str::trim)
+        .filter(|line| !line.is_empty());
+    let mut from_cause = lines.skip_while(|line| !says_why(line));
+    match (from_cause.next(), from_cause.next()) {
+        // It is only a code, and the next line explains it.
+        (Some(line), Some(next)) if line.split(' ').count() < 3 => {
+            headline(&format!("{line} {next}"), 300)
+        }
+        (Some(line), _) => headline(line, 300),
+        (None, _) => last_line(output),
+    }
 }

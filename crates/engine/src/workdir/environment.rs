@@ -8,7 +8,7 @@ use reeve_repo::{Cached, FileTimes};
 use reeve_sandbox::Host;
 use serde::{Deserialize, Serialize};
 
-use super::layer::{Layer, Place, Role};
+use super::layer::{Layer, Place};
 
 /// One command of a set-up.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -41,8 +41,8 @@ pub(crate) struct Update {
     /// `None` if it must run in every checkout.
     pub is_input: Option<PathTest>,
     pub commands: Vec<Command>,
-    /// Whether the commands expect to find no dependency folders.
-    pub starts_afresh: bool,
+    /// The dependency folders that the commands make anew, and so must not find.
+    pub replaces: Vec<String>,
 }
 
 /// A dependency folder that tools find by a variable, such as a virtual environment.
@@ -57,6 +57,12 @@ pub(crate) struct Activation {
 /// What a folder in the cache of environments holds.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Built {
+    /// A digest of its inputs.
+    pub inputs: String,
+    /// The commit that its commands ran on, if it had any.
+    pub commit: Option<String>,
+    /// The labels of the projects whose install made a copy of some of the sources.
+    pub holding_sources: Vec<String>,
     /// The paths below its `checkout/`, and whether each is small enough to copy.
     pub paths: Vec<(String, bool)>,
     /// Whether the install also made files that are not kept, since they may come from the sources.
@@ -77,9 +83,8 @@ pub(crate) struct Environment {
     pub updates: Vec<Update>,
     /// The commands that depend on the sources, and so run in every checkout.
     pub every_time: Vec<Command>,
-    /// The detected installs that failed. The check tries them again, since the change may have
-    /// mended them.
-    pub failed: Vec<Command>,
+    /// The detected installs that failed, for the check to try again.
+    pub retries: Vec<Command>,
     /// Whether reeve does not know what the set-up does. It may then delete a dependency folder,
     /// which fails if that is a mount.
     pub has_unknown_setup: bool,
@@ -105,7 +110,7 @@ impl Environment {
             activations: Vec::new(),
             updates: Vec::new(),
             every_time: Vec::new(),
-            failed: Vec::new(),
+            retries: Vec::new(),
             has_unknown_setup: false,
             detected_check: None,
             detected_setup: Vec::new(),
@@ -123,7 +128,8 @@ impl Environment {
             let is_input = update.is_input.as_ref();
             if is_input.is_none_or(|is_input| changed.iter().any(|path| is_input(path))) {
                 commands.extend(update.commands.iter().cloned());
-                layers.retain(|layer| !update.starts_afresh || layer.role != Role::Dependencies);
+                let is_replaced = |layer: &Layer| matches!(&layer.place, Place::Checkout(path) if update.replaces.contains(path));
+                layers.retain(|layer| !is_replaced(layer));
             }
         }
         commands.extend(self.every_time.iter().cloned());
@@ -141,9 +147,5 @@ impl Environment {
     /// shows that at once, so a check might have tested the user's build.
     pub fn is_disturbed(&self) -> bool {
         self.layers.iter().any(Layer::has_changed)
-    }
-
-    pub fn add_fault(&mut self, fault: String) {
-        self.record.fault.get_or_insert(fault);
     }
 }

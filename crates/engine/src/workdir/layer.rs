@@ -101,6 +101,13 @@ impl Layer {
                 layer.stamps.push((entry.into_path(), modified));
             }
         }
+        // The user may make these at any time, as by starting a development server.
+        for path in never.iter().map(PathBuf::from) {
+            let has_parent = source.join(&path).parent().is_some_and(Path::is_dir);
+            if has_parent && !layer.hidden.iter().any(|hidden| path.starts_with(hidden)) {
+                layer.hidden.push(path);
+            }
+        }
         layer.is_small = role == Role::Dependencies && is_small(&source);
         Ok(layer)
     }

@@ -273,7 +273,21 @@ impl Placement {
 
     /// Adds the variables with which tools find the layers, and the workspace's own.
     pub fn activate(&self, sandbox: SandboxSpec) -> SandboxSpec {
-        let sandbox = sandbox.envs(self.variables.iter().cloned());
+        let path = sandbox
+            .variable("PATH")
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        let expanded = |(name, value): &(String, OsString)| match value.to_str() {
+            Some(text) if name == "PATH" => (
+                name.clone(),
+                text.replace("${PATH}", "$PATH")
+                    .replace("$PATH", &path)
+                    .into(),
+            ),
+            _ => (name.clone(), value.clone()),
+        };
+        let sandbox = sandbox.envs(self.variables.iter().map(expanded));
         sandbox.first_on_path(&self.programs)
     }
 }

@@ -1,6 +1,8 @@
 //! Works out a commit's environment: detect its projects, reuse what the user has installed, and
 //! build the rest.
 
+mod steps;
+
 use std::path::{Path, PathBuf};
 
 use reeve_core::problem::Code;
@@ -11,7 +13,7 @@ use reeve_sandbox::HOME;
 
 use super::Workshop;
 use super::build::{Build, Failure};
-use super::environment::{Command, Environment, PathTest, Update};
+use super::environment::{Command, Environment};
 use super::layer::{Place, Role};
 use super::reuse::{self, Reuse};
 use crate::Result;
@@ -60,11 +62,11 @@ pub(crate) async fn environment(
         goal,
         environment: Environment::bare(shop.host),
         missing: Vec::new(),
+        failed: Vec::new(),
     };
     planner.describe();
     planner.reuse_installs().await?;
     planner.build_the_rest().await?;
-    planner.plan_updates();
     Ok(planner.finish())
 }
 
@@ -89,6 +91,8 @@ struct Planner<'a> {
     environment: Environment,
     /// The positions of the projects for which the user has nothing to reuse.
     missing: Vec<usize>,
+    /// The positions of those whose detected install failed.
+    failed: Vec<usize>,
 }
 
 impl Planner<'_> {
@@ -100,6 +104,9 @@ impl Planner<'_> {
 
         let environment = &mut self.environment;
         environment.detected_setup = detected_setup;
+        if self.setup.is_none() || *self.check == CheckChoice::Detected {
+            environment.record.fault = self.projects.iter().find_map(|one| one.fault.clone());
+        }
         environment.detected_check = check_of(self.projects);
         environment.record.projects = self.projects.iter().map(Project::label).collect();
         environment.record.is_check_detected =
@@ -208,7 +215,7 @@ impl Planner<'_> {
         let mut packages = Packages::of(self.projects, files, machine);
         // The operator may have given the sandbox a cache of its own.
         packages.retain(|one| !shop.cx.config.sandbox.env.contains_key(one.variable));
-        let inputs = self.setup.as_ref().map(Setup::words).unwrap_or_default();
+        let named_files = self.setup.as_ref().map(Setup::words).unwrap_or_default();
         let mut has_asked_interpreters = false;
         loop {
             let (mut commands, owners): (Vec<_>, Vec<_>) = self.commands().into_iter().unzip();
@@ -222,7 +229,7 @@ impl Planner<'_> {
                     .iter()
                     .map(|one| &self.projects[*one])
                     .collect(),
-                inputs: &inputs,
+                named_files: &named_files,
                 packages: &packages,
                 keeps_only_caches: self.keeps_only_caches(),
             };
@@ -231,7 +238,7 @@ impl Planner<'_> {
                 projects: build.projects.clone(),
                 ..build
             };
-            if !commands.is_empty() && !whole.is_cached(&self.environment) {
+            if !commands.is_empty() && whole.find(&self.environment).await?.is_none() {
                 // Asking takes a tenth of a second, so the cache is looked in first.
                 if !has_asked_interpreters {
                     has_asked_interpreters = true;
@@ -256,15 +263,28 @@ impl Planner<'_> {
                 }
                 Err(Failure { command, problem }) => {
                     let is_its_own = matches!(problem.code, Code::SetupFailed | Code::LimitReached);
-                    let detected = command.and_then(|at| Some((at, owners[at]?)));
-                    let Some((at, project)) = detected.filter(|_| is_its_own) else {
-                        return Err(problem);
-                    };
-                    self.missing.retain(|position| *position != project);
-                    self.environment.failed.push(commands[at].clone());
-                    self.environment.add_fault(problem.message);
+                    match command.and_then(|at| owners[at]) {
+                        Some(position) if is_its_own => self.give_up(position, problem.message),
+                        _ => return Err(problem),
+                    }
                 }
             }
+        }
+    }
+
+    /// Goes on without a project's detected install.
+    fn give_up(&mut self, position: usize, fault: String) {
+        self.missing.retain(|other| *other != position);
+        self.failed.push(position);
+        self.environment.record.fault.get_or_insert(fault);
+        // This is where the agent or the check would install it.
+        let project = &self.projects[position];
+        if let Some(folder) = project
+            .dependency_folders(self.reuse.files)
+            .into_iter()
+            .next()
+        {
+            reuse::activate(project, &Place::Checkout(folder), &mut self.environment);
         }
     }
 
@@ -306,72 +326,12 @@ impl Planner<'_> {
         }
     }
 
-    fn plan_updates(&mut self) {
-        let cached = self.environment.cached.as_ref();
-        let is_partial = cached.is_some_and(|cached| cached.about.is_partial);
-        let mut updates = Vec::new();
-        if let Some(setup) = self.setup.as_ref().filter(|setup| !setup.is_usual) {
-            let projects = setup.projects.iter().map(|one| &self.projects[*one]);
-            let tests: Vec<_> = projects.map(Project::is_input).collect();
-            let named = setup.words();
-            let is_input: PathTest = Box::new(move |path| {
-                tests.iter().any(|test| test(path)) || named.iter().any(|word| word == path)
-            });
-            updates.push(Update {
-                is_input: (!is_partial).then_some(is_input),
-                commands: setup
-                    .install
-                    .iter()
-                    .map(|line| Command::configured(line))
-                    .collect(),
-                starts_afresh: true,
-            });
-        }
-        for (position, project) in self.projects.iter().enumerate() {
-            let is_configured = match &self.setup {
-                None => false,
-                Some(setup) if setup.is_usual && setup.projects.contains(&position) => true,
-                Some(_) => continue,
-            };
-            let has_failed = self
-                .environment
-                .failed
-                .iter()
-                .any(|one| Some(&one.line) == project.install().as_ref());
-            if let Some(line) = project
-                .update()
-                .filter(|_| self.is_needed(project) && !has_failed)
-            {
-                let is_whole = !is_partial || !self.missing.contains(&position);
-                updates.push(Update {
-                    is_input: is_whole.then(|| Box::new(project.is_input()) as PathTest),
-                    commands: vec![Command {
-                        line,
-                        is_configured,
-                    }],
-                    starts_afresh: false,
-                });
-            }
-        }
-        self.environment.updates = updates;
-    }
-
     fn finish(mut self) -> Environment {
         self.environment.has_unknown_setup = self.has_unknown_setup();
+        self.environment.updates = self.updates();
+        self.environment.every_time = self.every_time();
+        self.environment.retries = self.retries();
         let environment = &mut self.environment;
-        environment.every_time = match &self.setup {
-            Some(setup) => setup
-                .rest
-                .iter()
-                .map(|line| Command::configured(line))
-                .collect(),
-            None => self
-                .projects
-                .iter()
-                .filter_map(Project::build)
-                .map(Command::detected)
-                .collect(),
-        };
         let every_time = lines_of(&environment.every_time).into_iter();
         let record = &mut environment.record;
         record.setup.extend(

@@ -32,6 +32,10 @@ impl Reuse<'_> {
     /// Adds the user's dependency folders, if they match the commit. Returns whether they do.
     pub async fn dependencies(&self, project: &Project, to: &mut Environment) -> Result<bool> {
         let Some(folders) = self.matching_folders(project).await? else {
+            let mut own = project.dependency_folders(self.files).into_iter();
+            to.record
+                .stale
+                .extend(own.find(|path| self.root().join(path).is_dir()));
             return Ok(false);
         };
         let mut layers = Vec::new();

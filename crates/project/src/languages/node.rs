@@ -10,7 +10,7 @@ use serde_json::Value;
 use self::lock::Lock;
 use super::Reader;
 use crate::ecosystems::{COREPACK, Cache};
-use crate::files::{Folder, entries, globs, join, split, strings};
+use crate::files::{Folder, entries, globs, in_folder, join, split, strings};
 use crate::packages::is_plain;
 use crate::project::read;
 use crate::{Files, Machine, Project};
@@ -19,6 +19,15 @@ const MANIFEST: &str = "package.json";
 
 /// Test scripts with these words wait for changes, unless `CI` is set.
 const WATCHERS: &[&str] = &["react-scripts", "craco", "react-app-rewired"];
+
+/// An install script that only runs these makes nothing that a checkout lacks.
+const NEEDLESS_SCRIPTS: &[&str] = &[
+    "husky",
+    "lefthook",
+    "simple-git-hooks",
+    "patch-package",
+    "opencollective",
+];
 
 #[derive(Debug)]
 pub struct Node;
@@ -57,9 +66,18 @@ impl Reader for Node {
             project.check.clear();
         }
 
-        if let Some(script) = build_script(project, folder, &root) {
-            project.build = format!("{tool} run {script}");
+        if needs_build(project, folder, &root) {
+            project.build = format!("{tool} run build");
         }
+        project.after_install = install_scripts(project, folder, is_berry).join(" && ");
+        let links_folders = tool == "npm" && !has_setting(folder, "install-links");
+        project.copies_sources = manifests.iter().any(|manifest| {
+            let is_local = |(_, range): (&str, &str)| {
+                range.starts_with("file:") && !links_folders && !range.ends_with("gz")
+            };
+            dependencies(manifest).any(is_local)
+                || entries(&manifest["dependenciesMeta"]).any(|(_, one)| one["injected"] == true)
+        });
     }
 
     fn installed(
@@ -196,12 +214,57 @@ fn test_of_all_members(tool: &str, is_berry: bool) -> &'static str {
     }
 }
 
-/// The script to run before the tests, if they import a package whose entry point must be built.
-fn build_script(project: &Project, folder: &Folder<'_>, root: &Value) -> Option<&'static str> {
+/// Whether `.npmrc` switches the option `name` on.
+fn has_setting(folder: &Folder<'_>, name: &str) -> bool {
+    let mut settings = folder
+        .text(".npmrc")
+        .lines()
+        .filter_map(|line| line.split_once('='));
+    settings.any(|(key, value)| key.trim() == name && value.trim() == "true")
+}
+
+/// The commands for the scripts that an install runs in the project's own packages.
+fn install_scripts(project: &Project, folder: &Folder<'_>, is_berry: bool) -> Vec<String> {
+    if has_setting(folder, "ignore-scripts") {
+        return Vec::new();
+    }
+    let names: &[&str] = if is_berry {
+        &["postinstall"]
+    } else {
+        &["postinstall", "prepare"]
+    };
+    let is_needless = |command: &str| {
+        command
+            .split([' ', '/', '.'])
+            .any(|word| NEEDLESS_SCRIPTS.contains(&word))
+    };
+    let mut manifests: Vec<_> = manifests_of(project, folder).collect();
+    // The root's scripts come last.
+    manifests.rotate_left(1);
+    let mut commands = Vec::new();
+    for (member, manifest) in manifests {
+        for name in names {
+            let script = manifest["scripts"][name].as_str().unwrap_or_default();
+            if !script.is_empty()
+                && !script
+                    .split(['&', ';'])
+                    .filter(|part| !part.is_empty())
+                    .all(is_needless)
+            {
+                let run = format!("{} run {name}", project.ecosystem.name);
+                commands.push(in_folder(member, &run));
+            }
+        }
+    }
+    commands
+}
+
+/// Whether the tests import a package of the workspace whose entry point must be built first.
+fn needs_build(project: &Project, folder: &Folder<'_>, root: &Value) -> bool {
     let script = |name: &str| root["scripts"][name].as_str().unwrap_or_default();
-    if project.check.is_empty() || script("test").contains("build") || !script("pretest").is_empty()
-    {
-        return None;
+    let builds_itself = script("test").contains("build") || !script("pretest").is_empty();
+    if project.check.is_empty() || script("build").is_empty() || builds_itself {
+        return false;
     }
     let manifests: Vec<(&str, Value)> = manifests_of(project, folder).collect();
     let is_built = |member: &str, manifest: &Value| {
@@ -217,11 +280,7 @@ fn build_script(project: &Project, folder: &Folder<'_>, root: &Value) -> Option<
         needed.any(|(needed, _)| name == needed)
     };
     let mut members = manifests.iter().skip(1);
-    if members.any(|(member, one)| is_imported(&one["name"]) && is_built(member, one)) {
-        return (!script("build").is_empty()).then_some("build");
-    }
-    let prepares = !script("prepare").is_empty() && !script("prepare").starts_with("husky");
-    (prepares && is_built("", root)).then_some("prepare")
+    members.any(|(member, one)| is_imported(&one["name"]) && is_built(member, one))
 }
 
 /// The first file in an `exports` field, other than the manifest.

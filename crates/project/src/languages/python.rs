@@ -105,16 +105,19 @@ impl Reader for Python {
             candidates.extend((machine.variable)("VIRTUAL_ENV"));
         }
         let is_whole = |folder: &PathBuf| {
-            let versions = names_in(&folder.join("lib")).into_iter();
-            let packages = versions.map(|one| folder.join("lib").join(one).join("site-packages"));
             folder.join("pyvenv.cfg").is_file()
                 && folder.join("bin/python3").is_file()
-                && self.is_installed_in(project, &packages.collect::<Vec<_>>(), files, machine.root)
+                && self.is_installed_in(project, &package_folders(folder), files, machine.root)
         };
         candidates
             .into_iter()
             .find(is_whole)
             .map(|found| vec![found])
+    }
+
+    fn holds_sources(&self, folders: &[PathBuf], root: &Path) -> bool {
+        let mut packages = folders.iter().flat_map(|folder| package_folders(folder));
+        packages.any(|folder| environment::has_copy_of(root, &folder))
     }
 
     fn is_installed_in(
@@ -130,6 +133,15 @@ impl Reader for Python {
             .concat();
         environment::satisfies(folders, &Needs::of(&folder), &lock, root)
     }
+}
+
+/// The `site-packages` of an environment.
+fn package_folders(prefix: &Path) -> Vec<PathBuf> {
+    let libraries = prefix.join("lib");
+    let versions = names_in(&libraries).into_iter();
+    versions
+        .map(|version| libraries.join(version).join("site-packages"))
+        .collect()
 }
 
 /// Whether an install compiles an extension module.

@@ -54,11 +54,11 @@ pub async fn execute(Args { yes }: Args, ui: Ui) -> Result<Exit> {
     }
     ui.show(&Outcome { trial, written }, |outcome| {
         let text = match (written, outcome.trial.settings.is_empty()) {
-            (true, _) => "Wrote and trusted .reeve/config.toml. Next: reeve run \"TASK\"",
+            (true, _) => "Wrote and trusted .reeve/config.toml. Commit it, so that other worktrees have it too.\nNext: reeve run \"TASK\"",
             (false, false) => "Nothing was written; `reeve init --yes` writes it.",
             (false, true) if outcome.trial.check.is_some() => "Your settings need nothing more.",
             (false, true) => {
-                "There is no check. To have changes tested, set `check` in .reeve/config.toml."
+                "No tests were found among the committed files. To have changes tested, set `check` in .reeve/config.toml."
             }
         };
         text.to_owned()

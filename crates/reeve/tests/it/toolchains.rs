@@ -91,6 +91,26 @@ fn any_tool_on_the_path_runs_and_nothing_beside_it_is_read() {
 }
 
 #[test]
+fn another_project_on_the_path_gives_its_programs_and_none_of_its_secrets() {
+    let mut world = world_with("touch made");
+    world.sh(
+        r#"mkdir ~/other; cd ~/other; git init -q; python3 -m venv --without-pip .venv
+        mkdir -p node_modules/.bin node_modules/.vite tools/bin tools/lib
+        for tool in .venv/bin/one node_modules/.bin/two tools/bin/three; do printf '#!/bin/sh\necho ran\n' > $tool; chmod +x $tool; done
+        for secret in .venv/bin/postactivate node_modules/.npmrc node_modules/.vite/app.js tools/lib/.env; do echo CANARY > $secret; done"#,
+    ).ok();
+    for folder in [".venv/bin", "node_modules/.bin", "tools/bin"] {
+        put_first_on_path(&mut world, &format!("other/{folder}"));
+    }
+    let command = format!(
+        "one; two; three; grep -r -s -h -x CANARY {}/other",
+        world.home.display()
+    );
+    assert_eq!(world.sh(&command).stdout.matches("CANARY").count(), 4);
+    assert_eq!(checked(&world, &command), "ran\nran\nran\n");
+}
+
+#[test]
 fn a_version_managers_pin_is_obeyed_and_a_missing_version_is_named() {
     let mut world = world_with("touch made");
     for version in ["20.1.0", "22.3.0"] {

@@ -36,8 +36,23 @@ impl Copier<'_> {
         Ok(())
     }
 
+    /// Copies a file that an install has generated. It keeps its time, so that make does not take
+    /// it for newer than an edited source.
+    pub fn generated(&mut self, path: &str) -> Result<()> {
+        let count = self.exported.copied.len();
+        self.found(path)?;
+        let copy = self.checkout.work().join(path);
+        if self.exported.copied.len() == count || !copy.is_file() || copy.is_symlink() {
+            return Ok(());
+        }
+        let original = self.repository.root().join(path).metadata();
+        original
+            .and_then(|original| fs::File::open(&copy)?.set_modified(original.modified()?))
+            .map_err(|error| Problem::io("write", &copy, error))
+    }
+
     /// Copies a file that the user did not name. If the profile hides it, it is left out.
-    pub fn found(&mut self, path: &str) -> Result<()> {
+    fn found(&mut self, path: &str) -> Result<()> {
         self.copy(path, false)
             .map(drop)
             .map_err(|error| Problem::io("copy", path.as_ref(), error))

@@ -141,7 +141,7 @@ impl Checkout {
             copier.named(path)?;
         }
         for path in contents.generated {
-            copier.found(path)?;
+            copier.generated(path)?;
         }
         copier.submodules(&about.submodules).await?;
         if about.uses_lfs {

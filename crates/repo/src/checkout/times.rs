@@ -22,16 +22,24 @@ pub enum FileTimes {
 impl FileTimes {
     /// Sets the times in `work`. Those after `start` count as fresh.
     pub(super) fn set(self, work: &Path, users_root: &Path, start: SystemTime) -> io::Result<()> {
-        for entry in WalkDir::new(work) {
-            let entry = entry?;
-            if entry.file_type().is_symlink() {
-                continue;
-            }
+        let entries = WalkDir::new(work).into_iter();
+        let (links, others): (Vec<_>, Vec<_>) = entries
+            .collect::<Result<Vec<_>, _>>()?
+            .into_iter()
+            .partition(|entry| entry.file_type().is_symlink());
+        let users_file = |own: &Path| users_root.join(own.strip_prefix(work).unwrap_or(own));
+        // A build tool follows a link, and so cannot see that it now leads to another old file.
+        let are_links_same = links
+            .iter()
+            .all(|link| link.path().read_link().ok() == users_file(link.path()).read_link().ok());
+        for entry in others {
             let file = entry.path();
-            let users = users_root.join(file.strip_prefix(work).unwrap_or(file));
+            let users = users_file(file);
             let own_time = entry.metadata()?.modified()?;
             let same_as_users = match self {
-                Self::Users if entry.file_type().is_file() => time_if_same(file, &users),
+                Self::Users if are_links_same && entry.file_type().is_file() => {
+                    time_if_same(file, &users)
+                }
                 _ => None,
             };
             let time = same_as_users.unwrap_or(own_time.max(start));

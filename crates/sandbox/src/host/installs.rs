@@ -95,6 +95,7 @@ impl Host {
             let is_new = self.installs.insert(path.with_file_name(""));
             if is_new {
                 for part in self.install_of(path) {
+                    self.masked.extend(private_parts(&part));
                     self.show(&part);
                 }
             }
@@ -137,12 +138,48 @@ impl Host {
             "bin" if has("pkg/tool") => GO_PARTS.to_vec(),
             "bin" if has_libraries && is_toolchain => [LIBRARY_PARTS, TOOLCHAIN_PARTS].concat(),
             // A repository is somebody's project, even if it has these folders.
-            "bin" if has_libraries && !has(".git") => LIBRARY_PARTS.to_vec(),
+            "bin" if has_libraries && !self.is_in_repository(prefix) => LIBRARY_PARTS.to_vec(),
             "bin" if has("bin/rustup") => vec!["bin"],
             _ => Vec::new(),
         };
         parts.iter().map(|part| prefix.join(part)).collect()
     }
+
+    /// A version manager may itself be a clone, so the search ends at the folder of its installs.
+    fn is_in_repository(&self, prefix: &Path) -> bool {
+        let is_top = |folder: &Path| {
+            ["installs", "versions", "Cellar"].contains(&name_of(folder))
+                || self.facts.home.as_deref() == Some(folder)
+        };
+        let mut folders = prefix.ancestors().take_while(|folder| !is_top(folder));
+        folders.any(|folder| folder.join(".git").exists())
+    }
+}
+
+/// What people and their tools leave in a part of an install: a bundler's cache or a login among Node
+/// packages, and variables in the scripts that activate a virtual environment.
+fn private_parts(part: &Path) -> Vec<PathBuf> {
+    let is_private: fn(&str) -> bool = match name_of(part) {
+        "node_modules" => {
+            |name| name.starts_with('.') && ![".bin", ".bun", ".pnpm", ".store"].contains(&name)
+        }
+        "bin" if part.with_file_name("pyvenv.cfg").exists() => |name| {
+            name.to_lowercase()
+                .split('.')
+                .next()
+                .is_some_and(|stem| stem.ends_with("activate"))
+        },
+        _ => return Vec::new(),
+    };
+    let entries = fs::read_dir(part.canonicalize().unwrap_or_default());
+    let paths = entries
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    paths
+        .filter(|path| is_private(name_of(path)) && !path.is_symlink())
+        .collect()
 }
 
 fn name_of(path: &Path) -> &str {

@@ -251,7 +251,7 @@ fn exceeded(used: &str, limit: impl std::fmt::Display, setting: &str) -> Problem
     let message = format!("the sandbox was ended because it {used}, and the limit is {limit}");
     Problem::new(Code::LimitReached, message)
         .hint(format!(
-            "if the work needs more, raise `{setting}` under [sandbox] in config.toml"
+            "if the work needs more, raise `{setting}` under [sandbox] in $REEVE_HOME/config.toml"
         ))
         .caused_by(Cause::ResourceLimit)
 }

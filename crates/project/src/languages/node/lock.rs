@@ -13,6 +13,7 @@ use crate::project::read;
 pub struct Lock {
     /// The package manager that wrote it.
     tool: &'static str,
+    text: String,
     /// The versions of each package that comes from a registry.
     versions: BTreeMap<String, BTreeSet<String>>,
 }
@@ -40,7 +41,11 @@ impl Lock {
                 versions.entry(name).or_default().insert(version);
             }
         }
-        Self { tool, versions }
+        Self {
+            tool,
+            text: text.to_owned(),
+            versions,
+        }
     }
 
     pub fn packages(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -53,27 +58,69 @@ impl Lock {
         Some(self.versions.get(name)?.contains(version))
     }
 
-    /// Whether it has every package that the package manager says it installed in `top`. It may have
-    /// more, such as those for other platforms.
+    /// Whether it agrees with what the package manager says it installed in `top`.
     pub fn agrees_with_record_in(&self, top: &Path) -> bool {
         let modules = top.join("node_modules");
-        let record = match self.tool {
-            _ if self.versions.is_empty() => return true,
-            "npm" => Self::parse("npm", &read(&modules.join(".package-lock.json"))),
-            "pnpm" => Self::parse("pnpm", &read(&modules.join(".pnpm/lock.yaml"))),
-            // The others keep no list of versions, so those at the top are looked at.
-            _ => {
-                return self.versions.iter().all(|(name, versions)| {
-                    let manifest = read(&modules.join(name).join("package.json"));
-                    let manifest: Value = serde_json::from_str(&manifest).unwrap_or_default();
-                    let installed = manifest["version"].as_str();
-                    installed.is_none_or(|version| versions.contains(version))
-                });
+        match self.tool {
+            "npm" => agrees_with_npm(&self.text, top),
+            _ if self.text.is_empty() => true,
+            "pnpm" => {
+                let record = read(&modules.join(".pnpm/lock.yaml"));
+                resolutions(&record).is_subset(&resolutions(&self.text))
             }
-        };
-        let mut installed = record.packages();
-        installed.all(|(name, version)| self.allows(name, version) == Some(true))
+            // The others keep no such list, so the versions at the top are looked at.
+            _ => self.versions.iter().all(|(name, versions)| {
+                let manifest = read(&modules.join(name).join("package.json"));
+                let manifest: Value = serde_json::from_str(&manifest).unwrap_or_default();
+                let installed = manifest["version"].as_str();
+                installed.is_none_or(|version| versions.contains(version))
+            }),
+        }
     }
+}
+
+/// Whether the record has exactly the packages of the lock file, other than optional ones.
+fn agrees_with_npm(lock: &str, top: &Path) -> bool {
+    let record = &read(&top.join("node_modules/.package-lock.json"));
+    let [lock, record] =
+        [lock, record].map(|text| serde_json::from_str::<Value>(text).unwrap_or_default());
+    let (wanted, installed) = (&lock["packages"], &record["packages"]);
+    if !entries(installed).all(|(path, _)| top.join(path).exists()) {
+        return false;
+    }
+    // Another tool has installed them, or there is no lock file of npm 7 or later.
+    if wanted.is_null() || installed.is_null() {
+        return true;
+    }
+    // A registry's address may differ between machines, and a repository's may not.
+    let source = |package: &Value| {
+        package["resolved"]
+            .as_str()
+            .filter(|url| url.starts_with("git"))
+            .map(str::to_owned)
+    };
+    let is_as_locked = |(path, package): (&String, &Value)| {
+        let locked = &wanted[path];
+        !locked.is_null()
+            && locked["version"] == package["version"]
+            && source(locked) == source(package)
+    };
+    let is_there = |(path, package): (&String, &Value)| {
+        let may_be_left_out = ["optional", "devOptional", "peer", "extraneous"]
+            .iter()
+            .any(|flag| package[flag] == true);
+        may_be_left_out || !installed[path].is_null()
+    };
+    let is_dependency = |(path, _): &(&String, &Value)| path.contains("node_modules/");
+    entries(installed).filter(is_dependency).all(is_as_locked)
+        && entries(wanted).filter(is_dependency).all(is_there)
+}
+
+/// The lines of pnpm's lock file that give each package's checksum or commit.
+fn resolutions(text: &str) -> BTreeSet<&str> {
+    text.lines()
+        .filter(|line| line.starts_with("    resolution:"))
+        .collect()
 }
 
 /// Splits `@scope/name@1.2.3`.

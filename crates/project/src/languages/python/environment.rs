@@ -60,6 +60,19 @@ pub fn satisfies(folders: &[PathBuf], needs: &Needs, lock: &str, root: &Path) ->
     is_as_locked && needs.required.iter().all(is_met) && (is_own_linked || !needs.must_be_installed)
 }
 
+/// Whether a package in `folder` is a copy of a folder of the repository.
+pub fn has_copy_of(root: &Path, folder: &Path) -> bool {
+    let mut records = names_in(folder)
+        .into_iter()
+        .filter(|name| name.ends_with(".dist-info"));
+    records.any(|name| {
+        matches!(
+            source_of(&folder.join(name), root),
+            Source::CopyOfRepository
+        )
+    })
+}
+
 enum Source {
     /// An editable install of a folder of this repository.
     Repository,
@@ -74,12 +87,15 @@ fn source_of(record: &Path, root: &Path) -> Source {
     let url = origin["url"]
         .as_str()
         .and_then(|url| url::Url::parse(url).ok());
-    let folder = url.and_then(|url| url.to_file_path().ok()?.canonicalize().ok());
+    let folder = url.and_then(|url| url.to_file_path().ok());
+    let folder = folder.map(|folder| folder.canonicalize().unwrap_or(folder));
     match folder {
         Some(folder) if folder.starts_with(root) && origin["dir_info"]["editable"] == true => {
             Source::Repository
         }
-        Some(folder) if folder.starts_with(root) && folder.is_dir() => Source::CopyOfRepository,
+        Some(folder) if folder.starts_with(root) && origin["dir_info"].is_object() => {
+            Source::CopyOfRepository
+        }
         _ => Source::Elsewhere,
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{FIX, Project, ended, failed_in_its_tests};
+use super::{FIX, PIP, Project, ended, failed_in_its_tests};
 use crate::{add, has, lacks, log, session, text};
 
 fn uninstalled() -> Project {
@@ -65,6 +65,36 @@ fn nothing_that_an_agent_wrote_enters_the_cache() {
     let next = project.run("ls node_modules ~; touch made");
     ended(&next, "cached", false);
     lacks(&log(&project.world, text(&next["task_id"])), "planted");
+}
+
+#[test]
+fn what_was_built_on_another_branch_is_not_used_for_this_one() {
+    let mut project = uninstalled();
+    project
+        .world
+        .git("checkout -qb other && git commit -q --allow-empty -m Unreviewed");
+    ended(&project.run(FIX), "built", true);
+    project.world.git("checkout -q main");
+    ended(&project.run(FIX), "built", true);
+    project
+        .world
+        .git("checkout -qb later && git commit -q --allow-empty -m Later");
+    ended(&project.run(FIX), "cached", true);
+}
+
+#[test]
+fn a_change_that_mends_a_python_install_passes_its_check() {
+    for install in [PIP, "poetry install"] {
+        let mut project = Project::python(install);
+        project.install(
+            "git clean -qffdx; rm -rf ~/.cache; sed -i s/six/no-such-package/ pyproject.toml",
+        );
+        let receipt = project.run(&format!(
+            "{FIX}; sed -i s/no-such-package/six/ pyproject.toml"
+        ));
+        has(text(&receipt["environment"]["fault"]), "the set-up command");
+        assert_eq!(receipt["check"]["passed"], true, "{receipt:#}");
+    }
 }
 
 #[test]
@@ -190,6 +220,24 @@ fn a_detected_set_up_that_fails_only_warns_and_the_mended_result_waits() {
     project.install("npm pkg delete scripts.preinstall");
     project.world.agent(FIX);
     assert_eq!(project.world.json(&run)["applied"], true);
+}
+
+#[test]
+fn a_manifest_that_cannot_be_read_is_named_and_nothing_lands_untested() {
+    let mut project = Project::node("npm");
+    project.install("echo , >> package.json");
+    project.world.agent("touch made");
+    let receipt = project
+        .world
+        .json(&["run", "fix it", "--autonomy", "autonomous"]);
+    has(
+        &receipt["warnings"].to_string(),
+        "package.json cannot be read",
+    );
+    assert_eq!(
+        [&receipt["check"]["passed"], &receipt["applied"]],
+        [false, false]
+    );
 }
 
 #[test]

@@ -51,10 +51,7 @@ fn it_writes_nothing_if_the_set_up_fails_or_the_folder_is_unreviewed() {
     let project = Project::node("npm");
     let world = &project.world;
     project.install("git clean -qffdx; npm pkg set scripts.preinstall='exit 3'");
-    has(
-        text(&finding(&project)["detail"]),
-        "a task will run `npm ci",
-    );
+    has(text(&finding(&project)["detail"]), "set up with `npm ci");
     assert_eq!(
         world.exits(1, &["init", "--yes"])["error"]["code"],
         "setup_failed"

@@ -114,6 +114,90 @@ fn an_install_that_holds_a_copy_of_the_source_is_not_reused() {
 }
 
 #[test]
+fn a_local_package_that_an_install_copies_is_installed_again_from_the_change() {
+    let mut node = Project::node("npm");
+    node.install(
+        "rm -r node_modules package-lock.json; echo install-links=true >> .npmrc; npm pkg delete workspaces && \
+         npm pkg set devDependencies.inner=file:packages/inner && npm install",
+    );
+    let mut python = Project::empty();
+    python.write(&[
+        ("requirements.txt", "./libs/small\npytest\n"),
+        (
+            "libs/small/pyproject.toml",
+            "[project]\nname = 'small'\nversion = '1'\n[build-system]\nrequires = ['setuptools']\nbuild-backend = 'setuptools.build_meta'\n",
+        ),
+        ("libs/small/small.py", "ANSWER = 1  # MEND ME\n"),
+        (
+            "test_small.py",
+            "import small\ndef test_it():\n    assert small.ANSWER == 2\n",
+        ),
+        (".gitignore", "build\n*.egg-info\n"),
+    ]);
+    python.install("true");
+    for project in [&mut node, &mut python] {
+        ended(&project.run(FIX), "built", true);
+        failed_in_its_tests(&project.run("touch made"));
+    }
+}
+
+#[test]
+fn the_projects_own_install_scripts_run_on_the_change() {
+    for settings in ["", "setup = 'npm ci'"] {
+        let mut project = Project::node("npm");
+        project.write(&[(
+            "test.js",
+            "require('assert').equal(require('generated'), 2000);\n",
+        )]);
+        project.install("npm pkg set scripts.postinstall='cp packages/inner/index.js node_modules/generated.js' && npm install");
+        project.world.trust("config.toml", settings);
+        ended(&project.run(FIX), "reused", true);
+        project.world.sh("rm -r node_modules").ok();
+        ended(&project.run(FIX), "built", true);
+    }
+}
+
+#[test]
+fn a_library_that_the_user_built_with_make_is_not_reused() {
+    let mut project = Project::python(PIP);
+    project.write(&[
+        ("libown.so", "The user's build."),
+        (".git/info/exclude", "*.so\n"),
+    ]);
+    project.world.agent("touch made");
+    ended(
+        &project
+            .world
+            .json(&["run", "fix it", "--check", "! ls libown.so"]),
+        "reused",
+        true,
+    );
+}
+
+#[test]
+fn a_bundle_that_the_user_makes_during_a_run_stays_hidden() {
+    let mut project = Project::node("npm");
+    project.world.sh(ENLARGE).ok();
+    project.world.agent(&format!(
+        "{WAIT}; cat node_modules/.vite/app.js; mkdir node_modules/.vite && touch made"
+    ));
+    let running = project.world.spawn(&["run", "fix it"]);
+    let agent = WaitingScript::find(&project.world);
+    project.write(&[("node_modules/.vite/app.js", "CANARY")]);
+    agent.release();
+    let receipt = running.wait().ok().json();
+    lacks(&log(&project.world, text(&receipt["task_id"])), "CANARY");
+    assert_eq!(receipt["changed_files"], json!(["made"]));
+}
+
+#[test]
+fn cargo_compiles_a_link_that_leads_to_another_old_file() {
+    let mut project = Project::rust();
+    project.install("mv src/lib.rs src/one.rs; sed '/MEND/s/1/2/' src/one.rs > src/two.rs; ln -s two.rs src/lib.rs; cargo test");
+    failed_in_its_tests(&project.run("ln -sf one.rs src/lib.rs"));
+}
+
+#[test]
 fn only_this_lock_files_crates_are_shown_and_only_what_changed_is_compiled() {
     let mut project = Project::rust();
     let plant = "cd ~/.cargo; echo CANARY > credentials.toml; cd registry/src/*; mkdir other-1.0.0; echo CANARY > other-1.0.0/lib.rs";
@@ -169,6 +253,7 @@ fn an_install_that_is_behind_the_lock_file_is_not_reused() {
             "{FIX}; cd packages/inner; node -p \"'ms ' + require('ms/package.json').version\""
         ));
         ended(&receipt, "built", true);
+        assert_eq!(receipt["environment"]["stale"], json!(["node_modules"]));
         has(&log(&project.world, text(&receipt["task_id"])), "ms 2.1.3");
     }
 }
@@ -209,7 +294,7 @@ fn the_landing_and_reeve_sandbox_have_the_runs_environment_whichever_shell_asks(
     world.trust(
         "config.toml",
         &format!(
-            "check = {}\nenv = {{ GREETING = 'hello', PORT = 80 }}",
+            "check = {}\nenv = {{ GREETING = 'hello', PORT = 80, PATH = 'own:$PATH' }}",
             json!(check)
         ),
     );
