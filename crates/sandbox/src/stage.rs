@@ -51,6 +51,7 @@ pub struct Setting {
 pub struct Stage {
     pub spec: SandboxSpec,
     pub gateway: Option<TcpListener>,
+    #[cfg_attr(windows, expect(dead_code))]
     pub folder: TempDir,
 }
 
