@@ -99,6 +99,8 @@ impl<'a> Folder<'a> {
     pub fn syntax_error(&self, name: &str) -> Option<String> {
         let text = self.files.texts.get(&format!("{}{name}", self.prefix))?;
         let cause = match name.rsplit('.').next() {
+            // An empty manifest only marks a folder as a package.
+            _ if text.trim().is_empty() => return None,
             Some("json") => serde_json::from_str::<Value>(text).err()?.to_string(),
             Some("toml") => {
                 let error = text.parse::<toml::Table>().err()?;
