@@ -6,6 +6,7 @@ pub mod checkout;
 pub mod connect;
 pub mod doctor;
 pub mod gc;
+mod head;
 pub mod login;
 pub mod open;
 pub mod policy;

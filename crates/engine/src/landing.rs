@@ -21,7 +21,7 @@ use crate::site::commits;
 use crate::site::lock::{self, TaskGuard};
 use crate::work::lookup::Card;
 use crate::workdir::check::{self, Request};
-use crate::workdir::prepare::{self, Goal};
+use crate::workdir::prepare::Goal;
 use crate::workdir::{Source, Workshop};
 use crate::{Result, dispatch};
 
@@ -254,8 +254,7 @@ impl Landing<'_> {
         let (command, environment) = match choice {
             CheckChoice::Given(command) => (Some(command), None),
             choice => {
-                let history = shop.history(source.tip).await?;
-                let found = prepare::environment(shop, &history, &choice, Goal::Ready).await?;
+                let found = check::environment_for(shop, source, &choice, Goal::Ready).await?;
                 (
                     choice.or_detected(found.detected_check.as_ref()),
                     Some(found),

@@ -10,6 +10,7 @@ pub(crate) mod check;
 pub(crate) mod collect;
 pub(crate) mod environment;
 pub(crate) mod layer;
+pub(crate) mod live;
 pub(crate) mod placement;
 pub(crate) mod prepare;
 mod reuse;

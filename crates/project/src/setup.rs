@@ -1,7 +1,7 @@
 //! Reads the commands that a user has configured.
 
 use crate::Project;
-use crate::ecosystems::QUIET_FLAGS;
+use crate::ecosystems::{Ecosystem, LANGUAGES, QUIET_FLAGS};
 
 /// A set-up in two parts.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -91,15 +91,25 @@ fn install_by(command: &str, projects: &[Project]) -> Option<(usize, bool)> {
     let has_assignment = command.split_whitespace().next()?.contains('=');
     for (index, project) in projects.iter().enumerate() {
         let ecosystems = project.language.ecosystems.iter();
-        let mut known = ecosystems.flat_map(|one| one.install_commands);
-        let is_install =
-            known.any(|start| line == *start || line.starts_with(&format!("{start} ")));
-        if is_install && project.folder.is_empty() {
+        if starts_install(&line, ecosystems) && project.folder.is_empty() {
             let is_usual = project.ecosystem.install_commands.contains(&line.as_str());
             return Some((index, is_usual && !has_assignment));
         }
     }
     None
+}
+
+fn starts_install<'a>(line: &str, ecosystems: impl Iterator<Item = &'a Ecosystem>) -> bool {
+    let mut known = ecosystems.flat_map(|one| one.install_commands);
+    known.any(|start| line == *start || line.starts_with(&format!("{start} ")))
+}
+
+/// Whether `line` starts with a package manager's command to install.
+pub fn is_install(line: &str) -> bool {
+    starts_install(
+        line,
+        LANGUAGES.iter().flat_map(|language| language.ecosystems),
+    )
 }
 
 /// As `pip install .` does. A cached copy of the source would be tested in place of the change.

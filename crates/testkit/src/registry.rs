@@ -48,10 +48,10 @@ impl Registry {
             server,
         };
 
-        let tools = ["clis/node_modules/.bin", "python/bin"];
+        let tools = ["clis/node_modules/.bin", "python/bin", "just/bin"];
         let tools = tools.map(|folder| project_root().join(".tools").join(folder));
         // Only the package managers are taken from there, and not the agent CLIs or Python.
-        for (folder, names) in tools.iter().zip(["pnpm yarn bun", "uv poetry"]) {
+        for (folder, names) in tools.iter().zip(["pnpm yarn bun", "uv poetry", "just"]) {
             let link = format!(
                 "for name in {names}; do ln -s '{}'/$name ../home/bin; done",
                 folder.display()

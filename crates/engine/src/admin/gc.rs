@@ -15,7 +15,7 @@ use reeve_repo::{remove_folder, size_of};
 use reeve_store::Filter;
 use serde::Serialize;
 
-use super::project::scratch_folder;
+use super::head::scratch_folder;
 use crate::site::{commits, lock};
 use crate::{Context, Result};
 

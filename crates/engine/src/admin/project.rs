@@ -1,26 +1,20 @@
 //! Detects the workspace's projects, tries their set-up and their check, and writes the settings.
 
-use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use reeve_core::problem::{Code, Problem};
-use reeve_core::profile::{Profile, UNRESTRICTED};
+use reeve_core::profile::UNRESTRICTED;
 use reeve_core::receipt::{Check, EnvironmentRecord, EnvironmentSource};
-use reeve_core::transcript::Step;
 use reeve_core::workspace::Trust;
-use reeve_gateway::Supervision;
-use reeve_repo::{History, remove_folder};
-use reeve_sandbox::Host;
 use serde::Serialize;
 
+use super::head::{Head, scratch_folder, supervised};
 use super::trust;
-use crate::context::config::{CheckChoice, WorkspaceConfig, read_text};
-use crate::context::home::make_folder;
+use crate::context::config::{CheckChoice, read_text};
 use crate::context::host;
-use crate::context::progress::{Progress, Watcher};
-use crate::dispatch::default_timeout;
+use crate::context::progress::Watcher;
+use crate::workdir::check;
 use crate::workdir::prepare::{self, Goal};
-use crate::workdir::{Source, Workshop, check};
 use crate::{Context, Result};
 
 const CONFIG: &str = ".reeve/config.toml";
@@ -37,115 +31,16 @@ pub struct Trial {
     pub settings: String,
 }
 
-/// The commit that is checked out, with all that a workdir for it needs.
-pub(super) struct Head {
-    pub host: Host,
-    pub profile: Profile,
-    pub settings: WorkspaceConfig,
-    pub branch: Option<String>,
-    pub history: History,
-}
-
-impl Head {
-    pub async fn of(cx: &Context, profile: &str) -> Result<Self> {
-        let repository = cx.repository()?;
-        let catalog = cx.catalog().await?;
-        let profile = catalog.policies.profile(profile)?;
-        let head = repository.head().await?;
-        let commit = head.commit.ok_or_else(|| {
-            Problem::new(Code::BadWorkspace, "the repository has no commit yet")
-                .hint("commit the project's files first")
-        })?;
-        Ok(Self {
-            host: cx.host(),
-            history: repository
-                .history(&commit, &profile, &cx.histories())
-                .await?,
-            profile,
-            settings: catalog.settings.clone(),
-            branch: head.branch,
-        })
-    }
-
-    pub fn workshop<'a>(
-        &'a self,
-        cx: &'a Context,
-        supervision: &'a Supervision,
-        watcher: &'a Watcher,
-    ) -> Result<Workshop<'a>> {
-        Ok(Workshop {
-            cx,
-            repository: cx.repository()?,
-            host: &self.host,
-            profile: &self.profile,
-            settings: &self.settings,
-            branch: self.branch.as_deref(),
-            supervision,
-            watcher,
-        })
-    }
-
-    pub fn source(&self) -> Source<'_> {
-        Source {
-            history: &self.history,
-            commit: self.history.commit(),
-            tip: self.history.commit(),
-        }
-    }
-}
-
-/// A folder for a workdir that belongs to no task. It is removed when this is dropped.
-pub(super) struct Scratch(PathBuf);
-
-impl Scratch {
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        // `reeve gc` removes what is left.
-        let _ = remove_folder(&self.0);
-    }
-}
-
-pub(super) fn scratch_folder(cx: &Context) -> Result<Scratch> {
-    let parent = cx.scratch_folders();
-    make_folder(&parent)?;
-    let folder = tempfile::tempdir_in(&parent);
-    let folder = folder.map_err(|error| Problem::io("write in", &parent, error))?;
-    Ok(Scratch(folder.keep()))
-}
-
-/// Runs `work` with a supervision whose steps go to `watcher`.
-pub(super) async fn supervised<T>(
-    cx: &Context,
-    watcher: &Watcher,
-    work: impl AsyncFnOnce(&Supervision) -> T,
-) -> T {
-    let (supervision, mut steps) = cx.supervision(default_timeout(cx), watcher);
-    let secrets = cx.secrets();
-    let relay = async {
-        while let Some(mut step) = steps.recv().await {
-            if let Step::Command { output, .. } = &mut step {
-                secrets.redact(output);
-            }
-            watcher.tell(Progress::Step(step));
-        }
-    };
-    tokio::join!(async move { work(&supervision).await }, relay).0
-}
-
 /// Sets the project up and runs its check, as a task would.
 pub async fn try_out(cx: &Context, watcher: &Watcher) -> Result<Trial> {
     let started = Instant::now();
-    let head = Head::of(cx, UNRESTRICTED).await?;
+    let head = Head::of(cx, &cx.catalog().await?, UNRESTRICTED).await?;
     host::probe(&head.host).await?;
     let choice = head.settings.check();
     let (environment, checked) = supervised(cx, watcher, async |supervision| {
         let shop = head.workshop(cx, supervision, watcher)?;
-        let environment = prepare::environment(shop, &head.history, &choice, Goal::Ready).await?;
+        let mut environment =
+            prepare::environment(shop, &head.history, &choice, Goal::Ready).await?;
         let scratch = scratch_folder(cx)?;
         let folder = scratch.path().join("check");
         let checked = match choice.or_detected(environment.detected_check.as_ref()) {
@@ -162,7 +57,7 @@ pub async fn try_out(cx: &Context, watcher: &Watcher) -> Result<Trial> {
             None => {
                 let workdir = shop.lay_out(folder, head.source(), &environment).await?;
                 let fault = workdir.set_up().await;
-                workdir.remove().and(fault)?;
+                environment.record.fault = workdir.remove().and(fault)?;
                 None
             }
         };
@@ -240,7 +135,7 @@ pub async fn write(cx: &Context, trial: &Trial) -> Result<()> {
 
 /// For `reeve doctor`: what a task would use. Nothing is built, and the check is not run.
 pub(super) async fn describe(cx: &Context) -> Result<String> {
-    let head = Head::of(cx, UNRESTRICTED).await?;
+    let head = Head::of(cx, &cx.catalog().await?, UNRESTRICTED).await?;
     let watcher = &Watcher::default();
     let choice = head.settings.check();
     supervised(cx, watcher, async |supervision| {
@@ -265,8 +160,8 @@ pub(super) async fn describe(cx: &Context) -> Result<String> {
                 "set `check` in {CONFIG}, and run `reeve workspace trust`"
             )));
         };
-        let is_built = record.source == EnvironmentSource::Cached;
-        if !record.setup.is_empty() && (!is_built || !environment.every_time.is_empty()) {
+        let is_cached = record.source == EnvironmentSource::Cached;
+        if !record.setup.is_empty() && (!is_cached || !environment.every_time.is_empty()) {
             return Ok(format!(
                 "{record}; the check is {command}; `reeve init` tries them"
             ));

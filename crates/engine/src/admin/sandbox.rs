@@ -9,11 +9,13 @@ use reeve_gateway::Supervision;
 use reeve_sandbox::{SandboxSpec, Tree, TreeKind, WORK};
 use walkdir::WalkDir;
 
-use super::project::{self, Head};
+use super::head::{Head, scratch_folder, supervised};
+use crate::context::catalog::Catalog;
 use crate::context::config::WorkspaceConfig;
 use crate::context::progress::{Progress, Watcher};
 use crate::workdir::Workshop;
 use crate::workdir::environment::Environment;
+use crate::workdir::live::{self, MountPoints};
 use crate::workdir::placement::Placement;
 use crate::workdir::prepare::{self, Goal};
 use crate::{Context, Result};
@@ -44,7 +46,7 @@ pub async fn run(
         watcher.tell(Progress::Warning(warning));
     }
     let profile = catalog.policies.profile(profile)?;
-    project::supervised(cx, watcher, async |supervision| {
+    supervised(cx, watcher, async |supervision| {
         let call = Call {
             cx,
             command,
@@ -53,7 +55,7 @@ pub async fn run(
         };
         match files {
             Files::Live => call.on_live_files(profile, &catalog.settings).await,
-            Files::Checkout => Box::pin(call.in_checkout(&profile)).await,
+            Files::Checkout => Box::pin(call.in_checkout(&catalog, &profile)).await,
         }
     })
     .await
@@ -103,18 +105,11 @@ impl Call<'_> {
                 supervision: self.supervision,
                 watcher: self.watcher,
             };
-            let check = settings.check();
-            environment = Box::pin(prepare::environment(
-                shop,
-                &history,
-                &check,
-                Goal::LiveFiles,
-            ))
-            .await?;
+            environment = Box::pin(live::environment(shop, &history, self.command)).await?;
             stand_in = Some(folder);
         }
 
-        let scratch = project::scratch_folder(cx)?;
+        let scratch = scratch_folder(cx)?;
         let layers: Vec<_> = environment.layers.iter().collect();
         let placement = Placement::of(
             &environment,
@@ -124,6 +119,11 @@ impl Call<'_> {
             cx.root().to_owned(),
         )
         .await?;
+        let lent = placement.overlaid_paths();
+        let _mount_points = MountPoints::make(cx.root(), &lent)?;
+        self.warn(lent.first().map(|path| {
+            format!("{path} is the one that reeve built for tasks, and what the command writes there is not kept")
+        }));
         let profile = cx.for_live_files(&profile);
         let sandbox = placement.host().spec().tree(Tree {
             source: cx.root(),
@@ -151,12 +151,12 @@ impl Call<'_> {
         status
     }
 
-    async fn in_checkout(&self, profile: &Profile) -> Result<i32> {
-        let head = Head::of(self.cx, &profile.name).await?;
+    async fn in_checkout(&self, catalog: &Catalog, profile: &Profile) -> Result<i32> {
+        let head = Head::of(self.cx, catalog, &profile.name).await?;
         let shop = head.workshop(self.cx, self.supervision, self.watcher)?;
         let check = head.settings.check();
         let environment = prepare::environment(shop, &head.history, &check, Goal::Ready).await?;
-        let scratch = project::scratch_folder(self.cx)?;
+        let scratch = scratch_folder(self.cx)?;
         let workdir = shop
             .lay_out(scratch.path().join("sandbox"), head.source(), &environment)
             .await?;

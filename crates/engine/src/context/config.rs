@@ -194,7 +194,7 @@ pub(crate) struct WorkspaceConfig {
     pub setup: Option<Vec<String>>,
     #[serde(deserialize_with = "variables")]
     pub env: BTreeMap<String, String>,
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "paths")]
     pub copy: Vec<String>,
     pub land: Land,
     pub agents: Agents,
@@ -305,6 +305,15 @@ fn commands<'de, D: Deserializer<'de>>(
     input: D,
 ) -> std::result::Result<Option<Vec<String>>, D::Error> {
     one_or_many(input).map(Some)
+}
+
+/// Deserializes paths in the repository, each without a leading `./`.
+fn paths<'de, D: Deserializer<'de>>(input: D) -> std::result::Result<Vec<String>, D::Error> {
+    let plain = |path: String| match path.trim_start_matches("./") {
+        "" => path,
+        plain => plain.to_owned(),
+    };
+    Ok(one_or_many(input)?.into_iter().map(plain).collect())
 }
 
 /// Deserializes environment variables. A number or a boolean becomes its text.

@@ -110,11 +110,7 @@ impl Work<'_> {
         };
         let profile = hiding_among(repository.root(), unseen.clone(), &self.dispatch.profile);
         let copies = &self.dispatch.settings.copy;
-        let is_copied = |path: &str| {
-            copies
-                .iter()
-                .any(|copy| Path::new(path).starts_with(copy.trim_start_matches("./")))
-        };
+        let is_copied = |path: &str| copies.iter().any(|copy| Path::new(path).starts_with(copy));
         unseen.retain(|path| {
             profile.can_read(path) && !path.starts_with(".reeve/") && !is_copied(path)
         });

@@ -274,7 +274,8 @@ impl Work<'_> {
         Ok(environment)
     }
 
-    /// A check that was set and cannot start stops the run, before anything is spent.
+    /// A check that was set and cannot start stops the run, before anything is spent. After a
+    /// detected set-up has failed it is not tried, since mending that may bring its program.
     async fn ensure_check_can_start(&mut self, workdir: &Workdir<'_>) -> Result<()> {
         let Some(command) = self
             .check

@@ -103,7 +103,8 @@ impl Build<'_> {
             host.facts().shell.chosen_versions(),
         );
         let work = (lines, inputs, self.packages, self.keeps_only_caches);
-        sha256(format!("{machine:?} {settings:?} {work:?}"))
+        let version = env!("CARGO_PKG_VERSION");
+        sha256(format!("{version} {machine:?} {settings:?} {work:?}"))
     }
 
     /// A cached folder with the same inputs. It must come from a commit of the target branch, since
@@ -245,11 +246,7 @@ impl Build<'_> {
     fn harvest(&self, workdir: &Workdir<'_>, folder: &Path) -> io::Result<Built> {
         let work = workdir.checkout().work();
         let mut built = Built {
-            root: if self.shop.has_mounts() {
-                self.shop.repository.root().to_owned()
-            } else {
-                work.clone()
-            },
+            root: workdir.placement.root().to_owned(),
             ..Built::default()
         };
         let home = workdir.placement.home();

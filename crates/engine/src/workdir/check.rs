@@ -95,7 +95,8 @@ fn is_failure_of_the_check(problem: &Problem) -> bool {
         || problem.cause == Some(Cause::ResourceLimit)
 }
 
-async fn environment_for(
+/// The environment of the target branch's tip.
+pub(crate) async fn environment_for(
     shop: Workshop<'_>,
     source: Source<'_>,
     choice: &CheckChoice,

@@ -138,9 +138,15 @@ impl Environment {
 
     /// Whether a layer stands in for this entry of the `copy` setting.
     pub fn provides(&self, path: &str) -> bool {
-        let path = Path::new(path.trim_start_matches("./"));
+        let path = Path::new(path);
         let mut places = self.layers.iter().map(|layer| &layer.place);
         places.any(|place| matches!(place, Place::Checkout(own) if Path::new(own) == path))
+    }
+
+    /// Whether `layer` is one that reeve has built.
+    pub fn is_cached(&self, layer: &Layer) -> bool {
+        let cached = self.cached.as_ref();
+        cached.is_some_and(|cached| layer.source.starts_with(&cached.folder))
     }
 
     /// Whether the user has installed or built in a reused folder since it was looked at. An overlay

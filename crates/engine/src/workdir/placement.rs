@@ -16,7 +16,6 @@ use crate::Result;
 
 pub(crate) struct Placement {
     host: Host,
-    /// The checkout's path as commands see it.
     root: PathBuf,
     /// The folder that is the sandbox's home, unless an overlay is.
     own_home: PathBuf,
@@ -57,19 +56,17 @@ impl Placement {
         // The commit's own files come first.
         let is_free = |layer: &&Layer| match (&layer.place, &work) {
             (Place::Checkout(path), Some(work)) => is_free(work, path.as_ref()),
-            (Place::Checkout(_), None) => false,
-            (Place::Outside(..) | Place::Home, _) => true,
+            _ => true,
         };
         let needs_overlay = |layer: &&Layer| {
             let may_be_deleted = environment.has_unknown_setup && layer.role == Role::Dependencies;
-            !layer.is_small && !may_be_deleted
+            (!layer.is_small && !may_be_deleted) || (work.is_none() && is_in_checkout(layer))
         };
         let (large, mut to_copy): (Vec<&Layer>, Vec<&Layer>) = layers
             .iter()
             .copied()
             .filter(is_free)
             .partition(needs_overlay);
-        let work = work.unwrap_or_default();
         if !placement
             .try_overlays(
                 &large,
@@ -80,11 +77,16 @@ impl Placement {
         {
             to_copy.extend(large);
         }
-        for (_, place) in &placement.overlays {
-            if let Place::Checkout(path) = place {
-                fs::create_dir_all(work.join(path)).map_err(failed)?;
+        match &work {
+            Some(work) => {
+                for path in placement.overlaid_paths() {
+                    fs::create_dir_all(work.join(path)).map_err(failed)?;
+                }
             }
+            // Nothing is copied to the user's own folder.
+            None => to_copy.retain(|layer| !is_in_checkout(layer)),
         }
+        let work = work.unwrap_or_default();
         for layer in to_copy {
             placement.copy(layer, folder, &work).map_err(failed)?;
         }
@@ -163,10 +165,7 @@ impl Placement {
         match place {
             Place::Checkout(path) => self.root.join(path),
             Place::Outside(path, _) if self.has_mounts() => path.clone(),
-            Place::Outside(path, _) => {
-                let copy = self.outside.iter().find(|(_, original)| original == path);
-                copy.map_or(path, |(copy, _)| copy).clone()
-            }
+            Place::Outside(path, _) => self.copy_of(path).unwrap_or(path).to_owned(),
             Place::Home => HOME.into(),
         }
     }
@@ -206,6 +205,20 @@ impl Placement {
                 self.programs.push(self.root.join(inside));
             }
         }
+    }
+
+    /// The checkout's path as commands see it.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The paths in the checkout at which an overlay is mounted.
+    pub fn overlaid_paths(&self) -> Vec<&str> {
+        let places = self.overlays.iter().filter_map(|(_, place)| match place {
+            Place::Checkout(path) => Some(path.as_str()),
+            _ => None,
+        });
+        places.collect()
     }
 
     pub fn host(&self) -> &Host {
@@ -290,6 +303,10 @@ impl Placement {
         let sandbox = sandbox.envs(self.variables.iter().map(expanded));
         sandbox.first_on_path(&self.programs)
     }
+}
+
+fn is_in_checkout(layer: &Layer) -> bool {
+    matches!(layer.place, Place::Checkout(_))
 }
 
 /// Whether a new file or folder can be put at `path` in the checkout `work`.

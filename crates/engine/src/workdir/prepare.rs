@@ -3,7 +3,7 @@
 
 mod steps;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use reeve_core::problem::Code;
 use reeve_core::receipt::EnvironmentSource;
@@ -343,17 +343,13 @@ impl Planner<'_> {
             record.source = EnvironmentSource::Reused;
         }
 
-        let is_cached = |source: &Path| {
-            let cached = environment.cached.as_ref();
-            cached.is_some_and(|cached| source.starts_with(&cached.folder))
-        };
         let mut outputs = environment
             .layers
             .iter()
             .filter(|layer| layer.role == Role::BuildOutput);
         environment.times = match outputs.clone().next() {
             None => FileTimes::Any,
-            Some(_) if outputs.any(|layer| is_cached(&layer.source)) => FileTimes::Fresh,
+            Some(_) if outputs.any(|layer| environment.is_cached(layer)) => FileTimes::Fresh,
             Some(_) => FileTimes::Users,
         };
         self.environment

@@ -87,7 +87,7 @@ impl Reuse<'_> {
         // What the operator lists under `copy` is used as it is.
         let is_listed = |folder: &String| {
             let mut listed = self.shop.settings.copy.iter();
-            listed.any(|path| Path::new(path.trim_start_matches("./")) == Path::new(folder))
+            listed.any(|path| Path::new(path) == Path::new(folder))
         };
         let listed = project
             .dependency_folders(self.files)

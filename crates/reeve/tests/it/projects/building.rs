@@ -42,6 +42,56 @@ fn parallel_tasks_wait_for_one_build_which_gc_can_remove() {
 }
 
 #[test]
+fn tasks_that_wait_for_a_build_share_its_failure() {
+    let mut project = uninstalled();
+    let url = project.registry.url("attempted");
+    project.install(&format!(
+        "npm pkg set scripts.preinstall='curl -s {url}; sleep 5; exit 3'"
+    ));
+    project.world.trust("config.toml", "check = []");
+    project.world.agent(FIX);
+    for _ in 0..2 {
+        add(&project.world, "fix it", &[]);
+    }
+    session(&project.world, 0, "20", &["--jobs", "2"]);
+    let receipts = project.world.items(&["receipt", "list"]);
+    assert_eq!(receipts.len(), 2);
+    for receipt in receipts {
+        has(text(&receipt["environment"]["fault"]), "`npm ci");
+    }
+    assert_eq!(project.registry.requests("attempted"), 1);
+}
+
+#[test]
+fn reeve_sandbox_has_what_was_built_for_tasks_and_leaves_the_users_folder_as_it_was() {
+    let python = Project::python("poetry install");
+    python.world.sh("git clean -qffdx; rm -rf ~/.cache").ok();
+    for (mut project, test) in [(uninstalled(), "npm test"), (python, "python3 -m pytest")] {
+        let command = ["sandbox", "--", "sh", "-c", test];
+        project.world.sh(FIX).ok();
+        project.world.reeve(&command).exits(1);
+        ended(&project.run(FIX), "built", true);
+        let ran = project.world.reeve(&command).ok();
+        has(&ran.stderr, "is the one that reeve built for tasks");
+        assert!(!project.world.has("node_modules") && !project.world.has(".venv"));
+    }
+
+    let mut project = uninstalled();
+    ended(&project.run(FIX), "built", true);
+    project.world.reeve(&["sandbox", "--", "npm", "ci"]).ok();
+    assert!(project.world.has("node_modules/ms/index.js"));
+}
+
+#[test]
+fn init_reports_a_detected_step_that_fails_where_there_is_no_check() {
+    let project = Project::node("npm");
+    project.install("npm pkg delete scripts.test && npm pkg set scripts.postinstall='exit 3'");
+    let failed = project.world.exits(1, &["init", "--yes"]);
+    has(text(&failed["error"]["message"]), "ended with status 3");
+    assert!(!project.world.has(".reeve/config.toml"));
+}
+
+#[test]
 fn nothing_that_an_agent_wrote_enters_the_cache() {
     let mut project = uninstalled();
     let plant =

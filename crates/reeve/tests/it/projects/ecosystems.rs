@@ -245,6 +245,23 @@ fn gradle() {
 }
 
 #[test]
+fn just() {
+    let mut project = Project::empty();
+    project.write(&[
+        ("answer.sh", "echo 1 # MEND ME\n"),
+        (
+            "justfile",
+            "wanted := '2'\ntest:\n    test $(sh answer.sh) = {{wanted}} || { echo wrong answer; false; }\n",
+        ),
+    ]);
+    project.install("true");
+    let receipt = project.run(FIX);
+    ended(&receipt, "none", true);
+    assert_eq!(receipt["check"]["command"], "just test");
+    assert_eq!(project.run("touch made")["check"]["exit_code"], 1);
+}
+
+#[test]
 fn a_monorepo_checks_each_project_and_a_makefile_only_counts_alone() {
     let mut project = Project::empty();
     project.write(&[("Makefile", "test:\n\tgrep two README.md\n")]);
