@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::money::Usd;
+
 /// Which page to fetch.
 #[derive(Debug, Clone, Copy)]
 pub struct PageRequest {
@@ -35,6 +37,9 @@ pub struct Listed<T> {
     pub item: T,
     /// Why the waiting result was not applied without review. Empty if no result was held back.
     pub held_back: Vec<String>,
+    /// For a decision: what all the runs of its task have cost. A task has that as `cost_usd`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_cost_usd: Option<Usd>,
 }
 
 impl<T> std::ops::Deref for Listed<T> {

@@ -98,6 +98,10 @@ pub enum Cause {
     Misspelled,
     /// A sandbox went past its limit on memory, processes or disk.
     ResourceLimit,
+    /// The task's own cap has no room, as opposed to a session's or a period's.
+    TaskCap,
+    /// A change cannot land as it is, and its agent can mend that.
+    Mendable,
 }
 
 /// What happened, and what to do next.

@@ -1,10 +1,13 @@
 //! Tasks and all that is on record about them.
 
 pub mod artifact;
+pub mod commit_message;
 pub mod conflict;
 pub mod contract;
 pub mod decision;
+pub mod failing_lines;
 pub mod plan;
+pub mod proof;
 pub mod receipt;
 pub mod router;
 pub mod schedule;

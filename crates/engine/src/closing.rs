@@ -4,3 +4,4 @@ pub(crate) mod close;
 pub(crate) mod dead;
 pub(crate) mod gate;
 pub(crate) mod outcome;
+pub(crate) mod product;

@@ -19,7 +19,7 @@ use serde::Serialize;
 use self::operation::MoveInProgress;
 use self::operation::handoff::Reassigner;
 use crate::landing::interrupted;
-use crate::work::{decisions, lookup, tasks, tree};
+use crate::work::{ahead, decisions, lookup, tasks, tree};
 use crate::{Context, Result};
 
 /// A request to move tasks: the action and its arguments.
@@ -206,7 +206,13 @@ pub(crate) async fn move_tasks(
     tx.record_all(&cx.actor, events).await?;
     tx.update_tasks(tasks).await?;
     if *action == Action::Restart {
+        tx.forget_conversations(&tree::ids_of(&*tasks)).await?;
         tasks::reopen_ancestors(cx, tx, tasks).await?;
+    }
+    if !matches!(action, Action::Start | Action::Pause | Action::Resume) {
+        for task in tasks.iter().filter(|task| !task.built_on_by.is_empty()) {
+            ahead::withdraw_built_on(tx, task).await?;
+        }
     }
     Ok(())
 }
@@ -228,9 +234,16 @@ fn apply_control(cx: &Context, task: &mut Task, control: &Control) -> Result<()>
         }
         Action::Start | Action::Resume | Action::Restart => {
             add_note(task, note.as_ref());
-            task.options = control.options.clone().over(task.options.clone());
+            task.set_options(control.options.clone());
             task.started |= control.starts;
         }
+    }
+    let gives_work = matches!(
+        action,
+        Action::Start | Action::Resume | Action::Restart | Action::Handoff
+    );
+    if gives_work && cx.actor != Actor::Reeve {
+        task.renew_cap();
     }
     if *action == Action::Restart {
         task.artifact_id = None;

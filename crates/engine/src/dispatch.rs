@@ -2,6 +2,7 @@
 //! flags, the agent's settings, the activity and the config.
 
 pub(crate) mod capability;
+mod fallback;
 mod level;
 
 use std::time::Duration;
@@ -11,13 +12,14 @@ use reeve_core::asset::{Activity, Capability};
 use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
-use reeve_core::provider::{Auth, Backend, BackendChoice, Provider};
+use reeve_core::provider::{Auth, Backend, BackendChoice, Effort, Provider};
 use reeve_core::receipt::{CapKind, SandboxLevel};
 use reeve_core::session::Session;
-use reeve_core::task::{Purpose, RunOptions, Task};
+use reeve_core::task::{Purpose, RunOptions, Takeover, Task};
 use reeve_gateway::vendor;
 use reeve_harness::cli_called;
 
+use self::fallback::{Choice, Successors};
 use self::level::Grant;
 use crate::context::access::Access;
 use crate::context::catalog::Catalog;
@@ -51,6 +53,12 @@ pub(crate) struct Dispatch {
     pub grant: Grant,
     pub backend: Backend,
     pub access: Access,
+    /// Set if the model is a fallback.
+    pub takeover: Option<Takeover>,
+    pub successors: Successors,
+    pub effort: Option<Effort>,
+    /// How often the agent may try again after its check or a hook has failed.
+    pub repairs: u32,
     pub settings: WorkspaceConfig,
     pub check: CheckChoice,
     pub cap: CapKind,
@@ -81,7 +89,14 @@ pub(crate) async fn resolve_settings(
         .of(&agent)
         .over(cx.config.agents.of(&agent));
     let options = task.options.clone().over(chosen);
-    let (backend, mut access) = access_for(cx, &options, activity, catalog)?;
+    let access_with = |options: &RunOptions| access_for(cx, options, activity, catalog);
+    let Choice {
+        backend,
+        mut access,
+        takeover,
+        successors,
+        mut warnings,
+    } = fallback::choose(cx, task, &options, access_with).await?;
     if task.next == Purpose::LiveCheck {
         access.limit_output(LIVE_CHECK_TOKENS);
     }
@@ -89,7 +104,10 @@ pub(crate) async fn resolve_settings(
         .policies
         .profile(options.profile.as_deref().unwrap_or(activity.profile()))?;
     let provider = access.provider();
-    let mut warnings = Vec::new();
+    let effort = options.effort.filter(|_| access.harness.takes_effort());
+    if effort != options.effort {
+        warnings.push("`--effort` has no effect on this agent's program".to_owned());
+    }
     let requested_cap = options.cap.unwrap_or(cx.config.budget.cap);
     let cap = if access.login.is_some() {
         CapKind::Soft
@@ -121,6 +139,10 @@ pub(crate) async fn resolve_settings(
         grant: Grant::default(),
         backend,
         access,
+        takeover,
+        successors,
+        effort: effort.map(|effort| effort.within(provider)),
+        repairs: options.repairs.unwrap_or(cx.config.limits.repairs),
         check: catalog.settings.check_for(task),
         settings: catalog.settings.clone(),
         cap,
@@ -275,6 +297,7 @@ pub(crate) fn dispatch_key(task: &Task) -> String {
         &task.options,
         &task.activity,
         &task.target_branch,
+        &task.takeover,
     ))
     .unwrap_or_default()
 }

@@ -1,12 +1,15 @@
 //! Lands an approved diff. Whatever goes wrong, the user's branch and files stay as they were.
 
 pub(crate) mod interrupted;
+pub(crate) mod queue;
+pub mod revert;
 pub(crate) mod target;
 
 use reeve_core::actor::Actor;
 use reeve_core::artifact::Commits;
 use reeve_core::audit::event::CheckRerun;
-use reeve_core::problem::{Code, Problem};
+use reeve_core::commit_message;
+use reeve_core::problem::{Cause, Code, Problem};
 use reeve_core::receipt::{Check, Receipt};
 use reeve_core::task::Landed;
 use reeve_core::text::some_of;
@@ -18,12 +21,12 @@ use crate::context::catalog::Catalog;
 use crate::context::config::CheckChoice;
 use crate::context::progress::Watcher;
 use crate::site::commits;
-use crate::site::lock::{self, TaskGuard};
-use crate::work::lookup::Card;
+use crate::site::lock::{self, Lock, TaskGuard};
+use crate::work::lookup::{self, Card};
 use crate::workdir::check::{self, Request};
 use crate::workdir::prepare::Goal;
 use crate::workdir::{Source, Workshop};
-use crate::{Result, dispatch};
+use crate::{Context, Result, dispatch};
 
 /// How often to start over when the target moves during a landing.
 const ATTEMPTS: usize = 3;
@@ -66,14 +69,7 @@ pub(crate) async fn land(
     };
     let catalog = guard.catalog_for(&card.task).await?;
     guard.announce_settings(&catalog, watcher);
-    let still_wanted = || async {
-        if watcher.cancel.is_cancelled() {
-            Err(Problem::new(Code::Cancelled, "nothing has landed"))
-        } else {
-            Ok(())
-        }
-    };
-    let _landing_lock = lock::take(guard, "landing", still_wanted).await?;
+    let _landing_lock = lock_branches(guard, watcher).await?;
     commits::obtain(guard, &card.task.id, &change.result).await?;
     let landing = Landing {
         guard,
@@ -91,7 +87,32 @@ pub(crate) async fn land(
             return Ok(Some(landed));
         }
     }
-    Err(Problem::new(Code::RepositoryBusy, "the target branch keeps moving").hint("approve again"))
+    Err(keeps_moving())
+}
+
+fn keeps_moving() -> Problem {
+    Problem::new(Code::RepositoryBusy, "the target branch keeps moving").hint("try again")
+}
+
+/// Waits until no other landing is under way.
+async fn lock_branches(cx: &Context, watcher: &Watcher) -> Result<Lock> {
+    lock::take(cx, "landing", || async { ensure_wanted(watcher) }).await
+}
+
+fn ensure_wanted(watcher: &Watcher) -> Result<()> {
+    if watcher.cancel.is_cancelled() {
+        return Err(Problem::new(Code::Cancelled, "nothing has landed"));
+    }
+    Ok(())
+}
+
+/// The message of the commit that would land the card's diff.
+pub fn message_of(card: &Card) -> Option<String> {
+    let (artifact, receipt) = (card.artifact.as_ref()?, card.receipt.as_ref()?);
+    artifact.commits.as_ref()?;
+    let reason = artifact.reason.as_deref().unwrap_or_default();
+    let plain = || commit_message::compose(&card.task.title, reason, receipt);
+    Some(artifact.commit_message.clone().unwrap_or_else(plain))
 }
 
 struct Destination {
@@ -139,7 +160,7 @@ impl Landing<'_> {
         let parent = match &tip {
             Some(tip) => tip.clone(),
             None if self.change.dirty_base => target::tip_for(self.guard, task).await?,
-            None => self.change.base.clone(),
+            None => self.own_base().await?,
         };
         let tree = self.reapply(&parent, &branch).await?;
         if tree == repository.tree_of(&parent).await? && tip.is_some() {
@@ -163,6 +184,7 @@ impl Landing<'_> {
             actor: self.guard.actor.clone(),
             note: self.note.cloned(),
             landed: Landed { branch, commit },
+            is_revert: false,
         };
         let update = BranchUpdate {
             repository,
@@ -175,6 +197,22 @@ impl Landing<'_> {
             Some(Obstacle::Moved) => Ok(None),
             Some(Obstacle::Uncommitted(paths)) => Err(self.overlap(&paths)),
         }
+    }
+
+    /// The change's base. If that was a stand-in for an unreviewed result, the commit that has landed
+    /// that result.
+    async fn own_base(&self) -> Result<String> {
+        let base = &self.change.base;
+        if let Some(below) = self.card.task.built_on.last()
+            && let Some(Landed { commit, .. }) = lookup::task(self.guard, below.task_id.as_str())
+                .await?
+                .landed
+            && self.repository.tree_of(&commit).await.ok()
+                == Some(self.repository.tree_of(base).await?)
+        {
+            return Ok(commit);
+        }
+        Ok(base.clone())
     }
 
     /// Applies the change to `parent`, checks the result against the profile again, and returns its
@@ -192,13 +230,7 @@ impl Landing<'_> {
                 "the change conflicts with {branch} in {}",
                 some_of(&conflicts)
             );
-            return Err(self.conflict(
-                message,
-                &format!(
-                    "have the agent resolve it with `reeve task resume {id}`",
-                    id = self.card.task.id
-                ),
-            ));
+            return Err(self.for_the_agent(message, ""));
         }
         // If a folder was renamed meanwhile, a new file in it can end up at a forbidden path.
         let profile = self.catalog.policies.profile(&self.receipt.profile)?;
@@ -212,13 +244,7 @@ impl Landing<'_> {
                 "on {branch} the change may not touch {}: {}",
                 denial.subject, denial.reason
             );
-            return Err(self.conflict(
-                message,
-                &format!(
-                    "have the agent rework it with `reeve task resume {id}`",
-                    id = self.card.task.id
-                ),
-            ));
+            return Err(self.for_the_agent(message, ""));
         }
         Ok(replay.tree)
     }
@@ -306,19 +332,24 @@ impl Landing<'_> {
             "applied to {branch} as it is now, the change fails {command}: {}",
             check::likely_cause(&check.output)
         );
-        let remedy = &format!(
-            "have the agent mend it with `reeve task resume {id}`, or run `reeve decision approve {id} --skip-check`",
-            id = self.card.task.id
+        if self.change.dirty_base {
+            let remedy = "if it needs your uncommitted edits, commit them and approve again; `--skip-check` lands it anyway";
+            return Err(self.conflict(message, remedy));
+        }
+        let otherwise = format!(
+            "; `reeve decision approve {} --skip-check` lands it anyway",
+            task.id
         );
-        let dirty_remedy = "if it needs your uncommitted edits, commit them and approve again; `--skip-check` lands it anyway";
-        Err(self.conflict(
-            message,
-            if self.change.dirty_base {
-                dirty_remedy
-            } else {
-                remedy
-            },
-        ))
+        Err(self.for_the_agent(message, &otherwise))
+    }
+
+    /// A conflict that sends the task back to its agent.
+    fn for_the_agent(&self, message: String, otherwise: &str) -> Problem {
+        let id = &self.card.task.id;
+        let remedy = format!(
+            "the task is queued for its agent: a server or a session takes it up, or run `reeve task resume {id}`{otherwise}"
+        );
+        self.conflict(message, &remedy).caused_by(Cause::Mendable)
     }
 
     fn overlap(&self, paths: &[String]) -> Problem {
@@ -340,28 +371,10 @@ impl Landing<'_> {
     }
 
     fn message(&self) -> String {
-        let Card { task, artifact, .. } = self.card;
-        let receipt = self.receipt;
-        let reason = artifact
-            .as_ref()
-            .and_then(|artifact| artifact.reason.as_deref())
-            .unwrap_or_default();
-        // `git log` would send an agent's escape codes straight to a terminal.
-        let reason: String = reason
-            .trim()
-            .chars()
-            .filter(|c| !c.is_control() || matches!(c, '\n' | '\t'))
-            .collect();
-        let trailers = format!(
-            "Reeve-Task: {}\nReeve-Run: {}\nReeve-Agent: {} ({})\n",
-            task.id, receipt.run_id, receipt.agent, receipt.model
-        );
-        let parts: Vec<&str> = [&*task.title, &reason, &trailers]
-            .into_iter()
-            .filter(|part| !part.is_empty())
-            .collect();
         // Redact again: the task may predate a secret, or come from a machine that does not know
         // it.
-        self.guard.secrets().redacted(&parts.join("\n\n"))
+        self.guard
+            .secrets()
+            .redacted(&message_of(self.card).unwrap_or_default())
     }
 }

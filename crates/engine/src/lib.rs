@@ -17,7 +17,7 @@ pub mod plan;
 
 mod workdir;
 
-mod landing;
+pub mod landing;
 
 pub mod report;
 

@@ -5,6 +5,7 @@ pub mod brief;
 pub mod chronicle;
 pub mod listed;
 pub mod pulse;
+pub mod stats;
 pub mod totals;
 pub mod workers;
 pub mod workload;
@@ -155,7 +156,10 @@ fn standing_after(tree: &WorkTree, task: &Task, run: Option<&Receipt>) -> String
             format!("waits for your review{}", held_back_suffix(&held_back))
         }
         (TaskStatus::Queued | TaskStatus::Blocked, Some(waits)) => waits,
-        (TaskStatus::Queued, None) => "is ready".to_owned(),
+        (TaskStatus::Queued, None) => match &task.unlanded {
+            Some(unlanded) => format!("goes back to its agent, since {}", unlanded.reason),
+            None => "is ready".to_owned(),
+        },
         (TaskStatus::Running, _) => "is running".to_owned(),
         (TaskStatus::Review, _) => "waits for your review".to_owned(),
         (TaskStatus::Cancelled, _) => "was cancelled".to_owned(),
@@ -163,6 +167,9 @@ fn standing_after(tree: &WorkTree, task: &Task, run: Option<&Receipt>) -> String
             (Some(note), _) => format!("was resolved by hand. {note}")
                 .trim_end()
                 .to_owned(),
+            (None, Some(landed)) if task.reverted.is_some() => {
+                format!("landed on {}, and was reverted", landed.branch)
+            }
             (None, Some(landed)) => format!("landed on {}{review_note}", landed.branch),
             (None, None) => format!("was accepted{review_note}"),
         },

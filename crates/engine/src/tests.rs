@@ -19,7 +19,8 @@ use reeve_core::receipt::Receipt;
 use reeve_core::task::{Action, RunOptions, Task, TaskStatus};
 use reeve_repo::{Collected, LeftOut};
 
-use crate::closing::close::{self, Product};
+use crate::closing::close;
+use crate::closing::product::Product;
 use crate::dispatch::Starter;
 use crate::review::decide::{self, Decided};
 use crate::run::admit::{self, Admitted};
@@ -140,7 +141,7 @@ impl Fixture {
         let catalog = self.cx.catalog().await?;
         let dispatch = resolve::resolve(&self.cx, &task, &catalog, starter).await?;
         let guard = lock::try_task(&self.cx, task.id.as_str()).await?.unwrap();
-        Box::pin(admit::admit(guard, task, dispatch, starter)).await
+        Box::pin(admit::admit(guard, task, dispatch, starter, None)).await
     }
 
     /// Admits a run and closes it. `agent` may note on the receipt how the run ended, and returns what it made.
@@ -255,6 +256,7 @@ fn diff_on_head(path: &str, content: &str) -> Product {
     Product::Diff {
         collected: collected.into(),
         reason: "It was needed.".to_owned(),
+        message: None,
     }
 }
 

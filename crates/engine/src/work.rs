@@ -1,5 +1,6 @@
 //! Stored work: tasks, their tree, their routing, their decisions, and autonomy levels.
 
+pub(crate) mod ahead;
 pub(crate) mod artifacts;
 pub mod autonomy;
 pub(crate) mod decisions;

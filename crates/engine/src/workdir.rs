@@ -9,6 +9,8 @@ mod build;
 pub(crate) mod check;
 pub(crate) mod collect;
 pub(crate) mod environment;
+pub(crate) mod examine;
+mod hooks;
 pub(crate) mod layer;
 pub(crate) mod live;
 pub(crate) mod placement;
@@ -22,7 +24,7 @@ use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
 use reeve_core::transcript::Step;
 use reeve_gateway::Supervision;
-use reeve_harness::{Finished, run_command};
+use reeve_harness::{Finished, OUTPUT_BYTES, run_command_keeping};
 use reeve_repo::{
     Cached, Checkout, Contents, Exported, FileTimes, History, Repository, remove_folder,
 };
@@ -40,6 +42,9 @@ pub(crate) const AGENT_WORKDIR: &str = "bench";
 /// A folder in the agent's home. It holds the agent's versions of the files that could not be
 /// merged with the branch.
 pub(crate) const DISPLACED: &str = "earlier";
+
+/// How much of a command's output is searched for why it failed.
+const SEARCHED_BYTES: usize = 4 << 20;
 
 /// What all the workdirs of a run have in common.
 #[derive(Clone, Copy)]
@@ -197,7 +202,7 @@ impl Workdir<'_> {
             Some(status) => (Code::SetupFailed, format!("ended with status {status}")),
             None => (Code::TimedOut, "ran out of time".to_owned()),
         };
-        let cause = check::likely_cause(&output);
+        let cause = check::likely_cause(end_of(&output));
         let message = format!("the set-up command `{command}` {ending}: {cause}");
         let hint = "`reeve init` tries the set-up, and shows all that it prints";
         Err(Problem::new(code, message).hint(hint))
@@ -253,23 +258,29 @@ impl Workdir<'_> {
     /// Runs one of the operator's commands, in `folder` if that is given.
     async fn run(&self, phase: &str, command: &str, folder: Option<&str>) -> Result<Finished> {
         self.shop.phase(format!("{phase}: {command}"));
-        let supervision = self.shop.supervision;
         let sandbox = self.command_sandbox();
         // Poetry fails if the variable names an environment that it has yet to make.
         let prepared = format!("[ -d \"$VIRTUAL_ENV\" ] || unset VIRTUAL_ENV\n{command}");
-        let finished = match folder {
+        match folder {
             // The shell does the `cd`, so that if the change has removed the folder, the check
             // fails with a clear message.
             Some(folder) => {
                 let script = format!("cd \"./$REEVE_FOLDER\" || exit\n{prepared}");
-                run_command(sandbox.env("REEVE_FOLDER", folder), &script, supervision).await?
+                self.run_script(command, sandbox.env("REEVE_FOLDER", folder), &script)
+                    .await
             }
-            None => run_command(sandbox, &prepared, supervision).await?,
-        };
+            None => self.run_script(command, sandbox, &prepared).await,
+        }
+    }
+
+    /// Runs `script`, which the transcript calls `name`.
+    async fn run_script(&self, name: &str, sandbox: SandboxSpec, script: &str) -> Result<Finished> {
+        let supervision = self.shop.supervision;
+        let finished = run_command_keeping(sandbox, script, supervision, SEARCHED_BYTES).await?;
         let step = Step::Command {
-            command: command.to_owned(),
+            command: name.to_owned(),
             exit_code: finished.exit_code,
-            output: finished.output.clone(),
+            output: end_of(&finished.output).to_owned(),
         };
         supervision.tell(step).await;
         Ok(finished)
@@ -278,4 +289,9 @@ impl Workdir<'_> {
     pub fn remove(self) -> Result<()> {
         self.checkout().remove(&self.shop.cx.spare_checkouts())
     }
+}
+
+/// As much of a command's output as is stored.
+fn end_of(output: &str) -> &str {
+    &output[output.ceil_char_boundary(output.len().saturating_sub(OUTPUT_BYTES))..]
 }

@@ -113,6 +113,11 @@ pub trait Cli: Debug + Sync {
         None
     }
 
+    /// The folder among its transcripts for the working folder `cwd`, if it has one for each.
+    fn project_folder(&self, _cwd: &Path) -> Option<String> {
+        None
+    }
+
     fn reader(&self) -> Box<dyn Reader>;
 
     /// The most built-in tools that the CLI offers its model under this allowlist.
@@ -178,7 +183,8 @@ impl OfficialCli {
         let mut persistence = Persistence::None;
         let mut transcript_dir = None;
         if let (Some(parent), Some(subfolder)) = (start.folder, self.cli.transcripts()) {
-            let folder = transcript_folder(parent, start.earlier)?;
+            let project = self.cli.project_folder(sandbox.working_folder());
+            let folder = transcript_folder(parent, start.earlier, project.as_deref())?;
             sandbox = sandbox.share(folder.path(), format!("{STATE}/{subfolder}"), true);
             persistence = start
                 .earlier
@@ -255,18 +261,18 @@ impl Harness for OfficialCli {
             };
             let (ended, later) = self.launch(&turn, start, &mut session.draft).await?;
             let has_message = reads_messages && session.inbox.has_unread();
-            let has_responded = match ended {
-                Ok(ended) if has_message => ended.has_responded,
-                ended => {
-                    session.memory = later.map(Memory::Cli);
-                    return Ok(ended?.answer.unwrap_or_default());
-                }
-            };
-
             // A CLI that is stopped early may not have saved its prompt. It then starts again from
             // where this launch did.
             let quotes = |transcript: &Option<Transcript>| {
                 transcript.as_ref().map_or(0, |it| it.count_quotes(&prompt))
+            };
+            let has_responded = match ended {
+                Ok(ended) if has_message => ended.has_responded,
+                ended => {
+                    let is_lost = ended.is_err() && quotes(&later) <= quotes(&earlier);
+                    session.memory = if is_lost { earlier } else { later }.map(Memory::Cli);
+                    return Ok(ended?.answer.unwrap_or_default());
+                }
             };
             if has_responded && quotes(&later) > quotes(&earlier) {
                 session.memory = later.map(Memory::Cli);
@@ -302,6 +308,10 @@ impl Harness for OfficialCli {
         self.cli.can_call_tools()
     }
 
+    fn takes_effort(&self) -> bool {
+        self.cli.about().api != Provider::Ollama
+    }
+
     fn version_warning(&self) -> Option<String> {
         self.cli
             .about()
@@ -310,12 +320,16 @@ impl Harness for OfficialCli {
 }
 
 /// A new folder in `parent`, with nothing in it but the earlier transcript.
-fn transcript_folder(parent: &Path, earlier: Option<&Transcript>) -> Result<TempDir, Problem> {
+fn transcript_folder(
+    parent: &Path,
+    earlier: Option<&Transcript>,
+    project: Option<&str>,
+) -> Result<TempDir, Problem> {
     let make = || -> std::io::Result<TempDir> {
         std::fs::create_dir_all(parent)?;
         let folder = tempfile::tempdir_in(parent.canonicalize()?)?;
         if let Some(earlier) = earlier {
-            earlier.copy_to(folder.path())?;
+            earlier.copy_to(folder.path(), project)?;
         }
         Ok(folder)
     };

@@ -13,7 +13,7 @@ use tokio::io::AsyncWriteExt;
 use crate::lines;
 
 /// How much of the end of a command's output is kept.
-const OUTPUT_BYTES: usize = 16 << 10;
+pub const OUTPUT_BYTES: usize = 16 << 10;
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -31,13 +31,23 @@ pub async fn run_command(
     script: &str,
     supervision: &Supervision,
 ) -> Result<Finished, Problem> {
+    run_command_keeping(sandbox, script, supervision, OUTPUT_BYTES).await
+}
+
+/// Like [`run_command`], but keeps the last `bytes` of the output.
+pub async fn run_command_keeping(
+    sandbox: SandboxSpec,
+    script: &str,
+    supervision: &Supervision,
+    bytes: usize,
+) -> Result<Finished, Problem> {
     let sandbox = sandbox
         .with_gateway()
         .args(["/bin/sh", "-c", &format!("exec 2>&1\n{script}")]);
     let mut process = sandbox.spawn(Streams::Piped).await?;
     drop(process.stdin.take());
     let gateway = Gateway::serve(process.gateway.take(), supervision)?;
-    let output = lines::tail(process.stdout.take(), OUTPUT_BYTES);
+    let output = lines::tail(process.stdout.take(), bytes);
     let ending = async {
         let ending = tokio::select! {
             status = process.wait() => status.map(Some),

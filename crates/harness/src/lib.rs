@@ -20,13 +20,16 @@ use async_trait::async_trait;
 use reeve_core::allowlist::Allowlist;
 use reeve_core::asset::{Activity, Asset, Executor};
 use reeve_core::problem::{Code, Problem};
-use reeve_core::provider::Provider;
+use reeve_core::provider::{Effort, Provider};
 use reeve_core::receipt::ToolEnforcement;
 use reeve_gateway::{Supervision, Toolbox, Upstream};
 use reeve_sandbox::SandboxSpec;
 
 pub use self::cli::{CliInfo, OfficialCli, about_cli, cli_called, login_of};
-pub use self::command::{Finished, run_attached, run_command, run_unconfined, version_of};
+pub use self::command::{
+    Finished, OUTPUT_BYTES, run_attached, run_command, run_command_keeping, run_unconfined,
+    version_of,
+};
 pub use self::declared::Declared;
 pub use self::login::{Login, LoginGrant};
 pub use self::own_loop::OwnLoop;
@@ -62,6 +65,10 @@ pub trait Harness: Debug + Send + Sync {
         true
     }
 
+    fn takes_effort(&self) -> bool {
+        false
+    }
+
     /// Set if its installed version is not one that reeve is tested with.
     fn version_warning(&self) -> Option<String> {
         None
@@ -81,6 +88,8 @@ pub struct Turn<'a> {
     pub grant: Option<&'a LoginGrant>,
     /// The operator's limit on one answer.
     pub max_output_tokens: Option<u64>,
+    /// A level that the provider has.
+    pub effort: Option<Effort>,
     /// All that the agent needs to know; or, in a session that can continue, only what is new.
     pub prompt: &'a str,
     pub activity: &'a Activity,

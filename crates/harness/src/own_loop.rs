@@ -13,12 +13,13 @@ mod responses;
 use async_trait::async_trait;
 use reeve_core::allowlist::{Allowlist, OnDenial};
 use reeve_core::problem::{Cause, Code, Problem};
-use reeve_core::provider::Provider;
+use reeve_core::provider::{Effort, Provider};
 use reeve_core::receipt::ToolEnforcement;
 use reeve_core::text::head;
 use reeve_core::transcript::Step;
 use reeve_gateway::api::items;
 use reeve_gateway::{DENIAL_HINT, Gateway, ToolSpec, Toolbox, as_text, cancelled, without_window};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::history::Conversation;
@@ -36,6 +37,8 @@ trait LoopTransport: Sync {
     }
 
     fn request(&self, model: &str, messages: Vec<Value>, tools: &[ToolSpec]) -> Value;
+
+    fn set_effort(&self, request: &mut Value, effort: Effort);
 
     /// Puts one answer together from the events of its stream.
     fn answer(&self, events: &[Value]) -> Answer;
@@ -100,7 +103,7 @@ impl Ending {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 struct Call {
     /// Null where the provider has no ids.
     id: Value,
@@ -127,7 +130,7 @@ impl Call {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct ToolResult {
     call: Call,
     ok: bool,
@@ -201,12 +204,18 @@ impl Harness for OwnLoop {
             ended = agent.converse(&mut history, &mut session.draft) => ended,
             () = tokio::time::sleep_until(supervision.deadline) => Err(gateway.timed_out()),
         };
-        session.memory = Some(Memory::OwnLoop(history.into_conversation()));
+        if history.has_steps() {
+            session.memory = Some(Memory::OwnLoop(history.into_conversation()));
+        }
         gateway.close().await.stop.map_or(ended, Err)
     }
 
     fn tool_enforcement(&self, _: &Allowlist) -> ToolEnforcement {
         ToolEnforcement::Enforced
+    }
+
+    fn takes_effort(&self) -> bool {
+        true
     }
 }
 

@@ -4,9 +4,11 @@ mod inbox;
 
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
 pub use self::inbox::MessageSender;
 pub(crate) use self::inbox::{Delivery, Inbox};
-use crate::cli::transcript::Transcript;
+use crate::cli::transcript::{SavedTranscript, Transcript};
 use crate::own_loop::Conversation;
 
 /// Give the same session to [`crate::Harness::run`] again, and the agent remembers its earlier
@@ -29,6 +31,14 @@ pub(crate) enum Memory {
     OwnLoop(Conversation),
 }
 
+/// A [`Memory`] in a form that another machine can take up.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Saved<C> {
+    Cli(SavedTranscript),
+    OwnLoop(C),
+}
+
 impl Session {
     /// A session whose files go below `folder`, and are removed when it is dropped.
     pub fn within(folder: PathBuf) -> Self {
@@ -47,6 +57,32 @@ impl Session {
     /// Whether the agent would remember its earlier turns.
     pub fn can_continue(&self) -> bool {
         self.memory.is_some()
+    }
+
+    /// The conversation as text, if it can be continued. The agent may have written any of it.
+    pub fn export(&self) -> Option<String> {
+        let saved = match self.memory.as_ref()? {
+            Memory::Cli(transcript) => Saved::Cli(transcript.save()?),
+            Memory::OwnLoop(conversation) => Saved::OwnLoop(conversation),
+        };
+        serde_json::to_string(&saved).ok()
+    }
+
+    /// Takes up what [`Self::export`] returned. Returns whether it could.
+    pub fn import(&mut self, text: &str) -> bool {
+        let memory = || match serde_json::from_str(text).ok()? {
+            Saved::Cli(saved) => saved.restore(self.folder.as_ref()?).map(Memory::Cli),
+            Saved::OwnLoop(conversation) => Some(Memory::OwnLoop(conversation)),
+        };
+        self.memory = memory();
+        self.can_continue()
+    }
+
+    /// Takes back the messages that the agent has not read, and returns how many there were.
+    pub fn withdraw_unread(&mut self) -> usize {
+        let count = self.sender().unread().len();
+        self.inbox.delivery().mark_read();
+        count
     }
 
     pub fn forget(&mut self) {

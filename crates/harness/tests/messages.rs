@@ -240,6 +240,7 @@ impl Fixture {
             steps: tokio::sync::mpsc::channel(1).0,
         };
         let turn = Turn {
+            effort: None,
             sandbox: self.sandbox(),
             provider: self.provider,
             model: self.model,

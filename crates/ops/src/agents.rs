@@ -5,6 +5,7 @@ use reeve_core::asset::{Agent, Asset, Capability};
 use reeve_core::autonomy::{Autonomy, Setting};
 use reeve_core::contract::demands;
 use reeve_core::page::Page;
+use reeve_engine::report::stats::{self, ModelRecord};
 use reeve_engine::report::workload::{self, Workload};
 use reeve_engine::work::autonomy::{self, AgentTrust};
 use schemars::JsonSchema;
@@ -108,6 +109,17 @@ impl Operation for ShowWorkload {
     async fn run(self, call: &Call) -> Result<Self::Response> {
         let items = workload::by_agent(&call.cx, call.page.limit).await?;
         Ok(Page { items, next: None })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ShowStats {}
+
+impl Operation for ShowStats {
+    type Response = Page<ModelRecord>;
+
+    async fn run(self, call: &Call) -> Result<Self::Response> {
+        Ok(Page::slice(stats::by_model(&call.cx).await?, call.page))
     }
 }
 

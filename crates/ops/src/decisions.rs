@@ -2,12 +2,13 @@
 
 use reeve_core::artifact::Artifact;
 use reeve_core::decision::{Decision, DecisionStatus};
+use reeve_core::money::Usd;
 use reeve_core::page::{Listed, Page};
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Action, TaskStatus};
 use reeve_engine::control::{self, Control};
 use reeve_engine::report::listed;
-use reeve_engine::review::decide::{self, Decided};
+use reeve_engine::review::decide::{self, Approval, Decided};
 use reeve_engine::work::lookup::{self, Card};
 use reeve_engine::work::verdict::Verdict;
 use schemars::JsonSchema;
@@ -49,6 +50,8 @@ pub struct DecisionDetails {
     decision: Decision,
     receipt: Option<Receipt>,
     artifact: Option<Artifact>,
+    /// What all the runs of its task have cost.
+    task_cost_usd: Usd,
     /// The patch or the document.
     content: String,
     #[serde(skip)]
@@ -64,6 +67,7 @@ impl Operation for ShowDecision {
             decision: card.decision.clone(),
             receipt: card.receipt.clone(),
             artifact: card.artifact.clone(),
+            task_cost_usd: card.task.cost_usd,
             content: String::from_utf8_lossy(&card.content).into_owned(),
             card,
         })
@@ -96,6 +100,8 @@ pub struct Decide {
     /// A remark for the record. A revision needs one: what should change, or the answer.
     #[serde(alias = "reason")]
     pub note: Option<String>,
+    /// For the approval of a diff: its commit message. One line replaces only the subject.
+    pub message: Option<String>,
     /// For an approval: do not run the check again, even if the branch has moved.
     #[serde(default)]
     pub skip_check: bool,
@@ -110,6 +116,7 @@ impl Decide {
             id,
             verdict,
             note,
+            message: None,
             skip_check: false,
             start: false,
         }
@@ -120,15 +127,31 @@ impl Operation for Decide {
     type Response = Decided;
 
     async fn run(self, call: &Call) -> Result<Decided> {
-        let verdict = match self.verdict {
-            VerdictKind::Approve => Verdict::Approve {
-                skip_check: self.skip_check,
-            },
-            VerdictKind::Revise => Verdict::Revise,
-            VerdictKind::Reject => Verdict::Reject,
+        let Self {
+            id,
+            note,
+            message,
+            skip_check,
+            ..
+        } = self;
+        let Call { cx, watcher, .. } = call;
+        let mut decided = match self.verdict {
+            VerdictKind::Approve => {
+                decide::approve(
+                    cx,
+                    &id,
+                    Approval {
+                        note,
+                        message,
+                        skip_check,
+                    },
+                    watcher,
+                )
+                .await?
+            }
+            VerdictKind::Revise => decide::decide(cx, &id, Verdict::Revise, note, watcher).await?,
+            VerdictKind::Reject => decide::decide(cx, &id, Verdict::Reject, note, watcher).await?,
         };
-        let mut decided =
-            decide::decide(&call.cx, &self.id, verdict, self.note, &call.watcher).await?;
         let Decided { decision, task, .. } = &decided;
         let has_queued =
             decision.subject.moves_task() && task.status == TaskStatus::Queued && !task.started;
@@ -140,5 +163,32 @@ impl Operation for Decide {
             decided.task = control::act(&call.cx, &task.id, &start).await?.task;
         }
         Ok(decided)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ApproveAll {
+    /// The ids of decisions, or of the tasks that wait for them, in the order in which to approve them.
+    pub ids: Vec<String>,
+    /// A remark for the record of each.
+    pub note: Option<String>,
+    /// Do not run a check again, even if the branch has moved.
+    #[serde(default)]
+    pub skip_check: bool,
+}
+
+impl Operation for ApproveAll {
+    type Response = Page<Decided>;
+
+    async fn run(self, call: &Call) -> Result<Page<Decided>> {
+        let items = decide::approve_all(
+            &call.cx,
+            &self.ids,
+            self.note,
+            self.skip_check,
+            &call.watcher,
+        )
+        .await?;
+        Ok(Page { items, next: None })
     }
 }

@@ -14,6 +14,8 @@ use serde::Deserialize;
 
 use crate::{Call, Result, invalid};
 
+pub const MAX_REPAIRS: u32 = 100;
+
 /// How many runs at a time.
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "u32")]
@@ -61,6 +63,11 @@ pub(crate) async fn check(call: &Call, options: &RunOptions) -> Result<()> {
             return Err(invalid(format!("`options.{name}` must be 1 or more")));
         }
     }
+    if options.repairs.is_some_and(|repairs| repairs > MAX_REPAIRS) {
+        return Err(invalid(format!(
+            "`options.repairs` must be from 0 to {MAX_REPAIRS}"
+        )));
+    }
     let leaves_repository = |folder: &String| {
         Path::new(folder)
             .components()
@@ -75,6 +82,14 @@ pub(crate) async fn check(call: &Call, options: &RunOptions) -> Result<()> {
         && let Some(name) = loosening(call, options).await?
     {
         return Err(needs_decisions(&format!("options.{name}")));
+    }
+    Ok(())
+}
+
+/// Refuses a choice of branch by a caller that may not decide, since a result can land there unreviewed.
+pub(crate) fn check_base(call: &Call, base: Option<&String>) -> Result<()> {
+    if base.is_some() && !call.may_decide {
+        return Err(needs_decisions("base"));
     }
     Ok(())
 }
@@ -101,6 +116,9 @@ async fn loosening(call: &Call, options: &RunOptions) -> Result<Option<&'static 
         backend: _,
         max_tokens: _,
         timeout_seconds: _,
+        repairs: _,
+        fallback: _,
+        effort: _,
         executor,
         profile,
         check,

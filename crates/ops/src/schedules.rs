@@ -22,6 +22,8 @@ pub struct AddSchedule {
     pub agent: Option<String>,
     pub capability: Option<String>,
     pub priority: Option<Priority>,
+    /// The branch to start from and to land on; the one that is checked out unless set.
+    pub base: Option<String>,
     #[serde(default)]
     pub options: RunOptions,
 }
@@ -38,14 +40,17 @@ impl Operation for AddSchedule {
             agent,
             capability,
             priority,
+            base,
             options,
         } = self;
         options::check(call, &options).await?;
+        options::check_base(call, base.as_ref())?;
         let task = NewTask {
             text,
             agent,
             capability,
             priority,
+            base,
             options,
             ..NewTask::default()
         };

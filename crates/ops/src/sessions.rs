@@ -26,12 +26,15 @@ pub struct StartSession {
     #[serde(default)]
     pub scope: Vec<String>,
     pub cap: Option<CapKind>,
-    /// How many runs at a time; 1 unless set.
+    /// How many runs at a time, beside those that workers take; 1 unless set.
     pub jobs: Option<Jobs>,
     /// For the tasks that name none.
     pub provider: Option<Provider>,
     /// For the tasks that name none.
     pub model: Option<String>,
+    /// Let tasks build on results that still wait for review.
+    #[serde(default)]
+    pub ahead: bool,
 }
 
 impl StartSession {
@@ -48,6 +51,7 @@ impl StartSession {
             jobs: self.jobs.unwrap_or(Jobs::ONE).get(),
             provider: self.provider,
             model: self.model,
+            ahead: self.ahead,
         };
         sessions::open(&call.cx, terms).await
     }

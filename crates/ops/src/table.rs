@@ -15,8 +15,10 @@ pub use self::binding::{Binding, Input};
 use self::row::Method::{Create, Delete, Get, Post};
 pub use self::row::{Effect, Method, Route, Row, Table, Tool};
 use self::row::{ToolOptions, tool};
-use crate::agents::{ListAgents, SetAutonomy, ShowAgent, ShowAutonomy, ShowTrust, ShowWorkload};
-use crate::decisions::{Decide, ListDecisions, ShowDecision, VerdictKind};
+use crate::agents::{
+    ListAgents, SetAutonomy, ShowAgent, ShowAutonomy, ShowStats, ShowTrust, ShowWorkload,
+};
+use crate::decisions::{ApproveAll, Decide, ListDecisions, ShowDecision, VerdictKind};
 use crate::history::{ChronicleQuery, ListEvents, SearchMemory, ShowBrief, VerifyAudit};
 use crate::plans::{ListPlans, MakePlan, RequestPlan, ShowPlan};
 use crate::runs::{ListArtifacts, ListReceipts, ReadTranscript, ShowArtifact, ShowReceipt};
@@ -26,7 +28,9 @@ use crate::sessions::{ListSessions, ShowSession, StartSession, StopSession};
 use crate::spend::{
     CorrectReceipt, ListPrices, ListProviders, ResumeProvider, SetBudget, ShowBudget,
 };
-use crate::tasks::{AddNote, AddTask, ListTasks, MoveTask, ShowTask, TaskDetails};
+use crate::tasks::{
+    AddNote, AddTask, ListTasks, MoveTask, RevertTask, ShowTask, TaskDetails, TellAgent,
+};
 
 pub static OPERATIONS: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table::default();
@@ -67,6 +71,7 @@ pub const CLI_ONLY: &[(&str, &[&str])] = &[
             "price update",
             "route",
             "store move",
+            "task amend",
             "task checkout",
             "task import",
             "validate",
@@ -139,6 +144,16 @@ fn tasks(table: &mut Table) {
     table
         .write::<AddNote>("Add a note to a task, for its next run")
         .tool(tool("reeve.task.update").showing(|task| summary::task(&task)));
+    table
+        .write::<TellAgent>("Send a message to a task's agent, even while it works")
+        .command("task tell")
+        .route(Post, "/tasks/{id}/tell")
+        .tool(tool("reeve.task.tell").showing(|task| summary::task(&task)));
+    table
+        .decision::<RevertTask>("Undo a task's landing with a new commit")
+        .command("task revert")
+        .route(Post, "/tasks/{id}/revert")
+        .tool(tool("reeve.task.revert").showing(|task| summary::task(&task)));
 }
 
 fn moves(table: &mut Table) {
@@ -227,6 +242,9 @@ fn decisions(table: &mut Table) {
         .command("decision show")
         .route(Get, "/decisions/{id}");
 
+    table
+        .decision::<ApproveAll>("Approve several cards in order, and stop at the first that fails")
+        .route(Post, "/decisions/approve");
     let deciding = |name| {
         tool(name)
             .renaming("id", "decision_id")
@@ -246,7 +264,11 @@ fn decisions(table: &mut Table) {
         (
             VerdictKind::Reject,
             "Turn the result down, and cancel its task",
-            Some(deciding("reject_decision").renaming("note", "reason")),
+            Some(
+                deciding("reject_decision")
+                    .renaming("note", "reason")
+                    .without(&["message"]),
+            ),
         ),
     ] {
         let row = table
@@ -328,6 +350,13 @@ fn agents(table: &mut Table) {
         .read::<ShowTrust>("Show an agent's levels, with their evidence")
         .command("trust")
         .route(Get, "/agents/{id}/trust");
+    table
+        .read::<ShowStats>(
+            "Show the share of accepted results, and the cost of each, by capability and model",
+        )
+        .command("stats")
+        .route(Get, "/stats")
+        .tool(tool("reeve.stats"));
     table
         .read::<ShowAutonomy>("Show the levels of autonomy")
         .command("autonomy show")

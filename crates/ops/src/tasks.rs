@@ -5,6 +5,7 @@ use reeve_core::page::{Listed, Page};
 use reeve_core::task::{Action, Kind, Priority, RunOptions, Task, TaskStatus};
 use reeve_engine::Context;
 use reeve_engine::control::{self, Control, MoveResult};
+use reeve_engine::landing::revert;
 use reeve_engine::report::listed::{self, WaitReasons};
 use reeve_engine::schedule::started;
 use reeve_engine::site::background;
@@ -64,6 +65,8 @@ pub struct AddTask {
     #[serde(default)]
     pub after: Vec<String>,
     pub priority: Option<Priority>,
+    /// The branch to start from and to land on; the one that is checked out unless set.
+    pub base: Option<String>,
     #[serde(default)]
     pub options: RunOptions,
     /// Run it as soon as it is ready.
@@ -84,6 +87,7 @@ impl AddTask {
             parent,
             after,
             priority,
+            base,
             options,
             teaches,
         } = task;
@@ -95,6 +99,7 @@ impl AddTask {
             parent,
             after,
             priority,
+            base,
             options,
             start,
             teaches,
@@ -114,11 +119,13 @@ impl Operation for AddTask {
             parent,
             after,
             priority,
+            base,
             options,
             start,
             teaches,
         } = self;
         options::check(call, &options).await?;
+        options::check_base(call, base.as_ref())?;
         let new = NewTask {
             text,
             agent,
@@ -127,6 +134,7 @@ impl Operation for AddTask {
             parent,
             after,
             priority,
+            base,
             options,
             teaches,
         };
@@ -181,6 +189,39 @@ impl Operation for AddNote {
 
     async fn run(self, call: &Call) -> Result<Task> {
         tasks::add_note(&call.cx, &self.id, &self.note).await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct TellAgent {
+    /// The task's id.
+    pub id: String,
+    /// What to tell its agent.
+    pub note: String,
+}
+
+impl Operation for TellAgent {
+    type Response = Task;
+
+    async fn run(self, call: &Call) -> Result<Task> {
+        tasks::tell(&call.cx, &self.id, &self.note).await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct RevertTask {
+    /// The id of a task that has landed.
+    pub id: String,
+    /// Why, for the commit's message.
+    #[serde(alias = "reason")]
+    pub note: Option<String>,
+}
+
+impl Operation for RevertTask {
+    type Response = Task;
+
+    async fn run(self, call: &Call) -> Result<Task> {
+        revert::revert(&call.cx, &self.id, self.note, &call.watcher).await
     }
 }
 

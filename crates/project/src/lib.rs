@@ -16,4 +16,4 @@ pub use self::detect::{check_of, detect};
 pub use self::files::Files;
 pub use self::packages::Packages;
 pub use self::project::{Machine, Project};
-pub use self::setup::{Setup, first_program, is_install};
+pub use self::setup::{Setup, first_program, is_install, scripts_in};

@@ -126,3 +126,24 @@ pub fn first_program(command: &str) -> Option<Vec<String>> {
     let first = command.trim_start_matches(['(', ' ']).split("&&").next()?;
     words_of(first.trim_end_matches([')', ' '])).filter(|words| !words.is_empty())
 }
+
+/// The paths of the scripts that `command` starts in `folder`, by themselves or with an interpreter.
+pub fn scripts_in(command: &str, folder: Option<&str>) -> Vec<String> {
+    const INTERPRETERS: &[&str] = &["sh", "bash", "node", "python", "python3", "ruby", "perl"];
+    let script_of = |simple: &str| {
+        let words = words_of(simple)?;
+        let (program, arguments) = words.split_first()?;
+        let script = if INTERPRETERS.contains(&program.as_str()) {
+            // With a flag, as in `node --check app.js`, the file may be the one under test.
+            arguments.first().filter(|word| !word.starts_with('-'))?
+        } else {
+            Some(program).filter(|program| program.contains('/'))?
+        };
+        let script = script.trim_start_matches("./");
+        Some(folder.map_or_else(|| script.to_owned(), |folder| format!("{folder}/{script}")))
+    };
+    command
+        .split(['&', '|', ';', '(', ')', '\n'])
+        .filter_map(script_of)
+        .collect()
+}

@@ -193,7 +193,8 @@ function bodyOf(form) {
       Object.assign(body, JSON.parse(field.value));
       continue;
     }
-    const typed = { checkbox: field.checked, number: field.valueAsNumber }[field.type] ?? field.value;
+    const text = "list" in field.dataset ? field.value.split(/[\s,]+/).filter(Boolean) : field.value;
+    const typed = { checkbox: field.checked, number: field.valueAsNumber }[field.type] ?? text;
     const path = field.name.split(".");
     const key = path.pop();
     path.reduce((within, name) => (within[name] ??= {}), body)[key] = isBlank && !field.required ? null : typed;

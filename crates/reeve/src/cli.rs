@@ -14,6 +14,7 @@ mod chronicle;
 mod control;
 mod decision;
 mod doctor;
+mod follow;
 mod gc;
 mod init;
 mod log;
@@ -30,6 +31,7 @@ mod sandbox;
 mod schedule;
 mod serve;
 mod session;
+mod stats;
 mod store;
 mod task;
 mod token;
@@ -128,6 +130,8 @@ enum Command {
     Autonomy(autonomy::Command),
     /// Show the trust that agents have earned: the evidence, and what a promotion needs
     Trust(trust::Args),
+    /// Show the share of accepted results, and the cost of each, by capability and model
+    Stats,
     #[command(subcommand)]
     Audit(audit::Command),
     #[command(subcommand)]
@@ -251,6 +255,7 @@ async fn execute(command: Command, ui: Ui) -> Result<Exit> {
         Command::Route(args) => route::execute(args, ui).await,
         Command::Autonomy(command) => autonomy::execute(command, ui).await,
         Command::Trust(args) => trust::execute(args, ui).await,
+        Command::Stats => stats::execute(ui).await,
         Command::Task(command) => task::execute(command, ui).await,
         Command::Decision(command) => decision::execute(command, ui).await,
         Command::Session(command) => session::execute(command, ui).await,

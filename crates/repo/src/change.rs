@@ -111,6 +111,11 @@ impl ScratchIndex {
         Ok(index)
     }
 
+    /// A path for a file that is removed with the index.
+    pub fn beside(&self, name: &str) -> PathBuf {
+        self.file.with_file_name(name)
+    }
+
     pub fn git(&self, args: &[&str]) -> Git {
         self.repository.git_on(&self.file, args)
     }
@@ -160,7 +165,7 @@ impl Repository {
     }
 
     /// The change as a patch that `git apply` takes.
-    pub(crate) async fn patch(&self, from: &str, to: &str) -> Result<Vec<u8>> {
+    pub async fn patch(&self, from: &str, to: &str) -> Result<Vec<u8>> {
         let args = [
             "diff-tree",
             "--patch",
@@ -196,6 +201,18 @@ impl Repository {
         let index = ScratchIndex::of(self, start).await?;
         index.apply(entries).await?;
         index.tree().await
+    }
+
+    /// The tree of `commit`, with those paths as `other` has them that `is_wanted` accepts.
+    pub async fn with_files_of(
+        &self,
+        commit: &str,
+        other: &str,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<String> {
+        let mut entries = self.entries(commit, other).await?;
+        entries.retain(|entry| is_wanted(&git::text(&entry.path)));
+        self.apply(commit, &entries).await
     }
 
     /// What `profile` forbids among the differences between two trees.

@@ -25,12 +25,12 @@ use walkdir::WalkDir;
 pub use self::baseline::Preparation;
 pub use self::collect::{Collected, Collector};
 pub use self::copy::is_plain_way;
+pub(crate) use self::create::LITTER;
 pub use self::create::{Contents, Exported};
 pub use self::select::LeftOut;
 pub use self::times::FileTimes;
+use crate::Result;
 use crate::git::Git;
-use crate::history::init;
-use crate::{Repository, Result};
 
 /// Where reeve's own git folder appears in a sandbox: beside the checkout, as on the host.
 const GIT_INSIDE: &str = "/sandbox/git";
@@ -81,27 +81,6 @@ impl Checkout {
             format!("{GIT_INSIDE}/objects"),
             false,
         )
-    }
-}
-
-impl Repository {
-    /// Checks `commit` out in the new `folder` for a person. No agent has touched its `.git`.
-    pub async fn check_out(&self, commit: &str, folder: &Path) -> Result<()> {
-        self.obtain(commit).await?;
-        init(folder, commit, &[]).await?;
-        let objects = self.git_path("objects").await?;
-        write(
-            &folder.join(".git/objects/info/alternates"),
-            objects.as_os_str().as_encoded_bytes(),
-        )?;
-        if let Ok(shallow) = fs::read(self.git_path("shallow").await?) {
-            write(&folder.join(".git/shallow"), &shallow)?;
-        }
-        Git::new(folder, &["checkout", "--quiet", "--detach", commit])
-            .unconfigured()
-            .bytes()
-            .await
-            .map(drop)
     }
 }
 

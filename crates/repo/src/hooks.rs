@@ -1,25 +1,90 @@
-//! Which of the repository's own files git runs as hooks.
+//! Finds the user's git hooks.
 
 use std::path::{Path, PathBuf};
 
+use reeve_core::problem::Problem;
+
 use crate::{Repository, Result};
 
+/// One of the user's hooks, as of some commit.
+#[derive(Debug, Clone)]
+pub struct Hook {
+    pub name: &'static str,
+    pub program: Vec<u8>,
+    /// Its path in that commit, if git tracks it.
+    pub path: Option<String>,
+    /// Whether husky starts it, which is with `sh -e` and `node_modules/.bin` on `PATH`.
+    pub is_huskys: bool,
+}
+
 impl Repository {
-    /// The hook folders and the files that hooks link to. Lists only those inside a working tree,
-    /// relative to its root.
-    pub async fn hook_paths(&self) -> Result<Vec<String>> {
-        // Read every config level, because the last value is reeve's own, which turns hooks off.
+    /// The values of `core.hooksPath`, the one that the user's git obeys last.
+    async fn configured_hook_folders(&self) -> Result<Vec<PathBuf>> {
         let configured = self
             .setting(&["--get-all", "--path", "-z", "core.hooksPath"])
             .await?;
         let configured = configured.unwrap_or_default();
-        let mut folders: Vec<PathBuf> = configured
-            .split_terminator('\0')
-            .map(|path| self.root.join(path))
-            .collect();
+        let paths = configured.split_terminator('\0');
+        let mut folders: Vec<PathBuf> = paths.map(|path| self.root.join(path)).collect();
+        // The last value is reeve's own, which turns hooks off.
+        folders.pop();
+        Ok(folders)
+    }
+
+    async fn default_hook_folder(&self) -> Result<PathBuf> {
+        // `git_path("hooks")` would return `core.hooksPath`.
+        Ok(self.git_path("config").await?.with_file_name("hooks"))
+    }
+
+    /// The hooks that `git commit` would run, in order. One that git tracks is read from `commit`.
+    pub async fn commit_hooks(&self, commit: &str) -> Result<Vec<Hook>> {
+        let folder = match self.configured_hook_folders().await?.pop() {
+            Some(folder) => folder,
+            None => self.default_hook_folder().await?,
+        };
+        let is_huskys =
+            folder.ends_with("_") && folder.join("h").exists() || folder.ends_with(".husky");
+        let folder = match folder.parent() {
+            Some(parent) if is_huskys && folder.ends_with("_") => parent,
+            _ => &folder,
+        };
+        let mut hooks = Vec::new();
+        for name in ["pre-commit", "commit-msg"] {
+            let file = resolved(&folder.join(name));
+            let inside = file.strip_prefix(&self.root).ok().and_then(Path::to_str);
+            let hook = |program, path| Hook {
+                name,
+                program,
+                path,
+                is_huskys,
+            };
+            if let Some(path) = inside.filter(|path| !path.starts_with(".git/")) {
+                let listed = self.git(&["ls-tree", commit, "--", path]).line().await?;
+                if let [mode, "blob", blob, ..] = listed.split_whitespace().collect::<Vec<_>>()[..]
+                {
+                    if mode == "100755" || is_huskys {
+                        let program = self.git(&["cat-file", "blob", blob]).bytes().await?;
+                        hooks.push(hook(program, Some(path.to_owned())));
+                    }
+                    continue;
+                }
+            }
+            // git passes over a hook that is not executable.
+            if which::which(&file).is_ok() {
+                let program =
+                    std::fs::read(&file).map_err(|error| Problem::io("read", &file, error))?;
+                hooks.push(hook(program, None));
+            }
+        }
+        Ok(hooks)
+    }
+
+    /// The hook folders and the files that hooks link to. Lists only those inside a working tree,
+    /// relative to its root.
+    pub async fn hook_paths(&self) -> Result<Vec<String>> {
+        let mut folders = self.configured_hook_folders().await?;
         folders.retain(|folder| folder != Path::new("/dev/null"));
-        // `git_path("hooks")` would return `core.hooksPath`, not the default folder.
-        let default_folder = self.git_path("config").await?.with_file_name("hooks");
+        let default_folder = self.default_hook_folder().await?;
 
         let mut places = Vec::new();
         for folder in folders.iter().chain([&default_folder]) {

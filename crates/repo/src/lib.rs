@@ -2,6 +2,7 @@
 //!
 //! git runs outside the sandbox only in folders that no agent has written.
 
+mod amend;
 mod change;
 mod checkout;
 mod credentials;
@@ -13,6 +14,7 @@ mod hooks;
 mod land;
 mod origin;
 mod private;
+mod proof;
 mod replay;
 mod repository;
 mod stand_in;
@@ -25,8 +27,10 @@ pub use self::credentials::{credential_in, hiding_all_in, hiding_among, judge_fi
 pub use self::folder_cache::{Cached, FolderCache, size_of};
 pub use self::graph::{Graph, Symbol};
 pub use self::history::History;
+pub use self::hooks::Hook;
 pub use self::land::Obstacle;
 pub use self::private::EARLIER_WORK;
+pub use self::proof::Variants;
 pub use self::replay::Replay;
 pub use self::repository::{Base, Head, Repository, folder_in_repository, git_version};
 

@@ -173,6 +173,12 @@ impl Repository {
         }
     }
 
+    /// Whether git allows a branch of this name. `main~1` names a commit, and no branch.
+    pub async fn is_branch_name(&self, name: &str) -> Result<bool> {
+        let checked = self.git(&["check-ref-format", &format!("refs/heads/{name}")]);
+        Ok(checked.output().await?.status.success())
+    }
+
     pub async fn tree_of(&self, commit: &str) -> Result<String> {
         self.git(&["rev-parse", "--verify", &format!("{commit}^{{tree}}")])
             .line()
@@ -313,6 +319,39 @@ impl Repository {
         let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", message, tree];
         args.extend(parent.into_iter().flat_map(|parent| ["-p", parent]));
         self.git(&args).by_reeve().line().await
+    }
+
+    /// The subjects of the latest commits at or before `commit`, without merges.
+    pub async fn recent_subjects(&self, commit: &str, count: usize) -> Result<Vec<String>> {
+        let limit = format!("--max-count={count}");
+        let log = [
+            "rev-list",
+            "--no-merges",
+            "--no-commit-header",
+            "--format=%s",
+            &limit,
+            commit,
+            "--",
+        ];
+        Ok(self
+            .git(&log)
+            .line()
+            .await?
+            .lines()
+            .map(str::to_owned)
+            .collect())
+    }
+
+    pub async fn message_of(&self, commit: &str) -> Result<String> {
+        let log = [
+            "rev-list",
+            "--no-commit-header",
+            "--format=%B",
+            "--max-count=1",
+            commit,
+            "--",
+        ];
+        self.git(&log).line().await
     }
 
     /// The untracked files and folders that git ignores. A folder stands for all that is in it.

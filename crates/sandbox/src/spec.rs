@@ -184,6 +184,10 @@ impl SandboxSpec {
         }
     }
 
+    pub fn working_folder(&self) -> &Path {
+        self.cwd.as_ref()
+    }
+
     pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Self {
         self.cwd = folder.into().into();
         self

@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod bulk;
+pub mod conversation;
 pub mod learned;
 pub mod ledger;
 pub mod memory;

@@ -98,6 +98,7 @@ async fn ready(tx: &mut Tx, only_started: bool) -> Vec<String> {
     let which = Ready {
         scope: &[],
         only_started,
+        ahead: false,
         without: &[],
         after: None,
         limit: 100,

@@ -84,6 +84,7 @@ named_enum! {
         TaskPaused = "task.paused",
         TaskPruned = "task.pruned",
         TaskQueued = "task.queued",
+        TaskReverted = "task.reverted",
         TaskReview = "task.review",
         TaskRunning = "task.running",
         TaskStartCancelled = "task.stood_down",

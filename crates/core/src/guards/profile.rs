@@ -156,6 +156,25 @@ impl Profile {
         lists
     }
 
+    /// Whether it may hide something that a profile with these [`Self::reading_rules`] showed.
+    pub fn may_hide_more_than(&self, earlier: &[Vec<String>]) -> bool {
+        let rules = self.reading_rules();
+        let (Some((grants, denies)), Some((earlier_grants, earlier_denies))) =
+            (rules.split_first(), earlier.split_first())
+        else {
+            return true;
+        };
+        let is_excluding = |rule: &str| rule.starts_with('!');
+        let is_denying = |rule: &str| !rule.starts_with('!');
+        let denies_no_more = |list: &Vec<String>| {
+            list.is_empty()
+                || earlier_denies
+                    .iter()
+                    .any(|earlier| only_widens(earlier, list, is_denying))
+        };
+        !only_widens(earlier_grants, grants, is_excluding) || !denies.iter().all(denies_no_more)
+    }
+
     /// The same profile with nothing to modify.
     pub fn read_only(mut self) -> Self {
         self.grants.modify.clear();
@@ -180,6 +199,23 @@ impl Profile {
             Some(rule) if rule.negated => Verdict::Negated(rule),
             Some(rule) => Verdict::Granted(rule),
             None => Verdict::NoMatch(operation),
+        }
+    }
+}
+
+/// Whether `after` is `before` with only rules that hide taken out, and only rules that show put in.
+fn only_widens(before: &[String], after: &[String], hides: impl Fn(&str) -> bool) -> bool {
+    let (mut before, mut after) = (before.iter().peekable(), after.iter().peekable());
+    loop {
+        match (before.peek(), after.peek()) {
+            (None, None) => return true,
+            (old, new) if old == new => {
+                before.next();
+                after.next();
+            }
+            (_, Some(new)) if !hides(new) => drop(after.next()),
+            (Some(old), _) if hides(old) => drop(before.next()),
+            _ => return false,
         }
     }
 }

@@ -1,5 +1,10 @@
 //! Whose model runs a task, and through what.
 
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 named_enum! {
     pub enum Provider as "provider" {
         Claude = "claude",
@@ -65,6 +70,74 @@ impl Backend {
             Self::Cli
         };
         choices.into_iter().find_map(concrete).unwrap_or(usual)
+    }
+}
+
+named_enum! {
+    /// How hard a model thinks.
+    pub enum Effort as "effort" {
+        Low = "low",
+        Medium = "medium",
+        High = "high",
+        ExtraHigh = "xhigh",
+        Max = "max",
+    }
+}
+
+impl Effort {
+    /// The nearest level that the API of `provider` has.
+    pub fn within(self, provider: Provider) -> Self {
+        self.min(match provider {
+            Provider::Claude => Self::Max,
+            Provider::Codex => Self::ExtraHigh,
+            Provider::Gemini | Provider::Ollama | Provider::OpenaiCompat => Self::High,
+        })
+    }
+}
+
+/// A model that can take work over, written `PROVIDER` or `PROVIDER:MODEL`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(inline, with = "String")]
+pub struct Fallback {
+    pub provider: Provider,
+    /// `None` for the provider's usual model.
+    pub model: Option<String>,
+}
+
+impl FromStr for Fallback {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // A model's own name may have a colon, as Ollama's do.
+        let (provider, model) = match text.split_once(':') {
+            Some((provider, model)) => (provider, Some(model.trim().to_owned())),
+            None => (text, None),
+        };
+        if model.as_deref() == Some("") {
+            return Err(format!("`{text}` names no model after its colon"));
+        }
+        Ok(Self {
+            provider: provider.trim().parse()?,
+            model,
+        })
+    }
+}
+
+impl TryFrom<String> for Fallback {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Fallback> for String {
+    fn from(Fallback { provider, model }: Fallback) -> Self {
+        model.map_or_else(
+            || provider.to_string(),
+            |model| format!("{provider}:{model}"),
+        )
     }
 }
 

@@ -8,13 +8,15 @@ use crate::actor::Actor;
 use crate::artifact::ArtifactKind;
 use crate::autonomy::{Autonomy, AutonomyBasis, Explanation};
 use crate::budget::EstimateBasis;
+use crate::failing_lines::failing_lines;
 use crate::id::{ArtifactId, DecisionId, RunId, SessionId, TaskId, WorkerId};
 use crate::moment::Moment;
 use crate::money::{Charge, Cost, Usage, Usd};
 use crate::problem::{Code, Problem};
 use crate::profile::HiddenFile;
+use crate::proof::Proof;
 use crate::provider::{Auth, Backend, Provider};
-use crate::task::{Purpose, Task, TaskStatus};
+use crate::task::{Purpose, Takeover, Task, TaskStatus};
 
 named_enum! {
     pub enum RunStatus as "run status" {
@@ -132,6 +134,11 @@ impl std::fmt::Display for CheckCommand {
 }
 
 impl Check {
+    /// At most `lines` lines that explain its failure.
+    pub fn failing_lines(&self, lines: usize) -> String {
+        failing_lines(self.failure.as_ref().unwrap_or(&self.output), lines)
+    }
+
     pub fn to_command(&self) -> CheckCommand {
         CheckCommand {
             command: self.command.clone(),
@@ -151,6 +158,38 @@ pub struct Check {
     pub exit_code: Option<i32>,
     /// The end of what it printed.
     pub output: String,
+    /// The part of all that it printed which explains its failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+}
+
+/// How one of the user's git hooks ended.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct HookRun {
+    /// `pre-commit` or `commit-msg`.
+    pub name: String,
+    pub status: HookStatus,
+    /// Why it failed, or could not run.
+    pub output: String,
+    /// The files of the change that it edited.
+    pub edited: Vec<String>,
+}
+
+named_enum! {
+    pub enum HookStatus as "status of a hook" {
+        Passed = "passed",
+        Failed = "failed",
+        /// It needs something that the sandbox does not have.
+        CannotRun = "cannot_run",
+    }
+}
+
+named_enum! {
+    pub enum ConversationStart as "start of a conversation" {
+        New = "new",
+        /// The agent remembered the task's earlier runs.
+        Continued = "continued",
+    }
 }
 
 named_enum! {
@@ -272,7 +311,11 @@ pub struct Receipt {
     pub cost_basis: CostBasis,
     pub estimate_usd: Usd,
     pub estimate_basis: EstimateBasis,
+    /// What was left of the task's cap when the run began.
     pub max_cost_usd: Usd,
+    /// What the task's earlier runs had used of that cap.
+    #[serde(default)]
+    pub cap_used_usd: Usd,
     pub max_tokens: Option<u64>,
     /// The `budget_breach` decision, if the run took a cap past its limit.
     pub breach_id: Option<DecisionId>,
@@ -282,6 +325,20 @@ pub struct Receipt {
     pub check: Option<Check>,
     #[serde(default)]
     pub environment: EnvironmentRecord,
+    /// How often the agent tried again after its check or a hook had failed.
+    #[serde(default)]
+    pub repairs: u32,
+    #[serde(default)]
+    pub proof: Proof,
+    #[serde(default)]
+    pub hooks: Vec<HookRun>,
+    /// `None` if no agent worked on the task.
+    pub conversation: Option<ConversationStart>,
+    /// How many of the task's `messages` the agent has read.
+    #[serde(default)]
+    pub messages_read: usize,
+    /// Set if the task goes on with a fallback model after this run.
+    pub handed_to: Option<Takeover>,
     /// What the artifact still lacked after the repair turn.
     pub contract_misses: Vec<String>,
     pub denials: Vec<Denial>,
@@ -365,6 +422,13 @@ impl Receipt {
             output: None,
             check: None,
             environment: EnvironmentRecord::default(),
+            cap_used_usd: Usd::ZERO,
+            repairs: 0,
+            proof: Proof::default(),
+            hooks: Vec::new(),
+            conversation: None,
+            messages_read: 0,
+            handed_to: None,
             contract_misses: Vec::new(),
             denials: Vec::new(),
             warnings: Vec::new(),
@@ -384,6 +448,17 @@ impl Receipt {
             question: None,
             pruned: false,
         }
+    }
+
+    /// The hook that has refused the result, if one has.
+    pub fn failed_hook(&self) -> Option<&HookRun> {
+        let mut hooks = self.hooks.iter();
+        hooks.find(|hook| hook.status == HookStatus::Failed)
+    }
+
+    /// Whether its check or a hook has failed.
+    pub fn has_failing_result(&self) -> bool {
+        self.check.as_ref().is_some_and(|check| !check.passed) || self.failed_hook().is_some()
     }
 
     /// Its agent, as the audit log names it.

@@ -39,6 +39,9 @@ pub struct Terms {
     /// `provider` and `model` are defaults for the tasks that name none.
     pub provider: Option<Provider>,
     pub model: Option<String>,
+    /// Whether tasks may build on results that still wait for review.
+    #[serde(default)]
+    pub ahead: bool,
 }
 
 /// A task that a session did not finish, or that it resumed, and why.

@@ -1,6 +1,7 @@
 //! Tasks, and the nodes that hold them.
 
 mod lifecycle;
+mod options;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -8,13 +9,11 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub use self::lifecycle::{Action, Move};
-use crate::autonomy::Autonomy;
+pub use self::options::RunOptions;
 use crate::id::{ArtifactId, RunId, TaskId};
 use crate::moment::Moment;
 use crate::money::Usd;
 use crate::problem::{Code, Problem};
-use crate::provider::{BackendChoice, Provider};
-use crate::receipt::CapKind;
 use crate::text::headline;
 
 /// The longest text that a task or a note may have.
@@ -81,6 +80,8 @@ named_enum! {
         RouteQuery = "route_query",
         /// `reeve doctor --live` tries a provider.
         LiveCheck = "live_check",
+        /// reeve checks a person's own edits to a result. No model takes part.
+        Amendment = "amendment",
     }
 }
 
@@ -175,6 +176,59 @@ pub struct Task {
     pub resolution: Option<String>,
     /// The initiative that its document was imported as.
     pub imported_as: Option<TaskId>,
+    /// What all its runs that have ended cost together.
+    #[serde(default)]
+    pub cost_usd: Usd,
+    /// The part of `cost_usd` that was spent since a person last gave the task its cap.
+    #[serde(default)]
+    pub cap_used_usd: Usd,
+    /// What people have said with `reeve task tell`, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<String>,
+    /// Set once a fallback model has taken the work over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub takeover: Option<Takeover>,
+    /// Set while the agent has yet to mend a result that could not land.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unlanded: Option<Unlanded>,
+    /// A result that a person approved, and that could not land. The next one needs a person too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved_artifact_id: Option<ArtifactId>,
+    /// The commit message that the person gave with that approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved_message: Option<String>,
+    /// The results that still waited for review when its latest run built on them, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub built_on: Vec<Unreviewed>,
+    /// The tasks that have built on its result while that waited for review.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub built_on_by: Vec<TaskId>,
+    /// The commit that has undone its landing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reverted: Option<Landed>,
+}
+
+/// A fallback model's turn at a task.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Takeover {
+    /// Its place in the list of fallbacks, from 1.
+    pub position: usize,
+    pub reason: String,
+}
+
+/// Why a result could not land.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Unlanded {
+    pub reason: String,
+    /// How many of the task's results in a row could not.
+    pub count: u32,
+}
+
+/// A result that had not been reviewed when other work was built on it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Unreviewed {
+    pub task_id: TaskId,
+    pub artifact_id: ArtifactId,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -198,11 +252,15 @@ impl RunShape {
             next,
             options,
             room_needed_usd,
+            cap_used_usd,
+            takeover,
+            unlanded,
             ..
         } = task;
+        let so_far = (room_needed_usd, cap_used_usd, takeover, unlanded.is_some());
         let digest = Sha256::digest(format!(
             "{:?}",
-            (agent, capability, activity, next, options, room_needed_usd)
+            (agent, capability, activity, next, options, so_far)
         ));
         Self(hex::encode(&digest[..8]))
     }
@@ -225,91 +283,6 @@ pub struct Handoff {
 pub struct Landed {
     pub branch: String,
     pub commit: String,
-}
-
-/// The operator's word on how a task runs. It is kept for the task's later runs.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct RunOptions {
-    /// Whose model to use; the first that is ready unless set.
-    pub provider: Option<Provider>,
-    /// The provider's name for the model.
-    pub model: Option<String>,
-    pub backend: Option<BackendChoice>,
-    /// A declared program, in place of the provider's CLI.
-    pub executor: Option<String>,
-    /// The filesystem profile, in place of the capability's.
-    pub profile: Option<String>,
-    /// A command to run on the result, in the sandbox.
-    pub check: Option<String>,
-    /// Where `check` runs, from the repository's top. At the top unless set.
-    pub check_folder: Option<String>,
-    /// Give the agent the uncommitted edits too.
-    pub include_dirty: bool,
-    /// The run's cap.
-    pub max_cost_usd: Option<Usd>,
-    /// A cap on the run's tokens, input and output together.
-    pub max_tokens: Option<u64>,
-    pub cap: Option<CapKind>,
-    /// What the run is expected to cost, in place of reeve's estimate.
-    pub estimate_usd: Option<Usd>,
-    /// Stop the run after this long.
-    pub timeout_seconds: Option<u64>,
-    /// Unlike the rest, a level that grants as much as the setting is used up by one run.
-    pub autonomy: Option<Autonomy>,
-}
-
-impl RunOptions {
-    /// These options, with `earlier` supplying those that are unset.
-    pub fn over(self, earlier: Self) -> Self {
-        // A model belongs to its provider.
-        let same_provider = self.provider.is_none() || self.provider == earlier.provider;
-        let keeps_executor = same_provider && self.backend != Some(BackendChoice::Http);
-        let earlier_model = if same_provider { earlier.model } else { None };
-        let earlier_executor = if keeps_executor {
-            earlier.executor
-        } else {
-            None
-        };
-        Self {
-            provider: self.provider.or(earlier.provider),
-            model: self.model.or(earlier_model),
-            backend: self.backend.or(earlier.backend),
-            executor: self.executor.or(earlier_executor),
-            profile: self.profile.or(earlier.profile),
-            check_folder: if self.check.is_some() {
-                self.check_folder
-            } else {
-                earlier.check_folder
-            },
-            check: self.check.or(earlier.check),
-            include_dirty: self.include_dirty || earlier.include_dirty,
-            max_cost_usd: self.max_cost_usd.or(earlier.max_cost_usd),
-            max_tokens: self.max_tokens.or(earlier.max_tokens),
-            cap: self.cap.or(earlier.cap),
-            estimate_usd: self.estimate_usd.or(earlier.estimate_usd),
-            timeout_seconds: self.timeout_seconds.or(earlier.timeout_seconds),
-            autonomy: self.autonomy.or(earlier.autonomy),
-        }
-    }
-
-    /// Only the options that choose the model and how it is reached.
-    pub fn runner(&self) -> Self {
-        let Self {
-            provider,
-            model,
-            backend,
-            executor,
-            ..
-        } = self.clone();
-        Self {
-            provider,
-            model,
-            backend,
-            executor,
-            ..Self::default()
-        }
-    }
 }
 
 impl Task {
@@ -351,7 +324,30 @@ impl Task {
             handoffs: Vec::new(),
             resolution: None,
             imported_as: None,
+            cost_usd: Usd::ZERO,
+            cap_used_usd: Usd::ZERO,
+            messages: Vec::new(),
+            takeover: None,
+            unlanded: None,
+            approved_artifact_id: None,
+            approved_message: None,
+            built_on: Vec::new(),
+            built_on_by: Vec::new(),
+            reverted: None,
         }
+    }
+
+    /// Gives the task its whole cap again, as a person's start, resume, revision or answer does.
+    pub fn renew_cap(&mut self) {
+        self.cap_used_usd = Usd::ZERO;
+    }
+
+    /// Keeps `options` for the task's later runs. A model that is chosen so ends a takeover.
+    pub fn set_options(&mut self, options: RunOptions) {
+        if options.runner() != RunOptions::default() || options.fallback.is_some() {
+            self.takeover = None;
+        }
+        self.options = options.over(std::mem::take(&mut self.options));
     }
 
     /// Whether it has runs of its own: a task, or an initiative that has yet to be planned.
@@ -391,6 +387,7 @@ pub fn validate_text(what: &str, text: &str) -> Result<(), Problem> {
 pub(crate) mod tests {
     use super::*;
     use crate::id::Entropy;
+    use crate::provider::Provider;
 
     pub fn running() -> Task {
         Task {

@@ -4,47 +4,24 @@ use jiff::Timestamp;
 use reeve_core::actor::Actor;
 use reeve_core::artifact::{Artifact, ArtifactKind};
 use reeve_core::audit::event::{ArtifactCreated, RunFinished};
-use reeve_core::audit::sha256;
-use reeve_core::conflict::files_with_markers;
 use reeve_core::decision::Subject;
-use reeve_core::id::RunId;
-use reeve_core::plan::Proposal;
 use reeve_core::receipt::{Receipt, RunStatus};
 use reeve_core::secrets::Secrets;
 use reeve_core::session::Session;
-use reeve_core::task::{Task, TaskStatus};
-use reeve_core::text::some_of;
-use reeve_repo::{Collected, remove_folder};
+use reeve_core::task::{Purpose, Task, TaskStatus};
+use reeve_repo::remove_folder;
 use reeve_store::Tx;
 
 use super::gate::{self, Applying};
 use super::outcome;
-use crate::context::new_id;
+use super::product::{Product, artifact_of, concerns_about};
+use crate::Result;
 use crate::site::lock::TaskGuard;
 use crate::site::transcripts;
 use crate::spend::ledger;
 use crate::work::decisions;
 use crate::work::tree::settle;
 use crate::workdir::collect;
-use crate::{Context, Result};
-
-/// How many of an artifact's concerns its card shows.
-const LISTED_CONCERNS: usize = 20;
-
-/// What a run made.
-#[derive(Debug, Clone)]
-pub(crate) enum Product {
-    Document(String),
-    Diff {
-        collected: Box<Collected>,
-        reason: String,
-    },
-    /// A planning run's document, and the tasks that it proposes.
-    Plan {
-        text: String,
-        proposal: Proposal,
-    },
-}
 
 /// Closes the run of `receipt`. If the run failed, the caller has set `receipt.error`.
 pub(crate) async fn close(
@@ -60,10 +37,10 @@ pub(crate) async fn close(
         None
     };
     let made = match product {
-        Some(product) => Some(artifact_of(guard, &mut receipt, product)?),
+        Some(product) => Some(artifact_of(guard, &mut receipt, product).await?),
         None => None,
     };
-    let concerns = match &made {
+    let mut concerns = match &made {
         Some((artifact, patch)) => concerns_about(guard, artifact, patch, &secrets).await?,
         None => Vec::new(),
     };
@@ -81,7 +58,16 @@ pub(crate) async fn close(
     receipt.status = cause.map_or(RunStatus::Succeeded, |cause| {
         RunStatus::ended_by(cause, receipt.requests)
     });
+    task.cost_usd = task.cost_usd + receipt.cost_usd;
+    task.cap_used_usd = task.cap_used_usd + receipt.cost_usd;
     outcome::move_on(guard, &mut tx, &mut task, &receipt).await?;
+    outcome::requeue_if_undermined(&mut tx, &mut task, &mut receipt).await?;
+    if task.status == TaskStatus::Review
+        && receipt.purpose != Purpose::Amendment
+        && task.messages.len() > receipt.messages_read
+    {
+        concerns.push("this result does not take your latest message into account".to_owned());
+    }
     receipt.task_status = task.status;
     if !overages.is_empty() {
         raise_breach(&mut tx, &mut receipt, overages.join("; ")).await?;
@@ -100,7 +86,7 @@ pub(crate) async fn close(
     if let Some(gate) = &gate
         && task.status == TaskStatus::Review
     {
-        receipt.held_back = gate.objections(&mut tx, &receipt, &patch).await?;
+        receipt.held_back = gate.objections(&mut tx, &task, &receipt, &patch).await?;
     }
     if gate.is_some() {
         receipt.held_back.extend(concerns);
@@ -113,6 +99,9 @@ pub(crate) async fn close(
     outcome::use_up_level(&mut tx, &mut task, &receipt).await?;
     let will_apply =
         gate.is_some() && task.status == TaskStatus::Review && receipt.held_back.is_empty();
+    if task.status == TaskStatus::Review && !will_apply {
+        task.unlanded = None;
+    }
     if let Some(decision) = outcome::decision_after(&task, &receipt, proposal, route)? {
         if will_apply {
             decisions::raise_for_reeve(&mut tx, &decision).await?;
@@ -144,140 +133,6 @@ pub(crate) async fn close(
     // The run's folder is empty, and so is removed, if the transcript is in the store.
     let _ = std::fs::remove_dir(guard.run_folder(&run));
     Ok(receipt)
-}
-
-/// Why a person must see a diff before it lands, at every level of autonomy.
-async fn concerns_about(
-    cx: &Context,
-    artifact: &Artifact,
-    patch: &[u8],
-    secrets: &Secrets,
-) -> Result<Vec<String>> {
-    let Some(commits) = &artifact.commits else {
-        return Ok(Vec::new());
-    };
-    let messages = artifact
-        .concerns
-        .iter()
-        .map(|concern| concern.message.clone());
-    let mut concerns: Vec<String> = messages.take(LISTED_CONCERNS).collect();
-    if artifact.concerns.len() > LISTED_CONCERNS {
-        concerns.push(format!(
-            "the artifact lists {} more concerns",
-            artifact.concerns.len() - LISTED_CONCERNS
-        ));
-    }
-    // A patch encodes the files that git treats as binary, and git attributes can mark any file as
-    // binary. The checks below need the raw text.
-    let mut text = String::from_utf8_lossy(patch);
-    if text.contains("\nGIT binary patch\n") {
-        text = String::from_utf8_lossy(&cx.repository()?.raw_text(commits).await?)
-            .into_owned()
-            .into();
-    }
-    let with_markers = files_with_markers(text.as_bytes());
-    if !with_markers.is_empty() {
-        concerns.push(format!(
-            "the change adds conflict markers to {}",
-            some_of(&with_markers)
-        ));
-    }
-    if secrets.are_in(&text) {
-        concerns.push("the change has one of your secrets in it".to_owned());
-    }
-    Ok(concerns)
-}
-
-/// What a reviewer should know of a change, beyond its patch.
-fn warnings_about(cx: &Context, collected: &Collected, run: &RunId) -> Vec<String> {
-    let Collected {
-        run_unasked,
-        in_submodules,
-        left_out,
-        ..
-    } = collected;
-    let mut warnings = Vec::new();
-    if !in_submodules.is_empty() {
-        warnings.push(format!(
-            "the agent's edits in submodules are in {}",
-            cx.submodule_edits(run).display()
-        ));
-    }
-    if !run_unasked.is_empty() {
-        warnings.push(format!(
-            "once landed, git, CI, an editor or an agent may act on {}",
-            some_of(run_unasked)
-        ));
-    }
-    if !left_out.build_output.is_empty() {
-        warnings.push(format!(
-            "build output is left out of the change: {}",
-            some_of(&left_out.build_output)
-        ));
-    }
-    if !left_out.ignored_code.is_empty() {
-        warnings.push(format!(
-            "ignored code is left out, as build output: {}",
-            some_of(&left_out.ignored_code)
-        ));
-    }
-    if !left_out.copied.is_empty() {
-        warnings.push(format!(
-            "what `copy` brought is left out of the change: {}",
-            some_of(&left_out.copied)
-        ));
-    }
-    if !left_out.too_large.is_empty() {
-        warnings.push(format!(
-            "the files that were too large are in {}",
-            cx.left_out_files(run).display()
-        ));
-    }
-    warnings
-}
-
-fn artifact_of(
-    cx: &Context,
-    receipt: &mut Receipt,
-    product: Product,
-) -> Result<(Artifact, Vec<u8>)> {
-    let (kind, content, reason, commits, concerns) = match product {
-        Product::Document(text) | Product::Plan { text, .. } => (
-            ArtifactKind::Document,
-            format!("{}\n", text.trim_end()).into_bytes(),
-            None,
-            None,
-            Vec::new(),
-        ),
-        Product::Diff { collected, reason } => {
-            receipt
-                .warnings
-                .extend(warnings_about(cx, &collected, &receipt.run_id));
-            receipt.changed_files = collected.paths;
-            (
-                ArtifactKind::Diff,
-                collected.patch,
-                Some(reason),
-                Some(collected.commits),
-                collected.concerns,
-            )
-        }
-    };
-    let artifact = Artifact {
-        id: new_id()?,
-        kind,
-        task_id: receipt.task_id.clone(),
-        run_id: receipt.run_id.clone(),
-        title: String::new(),
-        bytes: content.len() as u64,
-        sha256: sha256(&content),
-        reason,
-        commits,
-        created_at: Timestamp::now(),
-        concerns,
-        pruned: false,
-    };
-    Ok((artifact, content))
 }
 
 async fn save_artifact(

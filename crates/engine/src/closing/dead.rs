@@ -11,7 +11,8 @@ use reeve_core::transcript::Step;
 use reeve_repo::Collector;
 use tokio_util::sync::CancellationToken;
 
-use super::close::{self, Product};
+use super::close;
+use super::product::Product;
 use crate::site::lock::{self, TaskGuard};
 use crate::site::transcripts;
 use crate::work::lookup;
@@ -100,6 +101,7 @@ async fn salvage(cx: &Context, receipt: &Receipt) -> Result<Option<Product>> {
     Ok(collected.has_work().then(|| Product::Diff {
         collected: collected.into(),
         reason: String::new(),
+        message: None,
     }))
 }
 

@@ -3,10 +3,11 @@
 use reeve_core::autonomy::{Autonomy, Guardrails};
 use reeve_core::id::RunId;
 use reeve_core::receipt::Receipt;
+use reeve_core::task::Task;
 use reeve_store::{Tx, Unfinished};
 use serde::{Deserialize, Serialize};
 
-use crate::work::{autonomy, lookup};
+use crate::work::{ahead, autonomy, lookup};
 use crate::{Context, Result};
 
 /// A run that has passed its gate, and whose result is not yet on record as applied.
@@ -34,11 +35,23 @@ impl Gate {
     pub async fn objections(
         &self,
         tx: &mut Tx,
+        task: &Task,
         run: &Receipt,
         patch: &[u8],
     ) -> Result<Vec<String>> {
         if let Some(reason) = &self.needs_review {
             return Ok(vec![reason.clone()]);
+        }
+        if task.approved_artifact_id.is_some() {
+            return Ok(vec![
+                "it differs from the result that you approved".to_owned(),
+            ]);
+        }
+        if let Some(below) = ahead::awaited_by(tx, task).await?.first() {
+            return Ok(vec![format!(
+                "it is built on task {}, which waits for you",
+                below.id
+            )]);
         }
         Ok(match autonomy::level_now(tx, run).await? {
             Autonomy::FullAuto => Vec::new(),

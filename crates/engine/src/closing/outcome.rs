@@ -14,10 +14,11 @@ use reeve_core::receipt::{CostBasis, Receipt, RunStatus};
 use reeve_core::router::Route;
 use reeve_core::session::{Session, SkippedTask};
 use reeve_core::task::{Move, Purpose, Stop, Task, TaskStatus};
-use reeve_store::{Filter, Tx};
+use reeve_store::Tx;
 
 use crate::work::routing::{self, ORCHESTRATOR_REASON, Pick, picks_of};
-use crate::work::{decisions, lookup, plans};
+use crate::work::tree::settle;
+use crate::work::{ahead, decisions, lookup, plans};
 use crate::{Context, Result};
 
 /// A lost worker is seldom the task's fault, so the task gets more retries. They are limited, or a
@@ -41,16 +42,21 @@ pub(crate) fn stopped_by(stop: Stop) -> Problem {
 /// Whether a session's run was admitted on its estimate, but reached the cap before its first
 /// request. The session counts such a task as skipped.
 pub(crate) fn is_skipped(run: &Receipt) -> bool {
-    run.session_id.is_some() && run.status == RunStatus::CapReached && run.requests == 0
+    // No later session would have more room for a task that has used up its own cap.
+    let is_used_up = run.cap_used_usd > Usd::ZERO
+        && run
+            .error
+            .as_ref()
+            .is_some_and(|error| error.cause == Some(Cause::TaskCap));
+    run.session_id.is_some()
+        && run.status == RunStatus::CapReached
+        && run.requests == 0
+        && !is_used_up
 }
 
-/// Whether `run`, together with the requeued runs directly before it, has spent the cap of one run.
-/// Without this limit, an agent that never finishes would use up each day's cap for ever.
-async fn has_spent_its_own_cap(tx: &mut Tx, run: &Receipt) -> Result<bool> {
-    let runs: Vec<Receipt> = tx.all(Filter::of(&run.task_id)).await?;
-    let earlier = runs.iter().filter(|other| other.run_id != run.run_id);
-    let continued = earlier.take_while(|other| other.task_status == TaskStatus::Queued);
-    Ok(run.cost_usd + continued.map(|other| other.cost_usd).sum() >= run.max_cost_usd)
+/// Whether `run` has spent all that was left of its task's cap.
+fn has_spent_its_own_cap(run: &Receipt) -> bool {
+    run.cost_usd >= run.max_cost_usd
 }
 
 /// Notes on a started task how much room it needs, if a period's cap stopped its run. Call this
@@ -85,6 +91,19 @@ pub(crate) async fn move_on(
 ) -> Result<()> {
     let code = run.error.as_ref().map(|error| error.code);
     let retries = cx.config.limits.retries;
+    if run.purpose == Purpose::Amendment {
+        return task.apply(if code.is_none() {
+            Move::Offer
+        } else {
+            Move::Block
+        });
+    }
+    if run.handed_to.is_some() {
+        task.takeover.clone_from(&run.handed_to);
+        if code.is_none() {
+            return task.apply(Move::Requeue);
+        }
+    }
     if let (Some(session), Some(error)) = (&run.session_id, &run.error)
         && is_skipped(run)
     {
@@ -100,7 +119,7 @@ pub(crate) async fn move_on(
     if let Some(needed) = task.room_needed_usd
         && run.status == RunStatus::CapReached
         && task.started
-        && !has_spent_its_own_cap(tx, run).await?
+        && !has_spent_its_own_cap(run)
     {
         task.apply(Move::Requeue)?;
         task.room_needed_usd = Some(needed);
@@ -115,11 +134,11 @@ pub(crate) async fn move_on(
         return task.apply(if is_first { Move::Block } else { Move::Requeue });
     }
     // An outage is not the task's fault, so it uses up no retry. If each attempt costs money, the
-    // attempts stop once they have together spent the cap of one run.
+    // attempts stop once they have together spent the task's cap.
     let is_outage =
         run.error.as_ref().and_then(Problem::outage).is_some() && !run.purpose.is_query();
     let is_billed = run.auth != Auth::Login && run.cost_usd > Usd::ZERO;
-    if is_outage && !(is_billed && has_spent_its_own_cap(tx, run).await?) {
+    if is_outage && !(is_billed && has_spent_its_own_cap(run)) {
         if let Some(id) = &run.session_id {
             let mut session: Session = tx.get(id.as_str()).await?;
             session.outage_count += 1;
@@ -168,6 +187,26 @@ pub(crate) async fn move_on(
     }
 }
 
+/// Queues the task again if its new result is built on one that has been sent back meanwhile.
+pub(crate) async fn requeue_if_undermined(
+    tx: &mut Tx,
+    task: &mut Task,
+    run: &mut Receipt,
+) -> Result<()> {
+    if task.status == TaskStatus::Review
+        && let Some(foundation) = ahead::lost_foundation(tx, task).await?
+    {
+        task.apply(Move::Revise)?;
+        task.built_on.clear();
+        run.warnings.push(ahead::why_withdrawn(&foundation));
+        // The foundation may have been cancelled, which strands the task.
+        tx.save(task).await?;
+        settle::settle(tx, std::slice::from_ref(task)).await?;
+        *task = tx.get(task.id.as_str()).await?;
+    }
+    Ok(())
+}
+
 /// Clears the task's `--autonomy`, which applies to one run and its retries. An override that
 /// lowers the level is kept.
 pub(crate) async fn use_up_level(tx: &mut Tx, task: &mut Task, run: &Receipt) -> Result<()> {
@@ -195,6 +234,7 @@ pub(crate) fn decision_after(
             (Subject::Plan(plan), summary)
         }
         (TaskStatus::Review, _, None) => (Subject::Result, task.title.clone()),
+        (TaskStatus::Blocked, ..) if task.blocked_by.is_some() => return Ok(None),
         (TaskStatus::Blocked, None, _) => {
             (Subject::Question, run.question.clone().unwrap_or_default())
         }
@@ -221,6 +261,7 @@ pub(crate) async fn learn(tx: &mut Tx, run: &Receipt) -> Result<()> {
         run.cost_basis != CostBasis::Estimated && run.requests > 0 && run.question.is_none();
     match run.error.as_ref().map(|error| error.code) {
         _ if run.purpose != Purpose::Work || run.provider.is_none() => {}
+        None if run.handed_to.is_some() => tx.save_evidence(run, Outcome::Failed).await?,
         None if is_typical => tx.ledger().save_sample(run).await?,
         Some(Code::AgentFailed | Code::MaxIterations | Code::InvalidOutput | Code::TimedOut) => {
             tx.save_evidence(run, Outcome::Failed).await?;
@@ -243,6 +284,10 @@ pub(crate) async fn skip_in_session(
     reason: &str,
 ) -> Result<()> {
     let mut session: Session = tx.get(id.as_str()).await?;
+    // Several processes may try the same task.
+    if session.skipped.iter().any(|other| other.task_id == task.id) {
+        return Ok(());
+    }
     session.skipped_count += 1;
     if session.skipped.len() < Session::MAX_LISTED {
         let skipped = SkippedTask::new(task, reason);

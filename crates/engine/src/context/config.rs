@@ -2,9 +2,11 @@
 //! which cannot.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io::Read;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -14,7 +16,7 @@ use reeve_core::egress::{HostRule, REGISTRIES};
 use reeve_core::outage::Backoff;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Rule;
-use reeve_core::provider::{Auth, BackendChoice, Provider};
+use reeve_core::provider::{Auth, BackendChoice, Fallback, Provider};
 use reeve_core::receipt::{CapKind, CheckCommand, SandboxLevel};
 use reeve_core::secrets::without_userinfo;
 use reeve_core::task::{RunOptions, Task};
@@ -80,6 +82,8 @@ struct AgentConfig {
     provider: Option<Provider>,
     model: Option<String>,
     backend: Option<BackendChoice>,
+    #[serde(deserialize_with = "fallbacks")]
+    fallback: Option<Vec<Fallback>>,
 }
 
 /// Limits that stop agents from looping forever.
@@ -91,6 +95,8 @@ pub(crate) struct Limits {
     pub tasks_per_run: usize,
     /// How often to retry after a temporary failure.
     pub retries: u32,
+    /// How often an agent may try again after its check or a hook has failed.
+    pub repairs: u32,
     /// How often agents may move one task with no person's approval.
     pub agent_moves: u32,
 }
@@ -101,6 +107,7 @@ impl Default for Limits {
             delegation_depth: 3,
             tasks_per_run: 10,
             retries: 2,
+            repairs: 2,
             agent_moves: 3,
         }
     }
@@ -113,6 +120,8 @@ pub(crate) struct Runtime {
     pub backend: Option<BackendChoice>,
     pub timeout_seconds: Option<NonZeroU32>,
     pub stall_seconds: Option<NonZeroU32>,
+    #[serde(deserialize_with = "fallbacks")]
+    pub fallback: Option<Vec<Fallback>>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -200,6 +209,9 @@ pub(crate) struct WorkspaceConfig {
     pub agents: Agents,
     /// Paths whose change always waits for a person at `autonomous`.
     pub protected: Vec<Rule>,
+    /// Which files are tests. `None` for the usual patterns.
+    #[serde(deserialize_with = "patterns")]
+    pub tests: Option<Vec<Rule>>,
 }
 
 impl Config {
@@ -246,11 +258,13 @@ impl Agents {
             provider,
             model,
             backend,
+            fallback,
         } = own.map(|(_, own)| own.clone()).unwrap_or_default();
         RunOptions {
             provider,
             model,
             backend,
+            fallback,
             ..RunOptions::default()
         }
     }
@@ -305,6 +319,25 @@ fn commands<'de, D: Deserializer<'de>>(
     input: D,
 ) -> std::result::Result<Option<Vec<String>>, D::Error> {
     one_or_many(input).map(Some)
+}
+
+fn fallbacks<'de, D: Deserializer<'de>>(
+    input: D,
+) -> std::result::Result<Option<Vec<Fallback>>, D::Error> {
+    parse_each(one_or_many(input)?)
+}
+
+fn patterns<'de, D: Deserializer<'de>>(
+    input: D,
+) -> std::result::Result<Option<Vec<Rule>>, D::Error> {
+    parse_each(paths(input)?)
+}
+
+fn parse_each<T: FromStr<Err: Display>, E: serde::de::Error>(
+    texts: Vec<String>,
+) -> std::result::Result<Option<Vec<T>>, E> {
+    let parsed = texts.iter().map(|text| text.parse().map_err(E::custom));
+    parsed.collect::<std::result::Result<_, _>>().map(Some)
 }
 
 /// Deserializes paths in the repository, each without a leading `./`.

@@ -13,7 +13,7 @@ use crate::dispatch::{self, Starter, dispatch_key};
 use crate::landing::{interrupted, target};
 use crate::site::lock;
 use crate::spend::estimates;
-use crate::work::tree;
+use crate::work::{ahead, tree};
 use crate::{Context, Result};
 
 /// The most that the copies of one note may take up. Each task below a node gets a copy.
@@ -95,7 +95,7 @@ async fn check_options(cx: &Context, tasks: &[Task], control: &Control) -> Resul
 
 /// Refuses a run that this process could not start. Call it before a move that prepares such a run.
 pub async fn ensure_can_run(cx: &Context, task: &Task, options: &RunOptions) -> Result<()> {
-    tree::ensure_ready(&mut cx.read().await?, task).await?;
+    ahead::foundation(&mut cx.read().await?, task, !task.built_on.is_empty()).await?;
     let trial = Task {
         options: options.clone().over(task.options.clone()),
         ..task.clone()

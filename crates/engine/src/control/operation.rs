@@ -130,8 +130,9 @@ impl<'a> MoveInProgress<'a> {
         if self.stop_if_running(task).await? {
             return Ok(false);
         }
-        let may_be_landing = matches!(task.status, TaskStatus::Review | TaskStatus::Blocked)
-            && task.blocked_by.is_none();
+        let has_card = matches!(task.status, TaskStatus::Review | TaskStatus::Blocked)
+            || task.unlanded.is_some();
+        let may_be_landing = has_card && task.blocked_by.is_none();
         if !may_be_landing {
             return Ok(true);
         }
@@ -170,6 +171,7 @@ impl<'a> MoveInProgress<'a> {
                 unmoved.push(task);
             }
         }
+        self.mark_unmoved(&mut tx, unmoved).await?;
         move_tasks(self.cx, &mut tx, &mut moved, self.control).await?;
         if self.control.action == Action::Handoff
             && self.agent.is_none()
@@ -177,7 +179,7 @@ impl<'a> MoveInProgress<'a> {
         {
             routing::teach(&mut tx, root).await?;
         }
-        self.mark_unmoved(&mut tx, unmoved).await?;
+
         settle::settle(&mut tx, &moved).await?;
         tx.commit().await?;
         self.handled

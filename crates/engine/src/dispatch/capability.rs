@@ -30,7 +30,9 @@ pub(crate) fn for_next_run(task: &Task, catalog: &Catalog) -> Result<(String, St
         return Ok((task.agent.clone(), String::new(), standalone(task, source)?));
     }
     let (agent, own) = match task.next {
-        Purpose::Work => catalog.capability(Some(&task.agent), &task.capability)?,
+        Purpose::Work | Purpose::Amendment => {
+            catalog.capability(Some(&task.agent), &task.capability)?
+        }
         Purpose::Planning | Purpose::Routing | Purpose::RouteQuery | Purpose::LiveCheck => {
             catalog.dispatcher()?
         }
@@ -46,7 +48,7 @@ pub(crate) fn for_next_run(task: &Task, catalog: &Catalog) -> Result<(String, St
         Capability::bare(own.name.clone(), ArtifactKind::Document, activity)
     };
     let capability = match task.next {
-        Purpose::Work => own.clone(),
+        Purpose::Work | Purpose::Amendment => own.clone(),
         Purpose::Planning => Capability {
             proposes_plan: true,
             reads_record: true,

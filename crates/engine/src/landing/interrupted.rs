@@ -38,20 +38,22 @@ pub(crate) async fn finish(guard: &TaskGuard) -> Result<()> {
         actor,
         note,
         landed,
+        is_revert,
     }) = target.halt(guard).await?
     {
         let card = lookup::card(guard, decision.as_str()).await?;
-        if card.decision.status == DecisionStatus::Pending
-            && target::has_arrived(guard.repository()?, &landed).await?
-        {
-            verdict::record(
-                &guard.acting_as(actor),
-                &card,
-                Verdict::APPROVE,
-                note,
-                Some(landed),
-            )
-            .await?;
+        let is_unrecorded = if is_revert {
+            card.task.reverted.is_none()
+        } else {
+            card.decision.status == DecisionStatus::Pending
+        };
+        if is_unrecorded && target::has_arrived(guard.repository()?, &landed).await? {
+            let guard = guard.acting_as(actor);
+            if is_revert {
+                verdict::record_revert(&guard, &card.task.id, landed, note).await?;
+            } else {
+                verdict::record(&guard, &card, Verdict::APPROVE, note, Some(landed)).await?;
+            }
         }
     }
     target.forget(guard).await

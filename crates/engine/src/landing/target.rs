@@ -64,6 +64,9 @@ pub(crate) struct Intent {
     pub actor: Actor,
     pub note: Option<String>,
     pub landed: Landed,
+    /// Whether the commit undoes the task's earlier landing.
+    #[serde(default)]
+    pub is_revert: bool,
 }
 
 pub(crate) async fn has_arrived(

@@ -4,7 +4,7 @@ use reeve_core::actor::Actor;
 use reeve_core::audit::event::{
     ApplyingEnded, Asked, BudgetSet, ByControl, ByVerdict, DecisionSettled, EventKind, NewLevel,
     PlanAdded, ProviderResumed, ReceiptCorrected, RunFinished, ScheduleFired, SessionFinished,
-    SessionSkipped, SessionStarted, TaskStartCancelled, ToolExecuted, WebhookDropped,
+    SessionSkipped, SessionStarted, TaskReverted, TaskStartCancelled, ToolExecuted, WebhookDropped,
 };
 use reeve_core::audit::{Event, Stored};
 use reeve_core::budget::Scope;
@@ -44,6 +44,7 @@ const INCLUDED_KINDS: &[EventKind] = &[
     EventKind::TaskCancelled,
     EventKind::TaskDone,
     EventKind::TaskHandedOff,
+    EventKind::TaskReverted,
     EventKind::TaskStartCancelled,
     EventKind::ToolExecuted,
     EventKind::WebhookDropped,
@@ -213,6 +214,10 @@ fn summarize(event: &Event, task: &str) -> Option<String> {
             Some(landed) => format!("{task} landed on {}", landed.branch),
             None => format!("{task} is done"),
         },
+        EventKind::TaskReverted => format!(
+            "{task} is reverted on {}",
+            event.read::<TaskReverted>()?.landed.branch
+        ),
         EventKind::TaskCancelled => format!("{task} is cancelled"),
         EventKind::TaskHandedOff => {
             let ByControl {

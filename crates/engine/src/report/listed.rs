@@ -1,9 +1,10 @@
-//! Annotates lists of tasks or decisions with the reasons why a result was held back.
+//! Annotates lists of tasks or decisions with why a result was held back, and what its task has cost.
 
 use std::collections::HashMap;
 
 use reeve_core::decision::{Decision, DecisionStatus};
-use reeve_core::id::RunId;
+use reeve_core::id::{RunId, TaskId};
+use reeve_core::money::Usd;
 use reeve_core::page::{Listed, Page};
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Task, TaskStatus};
@@ -16,6 +17,11 @@ use crate::{Context, Result};
 pub trait Waiting {
     /// The run that produced the waiting result.
     fn waiting_run(&self) -> Option<&RunId>;
+
+    /// The task that the record is about, unless it is that task itself.
+    fn other_task(&self) -> Option<&TaskId> {
+        None
+    }
 
     /// Whether the record is still in the state that `run` left it in.
     fn is_as_left_by(&self, run: &Receipt) -> bool;
@@ -44,6 +50,10 @@ impl Waiting for Task {
 }
 
 impl Waiting for Decision {
+    fn other_task(&self) -> Option<&TaskId> {
+        Some(&self.task_id)
+    }
+
     fn waiting_run(&self) -> Option<&RunId> {
         if self.status == DecisionStatus::Pending {
             self.run_id.as_ref()
@@ -65,10 +75,16 @@ pub(crate) async fn with_reasons<T: Waiting>(tx: &mut Tx, items: Vec<T>) -> Resu
         .into_iter()
         .map(|run| (run.run_id.clone(), run))
         .collect();
+    let tasks = tree::load(tx, items.iter().filter_map(Waiting::other_task)).await?;
+    let costs: HashMap<TaskId, Usd> = tasks
+        .into_iter()
+        .map(|task| (task.id, task.cost_usd))
+        .collect();
     let listed = |item: T| {
         let run = item.waiting_run().and_then(|id| runs.get(id));
         Listed {
             held_back: run.map(|run| item.held_back(run)).unwrap_or_default(),
+            task_cost_usd: item.other_task().and_then(|id| costs.get(id).copied()),
             item,
         }
     };

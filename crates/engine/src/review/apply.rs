@@ -11,17 +11,19 @@ use reeve_core::task::TaskStatus;
 use super::decide;
 use crate::closing::gate::Applying;
 use crate::context::progress::{Progress, Watcher};
-use crate::landing::interrupted;
-use crate::site::lock::{self, TaskGuard};
+use crate::landing::{interrupted, queue};
+use crate::site::lock::{self, Lock, TaskGuard};
 use crate::tools::approval;
 use crate::work::verdict::Verdict;
 use crate::work::{autonomy, decisions, lookup};
 use crate::{Context, Result};
 
-/// Approves the result and the calls of a closed run that has passed its gate.
+/// Approves the result and the calls of a closed run that has passed its gate. A run that has
+/// resolved a conflict has the head of the landing queue already.
 pub(crate) async fn apply(
     guard: &TaskGuard,
     mut run: Receipt,
+    head_of_queue: Option<Lock>,
     watcher: &Watcher,
 ) -> Result<Receipt> {
     let passed = run.autonomy >= Autonomy::Autonomous
@@ -39,7 +41,16 @@ pub(crate) async fn apply(
     let card = lookup::card(guard, id.as_str()).await?;
     let approved = match card.decision.status {
         DecisionStatus::Approved => Ok(card.decision),
-        _ => decide::carry_out(&reeve, card, Verdict::APPROVE, note, watcher).await,
+        _ => {
+            async {
+                let _head_of_queue = match head_of_queue {
+                    None => queue::wait_to_land(guard, &run, watcher).await?,
+                    held => held,
+                };
+                decide::carry_out(&reeve, card, Verdict::APPROVE, note, None, watcher).await
+            }
+            .await
+        }
     };
     match approved {
         Err(problem) if problem.code == Code::Store => return Err(problem),
@@ -51,7 +62,8 @@ pub(crate) async fn apply(
         }
         Err(problem) => {
             run.held_back.push(problem.message);
-            run.decision_id = Some(lookup::decision(guard, run.task_id.as_str()).await?.id);
+            let card = lookup::decision(guard, run.task_id.as_str()).await?;
+            run.decision_id = (card.status == DecisionStatus::Pending).then_some(card.id);
         }
     }
     run.task_status = lookup::task(guard, run.task_id.as_str()).await?.status;
@@ -113,7 +125,7 @@ async fn finish_applying_to(guard: &TaskGuard, watcher: &Watcher) -> Result<()> 
         }
     };
     if is_still_due {
-        return apply(guard, run, watcher).await.map(drop);
+        return apply(guard, run, None, watcher).await.map(drop);
     }
     let mut tx = guard.write().await?;
     tx.end_step::<Applying>(task).await?;

@@ -1,8 +1,10 @@
 //! A verdict on a decision, and what it does.
 
+use super::conflict;
 use std::collections::HashSet;
 
-use reeve_core::decision::{Decision, DecisionKind, DecisionStatus, Subject};
+use reeve_core::commit_message::reworded;
+use reeve_core::decision::{Decision, Subject};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::task::{Action, Landed, Move, Task, TaskStatus, validate_text};
 use schemars::JsonSchema;
@@ -16,7 +18,7 @@ use crate::tools::approval;
 use crate::work::lookup::{self, Card};
 use crate::work::tree::{self, settle};
 use crate::work::verdict::{self, Verdict};
-use crate::work::{autonomy, decisions};
+use crate::work::{ahead, autonomy, decisions};
 use crate::{Context, Result};
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -28,11 +30,108 @@ pub struct Decided {
     pub warnings: Vec<String>,
 }
 
+/// What comes with an approval.
+#[derive(Debug, Clone, Default)]
+pub struct Approval {
+    pub note: Option<String>,
+    /// In place of the agent's commit message. One line replaces only the subject.
+    pub message: Option<String>,
+    /// Land without running the check again, even if the target has moved.
+    pub skip_check: bool,
+}
+
 pub async fn decide(
     cx: &Context,
     prefix: &str,
     verdict: Verdict,
     note: Option<String>,
+    watcher: &Watcher,
+) -> Result<Decided> {
+    decide_with(cx, prefix, verdict, note, None, watcher).await
+}
+
+pub async fn approve(
+    cx: &Context,
+    prefix: &str,
+    approval: Approval,
+    watcher: &Watcher,
+) -> Result<Decided> {
+    let Approval {
+        note,
+        message,
+        skip_check,
+    } = approval;
+    if let Some(message) = &message {
+        validate_text("message", message)?;
+        if landing::message_of(&lookup::card(cx, prefix).await?).is_none() {
+            return Err(Problem::new(
+                Code::Usage,
+                "this card lands no commit, so it takes no message",
+            )
+            .hint("leave out `--message`"));
+        }
+    }
+    let message = message.map(|message| cx.secrets().redacted(&message));
+    decide_with(
+        cx,
+        prefix,
+        Verdict::Approve { skip_check },
+        note,
+        message.as_deref(),
+        watcher,
+    )
+    .await
+}
+
+/// Approves cards in order, and stops at the first that fails. Unless every one is pending, none is
+/// approved.
+pub async fn approve_all(
+    cx: &Context,
+    prefixes: &[String],
+    note: Option<String>,
+    skip_check: bool,
+    watcher: &Watcher,
+) -> Result<Vec<Decided>> {
+    if prefixes.is_empty() {
+        return Err(Problem::new(Code::InvalidInput, "no decision is named"));
+    }
+    let approval = Approval {
+        note,
+        message: None,
+        skip_check,
+    };
+    let mut cards: Vec<Decision> = Vec::new();
+    for prefix in prefixes {
+        let card = lookup::decision(cx, prefix).await?;
+        card.ensure_pending()?;
+        if cards.iter().all(|other| other.id != card.id) {
+            cards.push(card);
+        }
+    }
+    let mut approved = Vec::new();
+    for card in &cards {
+        match approve(cx, card.id.as_str(), approval.clone(), watcher).await {
+            Ok(decided) => approved.push(decided),
+            Err(problem) => {
+                let message = format!(
+                    "approved {} of {}, and stopped at task {}: {problem}",
+                    approved.len(),
+                    cards.len(),
+                    card.task_id
+                );
+                return Err(Problem { message, ..problem });
+            }
+        }
+    }
+    Ok(approved)
+}
+
+async fn decide_with(
+    cx: &Context,
+    prefix: &str,
+    verdict: Verdict,
+    note: Option<String>,
+    message: Option<&str>,
     watcher: &Watcher,
 ) -> Result<Decided> {
     let note = note
@@ -71,7 +170,7 @@ pub async fn decide(
             interrupted::finish(&guard).await?;
             ensure_pending().await?;
             let card = lookup::card(cx, id).await?;
-            carry_out(&guard, card, verdict, note, watcher).await?
+            carry_out(&guard, card, verdict, note, message, watcher).await?
         }
         Subject::Dependents(_) => decide_for_dependents(cx, id, verdict, note).await?,
         Subject::ToolCall(_) | Subject::Promotion(_) | Subject::BudgetBreach => {
@@ -96,17 +195,25 @@ pub async fn decide(
 /// Decides a card that moves its task.
 pub(crate) async fn carry_out(
     guard: &TaskGuard,
-    card: Card,
+    mut card: Card,
     verdict: Verdict,
     note: Option<String>,
+    message: Option<&str>,
     watcher: &Watcher,
 ) -> Result<Decision> {
+    if let (Some(words), Some(proposed), Some(artifact)) =
+        (message, landing::message_of(&card), &mut card.artifact)
+    {
+        artifact.commit_message = Some(reworded(&proposed, words));
+    }
     let task_move = verdict::move_for(&card, verdict);
     let landed: Option<Landed> = match (task_move, verdict) {
         (Move::Accept, Verdict::Approve { skip_check }) => {
+            ahead::ensure_next_in_order(&mut guard.read().await?, &card.task).await?;
             match landing::land(guard, &card, skip_check, note.as_ref(), watcher).await {
                 Err(conflict) if conflict.code == Code::MergeConflict => {
-                    return Err(raise_conflict(guard, &card, note, conflict).await?);
+                    conflict::record(guard, &card, note, message, &conflict).await?;
+                    return Err(conflict);
                 }
                 landed => landed?,
             }
@@ -198,47 +305,4 @@ async fn decide_without_moving_task(
     autonomy::conclude_promotion(cx, &mut tx, &decision).await?;
     tx.commit().await?;
     Ok(decision)
-}
-
-/// Raises a merge-conflict decision for an approved diff that could not land, or updates the
-/// existing one. Returns the error to show the operator.
-async fn raise_conflict(
-    cx: &Context,
-    card: &Card,
-    note: Option<String>,
-    conflict: Problem,
-) -> Result<Problem> {
-    let mut tx = cx.write().await?;
-    let summary = conflict.message.clone();
-    if card.decision.kind() == DecisionKind::MergeConflict {
-        decisions::update(
-            &mut tx,
-            &Decision {
-                summary,
-                ..card.decision.clone()
-            },
-        )
-        .await?;
-    } else {
-        let Decision {
-            run_id,
-            artifact_id,
-            ..
-        } = verdict::settle_card(cx, &mut tx, card, DecisionStatus::Approved, note).await?;
-        let again = decisions::about(&card.task.id, Subject::MergeConflict, summary)?;
-        decisions::raise(
-            &mut tx,
-            &Decision {
-                run_id,
-                artifact_id,
-                ..again
-            },
-        )
-        .await?;
-        let mut task: Task = tx.get(card.task.id.as_str()).await?;
-        task.apply(Move::Block)?;
-        tx.save(&task).await?;
-    }
-    tx.commit().await?;
-    Ok(conflict)
 }

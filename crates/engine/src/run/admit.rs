@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use reeve_core::actor::Actor;
 use reeve_core::audit::event::{RunStarted, SandboxOptedOut, ToolAllowlistHarnessDelegated};
 use reeve_core::budget::{Account, Estimate, Hold, Shortfall};
-use reeve_core::id::{RunId, SessionId};
+use reeve_core::id::{RunId, SessionId, TaskId};
 use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::Backend;
@@ -17,11 +17,11 @@ use super::journal::Journal;
 use crate::Result;
 use crate::context::new_id;
 use crate::dispatch::{Dispatch, Starter};
-use crate::site::lock::TaskGuard;
+use crate::site::lock::{Lock, TaskGuard};
 use crate::spend::estimates;
 use crate::spend::ledger::{self, Refusal};
-use crate::work::decisions;
-use crate::work::tree::{self, settle};
+use crate::work::tree::settle;
+use crate::work::{ahead, decisions};
 
 /// A run that has claimed its task, and has not begun the work yet.
 pub(crate) struct Admitted {
@@ -32,6 +32,8 @@ pub(crate) struct Admitted {
     pub journal: Journal,
     /// Whether a scheduler began the run for a started task, outside any session.
     pub is_background_run: bool,
+    /// Held by a run that resolves a conflict, until its result has landed.
+    pub head_of_queue: Option<Lock>,
 }
 
 pub(crate) async fn admit(
@@ -39,6 +41,7 @@ pub(crate) async fn admit(
     task: Task,
     dispatch: Dispatch,
     starter: Starter<'_>,
+    head_of_queue: Option<Lock>,
 ) -> std::result::Result<Admitted, Refusal> {
     let run: RunId = new_id()?;
     let journal = Journal::open(&guard, &run)?;
@@ -54,6 +57,7 @@ pub(crate) async fn admit(
         dispatch,
         journal,
         is_background_run: matches!(starter, Starter::Worker),
+        head_of_queue,
     })
 }
 
@@ -80,7 +84,12 @@ async fn claim(
     let mut tx = guard.write().await?;
     let mut task: Task = tx.get(wanted.id.as_str()).await?;
     task.ensure_startable()?;
-    tree::ensure_ready(&mut tx, &task).await?;
+    let may_go_ahead = match starter {
+        Starter::Session(session) => session.terms.ahead,
+        Starter::Operator => !task.built_on.is_empty(),
+        Starter::Worker => false,
+    };
+    task.built_on = ahead::foundation(&mut tx, &task, may_go_ahead).await?;
     let is_scheduled = !matches!(starter, Starter::Operator);
     let has_moved = (&task.agent, &task.capability, task.next)
         != (&wanted.agent, &wanted.capability, wanted.next);
@@ -101,10 +110,21 @@ async fn claim(
         capability: dispatch.capability.name.clone(),
         session_id: session.cloned(),
     };
-    let max_cost = wanted
+    if !is_scheduled {
+        task.cap_used_usd = wanted.cap_used_usd;
+    }
+    let cap = wanted
         .options
         .max_cost_usd
         .unwrap_or(tx.ledger().budget().await?.per_run(&account));
+    let max_cost = cap.saturating_sub(task.cap_used_usd);
+    let is_partly_used = task.cap_used_usd > Usd::ZERO;
+    // An estimate is for the whole task, and such a run only finishes it.
+    let expected = if is_partly_used {
+        estimate.estimate_usd.min(max_cost)
+    } else {
+        estimate.estimate_usd
+    };
     // Require at least the room that the task's last run lacked. Otherwise a scheduler would start
     // the task again and again.
     let room_needed = if is_scheduled {
@@ -123,21 +143,23 @@ async fn claim(
         max_tokens: wanted.options.max_tokens,
         session_cap: None,
         account,
-        estimate: estimate.estimate_usd.max(room_needed),
+        estimate: expected.max(room_needed),
         spent: Usd::ZERO,
         tokens: 0,
         requests_in_flight: Vec::new(),
         room_needed: None,
     };
     if let Some(id) = session {
-        hold.session_cap = Some(count_run_in_session(&mut tx, id).await?);
+        hold.session_cap = Some(count_run_in_session(&mut tx, id, &task.id).await?);
     }
+    let is_used_up = is_partly_used && max_cost == Usd::ZERO;
     let refusal = match quoted {
+        _ if is_used_up => Some(used_up(&task, cap).into()),
         Ok(quoted) => ledger::place(&mut tx, &hold, quoted == Usd::ZERO, Timestamp::now()).await?,
         Err(unpriced) => Some(unpriced.into()),
     };
     let refusal = match (refusal, starter) {
-        (Some(refusal), Starter::Session(_)) => return Err(refusal),
+        (Some(refusal), Starter::Session(_)) if !is_used_up => return Err(refusal),
         (Some(refusal), Starter::Worker) if stays_queued(&task, &refusal) => return Err(refusal),
         (refusal, _) => refusal.map(|refusal| refusal.problem),
     };
@@ -145,11 +167,13 @@ async fn claim(
     let receipt = Receipt {
         error: refusal,
         worker_id: guard.worker.clone(),
+        cap_used_usd: task.cap_used_usd,
         ..opening_receipt(&task, hold, estimate, dispatch)
     };
     let had_failed = task.status == TaskStatus::Failed;
     task.apply(Move::Claim)?;
     task.run_id = Some(run.clone());
+    task.takeover.clone_from(&dispatch.takeover);
     // A session's terms apply to this run only, so a scheduled run's options are not stored.
     if !is_scheduled {
         task.options = wanted.options;
@@ -164,6 +188,7 @@ async fn claim(
         .await?;
     tx.save(&receipt).await?;
     tx.save(&task).await?;
+    ahead::register(&mut tx, &task).await?;
     if had_failed {
         settle::settle(&mut tx, std::slice::from_ref(&task)).await?;
     }
@@ -188,8 +213,19 @@ async fn claim(
     Ok((task, receipt))
 }
 
+fn used_up(task: &Task, cap: Usd) -> Problem {
+    let message = format!(
+        "the task has spent {} of its cap ({cap}), so reeve starts nothing more for it",
+        task.cap_used_usd
+    );
+    Problem::new(Code::OverBudget, message).hint(format!(
+        "give it its cap again with `reeve task resume {}`",
+        task.id
+    ))
+}
+
 /// Counts one more run among the session's, if that is still open, and returns the session's cap.
-async fn count_run_in_session(tx: &mut Tx, id: &SessionId) -> Result<Usd> {
+async fn count_run_in_session(tx: &mut Tx, id: &SessionId, task: &TaskId) -> Result<Usd> {
     let mut session: Session = tx.get(id.as_str()).await?;
     if !session.is_open() {
         return Err(Problem::new(
@@ -198,6 +234,15 @@ async fn count_run_in_session(tx: &mut Tx, id: &SessionId) -> Result<Usd> {
         ));
     }
     session.run_count += 1;
+    // Another process may have had to skip it.
+    if let Some(index) = session
+        .skipped
+        .iter()
+        .position(|skipped| skipped.task_id == *task)
+    {
+        session.skipped.remove(index);
+        session.skipped_count -= 1;
+    }
     tx.save(&session).await?;
     Ok(session.terms.max_cost_usd)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use reeve_core::artifact::{Commits, Concern, ConcernKind};
 use reeve_core::problem::{Code, Problem};
-use reeve_core::task::Task;
+use reeve_core::task::{Task, Unreviewed};
 use reeve_core::text::some_of;
 use reeve_repo::{Base, Repository, hiding_among};
 
@@ -14,6 +14,8 @@ use super::work::Work;
 use crate::Result;
 use crate::context::progress::Progress;
 use crate::landing::target;
+use crate::site::commits;
+use crate::work::lookup;
 
 /// The commit that a run works from, and the tip of the target branch that it is built on.
 pub(super) struct Origin {
@@ -158,7 +160,8 @@ impl Work<'_> {
         Ok(diffs)
     }
 
-    /// `base`, plus the work of prerequisites that landed on branches which are not merged yet.
+    /// `base`, plus the work of prerequisites that landed on branches which are not merged yet, plus
+    /// the results that the task builds on before their review.
     async fn stack(&mut self, repository: &Repository, mut base: String) -> Result<String> {
         let prerequisites = self.nearest_diffs().await?;
         let landed = prerequisites
@@ -181,37 +184,65 @@ impl Work<'_> {
                 base = result;
                 continue;
             }
-            let replay = repository
-                .replay(
-                    &Commits {
-                        base: fork,
-                        result,
-                        dirty_base: false,
-                    },
-                    &base,
-                )
-                .await?;
-            if !replay.conflicts.is_empty() {
-                let branch = &landed.branch;
-                let files = some_of(&replay.conflicting_paths());
-                let message =
-                    format!("the agent starts without {branch}, which conflicts in {files}");
-                self.warn(vec![message.clone()]);
-                self.concerns.push(Concern {
-                    kind: ConcernKind::MissingPrerequisite,
-                    path: branch.clone(),
-                    message,
-                });
-            } else if replay.tree != repository.tree_of(&base).await? {
+            let change = Commits {
+                base: fork,
+                result,
+                dirty_base: false,
+            };
+            if let Some(tree) = self.add(repository, &change, &base, &landed.branch).await? {
+                let title = self.cx.secrets().redacted(&prerequisite.title);
+                base = repository.commit(&tree, &base, &title).await?;
+            }
+        }
+        for Unreviewed {
+            task_id,
+            artifact_id,
+        } in &self.task.built_on
+        {
+            let (artifact, _) =
+                lookup::artifact_even_if_pruned(self.cx, artifact_id.as_str()).await?;
+            let Some(change) = &artifact.commits else {
+                continue;
+            };
+            // It may have landed since this run began.
+            if let Some(landed) = lookup::task(self.cx, task_id.as_str()).await?.landed
+                && repository.contains(&base, &landed.commit).await?
+            {
+                continue;
+            }
+            commits::obtain(self.cx, task_id, &change.result).await?;
+            let name = format!("the result of task {task_id}");
+            if let Some(tree) = self.add(repository, change, &base, &name).await? {
+                let message = artifact.commit_message.as_ref().unwrap_or(&artifact.title);
                 base = repository
-                    .commit(
-                        &replay.tree,
-                        &base,
-                        &self.cx.secrets().redacted(&prerequisite.title),
-                    )
+                    .private_commit(&tree, Some(&base), message)
                     .await?;
             }
         }
         Ok(base)
+    }
+
+    /// The tree of `base` with `change`, which is called `name`. `None` if it adds nothing, or
+    /// conflicts.
+    async fn add(
+        &mut self,
+        repository: &Repository,
+        change: &Commits,
+        base: &str,
+        name: &str,
+    ) -> Result<Option<String>> {
+        let replay = repository.replay(change, base).await?;
+        if replay.conflicts.is_empty() {
+            return Ok((replay.tree != repository.tree_of(base).await?).then_some(replay.tree));
+        }
+        let files = some_of(&replay.conflicting_paths());
+        let message = format!("the agent starts without {name}, which conflicts in {files}");
+        self.warn(vec![message.clone()]);
+        self.concerns.push(Concern {
+            kind: ConcernKind::MissingPrerequisite,
+            path: name.to_owned(),
+            message,
+        });
+        Ok(None)
     }
 }

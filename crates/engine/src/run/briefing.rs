@@ -35,6 +35,8 @@ pub(crate) struct Briefing {
     pub hidden_files: Option<String>,
     /// What the answer must end with, if it is a plan.
     pub plan_format: Option<String>,
+    /// The subjects of the project's latest commits.
+    pub subjects: Vec<String>,
     pub handed_over: Vec<ArtifactId>,
 }
 
@@ -149,9 +151,13 @@ impl Briefing {
             ));
         }
         for prerequisite in prerequisites.iter().take(MAX_HANDED) {
+            let is_unreviewed = prerequisite.status != TaskStatus::Done;
             let state = match (&prerequisite.resolution, &prerequisite.landed) {
                 (Some(note), _) => format!("The operator resolved it by hand. {note}"),
                 (None, Some(landed)) => format!("It has landed, as commit {}.", landed.commit),
+                (None, None) if is_unreviewed => {
+                    "It still waits for review. Any change of its is in your files.".to_owned()
+                }
                 (None, None) => "It is accepted.".to_owned(),
             };
             pieces.push((
@@ -159,7 +165,11 @@ impl Briefing {
                     "## {} (task {}, {})\n\n{state}",
                     prerequisite.title, prerequisite.id, prerequisite.capability
                 ),
-                prerequisite.accepted(),
+                if is_unreviewed {
+                    prerequisite.artifact_id.as_ref()
+                } else {
+                    prerequisite.accepted()
+                },
             ));
         }
         if pieces.is_empty() {
@@ -205,7 +215,8 @@ fn goal(node: &Task) -> String {
     )
 }
 
-/// The finished prerequisites of `task`. A prerequisite that is a node is expanded into its tasks.
+/// The prerequisites of `task` that are finished, or that it builds on before their review. One that
+/// is a node is expanded into its tasks.
 pub(crate) async fn prerequisites(tx: &mut Tx, task: &Task) -> Result<Vec<Task>> {
     let direct: Vec<Task> = tree::around(tx, task)
         .await?
@@ -221,7 +232,10 @@ pub(crate) async fn prerequisites(tx: &mut Tx, task: &Task) -> Result<Vec<Task>>
                 .map(|(_, task)| task),
         );
     }
-    tasks.retain(|task| task.kind == Kind::Task && task.status == TaskStatus::Done);
+    let is_built_on = |other: &Task| task.built_on.iter().any(|below| below.task_id == other.id);
+    tasks.retain(|other| {
+        other.kind == Kind::Task && (other.status == TaskStatus::Done || is_built_on(other))
+    });
     let mut seen = HashSet::new();
     tasks.retain(|task| seen.insert(task.id.clone()));
     Ok(tasks)

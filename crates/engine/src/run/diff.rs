@@ -1,50 +1,75 @@
-//! A run that makes a diff: the agent works in a checkout, and what it changed is collected and
-//! checked.
+//! A run that makes a diff: the agent works in a checkout, and what it changed is collected.
 
 use reeve_core::artifact::{Concern, ConcernKind};
 use reeve_core::autonomy::Autonomy;
+use reeve_core::commit_message::{self, split_subject};
 use reeve_core::conflict::Conflict;
 use reeve_core::contract::diff_misses;
 use reeve_core::decision::{Decision, Subject};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
-use reeve_core::text::some_of;
+use reeve_core::text::{headline, some_of};
 use reeve_core::transcript::Step;
-use reeve_gateway::Supervision;
 use reeve_repo::{
     Base, Collected, Collector, EARLIER_WORK, History, Preparation, Replay, Repository,
 };
 use reeve_store::Filter;
 
-use super::prompt::Earlier;
+use super::prompt::{self, Earlier};
 use super::work::Work;
 use crate::Result;
-use crate::closing::close::Product;
+use crate::closing::product::Product;
 use crate::context::progress::Progress;
 use crate::site::{self, commits};
 use crate::work::lookup;
-use crate::workdir::check::{self, Checked};
+use crate::workdir::check;
 use crate::workdir::environment::Environment;
 use crate::workdir::prepare::{self, Goal};
 use crate::workdir::{Source, Workdir, Workshop, collect};
+
+/// How many of the project's commits show the agent their style.
+const SHOWN_SUBJECTS: usize = 10;
 
 /// The state that a run starts from.
 pub(crate) struct Start {
     /// The base, with what earlier runs of the task did.
     commit: String,
     replay: Option<Replay>,
-    earlier: Earlier,
+    pub earlier: Earlier,
     /// The concerns about the earlier work, and one for each conflict.
     concerns: Vec<Concern>,
 }
 
 /// The agent's workdir, and what it was made from.
 pub(super) struct Prepared<'a> {
-    shop: Workshop<'a>,
-    history: History,
-    tip: String,
-    environment: Environment,
+    pub shop: Workshop<'a>,
+    pub history: History,
+    pub tip: String,
+    pub environment: Environment,
     workdir: Workdir<'a>,
+}
+
+/// What an agent has made so far.
+#[derive(Clone)]
+pub(super) struct Change {
+    pub collected: Collected,
+    pub reason: String,
+    pub message: String,
+    /// The answer of a standalone activity that has changed no file.
+    pub only_answer: Option<String>,
+}
+
+impl From<Change> for Product {
+    fn from(change: Change) -> Self {
+        match change.only_answer {
+            Some(answer) => Self::Document(answer),
+            None => Self::Diff {
+                collected: change.collected.into(),
+                reason: change.reason,
+                message: Some(change.message),
+            },
+        }
+    }
 }
 
 /// An instruction to the agent for each git-ignored source file that it has written in this run.
@@ -62,28 +87,24 @@ fn ignored_sources(collected: &Collected, inherited: &[Concern]) -> Vec<String> 
 }
 
 impl Work<'_> {
-    /// Gives the agent its turn, and a second one if its answer misses the contract. Returns the
-    /// commit with its change, unless it has asked a question.
+    /// Gives the agent its turn, and a second one if its answer misses the contract. Returns its
+    /// change, unless it has asked a question.
     pub(super) async fn execute_and_collect(
         &mut self,
         Prepared { shop, workdir, .. }: &Prepared<'_>,
-        start: Start,
-    ) -> Result<Option<String>> {
-        let Workshop {
-            repository,
-            host,
-            supervision,
-            ..
-        } = *shop;
-        let Start {
-            mut earlier,
+        Start {
+            earlier,
             concerns: inherited,
             ..
-        } = start;
-        let mut result = String::new();
+        }: &mut Start,
+    ) -> Result<Option<Change>> {
+        let Workshop {
+            host, supervision, ..
+        } = *shop;
+        let mut change: Option<Change> = None;
         for _attempt_then_repair in 0..2 {
             let answer = self
-                .turn(workdir.agent_sandbox(self.has_shell())?, &earlier)
+                .turn(workdir.agent_sandbox(self.has_shell())?, earlier)
                 .await;
             // Whatever ended the turn, what the agent did is kept.
             self.watcher
@@ -102,50 +123,52 @@ impl Work<'_> {
                 .as_ref()
                 .is_err_and(|problem| problem.code == Code::CapReached);
             if is_capped
-                && !result.is_empty()
-                && repository
-                    .changed_paths(&result, &collected.commits.result)
-                    .await?
-                    .is_empty()
+                && change
+                    .as_ref()
+                    .is_some_and(|first| first.collected.patch == collected.patch)
             {
                 break;
             }
-            let reason = answer
+            let said = answer
                 .clone()
                 .ok()
-                .filter(|answer| !answer.trim().is_empty())
-                .unwrap_or(earlier.answer);
+                .filter(|answer| !answer.trim().is_empty());
+            let said = said.unwrap_or_else(|| earlier.answer.clone());
             // A standalone activity need not change any file. If it changes none, its answer is its
             // artifact.
             let only_answers = self.task.activity.is_some() && collected.paths.is_empty();
             let mut misses = if only_answers {
                 Vec::new()
             } else {
-                diff_misses(&collected.patch, &reason)
+                diff_misses(&collected.patch, &said)
             };
             misses.extend(
-                self.output(&reason)
+                self.output(&said)
                     .and_then(|output| output.err())
                     .unwrap_or_default(),
             );
-            result.clone_from(&collected.commits.result);
-            earlier = Earlier {
-                answer: reason.clone(),
+            let (subject, reason) = split_subject(&said);
+            *earlier = Earlier {
+                answer: said.clone(),
+                subject: subject.or(earlier.subject.take()),
                 has_changes: !collected.paths.is_empty(),
                 conflicts: Vec::new(),
-                setbacks: earlier.setbacks,
-                misses: [misses.clone(), ignored_sources(&collected, &inherited)].concat(),
+                setbacks: std::mem::take(&mut earlier.setbacks),
+                misses: [misses.clone(), ignored_sources(&collected, inherited)].concat(),
+                failures: Vec::new(),
             };
+            let subject = earlier.subject.as_ref().unwrap_or(&self.task.title);
+            let message = commit_message::compose(subject, &reason, &self.receipt);
             let within_profile = self.enforce_profile(&collected).await;
-            if (answer.is_ok() && !self.has_escalated()) || collected.has_work() {
-                self.product = Some(if only_answers {
-                    Product::Document(reason)
-                } else {
-                    Product::Diff {
-                        collected: collected.into(),
-                        reason,
-                    }
-                });
+            let has_work = collected.has_work();
+            let made = change.insert(Change {
+                collected,
+                reason,
+                message: self.cx.secrets().redacted(&message),
+                only_answer: only_answers.then_some(said),
+            });
+            if (answer.is_ok() && !self.has_escalated()) || has_work {
+                self.product = Some(made.clone().into());
             }
             answer?;
             within_profile?;
@@ -157,42 +180,8 @@ impl Work<'_> {
                 break;
             }
         }
-        Ok(Some(result))
-    }
-
-    /// Runs the task's check on `commit`, if the task has one.
-    pub(super) async fn check(&mut self, prepared: &Prepared<'_>, commit: &str) -> Result<()> {
-        let Some(command) = &self.check else {
-            return Ok(());
-        };
-        // The check gets its own deadline, so that a slow agent cannot make it time out.
-        let supervision = Supervision {
-            deadline: tokio::time::Instant::now() + self.dispatch.timeout,
-            ..self.supervision.clone()
-        };
-        let shop = Workshop {
-            supervision: &supervision,
-            ..prepared.shop
-        };
-        let request = check::Request {
-            folder: self.cx.task_folder(&self.task.id).join("check"),
-            source: Source {
-                history: &prepared.history,
-                commit,
-                tip: &prepared.tip,
-            },
-            command,
-            choice: &self.dispatch.check,
-        };
-        let Checked { check, fault } =
-            check::run(shop, request, Some(&prepared.environment)).await?;
-        self.note_fault(fault);
-        self.warn(Vec::from_iter(check::note_on_hidden(
-            &check,
-            prepared.history.hidden(),
-        )));
-        self.receipt.check = Some(check);
-        Ok(())
+        earlier.misses.clear();
+        Ok(change)
     }
 
     /// Makes the agent's workdir in the project's environment, and records its state as the baseline.
@@ -207,7 +196,13 @@ impl Work<'_> {
         let receipt = self.receipt.clone();
         let kept = site::of(cx).keep_start(cx, &receipt, &start.commit);
         // Let both finish even if one fails: dropping a future halfway would leave its git running.
-        let (history, kept) = tokio::join!(shop.history(origin.committed()), kept);
+        let subjects = repository.recent_subjects(&origin.tip, SHOWN_SUBJECTS);
+        let (history, kept, subjects) =
+            tokio::join!(shop.history(origin.committed()), kept, subjects);
+        self.briefing.subjects = subjects?
+            .iter()
+            .map(|subject| headline(subject, 100))
+            .collect();
         let history = kept.and(history)?;
         let environment = self.environment(shop, &history, &origin.tip).await?;
         let source = Source {
@@ -297,7 +292,7 @@ impl Work<'_> {
     }
 
     /// Records that something which was detected does not work. The task may be to mend it.
-    fn note_fault(&mut self, fault: Option<String>) {
+    pub(super) fn note_fault(&mut self, fault: Option<String>) {
         if let Some(fault) = fault
             && self.receipt.environment.fault.is_none()
         {
@@ -335,24 +330,24 @@ impl Work<'_> {
             .await?;
 
         let mut tx = self.cx.read().await?;
-        let check = tx
-            .get::<Receipt>(artifact.run_id.as_str())
-            .await?
-            .check
-            .filter(|check| !check.passed);
-        let check =
-            check.map(|check| format!("It failed {}:\n\n{}", check.to_command(), check.output));
+        let run: Receipt = tx.get(artifact.run_id.as_str()).await?;
+        let mut setbacks =
+            prompt::failures(run.check.as_ref(), &run.hooks, run.proof.check_at_base);
         let decisions: Vec<Decision> = tx.all(Filter::of(&self.task.id)).await?;
-        let unlanded = decisions.iter().find(|one| {
+        let conflict = decisions.into_iter().find(|one| {
             one.subject == Subject::MergeConflict && one.run_id.as_ref() == Some(&artifact.run_id)
         });
-        let unlanded = unlanded.map(|conflict| format!("It could not land: {}.", conflict.summary));
+        let unlanded = self.task.unlanded.clone().map(|unlanded| unlanded.reason);
+        let unlanded = unlanded.or(conflict.map(|conflict| conflict.summary));
+        setbacks.extend(unlanded.map(|reason| format!("It could not land: {reason}.")));
+        let message = artifact.commit_message.unwrap_or_default();
         let earlier = Earlier {
             answer: artifact.reason.unwrap_or_default(),
+            subject: message.lines().next().map(str::to_owned),
             has_changes,
             conflicts: replay.conflicts.clone(),
-            setbacks: check.into_iter().chain(unlanded).collect(),
-            misses: Vec::new(),
+            setbacks,
+            ..Earlier::default()
         };
         let mut concerns = artifact.concerns;
         // These concerns were about the earlier run's base, and this run has its own.

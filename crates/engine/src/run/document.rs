@@ -11,7 +11,7 @@ use reeve_sandbox::{HOME, Host, SandboxSpec, Tree, TreeKind, WORK};
 use super::prompt::Earlier;
 use super::work::Work;
 use crate::Result;
-use crate::closing::close::Product;
+use crate::closing::product::Product;
 use crate::plan::draft;
 use crate::work::artifacts;
 use crate::workdir::Source;
@@ -27,7 +27,8 @@ impl Work<'_> {
             earlier.answer =
                 artifacts::readable(&mut tx, &artifact, &self.dispatch.profile).await?;
         }
-        for _attempt_then_repair in 0..2 {
+        let mut may_repair = true;
+        loop {
             let answer = match self.turn(sandbox.clone(), &earlier).await {
                 // If the cap leaves no room for the repair, the first answer stands.
                 Err(problem) if problem.code == Code::CapReached && self.product.is_some() => break,
@@ -37,7 +38,7 @@ impl Work<'_> {
                     // answer.
                     let draft = cut_short
                         .clone()
-                        .unwrap_or_else(|_| self.session.draft.clone());
+                        .unwrap_or_else(|_| self.conversation.session.draft.clone());
                     if draft.trim().len() > earlier.answer.len() {
                         self.product = Some(Product::Document(draft));
                     }
@@ -54,10 +55,13 @@ impl Work<'_> {
                 None
             };
             misses.extend(proposal.clone().and_then(std::result::Result::err));
-            // A repair that makes things worse is dropped.
+            // A repair that makes things worse is dropped. An answer to a message is not.
             let worse =
                 answer.trim().is_empty() || misses.len() > self.receipt.contract_misses.len();
-            if self.product.is_none() || !worse {
+            if self.product.is_none()
+                || !worse
+                || (earlier.misses.is_empty() && !answer.trim().is_empty())
+            {
                 self.product = Some(match proposal {
                     Some(Ok(proposal)) if self.task.next == Purpose::Planning => Product::Plan {
                         text: answer.clone(),
@@ -67,7 +71,13 @@ impl Work<'_> {
                 });
                 self.receipt.contract_misses.clone_from(&misses);
             }
-            if misses.is_empty() || !self.may_repair().await? {
+            if !may_repair {
+                misses.clear();
+            }
+            may_repair &= misses.is_empty();
+            if (misses.is_empty() && !self.has_unread_message().await?)
+                || !self.may_repair().await?
+            {
                 break;
             }
             earlier = Earlier {

@@ -17,7 +17,8 @@ use serde_json::{Value, json};
 
 use super::journal::Journal;
 use super::work;
-use crate::closing::close::{self, Product};
+use crate::closing::close;
+use crate::closing::product::Product;
 use crate::context::progress::Watcher;
 use crate::context::{new_id, schema};
 use crate::site::lock::{self, TaskGuard};

@@ -1,8 +1,10 @@
 //! The stages of a run, in order: resolve, admit, prepare, execute, collect, check, close, apply.
+//! Execute, collect and check repeat while the agent repairs its change.
 
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::problem::Code;
 use reeve_core::receipt::Receipt;
+use reeve_core::session::Session;
 use reeve_core::task::{Purpose, Stop, Task};
 
 use super::admit::{self, Admitted};
@@ -12,6 +14,7 @@ use crate::closing::{close, outcome};
 use crate::context::catalog::Catalog;
 use crate::context::progress::{Progress, Watcher};
 use crate::dispatch::Starter;
+use crate::landing::queue;
 use crate::review::apply;
 use crate::site::lock;
 use crate::work::{lookup, tasks};
@@ -46,7 +49,11 @@ pub(crate) async fn run_once(
     // Admit: take the task's lock, claim the task, and hold the estimate under every cap.
     let startable = || async { lookup::task(cx, task.id.as_str()).await?.ensure_startable() };
     let guard = lock::task(cx, task.id.as_str(), startable).await?;
-    let admitted = admit::admit(guard, task, dispatch, Starter::Operator)
+    let head_of_queue = match task.unlanded {
+        Some(_) => Some(queue::take(cx, watcher).await?),
+        None => None,
+    };
+    let admitted = admit::admit(guard, task, dispatch, Starter::Operator, head_of_queue)
         .await
         .map_err(|refusal| refusal.problem)?;
 
@@ -65,6 +72,7 @@ pub(crate) async fn run_admitted(admitted: Admitted, watcher: &Watcher) -> Resul
         dispatch,
         journal,
         is_background_run,
+        head_of_queue,
     } = admitted;
     let guard = guard.in_worktree_of(&task);
     if receipt.error.is_some() {
@@ -90,25 +98,22 @@ pub(crate) async fn run_admitted(admitted: Admitted, watcher: &Watcher) -> Resul
         match (task.next, dispatch.capability.produces) {
             (Purpose::LiveCheck, _) => return work.check_live(&host).await,
             (Purpose::Routing | Purpose::RouteQuery, _) => return work.pick_agents(&host).await,
-            (Purpose::Work | Purpose::Planning, ArtifactKind::Document) => {
+            (_, ArtifactKind::Document) => {
                 // Prepare: the briefing, and the workspace's files to read.
                 work.gather_briefing().await?;
                 let sandbox = work.sandbox_for_reading(&host).await?;
                 // Execute: the agent's answer is the document.
                 work.write_document(sandbox).await?;
             }
-            (Purpose::Work | Purpose::Planning, ArtifactKind::Diff) => {
+            (_, ArtifactKind::Diff) => {
                 // Prepare: the briefing, and a private checkout in the project's environment.
                 work.gather_briefing().await?;
                 let supervision = work.supervision.clone();
                 let shop = work.workshop(guard.repository()?, &host, &supervision);
                 let (prepared, start) = Box::pin(work.prepare_checkout(shop)).await?;
                 // Execute and collect: the agent works, and its change is imported if the profile
-                // allows it.
-                if let Some(commit) = work.execute_and_collect(&prepared, start).await? {
-                    // Check: in a fresh checkout of exactly that commit.
-                    work.check(&prepared, &commit).await?;
-                }
+                // allows it. Check: in a fresh checkout of exactly that commit.
+                Box::pin(work.make_change(&prepared, start)).await?;
             }
         }
         work.take_output()
@@ -120,7 +125,10 @@ pub(crate) async fn run_admitted(admitted: Admitted, watcher: &Watcher) -> Resul
     let ((mut receipt, product), denials) = tokio::join!(working, recording);
     match denials {
         Ok(denials) => receipt.denials = denials,
-        Err(problem) => receipt.error = Some(problem),
+        Err(problem) => {
+            receipt.error = Some(problem);
+            receipt.handed_to = None;
+        }
     }
 
     // Close: book the spend, keep the artifact, move the task, and raise its decision.
@@ -128,7 +136,7 @@ pub(crate) async fn run_admitted(admitted: Admitted, watcher: &Watcher) -> Resul
     let receipt = close::close(&guard, receipt, product).await?;
 
     // Apply: approve that decision, if the run's level of autonomy allows it.
-    let receipt = apply::apply(&guard, receipt, watcher).await?;
+    let receipt = apply::apply(&guard, receipt, head_of_queue, watcher).await?;
     tracing::debug!(target: "run", run = %receipt.run_id, status = %receipt.status, "closed");
     watcher.tell(Progress::Finished(receipt.clone().into()));
     Ok(receipt)
@@ -146,11 +154,20 @@ async fn attribute_error(
         return Ok(());
     };
     let is_stopped = error.code == Code::Cancelled && watcher.cancel.is_cancelled();
+    // A worker's run in a session may also be stopped by the worker's own shutdown.
+    let is_stopped_by_session = match &receipt.session_id {
+        Some(id) if is_stopped && cx.worker.is_some() => {
+            cx.read()
+                .await?
+                .get::<Session>(id.as_str())
+                .await?
+                .stop_requested
+        }
+        session => session.is_some(),
+    };
     match error.code {
         Code::Store if cx.worker.is_some() => error.code = Code::Interrupted,
-        _ if is_stopped && receipt.session_id.is_some() => {
-            *error = outcome::stopped_by(Stop::Session)
-        }
+        _ if is_stopped && is_stopped_by_session => *error = outcome::stopped_by(Stop::Session),
         _ if is_stopped && cx.worker.is_some() => *error = outcome::handed_back(),
         _ if is_stopped && is_background_run && cx.serving.is_some() => {
             *error = outcome::stopped_by(Stop::Server)

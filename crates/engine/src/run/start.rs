@@ -1,7 +1,7 @@
 //! Runs a task in the foreground, while the caller waits.
 
 use reeve_core::receipt::Receipt;
-use reeve_core::task::{Purpose, RunOptions, Task};
+use reeve_core::task::{Purpose, RunOptions, Task, TaskStatus};
 
 use super::stages::{self, TaskIs};
 use crate::context::catalog::Catalog;
@@ -26,8 +26,9 @@ pub async fn stored_task(
 ) -> Result<Receipt> {
     task.ensure_startable()?;
     cx.ensure_no_secret_in(&options)?;
-    task.options = options.over(task.options);
-    route_then_run(cx, task, TaskIs::Stored, &cx.catalog().await?, watcher).await
+    task.set_options(options);
+    task.renew_cap();
+    run_until_result(cx, task, TaskIs::Stored, &cx.catalog().await?, watcher).await
 }
 
 /// Stores a task that was made just now, and runs it.
@@ -38,21 +39,28 @@ pub(crate) async fn drafted_task(
     catalog: &Catalog,
     watcher: &Watcher,
 ) -> Result<Receipt> {
-    route_then_run(cx, task.clone(), TaskIs::New { teaches }, catalog, watcher).await
+    run_until_result(cx, task.clone(), TaskIs::New { teaches }, catalog, watcher).await
 }
 
-/// Does the task's next run. If that run only picked an agent, also does the run after it.
-async fn route_then_run(
+/// Does the task's next run, and those that reeve follows it with: after an agent was picked, when a
+/// fallback takes over, or when the result could not land. Returns the last.
+async fn run_until_result(
     cx: &Context,
     task: Task,
     task_is: TaskIs,
     catalog: &Catalog,
     watcher: &Watcher,
 ) -> Result<Receipt> {
-    let first = stages::run_once(cx, task, task_is, catalog, watcher).await?;
-    if first.purpose != Purpose::Routing || first.error.is_some() {
-        return Ok(first);
+    let mut run = stages::run_once(cx, task, task_is, catalog, watcher).await?;
+    while run.task_status == TaskStatus::Queued && !watcher.cancel.is_cancelled() {
+        let task = lookup::task(cx, run.task_id.as_str()).await?;
+        let is_step = run.purpose == Purpose::Routing || task.unlanded.is_some();
+        let goes_on = run.handed_to.is_some() || (is_step && run.error.is_none());
+        // A server may have taken a started task meanwhile.
+        if !goes_on || task.status != TaskStatus::Queued {
+            break;
+        }
+        run = stages::run_once(cx, task, TaskIs::Stored, &cx.catalog().await?, watcher).await?;
     }
-    let task = lookup::task(cx, first.task_id.as_str()).await?;
-    stages::run_once(cx, task, TaskIs::Stored, &cx.catalog().await?, watcher).await
+    Ok(run)
 }

@@ -1,4 +1,4 @@
-//! What every run does: its files are laid out, and its agent takes turns.
+//! The state of a run, and what every kind of run does with it.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -9,17 +9,18 @@ use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::HiddenFile;
 use reeve_core::receipt::{CheckCommand, Receipt, SandboxLevel};
 use reeve_core::task::{Purpose, Task};
+use reeve_core::text::headline;
 use reeve_gateway::{Supervision, Toolbox, Upstream, await_provider};
-use reeve_harness::{Session, Turn};
 use reeve_repo::{Cached, Checkout, Exported, Graph, Repository};
-use reeve_sandbox::{Host, SandboxSpec};
+use reeve_sandbox::Host;
 use serde_json::Value;
 use tokio::task::JoinHandle;
 
 use super::briefing::{self, Briefing};
+use super::conversation::Conversation;
 use super::meter::RunMeter;
-use super::prompt::{self, Earlier};
-use crate::closing::close::Product;
+use super::prompt;
+use crate::closing::product::Product;
 use crate::context::progress::{Progress, Watcher};
 use crate::context::{host, schema};
 use crate::dispatch::Dispatch;
@@ -51,12 +52,11 @@ pub(crate) struct Work<'a> {
     /// The check of a diff, once the project has been looked at.
     pub check: Option<CheckCommand>,
     /// The prompt sections that hold the project's guides, such as `AGENTS.md`.
-    guides: Vec<String>,
-    briefing: Briefing,
+    pub(super) guides: Vec<String>,
+    pub(super) briefing: Briefing,
     /// Opened for the first turn, when there is a checkout for the code graph to read.
     pub(super) toolbox: Option<Arc<dyn Toolbox>>,
-    /// The agent's conversation, which lasts as long as the run.
-    pub(super) session: Session,
+    pub(super) conversation: Conversation,
     /// Set by the tool `reeve.task.escalate`.
     question: Arc<OnceLock<String>>,
     /// The checkout that this run shares with others, if it has none of its own.
@@ -91,7 +91,7 @@ impl<'a> Work<'a> {
             guides,
             briefing: Briefing::default(),
             toolbox: None,
-            session: Session::within(cx.task_folder(&task.id).join("conversation")),
+            conversation: Conversation::new(cx, task),
             question: Arc::default(),
             borrowed: None,
         }
@@ -122,6 +122,18 @@ impl<'a> Work<'a> {
     /// Returns the receipt, with any failure in its `error`, and the result to keep.
     pub(super) fn end(mut self, outcome: Result<()>) -> (Receipt, Option<Product>) {
         self.receipt.error = outcome.err();
+        if let Some(error) = &self.receipt.error {
+            let reason = format!(
+                "{} failed: {}",
+                self.dispatch.access.provider(),
+                headline(&error.message, 200)
+            );
+            let successor = self
+                .dispatch
+                .successors
+                .after_outage(self.cx.secrets().redacted(&reason));
+            self.receipt.handed_to = error.outage().and(successor);
+        }
         self.receipt.question = self.question.get().cloned();
         (self.receipt, self.product)
     }
@@ -143,7 +155,7 @@ impl<'a> Work<'a> {
         await_provider(upstream, &access.model, *stall, &self.supervision).await
     }
 
-    fn meter(&self) -> RunMeter {
+    pub(super) fn meter(&self) -> RunMeter {
         RunMeter {
             cx: self.cx.clone().into(),
             run: self.receipt.run_id.clone(),
@@ -152,13 +164,14 @@ impl<'a> Work<'a> {
         }
     }
 
-    fn upstream(&self) -> Result<Option<Upstream>> {
+    pub(super) fn upstream(&self) -> Result<Option<Upstream>> {
         let access = &self.dispatch.access;
         let Some(mut endpoint) = access.endpoint.clone() else {
             return Ok(None);
         };
-        // A live check must report a provider's failure, not wait until the provider recovers.
-        if self.task.next == Purpose::LiveCheck {
+        // A live check must report a provider's failure, not wait until the provider recovers. Nor
+        // need a run wait if another provider can take over.
+        if self.task.next == Purpose::LiveCheck || self.dispatch.successors.has_other_provider() {
             endpoint.patience = Duration::ZERO;
         }
         Upstream::new(endpoint, access.prices.clone(), Arc::new(self.meter())).map(Some)
@@ -192,7 +205,7 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
-    async fn toolbox(&mut self) -> Result<Arc<dyn Toolbox>> {
+    pub(super) async fn toolbox(&mut self) -> Result<Arc<dyn Toolbox>> {
         if let Some(toolbox) = &self.toolbox {
             return Ok(toolbox.clone());
         }
@@ -312,74 +325,6 @@ impl<'a> Work<'a> {
         if !self.is_on_users_branch {
             self.guides = prompt::guides(&self.checkout().work(), &self.dispatch.profile);
         }
-    }
-
-    /// Gives the agent one turn. A repair continues the conversation if that is possible. Otherwise
-    /// the agent gets the whole prompt again.
-    pub(super) async fn turn(&mut self, sandbox: SandboxSpec, earlier: &Earlier) -> Result<String> {
-        let phase = if earlier.misses.is_empty() {
-            "thinking"
-        } else {
-            "repairing its answer"
-        };
-        self.watcher.tell(Progress::Phase(phase.to_owned()));
-        if self.session.can_continue() {
-            match self.ask(sandbox.clone(), &prompt::repair(earlier)).await {
-                // Another version of the CLI may not resume as the tested one does.
-                Err(problem)
-                    if problem.code == Code::AgentFailed && self.session.draft.is_empty() =>
-                {
-                    self.session.forget()
-                }
-                answer => return answer,
-            }
-        }
-        self.ask(
-            sandbox,
-            &prompt::compose(
-                self.task,
-                self.dispatch,
-                self.check.as_ref(),
-                &self.guides,
-                &self.briefing,
-                earlier,
-            ),
-        )
-        .await
-    }
-
-    /// The agent's final answer to `prompt`. If the turn is cut short, `self.session` has the
-    /// draft.
-    pub(super) async fn ask(&mut self, sandbox: SandboxSpec, prompt: &str) -> Result<String> {
-        // A guide or a context file may hold a secret too.
-        let prompt = &self.cx.secrets().redacted(prompt);
-        let Dispatch {
-            access, capability, ..
-        } = self.dispatch;
-        let toolbox = self.toolbox().await?;
-        let turn = Turn {
-            sandbox,
-            upstream: self.upstream()?,
-            supervision: &self.supervision,
-            provider: access.provider(),
-            model: &access.model,
-            max_output_tokens: access.max_output_tokens,
-            prompt,
-            activity: &capability.activity,
-            toolbox,
-            stall: self.dispatch.stall,
-            grant: None,
-        };
-        let mut session = std::mem::take(&mut self.session);
-        let answer = match &access.login {
-            Some(login) => {
-                self.ask_under_login(login, turn, self.meter(), &mut session)
-                    .await
-            }
-            None => access.harness.run(turn, &mut session).await,
-        };
-        self.session = session;
-        answer
     }
 
     pub(super) fn warn(&mut self, warnings: Vec<String>) {

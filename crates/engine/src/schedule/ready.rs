@@ -19,6 +19,8 @@ const MAX_TASKS: usize = 100;
 pub(crate) struct ReadyTasks {
     scope: Vec<TaskId>,
     only_started: bool,
+    /// Also the tasks that may wait only for reviews.
+    ahead: bool,
     /// The position of the last entry that was read.
     after: Option<(i64, i64)>,
     is_at_end: bool,
@@ -31,10 +33,11 @@ pub(crate) struct ReadyTasks {
 
 impl ReadyTasks {
     /// An empty `scope` is the whole workspace.
-    pub fn new(scope: &[TaskId], only_started: bool) -> Self {
+    pub fn new(scope: &[TaskId], only_started: bool, ahead: bool) -> Self {
         Self {
             scope: scope.to_vec(),
             only_started,
+            ahead,
             after: None,
             is_at_end: false,
             entries: VecDeque::new(),
@@ -45,7 +48,7 @@ impl ReadyTasks {
     }
 
     pub fn restart(&mut self) {
-        *self = Self::new(&self.scope, self.only_started);
+        *self = Self::new(&self.scope, self.only_started, self.ahead);
     }
 
     /// Lets a finished walk look for tasks that were added after its last entry. A walk within a
@@ -86,6 +89,7 @@ impl ReadyTasks {
         let which = Ready {
             scope: &self.scope,
             only_started: self.only_started,
+            ahead: self.ahead,
             without,
             after: self.after,
             limit,

@@ -4,6 +4,7 @@
 //! nothing is ready.
 
 mod fitness;
+mod helping;
 mod outages;
 mod pass;
 mod start;
@@ -15,7 +16,8 @@ use reeve_core::session::{Session, SessionStatus};
 use reeve_core::task::Stop;
 use tokio_util::sync::CancellationToken;
 
-use self::work::{Ending, Scheduler, WorkSource};
+use self::work::{Ending, Jobs, Scheduler, WorkSource};
+use super::ready::ReadyTasks;
 use super::recovery;
 use super::sessions::{self, end};
 use crate::context::Serving;
@@ -42,8 +44,8 @@ pub async fn work_session(cx: &Context, id: &SessionId, watcher: &Watcher) -> Re
     let scheduler = Scheduler::new(
         cx,
         WorkSource::Session(id),
-        &terms.scope,
-        terms.jobs,
+        ReadyTasks::new(&terms.scope, false, terms.ahead),
+        Jobs::new(terms.jobs),
         &never_drains,
         watcher,
     );
@@ -56,6 +58,8 @@ pub async fn work_session(cx: &Context, id: &SessionId, watcher: &Watcher) -> Re
     if watcher.cancel.is_cancelled() {
         sessions::ask_to_stop(cx, id).await?;
     }
+    let waited = helping::wait_for_helpers(cx, id).await;
+    let error = error.or(waited.err());
     let failure = error
         .as_ref()
         .map(|problem| problem.message.clone())
@@ -67,7 +71,14 @@ pub async fn work_session(cx: &Context, id: &SessionId, watcher: &Watcher) -> Re
 /// Runs the started tasks of `scope`. Any that are left waiting for a cap's next period are handed
 /// to a background process. Returns whether that happened.
 pub async fn work_scope(cx: &Context, scope: &TaskScope, watcher: &Watcher) -> Result<bool> {
-    let waits_for_cap = work_started(cx, scope, &CancellationToken::new(), watcher).await?;
+    let waits_for_cap = work_started(
+        cx,
+        scope,
+        Jobs::new(scope.jobs),
+        &CancellationToken::new(),
+        watcher,
+    )
+    .await?;
     match &scope.node {
         Some(node) if waits_for_cap && !scope.stays && !watcher.cancel.is_cancelled() => {
             background::work_on_started(cx, node, scope.jobs).map(|()| true)
@@ -76,31 +87,42 @@ pub async fn work_scope(cx: &Context, scope: &TaskScope, watcher: &Watcher) -> R
     }
 }
 
-/// A worker's scheduler.
+/// A worker's schedulers: one for the started tasks, and one for each session that it helps.
 pub(crate) async fn work_queue(
     cx: &Context,
     jobs: u32,
     drain: &CancellationToken,
     watcher: &Watcher,
 ) -> Result<()> {
-    work_started(
-        cx,
-        &TaskScope {
-            node: None,
-            jobs,
-            stays: true,
-        },
-        drain,
-        watcher,
+    let scope = TaskScope {
+        node: None,
+        jobs,
+        stays: true,
+    };
+    let jobs = Jobs::new(jobs);
+    let for_sessions = Watcher {
+        cancel: watcher.cancel.child_token(),
+        ..watcher.clone()
+    };
+    let started = async {
+        let worked = work_started(cx, &scope, jobs.clone(), drain, watcher).await;
+        if worked.is_err() || !drain.is_cancelled() {
+            for_sessions.cancel.cancel();
+        }
+        worked.map(drop)
+    };
+    tokio::join!(
+        started,
+        helping::help_sessions(cx, &jobs, drain, &for_sessions)
     )
-    .await
-    .map(drop)
+    .0
 }
 
 /// Returns whether tasks remain that wait for a cap.
 async fn work_started(
     cx: &Context,
     scope: &TaskScope,
+    jobs: Jobs,
     drain: &CancellationToken,
     watcher: &Watcher,
 ) -> Result<bool> {
@@ -110,8 +132,8 @@ async fn work_started(
     let scheduler = Scheduler::new(
         cx,
         WorkSource::Started(scope),
-        scope.node.as_slice(),
-        scope.jobs,
+        ReadyTasks::new(scope.node.as_slice(), true, false),
+        jobs,
         drain,
         watcher,
     );

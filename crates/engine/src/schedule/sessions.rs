@@ -11,11 +11,13 @@ use reeve_core::page::{Page, PageRequest};
 use reeve_core::receipt::Receipt;
 use reeve_core::session::{Session, SessionStatus, SkippedTask, Terms};
 use reeve_core::task::{Move, RunShape, Stop, Task};
+use reeve_core::worker::{Worker, WorkerStatus};
 use reeve_store::{Skipped, Tx};
 
 use super::ready::ReadyTasks;
+use crate::closing::gate::Applying;
 use crate::context::{host, new_id};
-use crate::dispatch::Starter;
+use crate::dispatch::{Starter, lacking_here};
 use crate::run::resolve;
 use crate::site::lock::{self, Lock};
 use crate::spend::estimates;
@@ -73,7 +75,7 @@ async fn ensure_workable(cx: &Context, terms: &Terms) -> Result<()> {
         .queue()
         .tasks_paused_by_a_stop(&terms.scope)
         .await?;
-    let mut ready = ReadyTasks::new(&terms.scope, false);
+    let mut ready = ReadyTasks::new(&terms.scope, false, terms.ahead);
     let mut tried = Skipped::default();
     let mut obstacle = None;
     while let Some(task) = ready.next(cx, &tried).await?.or_else(|| paused.pop()) {
@@ -87,12 +89,63 @@ async fn ensure_workable(cx: &Context, terms: &Terms) -> Result<()> {
             ..task
         };
         let dispatch = resolve::resolve(cx, &task, &catalog, Starter::Worker).await;
+        if lacking_here(cx, &task, &dispatch).is_some() && has_worker_for(cx, &task).await? {
+            return Ok(());
+        }
         match dispatch.and_then(|dispatch| estimates::quote(&dispatch)) {
             Ok(_) => return host::probe(&cx.host()).await,
             Err(problem) => obstacle = obstacle.or(Some(problem)),
         }
     }
     obstacle.map_or(Ok(()), Err)
+}
+
+/// Whether a worker that takes sessions' tasks may have the provider for `task`.
+pub(crate) async fn has_worker_for(cx: &Context, task: &Task) -> Result<bool> {
+    if !cx.is_shared() {
+        return Ok(false);
+    }
+    let wanted = task.options.provider;
+    let has_provider = |worker: &Worker| {
+        worker
+            .providers
+            .iter()
+            .any(|one| wanted.is_none_or(|wanted| wanted == *one))
+    };
+    let workers = cx.read().await?.workers().await?;
+    Ok(workers
+        .iter()
+        .any(|worker| worker.status == WorkerStatus::Working && has_provider(worker)))
+}
+
+/// Whether any process has a run of the session under way, or is applying the result of one. Only
+/// with a shared store can that be another than the session's own, so otherwise this is false.
+pub(crate) async fn has_shared_work(cx: &Context, id: &SessionId) -> Result<bool> {
+    if !cx.is_shared() {
+        return Ok(false);
+    }
+    let mut tx = cx.read().await?;
+    let holds = tx.ledger().holds().await?;
+    if holds
+        .iter()
+        .any(|hold| hold.account.session_id.as_ref() == Some(id))
+    {
+        return Ok(true);
+    }
+    let mut applying = Vec::new();
+    for task in tx.tasks_in_step::<Applying>().await? {
+        if let Some(Applying { run }) = tx.step(&task).await?
+            && tx.get::<Receipt>(run.as_str()).await?.session_id.as_ref() == Some(id)
+        {
+            applying.push(task);
+        }
+    }
+    drop(tx);
+    if applying.is_empty() {
+        return Ok(false);
+    }
+    let held = cx.store.held(&cx.workspace.id).await?;
+    Ok(applying.iter().any(|task| held.contains(task)))
 }
 
 pub async fn find(cx: &Context, prefix: &str) -> Result<Session> {

@@ -4,6 +4,7 @@ use reeve_core::audit::event::ReceiptCorrected;
 use reeve_core::money::{Charge, Usage, Usd};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::{CostBasis, Receipt, RunStatus};
+use reeve_core::task::Task;
 
 use super::cap_card;
 use crate::work::lookup;
@@ -94,6 +95,14 @@ pub async fn correct(
     };
     tx.record(&cx.actor, Some(&id), data).await?;
     tx.save(&run).await?;
+    let mut task: Task = tx.get(run.task_id.as_str()).await?;
+    task.cost_usd = (task.cost_usd + run.cost_usd).saturating_sub(before.total);
+    if task.run_id.as_ref() == Some(&id) {
+        task.cap_used_usd = (task.cap_used_usd + run.cost_usd)
+            .saturating_sub(before.total)
+            .min(task.cap_used_usd);
+    }
+    tx.save(&task).await?;
     tx.commit().await?;
     cap_card::withdraw_all_stale(cx).await?;
     Ok(run)

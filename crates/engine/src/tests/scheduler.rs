@@ -17,7 +17,8 @@ use reeve_core::task::{Action, Kind, Priority, Task, TaskStatus};
 use tokio_util::sync::CancellationToken;
 
 use super::{Fixture, document_task, isolated, task_after, usd};
-use crate::closing::close::{self, Product};
+use crate::closing::close;
+use crate::closing::product::Product;
 use crate::context::new_id;
 use crate::control::{self, Control};
 use crate::dispatch::Starter;
@@ -43,6 +44,7 @@ async fn open_session(reeve: &Fixture, cap: f64, scope: &[&Task]) -> (Session, L
         jobs: 1,
         provider: None,
         model: None,
+        ahead: false,
     };
     let session = Session::new(new_id().unwrap(), terms.clone(), Timestamp::now());
     let lock = lock::try_take(&reeve.cx, session.id.as_str()).await;

@@ -18,6 +18,7 @@ pub fn task(task: &Task) -> Value {
         "capability": task.capability,
         "parent_id": task.parent_id,
         "depends_on": task.depends_on,
+        "cost_usd": task.cost_usd,
     })
 }
 

@@ -162,6 +162,16 @@ pub(crate) async fn credit(
     .await
 }
 
+/// Counts against `run` that its result was reverted.
+pub(crate) async fn count_revert(tx: &mut Tx, run: &Receipt) -> Result<()> {
+    if run.purpose != Purpose::Work {
+        return Ok(());
+    }
+    tx.save_revert(run).await?;
+    let scope = Scope::of(&run.agent, &run.capability);
+    withdraw_promotions(tx, |promotion| promotion.scope == scope).await
+}
+
 /// Applies the verdict on `decision`, if it is a promotion.
 pub(crate) async fn conclude_promotion(
     cx: &Context,

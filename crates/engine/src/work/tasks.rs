@@ -6,7 +6,7 @@ use reeve_core::audit::event::TaskUpdated;
 use reeve_core::audit::event::{MoveCause, TaskCreated, TaskMoved};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::router::Route;
-use reeve_core::task::{Kind, Move, Priority, RunOptions, Task, validate_text};
+use reeve_core::task::{Kind, Move, Priority, RunOptions, Task, TaskStatus, validate_text};
 use reeve_core::tree::WorkTree;
 use reeve_store::Tx;
 
@@ -23,6 +23,8 @@ pub struct NewTask {
     pub agent: Option<String>,
     pub capability: Option<String>,
     pub options: RunOptions,
+    /// The branch to start from and to land on, in place of the one that is checked out.
+    pub base: Option<String>,
     pub kind: Kind,
     /// A task id or a prefix of one, like the entries of `after`.
     pub parent: Option<String>,
@@ -68,6 +70,10 @@ pub(crate) async fn draft(cx: &Context, new: NewTask) -> Result<(Task, Catalog)>
         options: new.options,
         ..blank(cx, new.text).await?
     };
+    if let Some(branch) = new.base {
+        task.base_commit = Some(tip_of(cx, &branch).await?);
+        task.target_branch = Some(branch);
+    }
     let catalog = cx.catalog().await?;
     let lessons = cx.read().await?.lessons().await?;
     if let Some(profile) = &task.options.profile {
@@ -94,6 +100,25 @@ pub(crate) async fn draft(cx: &Context, new: NewTask) -> Result<(Task, Catalog)>
         task.priority = priority;
     }
     Ok((task, catalog))
+}
+
+async fn tip_of(cx: &Context, branch: &str) -> Result<String> {
+    let repository = cx.repository()?;
+    if !branch.contains('\0')
+        && repository.is_branch_name(branch).await?
+        && let Some(tip) = repository.branch_tip(branch).await?
+    {
+        return Ok(tip);
+    }
+    let (place, hint) = if cx.is_shared() {
+        ("origin", "push the branch first")
+    } else {
+        (
+            "this repository",
+            "name a local branch, as `git branch` lists it",
+        )
+    };
+    Err(Problem::new(Code::NotFound, format!("{place} has no branch {branch:?}")).hint(hint))
 }
 
 /// Refuses a task that must produce a diff but has no commit to start from.
@@ -177,21 +202,51 @@ pub async fn suggest_route(cx: &Context, text: &str) -> Result<Route> {
 
 /// Adds a note for the task's next run.
 pub async fn add_note(cx: &Context, prefix: &str, note: &str) -> Result<Task> {
+    add_words(cx, prefix, note, |task| Ok(&mut task.notes)).await
+}
+
+/// Sends a message to the task's agent: at once if it is at work, and otherwise with its next run.
+pub async fn tell(cx: &Context, prefix: &str, note: &str) -> Result<Task> {
+    add_words(cx, prefix, note, |task| {
+        let id = &task.id;
+        let (state, hint) = match task.status {
+            _ if !task.is_runnable() => (
+                "has no agent of its own".to_owned(),
+                "name one of its tasks".to_owned(),
+            ),
+            TaskStatus::Review => (
+                "waits for review".to_owned(),
+                format!("send it back with `reeve decision revise {id} NOTE`"),
+            ),
+            status if status.is_over() => (
+                format!("is {status}"),
+                "make a new task with `reeve run`".to_owned(),
+            ),
+            _ => return Ok(&mut task.messages),
+        };
+        Err(Problem::new(Code::WrongState, format!("{} {id} {state}", task.kind)).hint(hint))
+    })
+    .await
+}
+
+/// Adds `note` to the list that `list_of` picks.
+async fn add_words(
+    cx: &Context,
+    prefix: &str,
+    note: &str,
+    list_of: impl FnOnce(&mut Task) -> Result<&mut Vec<String>>,
+) -> Result<Task> {
     validate_text("note", note)?;
     let note = cx.secrets().redacted(note);
     let id = lookup::task(cx, prefix).await?.id;
     let mut tx = cx.write().await?;
     let mut task: Task = tx.get(id.as_str()).await?;
-    tx.record(
-        &cx.actor,
-        None,
-        TaskUpdated {
-            task_id: id,
-            note: Some(note.clone()),
-        },
-    )
-    .await?;
-    task.notes.push(note);
+    list_of(&mut task)?.push(note.clone());
+    let updated = TaskUpdated {
+        task_id: id,
+        note: Some(note),
+    };
+    tx.record(&cx.actor, None, updated).await?;
     tx.save(&task).await?;
     tx.commit().await?;
     Ok(task)

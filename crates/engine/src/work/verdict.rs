@@ -1,14 +1,15 @@
 //! Records a verdict and moves its task.
 
 use reeve_core::artifact::ArtifactKind;
-use reeve_core::audit::event::{ByVerdict, MoveCause, TaskMoved};
+use reeve_core::audit::event::{ByVerdict, MoveCause, TaskMoved, TaskReverted};
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus, Subject};
+use reeve_core::id::TaskId;
 use reeve_core::task::{Answer, Landed, Move, Purpose, Task, TaskStatus};
 use reeve_store::Tx;
 
 use super::lookup::Card;
 use super::tree::settle;
-use super::{autonomy, decisions, plans, routing};
+use super::{ahead, autonomy, decisions, plans, routing};
 use crate::site::commits;
 use crate::{Context, Result};
 
@@ -89,7 +90,10 @@ pub(crate) async fn record(
         .await?;
     tx.save(&task).await?;
     match transition {
-        Move::Cancel | Move::Revise => settle::settle(&mut tx, std::slice::from_ref(&task)).await?,
+        Move::Cancel | Move::Revise => {
+            ahead::withdraw_built_on(&mut tx, &task).await?;
+            settle::settle(&mut tx, std::slice::from_ref(&task)).await?;
+        }
         _ => settle::roll_up(&mut tx, &task).await?,
     }
     if transition == Move::Accept
@@ -123,6 +127,36 @@ pub(crate) async fn record(
     Ok(decision)
 }
 
+/// Records that the commit `landed` has undone the task's landing.
+pub(crate) async fn record_revert(
+    cx: &Context,
+    id: &TaskId,
+    landed: Landed,
+    note: Option<String>,
+) -> Result<Task> {
+    let mut tx = cx.write().await?;
+    let task = Task {
+        reverted: Some(landed.clone()),
+        ..tx.get(id.as_str()).await?
+    };
+    let run = ahead::maker_of_result(&mut tx, &task).await?;
+    let reverted = TaskReverted {
+        task_id: id.clone(),
+        landed,
+        note,
+    };
+    tx.record(&cx.actor, run.as_ref().map(|run| &run.run_id), reverted)
+        .await?;
+    if let Some(run) = &run {
+        autonomy::count_revert(&mut tx, run).await?;
+    }
+    tx.save(&task).await?;
+    tx.commit().await?;
+    // The revert stands even if the private refs cannot be removed.
+    let _ = commits::release(cx, id).await;
+    Ok(task)
+}
+
 /// Records the verdict. A verdict on a result also counts towards the agent's autonomy.
 pub(crate) async fn settle_card(
     cx: &Context,
@@ -147,6 +181,7 @@ pub(crate) async fn settle_card(
 async fn send_back(cx: &Context, tx: &mut Tx, task: &mut Task, decision: &Decision) -> Result<()> {
     let approved = decision.status == DecisionStatus::Approved;
     let note = decision.note.clone();
+    task.renew_cap();
     match &decision.subject {
         Subject::Question => {
             let answer = note.unwrap_or_else(|| "Yes. Go on as you propose.".to_owned());

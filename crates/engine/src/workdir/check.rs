@@ -1,5 +1,6 @@
 //! Runs the check on one commit, in a workdir of its own.
 
+use reeve_core::failing_lines::failing_lines;
 use std::path::{Path, PathBuf};
 
 use reeve_core::problem::{Cause, Code, Problem};
@@ -11,7 +12,7 @@ use reeve_project::first_program;
 
 use super::environment::Environment;
 use super::prepare::{self, Goal};
-use super::{Source, Workdir, Workshop};
+use super::{Source, Workdir, Workshop, end_of};
 use crate::Result;
 use crate::context::config::CheckChoice;
 
@@ -23,6 +24,9 @@ assert importlib.util.find_spec(os.environ["REEVE_MODULE"])' > /dev/null 2>&1 ||
 
 pub(crate) const MISSING_PROGRAM_HINT: &str = "put the program on your PATH, install it with `setup` in \
     .reeve/config.toml, or correct `check`; `reeve sandbox --checkout -- COMMAND` tries a command";
+
+/// How many lines of a failed command an agent is shown.
+const EXPLAINING_LINES: usize = 80;
 
 pub(crate) struct Checked {
     pub check: Check,
@@ -85,12 +89,18 @@ pub(crate) async fn run(
         folder: command.folder.clone(),
         passed: exit_code == Some(0),
         exit_code,
-        output,
+        output: end_of(&output).to_owned(),
+        failure: (exit_code != Some(0)).then(|| explanation(shop, &output)),
     };
     Ok(Checked { check, fault })
 }
 
-fn is_failure_of_the_check(problem: &Problem) -> bool {
+/// The lines of a failed command's `output` that say why it failed.
+pub(super) fn explanation(shop: Workshop<'_>, output: &str) -> String {
+    failing_lines(&shop.cx.secrets().redacted(output), EXPLAINING_LINES)
+}
+
+pub(super) fn is_failure_of_the_check(problem: &Problem) -> bool {
     matches!(problem.code, Code::SetupFailed | Code::TimedOut)
         || problem.cause == Some(Cause::ResourceLimit)
 }

@@ -25,7 +25,8 @@ pub(crate) fn checkout_of(cx: &Context, receipt: &Receipt) -> Checkout {
     Checkout::at(cx.task_folder(&receipt.task_id).join(AGENT_WORKDIR))
 }
 
-async fn keep_through_outage(
+/// Keeps `commit` as the work of the run.
+pub(crate) async fn keep_through_outage(
     cx: &Context,
     receipt: &Receipt,
     commit: &str,

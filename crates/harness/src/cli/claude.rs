@@ -2,6 +2,8 @@
 
 mod login;
 
+use std::path::Path;
+
 use async_trait::async_trait;
 use reeve_core::allowlist::{Allowlist, Tool};
 use reeve_core::problem::Problem;
@@ -77,6 +79,11 @@ impl Cli for ClaudeCode {
         };
         let sandbox = sandbox
             .args(mcp_args)
+            .args(
+                turn.effort
+                    .iter()
+                    .flat_map(|effort| ["--effort", effort.as_str()]),
+            )
             .args([
                 "-p",
                 "--output-format",
@@ -135,6 +142,13 @@ impl Cli for ClaudeCode {
 
     fn transcripts(&self) -> Option<&'static str> {
         Some("projects")
+    }
+
+    fn project_folder(&self, cwd: &Path) -> Option<String> {
+        let is_special = |c: char| !c.is_ascii_alphanumeric();
+        let name = cwd.to_str()?.replace(is_special, "-");
+        // It cuts a longer name, and adds a digest of its own.
+        (name.len() <= 200).then_some(name)
     }
 
     fn tool_enforcement(&self, _: &Allowlist) -> ToolEnforcement {

@@ -104,6 +104,9 @@ impl Cli for Codex {
             model_catalog_lookup = false
             unbounded_connection_retries = false
         };
+        if let Some(effort) = turn.effort {
+            config.insert("model_reasoning_effort".to_owned(), effort.as_str().into());
+        }
         if turn.grant.is_some() {
             // Codex's default provider would use a WebSocket, and ask for more of the account.
             config.extend(toml::toml! {

@@ -2,6 +2,8 @@
 
 mod login;
 
+use std::path::Path;
+
 use async_trait::async_trait;
 use reeve_core::allowlist::{Allowlist, Tool};
 use reeve_core::problem::Problem;
@@ -83,7 +85,7 @@ impl Cli for GeminiCli {
         } else {
             json!({ "reeve": { "httpUrl": mcp_url() } })
         };
-        let settings = json!({
+        let mut settings = json!({
             "mcpServers": servers,
             "security": { "auth": { "selectedType": if turn.grant.is_some() { "oauth-personal" } else { "gemini-api-key" } } },
             "privacy": { "usageStatisticsEnabled": false },
@@ -91,6 +93,12 @@ impl Cli for GeminiCli {
             "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false, "maxAttempts": 3 },
             "advanced": { "ignoreLocalEnv": true },
         });
+        if let Some(effort) = turn.effort {
+            let thinking =
+                json!({ "thinkingConfig": { "thinkingLevel": effort.as_str().to_uppercase() } });
+            let setting = json!({ "match": { "model": turn.model }, "modelConfig": { "generateContentConfig": thinking } });
+            settings["modelConfigs"] = json!({ "customOverrides": [setting] });
+        }
         let sandbox = sandbox
             .file(POLICY, rule("*", "deny", 100) + &allowing + &serving)
             .file(
@@ -133,6 +141,17 @@ impl Cli for GeminiCli {
 
     fn transcripts(&self) -> Option<&'static str> {
         Some(".gemini/tmp")
+    }
+
+    fn project_folder(&self, cwd: &Path) -> Option<String> {
+        let name = cwd.file_name()?.to_str()?.to_lowercase();
+        let words = name.split(|c: char| !c.is_ascii_alphanumeric());
+        let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+        Some(if words.is_empty() {
+            "project".to_owned()
+        } else {
+            words.join("-")
+        })
     }
 
     fn tool_enforcement(&self, _: &Allowlist) -> ToolEnforcement {

@@ -5,8 +5,9 @@
 
 use std::fs;
 use std::io::{self, BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::TempDir;
 use walkdir::WalkDir;
@@ -24,7 +25,39 @@ pub struct Transcript {
     file: PathBuf,
 }
 
+/// A transcript with its content.
+#[derive(Serialize, Deserialize)]
+pub struct SavedTranscript {
+    id: String,
+    file: PathBuf,
+    text: String,
+}
+
+impl SavedTranscript {
+    /// Writes it to a new folder in `parent`.
+    pub fn restore(self, parent: &Path) -> Option<Transcript> {
+        let mut parts = self.file.components();
+        if !parts.all(|part| matches!(part, Component::Normal(_))) {
+            return None;
+        }
+        fs::create_dir_all(parent).ok()?;
+        let folder = tempfile::tempdir_in(parent).ok()?;
+        let file = folder.path().join(&self.file);
+        fs::create_dir_all(file.parent()?).ok()?;
+        fs::write(file, self.text).ok()?;
+        Transcript::find(folder, self.id)
+    }
+}
+
 impl Transcript {
+    pub fn save(&self) -> Option<SavedTranscript> {
+        Some(SavedTranscript {
+            id: self.id.clone(),
+            file: self.file.clone(),
+            text: fs::read_to_string(self.folder.path().join(&self.file)).ok()?,
+        })
+    }
+
     /// Finds the transcript in the folder of a turn whose processes have all ended.
     pub fn find(folder: TempDir, id: String) -> Option<Self> {
         // The id becomes an argument of the next turn's command, so it must not look like a flag.
@@ -76,9 +109,14 @@ impl Transcript {
             .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok))
     }
 
-    /// Copies the transcript to the same relative path in the next turn's folder.
-    pub fn copy_to(&self, folder: &Path) -> io::Result<()> {
-        let copy = folder.join(&self.file);
+    /// Copies the transcript to the next turn's folder. `project` replaces the first name of its
+    /// path, for a CLI that files transcripts by the folder that it works in.
+    pub fn copy_to(&self, folder: &Path, project: Option<&str>) -> io::Result<()> {
+        let below_project: PathBuf = self.file.components().skip(1).collect();
+        let copy = match project {
+            Some(project) => folder.join(project).join(below_project),
+            None => folder.join(&self.file),
+        };
         fs::create_dir_all(copy.parent().unwrap_or(folder))?;
         fs::copy(self.folder.path().join(&self.file), copy).map(drop)
     }
@@ -104,7 +142,7 @@ mod tests {
         let next = tempfile::tempdir().unwrap();
         Transcript::find(folder, ID.to_owned())
             .unwrap()
-            .copy_to(next.path())
+            .copy_to(next.path(), None)
             .unwrap();
         let names: Vec<_> = fs::read_dir(next.path().join("work"))
             .unwrap()

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use reeve_core::provider::Effort;
 use reeve_gateway::ToolSpec;
 use reeve_gateway::api::USUAL_OUTPUT_TOKENS;
 use serde_json::{Value, json};
@@ -28,6 +29,10 @@ impl LoopTransport for Messages {
             json!({ "model": model, "max_tokens": USUAL_OUTPUT_TOKENS, "stream": true, "messages": messages }),
             tools.iter().map(tool).collect(),
         )
+    }
+
+    fn set_effort(&self, request: &mut Value, effort: Effort) {
+        request["output_config"]["effort"] = effort.as_str().into();
     }
 
     fn answer(&self, events: &[Value]) -> Answer {

@@ -19,7 +19,12 @@ impl Agent<'_> {
     pub(super) async fn ask(&mut self, history: &mut History<'_>) -> Result<Answer, Problem> {
         let mut bad_answers = 0;
         loop {
-            let body = history.request(self.turn.model, self.tools, self.is_streaming)?;
+            let body = history.request(
+                self.turn.model,
+                self.tools,
+                self.turn.effort,
+                self.is_streaming,
+            )?;
             let fault = match self.send(body).await? {
                 // After tool calls a model may have nothing to add, so an empty answer is accepted
                 // on a retry.

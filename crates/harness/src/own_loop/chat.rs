@@ -1,6 +1,7 @@
 //! Chat Completions, as OpenAI-compatible servers speak it. Each departs from OpenAI's shapes in
 //! its own ways.
 
+use reeve_core::provider::Effort;
 use reeve_gateway::ToolSpec;
 use serde_json::{Value, json};
 
@@ -26,6 +27,10 @@ impl LoopTransport for Chat {
 
     fn can_answer_whole(&self) -> bool {
         true
+    }
+
+    fn set_effort(&self, request: &mut Value, effort: Effort) {
+        request["reasoning_effort"] = effort.as_str().into();
     }
 
     fn answer(&self, events: &[Value]) -> Answer {

@@ -1,5 +1,6 @@
 //! The Gemini API. It caches a common prefix by itself.
 
+use reeve_core::provider::Effort;
 use reeve_gateway::ToolSpec;
 use serde_json::{Value, json};
 
@@ -20,6 +21,11 @@ impl LoopTransport for Gemini {
             declared.push(json!({ "functionDeclarations": functions }));
         }
         with_tools(json!({ "contents": messages }), declared)
+    }
+
+    fn set_effort(&self, request: &mut Value, effort: Effort) {
+        let level = effort.as_str().to_uppercase();
+        request["generationConfig"]["thinkingConfig"]["thinkingLevel"] = level.into();
     }
 
     fn answer(&self, events: &[Value]) -> Answer {

@@ -1,7 +1,9 @@
 //! A conversation, kept within the model's context window.
 
 use reeve_core::problem::{Code, Problem};
+use reeve_core::provider::Effort;
 use reeve_gateway::ToolSpec;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{LoopTransport, ToolResult};
@@ -14,7 +16,7 @@ const CLEARED: &str = "[this result was cleared to make room; call the tool agai
 /// Some messages, and the results of the calls in them.
 type Exchange = (Vec<Value>, Vec<ToolResult>);
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Conversation {
     opening: Value,
     steps: Vec<Exchange>,
@@ -98,6 +100,7 @@ impl<'a> History<'a> {
         &mut self,
         model: &str,
         tools: &[ToolSpec],
+        effort: Option<Effort>,
         is_streaming: bool,
     ) -> Result<String, Problem> {
         loop {
@@ -109,6 +112,9 @@ impl<'a> History<'a> {
                 }
             }
             let mut body = self.transport.request(model, messages, tools);
+            if let Some(effort) = effort {
+                self.transport.set_effort(&mut body, effort);
+            }
             if !is_streaming {
                 body["stream"] = false.into();
             }

@@ -1,5 +1,6 @@
 //! Ollama's chat API. The gateway sets `num_ctx` to the configured context window.
 
+use reeve_core::provider::Effort;
 use reeve_gateway::ToolSpec;
 use serde_json::{Value, json};
 
@@ -13,6 +14,10 @@ impl LoopTransport for Ollama {
             json!({ "model": model, "stream": true, "messages": messages }),
             tools.iter().map(chat::function).collect(),
         )
+    }
+
+    fn set_effort(&self, request: &mut Value, effort: Effort) {
+        request["think"] = effort.as_str().into();
     }
 
     fn answer(&self, events: &[Value]) -> Answer {

@@ -1,6 +1,7 @@
 //! OpenAI's Responses API, with nothing stored at the provider. It caches a common prefix by
 //! itself.
 
+use reeve_core::provider::Effort;
 use reeve_gateway::ToolSpec;
 use serde_json::{Value, json};
 
@@ -18,6 +19,10 @@ impl LoopTransport for Responses {
             body["include"] = json!(["reasoning.encrypted_content"]);
         }
         with_tools(body, tools.iter().map(tool).collect())
+    }
+
+    fn set_effort(&self, request: &mut Value, effort: Effort) {
+        request["reasoning"]["effort"] = effort.as_str().into();
     }
 
     fn answer(&self, events: &[Value]) -> Answer {

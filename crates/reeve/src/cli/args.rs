@@ -7,10 +7,11 @@ use reeve_core::autonomy::Autonomy;
 use reeve_core::money::Usd;
 use reeve_core::page::PageRequest;
 use reeve_core::problem::{Code, Problem};
-use reeve_core::provider::{BackendChoice, Provider};
+use reeve_core::provider::{BackendChoice, Effort, Fallback, Provider};
 use reeve_core::receipt::CapKind;
 use reeve_core::task::{MAX_TEXT_BYTES, Priority, RunOptions};
 use reeve_engine::work::tasks::NewTask;
+use reeve_ops::options::MAX_REPAIRS;
 
 use super::Result;
 
@@ -76,6 +77,9 @@ pub struct TaskArgs {
     /// Which of the ready tasks goes first [default: its parent's, or normal]
     #[arg(long, value_parser = OneOf(Priority::ALL, Priority::as_str))]
     priority: Option<Priority>,
+    /// The branch to start from and to land on [default: the one that is checked out]
+    #[arg(long, value_name = "BRANCH")]
+    base: Option<String>,
     #[command(flatten)]
     run: RunArgs,
 }
@@ -88,6 +92,7 @@ impl TaskArgs {
             agent: self.agent,
             capability: self.capability,
             priority: self.priority,
+            base: self.base,
             options: self.run.into(),
             ..NewTask::default()
         })
@@ -102,6 +107,15 @@ pub struct RunArgs {
     /// The provider's name for the model
     #[arg(long)]
     model: Option<String>,
+    /// How hard the model thinks [default: its provider's]
+    #[arg(long, value_name = "LEVEL", value_parser = OneOf(Effort::ALL, Effort::as_str))]
+    effort: Option<Effort>,
+    /// A model that takes over when repairs run out or a provider is paused; may be repeated
+    #[arg(long, value_name = "PROVIDER[:MODEL]")]
+    fallback: Option<Vec<Fallback>>,
+    /// How often the agent may try again after its check or a hook has failed [default: 2]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_REPAIRS)))]
+    repairs: Option<u32>,
     /// What runs the agent
     #[arg(long, value_parser = OneOf(BackendChoice::ALL, BackendChoice::as_str))]
     backend: Option<BackendChoice>,
@@ -111,7 +125,7 @@ pub struct RunArgs {
     /// How far the result may go without you [default: as `reeve autonomy show` says]
     #[arg(long, value_name = "LEVEL", value_parser = OneOf(Autonomy::ALL, Autonomy::as_str))]
     autonomy: Option<Autonomy>,
-    /// The run's cap, in dollars [default: 5, or as `reeve budget set --per-run` says]
+    /// The cap on the run and on all that reeve follows it with, in dollars [default: 5, or as `reeve budget set --per-run` says]
     #[arg(long, value_name = "USD")]
     max_cost_usd: Option<Usd>,
     /// A cap on the run's tokens, input and output together
@@ -158,6 +172,9 @@ impl From<RunArgs> for RunOptions {
             cap: args.cap,
             estimate_usd: args.estimate_usd,
             timeout_seconds: args.timeout,
+            repairs: args.repairs,
+            fallback: args.fallback,
+            effort: args.effort,
             autonomy: args.autonomy,
         }
     }

@@ -1,5 +1,6 @@
+use reeve_core::problem::{Code, Problem};
 use reeve_ops::Operation;
-use reeve_ops::decisions::{Decide, ListDecisions, ShowDecision, VerdictKind};
+use reeve_ops::decisions::{ApproveAll, Decide, ListDecisions, ShowDecision, VerdictKind};
 
 use super::args::{Paging, prose, text_or_stdin};
 use super::open_call;
@@ -25,8 +26,14 @@ pub enum Command {
     Show { id: String },
     /// Land a diff, accept a document or a plan, make a call, promote, or queue a blocked task
     /// again
+    ///
+    /// Several are approved in order, up to the first that fails.
     Approve {
-        id: String,
+        #[arg(value_name = "ID", required = true)]
+        ids: Vec<String>,
+        /// The commit's message, in place of the agent's; one line replaces only the subject
+        #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
+        message: Option<String>,
         /// A remark for the record; for a question, your answer
         #[arg(long, allow_hyphen_values = true)]
         note: Option<String>,
@@ -73,13 +80,41 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             });
         }
         Command::Approve {
-            id,
+            mut ids,
+            message,
             note,
             skip_check,
-        } => Decide {
+        } if ids.len() == 1 => Decide {
+            message,
             skip_check,
-            ..Decide::new(id, VerdictKind::Approve, note)
+            ..Decide::new(ids.remove(0), VerdictKind::Approve, note)
         },
+        Command::Approve {
+            message: Some(_), ..
+        } => {
+            return Err(
+                Problem::new(Code::Usage, "one message cannot describe several commits")
+                    .hint("approve that card by itself"),
+            );
+        }
+        Command::Approve {
+            ids,
+            note,
+            skip_check,
+            ..
+        } => {
+            let request = ApproveAll {
+                ids,
+                note,
+                skip_check,
+            };
+            let review = InteractiveReview::new(&call.cx, ui)?;
+            let approved = review
+                .watching(async |watcher| request.run(&call.watched(watcher)).await)
+                .await?;
+            let line = |one| card::outcome(one).trim_end().to_owned() + "\n";
+            return ui.show(&approved, |_| approved.items.iter().map(line).collect());
+        }
         Command::Reject { id, note } => Decide::new(id, VerdictKind::Reject, note),
         Command::Revise { id, text, note } => Decide::new(
             id,

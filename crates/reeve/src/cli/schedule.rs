@@ -45,6 +45,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
                 agent,
                 capability,
                 priority,
+                base,
                 options,
                 ..
             } = task.read()?;
@@ -56,6 +57,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
                 agent,
                 capability,
                 priority,
+                base,
                 options,
             };
             ui.show(&request.run(&call).await?, |added| {

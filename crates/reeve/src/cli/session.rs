@@ -61,6 +61,9 @@ pub struct Start {
     /// The model for tasks that name none
     #[arg(long)]
     model: Option<String>,
+    /// Let tasks build on results that still wait for review, so that a whole plan gets ready
+    #[arg(long)]
+    ahead: bool,
     /// Return at once, and go on in the background
     #[arg(long)]
     detach: bool,
@@ -78,6 +81,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             jobs,
             provider,
             model,
+            ahead,
             detach,
         }) => {
             let request = StartSession {
@@ -88,6 +92,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
                 jobs: Some(jobs.jobs),
                 provider,
                 model,
+                ahead,
             };
             if detach {
                 return ui.show(&request.run(&call).await?, view::session::detached);

@@ -6,18 +6,19 @@ use reeve_core::page::PageRequest;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::task::{Action, Kind, TaskStatus};
 use reeve_engine::admin::checkout;
+use reeve_engine::run::amend;
 use reeve_engine::work::tasks::NewTask;
 use reeve_engine::work::{lookup, tree};
 use reeve_ops::Operation;
 use reeve_ops::runs::{ReadTranscript, ShowArtifact};
-use reeve_ops::tasks::{AddTask, ListTasks, MoveTask, ShowTask};
+use reeve_ops::tasks::{AddTask, ListTasks, MoveTask, RevertTask, ShowTask, TellAgent};
 use serde_json::json;
 
-use super::args::{Jobs, OneOf, Paging, TaskArgs};
+use super::args::{Jobs, OneOf, Paging, TaskArgs, prose, text_or_stdin};
 use super::control::{self, MoveArgs, StartArgs};
 use super::open_call;
-use super::review::InteractiveReview;
-use super::{Exit, Result, Ui, artifact, transfer, view};
+use super::review::{InteractiveReview, cancel_on_signal};
+use super::{Exit, Result, Ui, artifact, follow, transfer, view};
 
 /// Add, start, steer and inspect tasks
 #[derive(Debug, clap::Subcommand)]
@@ -56,6 +57,13 @@ pub enum Command {
     Resume(StartArgs),
     /// Run a task again, without its earlier work
     Restart(StartArgs),
+    /// Send a message to a task's agent: at once if it is at work, or else with its next run
+    Tell {
+        id: String,
+        /// What to tell it; `-` reads it from stdin
+        #[arg(allow_hyphen_values = true, value_parser = prose)]
+        note: String,
+    },
     /// Stop a task, or keep it from starting; its work is kept
     Pause(MoveArgs),
     /// Call a task done yourself, so that what comes after it can go on; nothing lands
@@ -102,12 +110,28 @@ pub enum Command {
         /// Include the prompt, and all of each tool's output
         #[arg(long)]
         full: bool,
+        /// Keep printing until the agent has finished
+        #[arg(long, short)]
+        follow: bool,
     },
     /// Check a task's result out in a new folder, to try it
     Checkout {
         id: String,
         /// Where to put it [default: a new temporary folder]
         folder: Option<PathBuf>,
+    },
+    /// Take your own edits from a `task checkout` into the result, which is checked and gets a new card
+    Amend {
+        id: String,
+        /// The folder that `task checkout` made
+        folder: PathBuf,
+    },
+    /// Undo a task's landing with a new commit; that counts against its agent's trust
+    Revert {
+        id: String,
+        /// Why, for the commit's message
+        #[arg(long, visible_alias = "reason", allow_hyphen_values = true)]
+        note: Option<String>,
     },
 }
 
@@ -195,9 +219,33 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             }
             artifact::show(&latest, ui)
         }
-        Command::Logs { id, full } => ui.show(&ReadTranscript { id }.run(&call).await?, |page| {
-            view::transcript::render(&page.items, full)
-        }),
+        Command::Tell { id, note } => {
+            let note = text_or_stdin(note)?;
+            ui.show(&TellAgent { id, note }.run(&call).await?, view::task::told)
+        }
+        Command::Amend { id, folder } => {
+            let review = InteractiveReview::new(cx, ui)?;
+            let receipt = review
+                .watching(async |watcher| amend::amend(cx, &id, &folder, watcher).await)
+                .await?;
+            review.present(receipt).await
+        }
+        Command::Revert { id, note } => {
+            let call = call.watched(&ui.watcher(cancel_on_signal()?));
+            ui.show(
+                &RevertTask { id, note }.run(&call).await?,
+                view::task::reverted,
+            )
+        }
+        Command::Logs {
+            id,
+            full,
+            follow: true,
+        } => follow::logs(cx, &id, full, ui).await,
+        Command::Logs { id, full, .. } => ui
+            .show(&ReadTranscript { id }.run(&call).await?, |page| {
+                view::transcript::render(&page.items, full)
+            }),
         Command::Checkout { id, folder } => {
             let task = lookup::task(cx, &id).await?;
             let path = checkout::check_out(cx, &task, folder)

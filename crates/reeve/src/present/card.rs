@@ -3,6 +3,7 @@
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::decision::{Decision, DecisionStatus, Subject};
 use reeve_core::id::TaskId;
+use reeve_core::money::Usd;
 use reeve_core::problem::Problem;
 use reeve_core::receipt::Receipt;
 use reeve_core::router::Route;
@@ -61,6 +62,7 @@ pub enum Step {
     Move(Action),
     ShowBudget,
     CheckOut,
+    ShowWholeDiff,
 }
 
 /// One thing that a person can do with a card.
@@ -82,6 +84,8 @@ pub struct CardModel<'a> {
     pub run: Option<&'a Receipt>,
     /// Why that run failed, unless the summary says so.
     pub error: Option<&'a Problem>,
+    /// What to show in place of the whole patch: what differs from the one that was approved.
+    pub since_approval: Option<&'a str>,
     /// Labels and their values.
     pub facts: Vec<(&'static str, Fact)>,
     /// The likeliest choice comes first. Empty once the card is decided.
@@ -112,10 +116,64 @@ impl<'a> CardModel<'a> {
             own_title,
             run,
             error,
-            facts: facts(&decision.subject),
+            since_approval: since_approval(card),
+            facts: facts(&decision.subject)
+                .into_iter()
+                .chain(facts_of_result(card))
+                .collect(),
             choices,
         }
     }
+}
+
+fn since_approval(card: &Card) -> Option<&str> {
+    card.artifact.as_ref()?.since_approval.as_deref()
+}
+
+fn facts_of_result(card: &Card) -> Vec<(&'static str, Fact)> {
+    let Card {
+        decision,
+        task,
+        receipt,
+        ..
+    } = card;
+    let mut facts = Vec::new();
+    if !decision.subject.moves_task() {
+        return facts;
+    }
+    if let Some(difference) = since_approval(card) {
+        let text = if difference.is_empty() {
+            "nothing differs from what you approved, beside what others have landed"
+        } else {
+            "only what differs from the result that you approved, once that is put on the branch as it is now"
+        };
+        facts.push(("shown", Fact::Text(text.to_owned())));
+    }
+    let message = card
+        .artifact
+        .as_ref()
+        .and_then(|artifact| artifact.commit_message.as_ref());
+    if let Some(subject) = message.and_then(|message| message.lines().next()) {
+        facts.push(("commit", Fact::Code(subject.to_owned())));
+    }
+    if decision.status == DecisionStatus::Pending && !task.built_on.is_empty() {
+        facts.push((
+            "lands after",
+            Fact::Tasks(
+                task.built_on
+                    .iter()
+                    .map(|below| below.task_id.clone())
+                    .collect(),
+            ),
+        ));
+    }
+    if task.cost_usd > receipt.as_ref().map_or(Usd::ZERO, |run| run.cost_usd) {
+        facts.push((
+            "task's cost",
+            Fact::Text(format!("{} in all its runs", task.cost_usd)),
+        ));
+    }
+    facts
 }
 
 fn facts(subject: &Subject) -> Vec<(&'static str, Fact)> {
@@ -291,6 +349,9 @@ fn choices(card: &Card) -> Vec<Choice> {
     };
     if is_diff && decision.subject.moves_task() {
         choices.push(other(Step::CheckOut, "try it in a new folder"));
+    }
+    if since_approval(card).is_some() {
+        choices.push(other(Step::ShowWholeDiff, "see the whole change"));
     }
     choices
 }

@@ -11,6 +11,7 @@ use reeve_core::receipt::{CostBasis, Receipt, RunStatus};
 use reeve_core::task::{Purpose, Task};
 use reeve_core::text::{clean, count};
 use reeve_core::worker::Worker;
+use reeve_engine::report::stats::ModelRecord;
 use reeve_engine::{PriceLine, PriceSource};
 
 /// What a status means to a person, which decides its colour.
@@ -42,7 +43,7 @@ pub fn tone(status: &str) -> Tone {
         | "passed" | "ready" => Tone::Good,
         "queued" | "running" | "open" | "working" => Tone::Busy,
         "review" | "pending" | "paused" | "revised" | "awaiting_review" | "escalated"
-        | "draining" => Tone::Waiting,
+        | "handed_on" | "draining" => Tone::Waiting,
         "cancelled" | "superseded" | "rejected" | "stopped" | "proposed" | "declined"
         | "unavailable" => Tone::Quiet,
         _ => Tone::Bad,
@@ -93,6 +94,9 @@ pub fn duration(seconds: u64) -> String {
 
 /// What ran the agent: the executor or provider, the model, and how it authenticated.
 pub fn runner(run: &Receipt) -> String {
+    if run.purpose == Purpose::Amendment {
+        return "amended by hand".to_owned();
+    }
     let name = run
         .executor
         .clone()
@@ -148,6 +152,7 @@ pub fn estimate(cost: Usd, basis: EstimateBasis) -> String {
 /// The run's status, or a more specific word for a run that succeeded.
 pub fn outcome(run: &Receipt) -> &'static str {
     match run.status {
+        RunStatus::Succeeded if run.handed_to.is_some() => "handed_on",
         RunStatus::Succeeded if run.applied => "applied",
         RunStatus::Succeeded if run.question.is_some() => "escalated",
         RunStatus::Succeeded if run.purpose == Purpose::Routing => "routed",
@@ -161,6 +166,7 @@ pub fn tally(tally: Tally) -> String {
         applied,
         revised,
         rejected,
+        reverted,
         failed,
         violations,
     } = tally;
@@ -169,6 +175,7 @@ pub fn tally(tally: Tally) -> String {
         (applied, "applied"),
         (revised, "revised"),
         (rejected, "rejected"),
+        (reverted, "reverted"),
         (failed, "failed"),
     ];
     let mut parts: Vec<String> = counts
@@ -184,6 +191,31 @@ pub fn tally(tally: Tally) -> String {
     } else {
         parts.join(", ")
     }
+}
+
+/// A model's record as a row: capability, model, runs, accepted, cost, and cost of each accepted result.
+pub fn model_record(record: &ModelRecord) -> [String; 6] {
+    let share = |share: f64| {
+        format!(
+            "{:.0}% ({} of {})",
+            100.0 * share,
+            record.accepted,
+            record.judged
+        )
+    };
+    [
+        clean(&record.capability),
+        clean(&record.model),
+        record.runs.to_string(),
+        record
+            .accepted_share
+            .map_or("none judged".to_owned(), share),
+        record.cost_usd.to_string(),
+        record
+            .cost_per_accepted_usd
+            .map(|cost| cost.to_string())
+            .unwrap_or_default(),
+    ]
 }
 
 /// A name to save an artifact under.

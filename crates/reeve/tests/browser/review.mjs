@@ -12,7 +12,7 @@ await browse(async (page, base) => {
   await page.getByRole("alert").getByText("the task is empty").waitFor();
   await page.getByLabel("What do you want done?").fill("Fix the readme");
   await page.getByLabel("Who does it").selectOption({ label: "code remediation" });
-  await page.getByLabel("Cap for each run").fill("2.5");
+  await page.getByLabel("Cap, in dollars").fill("2.5");
   await page.getByRole("button", { name: "Add the task" }).click();
 
   // The agent's command waits for the check that the page shows it, with no reload.

@@ -172,6 +172,41 @@ impl Collector {
     }
 }
 
+impl Repository {
+    /// `tree` as a change to the base of `earlier`, for edits by a person or a hook. The caller
+    /// must refuse it if the profile does.
+    pub async fn collect_tree(
+        &self,
+        earlier: &Commits,
+        tree: &str,
+        profile: &Profile,
+    ) -> Result<Collected> {
+        let base = &earlier.base;
+        let result = self
+            .private_commit(tree, Some(base), crate::private::WORK_SO_FAR)
+            .await?;
+        let paths = self.changed_paths(base, tree).await?;
+        let hooks = self.hook_paths().await?;
+        Ok(Collected {
+            commits: Commits {
+                result,
+                ..earlier.clone()
+            },
+            run_unasked: paths
+                .iter()
+                .filter(|path| runs_unasked(path, &hooks))
+                .cloned()
+                .collect(),
+            paths,
+            patch: self.patch(base, tree).await?,
+            refused: self.violations(base, tree, profile).await?,
+            in_submodules: Vec::new(),
+            left_out: LeftOut::default(),
+            concerns: Vec::new(),
+        })
+    }
+}
+
 /// A git pack with the new contents of `entries`. Empty if there are none.
 async fn pack_of(inside: &mut Inside, entries: &[Entry]) -> Result<Vec<u8>> {
     let blobs = entries

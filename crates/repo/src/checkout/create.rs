@@ -19,7 +19,8 @@ use crate::{History, Repository, Result};
 
 /// Ignore rules for files that tools leave behind. No change should include them, even if
 /// `.gitignore` omits them.
-const LITTER: &str = "node_modules/\n__pycache__/\n*.pyc\n.pytest_cache/\n.venv/\n.DS_Store\n";
+pub(crate) const LITTER: &str =
+    "node_modules/\n__pycache__/\n*.pyc\n.pytest_cache/\n.venv/\n.DS_Store\n";
 
 /// The `[core]` settings in which `git init` records how the file system behaves.
 const FILE_SYSTEM: &[&str] = &["filemode", "symlinks", "ignorecase", "precomposeunicode"];

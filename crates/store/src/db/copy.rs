@@ -28,6 +28,7 @@ const TABLES: &[&str] = &[
     "lessons",
     "schedules",
     "unfinished",
+    "conversations",
 ];
 /// Tables that all workspaces share. If both stores have a row with the same name, the target's row
 /// is kept.
@@ -75,8 +76,12 @@ async fn copy(source: &mut Tx, target: &mut Tx, table: &str, condition: &str) ->
         |row| row.get(0),
     )?;
     let names = columns.join(", ");
-    // An artifact's content may be large, so copy only a few at a time.
-    let batch = if table == "contents" { 4 } else { 200 };
+    // These rows may be large, so copy only a few at a time.
+    let batch = if ["contents", "conversations"].contains(&table) {
+        4
+    } else {
+        200
+    };
     let mut after = 0_i64;
     let tail = if COMMON_TABLES.contains(&table) {
         "ON CONFLICT DO NOTHING"

@@ -46,6 +46,11 @@ const MIGRATIONS: &[Migration] = &[
         sqlite: "",
         postgres: "",
     },
+    Migration {
+        common: include_str!("../../migrations/0006_conversations.sql"),
+        sqlite: "",
+        postgres: "",
+    },
 ];
 const LATEST_FORMAT: i64 = MIGRATIONS.len() as i64;
 

@@ -155,6 +155,11 @@ impl Tx {
         self.queue()
             .refresh_dependents(&ended_or_reopened.map(|task| &task.id).collect::<Vec<_>>())
             .await?;
+        let ended = tasks
+            .iter()
+            .filter(|task| task.status.is_over() && task.run_id.is_some());
+        self.forget_conversations(&ended.map(|task| &task.id).collect::<Vec<_>>())
+            .await?;
         self.tree().count_changes(tasks, before).await
     }
 

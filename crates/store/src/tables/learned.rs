@@ -6,6 +6,7 @@ use reeve_core::id::TaskId;
 use reeve_core::receipt::Receipt;
 use reeve_core::router::Lesson;
 
+use crate::tables::record::totals::micros_in;
 use crate::tables::workspace::MAIN;
 use crate::{Result, Tx, from_name};
 
@@ -36,6 +37,36 @@ impl Tx {
                 .bind(run.autonomy.as_str()),
         )
         .await
+    }
+
+    /// Replaces the credit that a run had for its result with a revert.
+    pub async fn save_revert(&mut self, run: &Receipt) -> Result<()> {
+        let query = self.query(
+            "DELETE FROM evidence WHERE workspace_id = $1 AND run_id = $2 AND outcome IN ('accepted', 'applied')",
+        );
+        self.execute(query.bind(run.run_id.as_str())).await?;
+        self.save_evidence(run, Outcome::Reverted).await
+    }
+
+    /// For each capability and model: its runs of work, what they cost in micro-dollars, how many were
+    /// judged, and how many of those were accepted.
+    pub async fn results_by_model(&mut self) -> Result<Vec<(String, String, i64, i64, i64, i64)>> {
+        let with_outcome = |condition: &str| {
+            format!(
+                "COUNT(CASE WHEN EXISTS (SELECT 1 FROM evidence WHERE evidence.workspace_id = $1
+                 AND evidence.run_id = run.id AND outcome {condition}) THEN 1 END)"
+            )
+        };
+        let query = self.query(format!(
+            "SELECT body ->> 'capability', body ->> 'model', COUNT(*), CAST(SUM({}) AS BIGINT), {}, {}
+             FROM receipts run WHERE workspace_id = $1 AND COALESCE(body ->> 'purpose', 'work') = 'work'
+             AND body ->> 'provider' IS NOT NULL AND status NOT IN ('running', 'refused')
+             GROUP BY 1, 2 ORDER BY 1, 2",
+            micros_in("cost_usd"),
+            with_outcome("<> 'declined'"),
+            with_outcome("IN ('accepted', 'applied')"),
+        ));
+        query.rows(&mut self.sql).await
     }
 
     /// A capability's latest outcomes, newest first.

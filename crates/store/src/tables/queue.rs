@@ -17,6 +17,8 @@ pub struct Ready<'a> {
     /// Only tasks at or below these nodes. Empty means the whole workspace.
     pub scope: &'a [TaskId],
     pub only_started: bool,
+    /// Also the tasks that may wait only for reviews. The caller must check those that wait for a node.
+    pub ahead: bool,
     /// Leave out tasks of these shapes.
     pub without: &'a [RunShape],
     /// Only tasks after this [`QueueEntry::position`].
@@ -169,7 +171,17 @@ impl Queue<'_> {
     pub async fn ready_entries(&mut self, filter: Ready<'_>) -> Result<Vec<QueueEntry>> {
         let columns = "queue.task_id, queue.urgency, queue.seq, queue.shape";
         let mut query = self.select_within(columns, "queue", "task_id", filter.scope)?;
-        query.push(" AND queue.is_ready = 1 AND NOT ");
+        if filter.ahead {
+            query.push(
+                " AND NOT EXISTS (
+                   SELECT 1 FROM waits CROSS JOIN tasks awaited WHERE waits.workspace_id = $1
+                   AND waits.task_id = queue.task_id AND awaited.workspace_id = $1 AND awaited.id = waits.first_id
+                   AND awaited.status NOT IN ('done', 'review') AND awaited.body ->> 'kind' = 'task'
+                 ) AND NOT ",
+            );
+        } else {
+            query.push(" AND queue.is_ready = 1 AND NOT ");
+        }
         push_has_shape(&mut query, filter.without)?;
         if filter.only_started {
             query.push(" AND queue.started = 1");

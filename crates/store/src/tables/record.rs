@@ -2,7 +2,7 @@
 //! the queries.
 
 mod overview;
-mod totals;
+pub(super) mod totals;
 mod tree;
 
 use reeve_core::artifact::Artifact;

@@ -26,6 +26,14 @@ event_data! {
         pub note: Option<String>,
     }
 
+    /// A new commit has undone the task's landing.
+    #[derive(Deserialize)]
+    pub struct TaskReverted {
+        pub task_id: TaskId,
+        pub landed: Landed,
+        pub note: Option<String>,
+    }
+
     /// Tasks at or below this node are no longer marked as started.
     #[derive(Deserialize)]
     pub struct TaskStartCancelled {
@@ -92,6 +100,8 @@ pub enum MoveCause {
     },
     /// A dependency of the task failed or was cancelled, or is under way again.
     Dependency { blocked_by: Option<TaskId> },
+    /// reeve has queued the task again, for this reason.
+    Requeued { reason: String },
     /// The node's children have all ended, or one of them is open again.
     Parts {},
 }

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use crate::egress::is_registry;
 use crate::profile::{Rule, is_listed};
+use crate::proof::Finding;
 use crate::provider::{Auth, Provider};
 use crate::receipt::{Denial, DenialKind, Receipt};
 use crate::runs_unasked::runs_unasked;
@@ -40,6 +41,12 @@ impl Guardrails {
         let mut broken = Vec::new();
         if let Some(check) = run.check.as_ref().filter(|check| !check.passed) {
             broken.push(format!("the check `{}` failed", check.command));
+        }
+        if let Some(hook) = run.failed_hook() {
+            broken.push(format!("the {} hook failed", hook.name));
+        }
+        if run.proof.original_tests == Some(Finding::Failed) {
+            broken.push("it passes only with its own edits to the tests".to_owned());
         }
         if run.environment.fault.is_some() {
             broken.push("the project could not be set up as it was detected".to_owned());

@@ -19,6 +19,8 @@ named_enum! {
         Applied = "applied",
         Revised = "revised",
         Rejected = "rejected",
+        /// It landed, and a person undid that.
+        Reverted = "reverted",
         /// The agent itself failed, as opposed to its provider or its budget.
         Failed = "failed",
         /// The agent tried to use a forbidden tool or path.
@@ -44,6 +46,8 @@ pub struct Tally {
     pub applied: usize,
     pub revised: usize,
     pub rejected: usize,
+    #[serde(default)]
+    pub reverted: usize,
     pub failed: usize,
     pub violations: usize,
 }
@@ -57,6 +61,7 @@ impl Tally {
                 Outcome::Applied => &mut tally.applied,
                 Outcome::Revised => &mut tally.revised,
                 Outcome::Rejected => &mut tally.rejected,
+                Outcome::Reverted => &mut tally.reverted,
                 Outcome::Failed => &mut tally.failed,
                 Outcome::Violation => &mut tally.violations,
                 Outcome::Declined => continue,
@@ -71,7 +76,7 @@ impl Tally {
     }
 
     pub fn judged(self) -> usize {
-        self.good() + self.revised + self.rejected + self.failed
+        self.good() + self.revised + self.rejected + self.reverted + self.failed
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Account, Cap, Period, Scope};
 use crate::id::{RequestId, RunId, SessionId, TaskId};
 use crate::money::{Charge, Usage, Usd};
-use crate::problem::{Code, Problem};
+use crate::problem::{Cause, Code, Problem};
 use crate::receipt::CapKind;
 
 /// Few answers are longer. With this much room, a request does not wait for another run to end.
@@ -478,11 +478,11 @@ impl CapBalance {
         } else {
             String::new()
         };
-        Problem::new(
-            code,
-            format!("{what}, but {} is left of {self}{others}", self.left()),
-        )
-        .hint(self.remedy(hold))
+        let message = format!("{what}, but {} is left of {self}{others}", self.left());
+        Problem {
+            cause: (self.payer == Payer::Run).then_some(Cause::TaskCap),
+            ..Problem::new(code, message).hint(self.remedy(hold))
+        }
     }
 
     fn remedy(&self, hold: &Hold) -> String {

@@ -78,7 +78,8 @@ impl TaskStatus {
             (Move::Block, Queued | Running | Review) | (Move::Strand, Queued) => Blocked,
             (Move::Requeue, Running) => Queued,
             (Move::Fail, Running) => Failed,
-            (Move::Accept, Review | Blocked) => Done,
+            // A task that is queued to resolve a conflict may still land as it is.
+            (Move::Accept, Queued | Review | Blocked) => Done,
             (Move::Acknowledge, Review) => Paused,
             (Move::Revise, Queued | Review | Blocked) => Queued,
             (Move::Pause, Queued | Running | Paused) | (Move::Handoff, Paused) => Paused,
@@ -111,6 +112,14 @@ impl Task {
             TaskStatus::Paused | TaskStatus::Done | TaskStatus::Cancelled
         ) {
             self.started = false;
+        }
+        if self.status.is_over() || matches!(what, Move::Restart | Move::Handoff) {
+            self.unlanded = None;
+            self.approved_artifact_id = None;
+            self.approved_message = None;
+        }
+        if matches!(what, Move::Restart | Move::Handoff) {
+            self.takeover = None;
         }
         Ok(())
     }

@@ -21,6 +21,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 /// A lock must be polled, since releasing it changes no record and so wakes nobody.
 const LOCK_RETRY_DELAY: Duration = Duration::from_millis(50);
+const RUN_RETRY_DELAY: Duration = Duration::from_millis(500);
 
 /// While running tasks hold the budget, a pass looks at up to `MAX_HELD` more tasks for one that
 /// fits, and tries to claim up to `MAX_HELD_TRIES` of them. Each try takes the write lock.
@@ -41,6 +42,8 @@ pub(crate) enum Obstacle {
     Provider,
     /// It needs a provider that only other machines have.
     OtherMachine,
+    /// It has a conflict to resolve, and another task has the head of the landing queue.
+    LandingQueue,
     /// A session skips it, for this reason.
     Refused(String),
 }
@@ -103,6 +106,7 @@ impl Pass {
             }
             Obstacle::Paused(until) => self.wait_for(sleep_towards(until)),
             Obstacle::OtherMachine => self.wait_for(LONGEST_SLEEP),
+            Obstacle::LandingQueue => self.wait_for_other_run(),
             Obstacle::Provider | Obstacle::Refused(_) => {}
         }
         if self.obstacles.len() < MAX_SHAPES {
@@ -113,6 +117,11 @@ impl Pass {
     /// Notes that another process holds a task's lock, most likely to claim the task.
     pub fn note_lock_contention(&mut self) {
         self.wait_for(LOCK_RETRY_DELAY);
+    }
+
+    /// Notes that a run, perhaps of another process, must end first.
+    pub fn wait_for_other_run(&mut self) {
+        self.wait_for(RUN_RETRY_DELAY);
     }
 
     fn wait_for(&mut self, wait: Duration) {

@@ -10,20 +10,21 @@ use reeve_core::outage::Pause;
 use reeve_core::problem::{Class, Code, Problem};
 use reeve_core::session::{Session, SkippedTask};
 use reeve_core::task::{Move, RunShape, Task, TaskStatus};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::pass::Obstacle;
 use super::work::{Scheduler, WorkSource};
 use crate::Result;
 use crate::closing::outcome;
-use crate::context::access::Access;
 use crate::context::progress::{Progress, Watcher};
-use crate::dispatch::{self, Starter};
+use crate::dispatch::{self, Dispatch, Starter};
+use crate::landing::queue;
 use crate::run::admit::{self, Admitted};
 use crate::run::{resolve, stages};
 use crate::site::lock;
 use crate::spend::ledger::Refusal;
 use crate::spend::{cap_card, pauses};
-use crate::work::decisions;
+use crate::work::{ahead, decisions};
 
 /// How many tasks to pass over before checking again whether the session was asked to stop.
 const BATCH: usize = 1000;
@@ -50,12 +51,16 @@ impl Scheduler<'_> {
             if !self.may_start(session.as_ref()) || self.running.len() >= self.jobs {
                 return Ok(());
             }
+            let Ok(slot) = self.slots.clone().try_acquire_owned() else {
+                self.lacks_slot = true;
+                return Ok(());
+            };
             let began = Instant::now();
             let found = self.next_to_try().await;
             self.count_unlisted_skips().await?;
             self.pass.charge(began.elapsed(), self.ready.entries_read());
             match found? {
-                Next::Try(task) => self.try_and_note(*task, session.as_ref()).await?,
+                Next::Try(task) => self.try_and_note(*task, session.as_ref(), slot).await?,
                 Next::Later => {}
                 Next::Nothing => return Ok(()),
             }
@@ -87,9 +92,14 @@ impl Scheduler<'_> {
         Ok(Next::Later)
     }
 
-    async fn try_and_note(&mut self, task: Task, session: Option<&Session>) -> Result<()> {
+    async fn try_and_note(
+        &mut self,
+        task: Task,
+        session: Option<&Session>,
+        slot: OwnedSemaphorePermit,
+    ) -> Result<()> {
         let began = Instant::now();
-        match Box::pin(self.try_to_start(&task, session)).await? {
+        match Box::pin(self.try_to_start(&task, session, slot)).await? {
             Attempt::Started => return Ok(()),
             Attempt::LeftAlone => {}
             Attempt::Obstructed(obstacle) => {
@@ -103,8 +113,26 @@ impl Scheduler<'_> {
         Ok(())
     }
 
-    async fn try_to_start(&mut self, listed: &Task, session: Option<&Session>) -> Result<Attempt> {
+    async fn try_to_start(
+        &mut self,
+        listed: &Task,
+        session: Option<&Session>,
+        slot: OwnedSemaphorePermit,
+    ) -> Result<Attempt> {
         let cx = self.cx;
+        if session.is_some_and(|session| session.terms.ahead) {
+            match ahead::foundation(&mut cx.read().await?, listed, true).await {
+                Err(problem) if problem.code == Code::WrongState => return Ok(Attempt::LeftAlone),
+                found => found?,
+            };
+        }
+        let head_of_queue = match listed.unlanded {
+            Some(_) => match queue::try_take(cx).await? {
+                None => return Ok(Attempt::Obstructed(Obstacle::LandingQueue)),
+                taken => taken,
+            },
+            None => None,
+        };
         let Some(guard) = lock::try_task(cx, listed.id.as_str()).await? else {
             self.pass.note_lock_contention();
             return Ok(Attempt::LeftAlone);
@@ -119,21 +147,15 @@ impl Scheduler<'_> {
         let starter = session.map_or(Starter::Worker, Starter::Session);
         let dispatch =
             async { resolve::resolve(cx, &task, &cx.catalog().await?, starter).await }.await;
-        if self.has_other_workers() {
-            let provider = dispatch
-                .as_ref()
-                .ok()
-                .map(|dispatch| dispatch.access.provider());
-            if let Some(lack) = dispatch::lacking_here(cx, &task, &dispatch)
-                .or_else(|| self.fitness.lack(provider?))
-            {
-                let reason = format!("it is left to other workers: {lack}");
-                if self.is_new_message(format!("{} {reason}", task.id)) {
-                    self.watcher
-                        .tell(Progress::Skipped(SkippedTask::new(&task, &reason)));
-                }
-                return Ok(Attempt::Obstructed(Obstacle::OtherMachine));
-            }
+        let provider = dispatch
+            .as_ref()
+            .ok()
+            .map(|dispatch| dispatch.access.provider());
+        if let Some(lack) =
+            dispatch::lacking_here(cx, &task, &dispatch).or_else(|| self.fitness.lack(provider?))
+            && self.has_other_workers(&task, session).await?
+        {
+            return Ok(self.leave_to_others(&task, session, &lack));
         }
         let dispatch = match dispatch {
             Ok(dispatch) => dispatch,
@@ -141,12 +163,12 @@ impl Scheduler<'_> {
         };
         let provider = dispatch.access.provider();
         let pause = cx.read().await?.pause_of(provider).await?;
-        if let Some(obstacle) = self.obstacle_at(&dispatch.access, pause.as_ref()).await? {
+        if let Some(obstacle) = self.obstacle_at(&dispatch, pause.as_ref()).await? {
             return Ok(Attempt::Obstructed(obstacle));
         }
-        match admit::admit(guard, task, dispatch, starter).await {
+        match admit::admit(guard, task, dispatch, starter, head_of_queue).await {
             Ok(admitted) => {
-                self.spawn(listed, admitted);
+                self.spawn(listed, admitted, slot);
                 self.outages.note_start(provider);
                 // This run is the probe, and the provider's other tasks wait for it.
                 if pause.is_some() {
@@ -158,10 +180,27 @@ impl Scheduler<'_> {
         }
     }
 
+    fn leave_to_others(&mut self, task: &Task, session: Option<&Session>, lack: &str) -> Attempt {
+        let mut skipped = session.iter().flat_map(|session| &session.skipped);
+        // A worker has tried it already.
+        if skipped.any(|skipped| skipped.task_id == task.id) {
+            self.skipped.tasks.insert(task.id.clone());
+            return Attempt::LeftAlone;
+        }
+        let reason = format!("it is left to other workers: {lack}");
+        if self.is_new_message(format!("{} {reason}", task.id)) {
+            self.watcher
+                .tell(Progress::Skipped(SkippedTask::new(task, &reason)));
+        }
+        Attempt::Obstructed(Obstacle::OtherMachine)
+    }
+
     /// Why no new run may start on the provider, if that is so.
     async fn obstacle_at(
         &mut self,
-        access: &Access,
+        Dispatch {
+            access, successors, ..
+        }: &Dispatch,
         pause: Option<&Pause>,
     ) -> Result<Option<Obstacle>> {
         let provider = access.provider();
@@ -182,6 +221,12 @@ impl Scheduler<'_> {
             return Ok(Some(lasting(format!(
                 "it waits for a new login to {provider}"
             ))));
+        }
+        // The run probes the provider, and hands the task on at once if that fails.
+        if successors.has_other_provider()
+            && pause.is_none_or(|pause| pause.is_due(Timestamp::now()))
+        {
+            return Ok(None);
         }
         let backoff = pauses::backoff(self.cx, provider);
         if let Some(error) = self.outages.reason_to_give_up(provider, backoff)
@@ -212,7 +257,7 @@ impl Scheduler<'_> {
         Ok(has_changed)
     }
 
-    fn spawn(&mut self, task: &Task, admitted: Admitted) {
+    fn spawn(&mut self, task: &Task, admitted: Admitted, slot: OwnedSemaphorePermit) {
         let outer = self.watcher.clone();
         let id = task.id.clone();
         let on_progress =
@@ -221,9 +266,10 @@ impl Scheduler<'_> {
             on_progress,
             cancel: self.halt.child_token(),
         };
-        let handle = self
-            .running
-            .spawn(async move { Box::pin(stages::run_admitted(admitted, &watcher)).await });
+        let handle = self.running.spawn(async move {
+            let _slot = slot;
+            Box::pin(stages::run_admitted(admitted, &watcher)).await
+        });
         self.running_tasks.insert(handle.id(), task.id.clone());
     }
 
@@ -246,7 +292,10 @@ impl Scheduler<'_> {
             }
             // A run that ends gives back what it did not spend, and can lower the estimates of
             // others.
-            (WorkSource::Session(_), _) if code == Code::OverBudget && !self.running.is_empty() => {
+            (WorkSource::Session(_), _)
+                if code == Code::OverBudget
+                    && (!self.running.is_empty() || self.has_work_elsewhere().await?) =>
+            {
                 Obstacle::Held
             }
             (WorkSource::Session(_), _) => Obstacle::Refused(self::reason(problem)),
@@ -300,7 +349,7 @@ impl Scheduler<'_> {
             outcome::skip_in_session(&mut tx, id, task, &reason).await?;
             tx.commit().await?;
         } else {
-            self.unlisted_skips += 1;
+            self.unlisted_skips += usize::from(!self.is_helper());
             let shape = RunShape::of(task);
             if self.skipped.shapes.len() < MAX_SKIPPED_SHAPES
                 && !self.skipped.shapes.contains(&shape)

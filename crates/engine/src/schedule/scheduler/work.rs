@@ -1,14 +1,16 @@
 //! A scheduler's loop: start what is ready, sleep until something happens, and know when to end.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use reeve_core::id::{SessionId, TaskId};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::session::Session;
-use reeve_core::task::TaskStatus;
+use reeve_core::task::{Task, TaskStatus};
 use reeve_store::{Changes, Skipped};
+use tokio::sync::Semaphore;
 use tokio::task::{self, JoinError, JoinSet};
 use tokio::time::{sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -39,6 +41,23 @@ pub(crate) enum WorkSource<'a> {
     Started(&'a TaskScope),
 }
 
+/// How many runs a process may have at once.
+#[derive(Clone)]
+pub(crate) struct Jobs {
+    count: usize,
+    slots: Arc<Semaphore>,
+}
+
+impl Jobs {
+    pub fn new(count: u32) -> Self {
+        let count = count as usize;
+        Self {
+            count,
+            slots: Semaphore::new(count).into(),
+        }
+    }
+}
+
 /// How a scheduler ended.
 #[derive(Default)]
 pub(crate) struct Ending {
@@ -56,6 +75,10 @@ pub(crate) struct Scheduler<'a> {
     pub(super) source: WorkSource<'a>,
     pub(super) watcher: &'a Watcher,
     pub(super) jobs: usize,
+    /// One permit for each run. All the schedulers of a worker share them.
+    pub(super) slots: Arc<Semaphore>,
+    /// Whether another scheduler of this process has the slot that this one wants.
+    pub(super) lacks_slot: bool,
     /// When cancelled, pauses the running tasks.
     pub(super) halt: CancellationToken,
     /// When cancelled, lets the running tasks finish and starts no more.
@@ -89,8 +112,8 @@ impl<'a> Scheduler<'a> {
     pub fn new(
         cx: &'a Context,
         source: WorkSource<'a>,
-        scope: &[TaskId],
-        jobs: u32,
+        ready: ReadyTasks,
+        Jobs { count, slots }: Jobs,
         drain: &'a CancellationToken,
         watcher: &'a Watcher,
     ) -> Self {
@@ -98,12 +121,14 @@ impl<'a> Scheduler<'a> {
             cx,
             source,
             watcher,
-            jobs: jobs as usize,
+            jobs: count,
+            slots,
+            lacks_slot: false,
             halt: watcher.cancel.child_token(),
             drain,
             running: JoinSet::new(),
             running_tasks: HashMap::new(),
-            ready: ReadyTasks::new(scope, matches!(source, WorkSource::Started(_))),
+            ready,
             pass: Pass::new(),
             skipped: Skipped::default(),
             unlisted_skips: 0,
@@ -133,7 +158,9 @@ impl<'a> Scheduler<'a> {
         let last_failure = self.failures.get(FAILURES_IN_A_ROW - 1);
         let gave_up = last_failure
             .map(|(_, why)| format!("{FAILURES_IN_A_ROW} tasks in a row failed: {why}"));
-        let gave_up = gave_up.or(self.abandoned);
+        // Other machines may still reach a provider that a worker has stopped waiting for.
+        let is_helper = self.is_helper();
+        let gave_up = gave_up.or(self.abandoned.filter(|_| !is_helper));
         Ending {
             error: self.error,
             gave_up,
@@ -189,6 +216,9 @@ impl<'a> Scheduler<'a> {
     async fn begin_pass(&mut self) -> Result<()> {
         self.ready.restart();
         self.pass = Pass::new();
+        if self.has_work_elsewhere().await? {
+            self.pass.wait_for_other_run();
+        }
         cap_card::withdraw_all_stale(self.cx).await
     }
 
@@ -211,6 +241,7 @@ impl<'a> Scheduler<'a> {
     async fn sleep(&mut self, changes: &mut Changes) {
         let next_pass = self.retry_at.or(self.pass.next_due());
         let polls = self.polls() && self.retry_at.is_none();
+        let slots = self.slots.clone();
         tokio::select! {
             Some(ended) = self.running.join_next_with_id() => self.note_end(ended),
             () = changes.next(), if !self.is_full() => {
@@ -219,6 +250,7 @@ impl<'a> Scheduler<'a> {
             }
             () = sleep_until(next_pass.unwrap_or(self.next_poll).into()), if next_pass.is_some() => {}
             () = sleep_until(self.next_poll.into()), if polls => {}
+            _ = slots.acquire(), if self.lacks_slot => self.lacks_slot = false,
             () = sleep(CHECK_INTERVAL), if !self.fitness.is_healthy() => self.pass.expire(),
             () = self.drain.cancelled(), if !self.drain.is_cancelled() => {}
             () = self.halt.cancelled(), if !self.halt.is_cancelled() => {}
@@ -300,7 +332,7 @@ impl<'a> Scheduler<'a> {
         let WorkSource::Session(id) = self.source else {
             return Ok(None);
         };
-        if self.watcher.cancel.is_cancelled() {
+        if self.watcher.cancel.is_cancelled() && !self.is_helper() {
             sessions::ask_to_stop(self.cx, id).await?;
         }
         let session: Session = self.cx.read().await?.get(id.as_str()).await?;
@@ -329,7 +361,7 @@ impl<'a> Scheduler<'a> {
             return Ok(true);
         }
         let WorkSource::Started(TaskScope { node, stays, .. }) = self.source else {
-            return Ok(false);
+            return Ok(self.is_helper() || self.has_work_elsewhere().await?);
         };
         let Some(node) = node else { return Ok(true) };
         // Wait for running tasks too, since a server may have claimed some of this node's tasks.
@@ -367,10 +399,33 @@ impl<'a> Scheduler<'a> {
         matches!(self.source, WorkSource::Started(_)) && self.running.len() >= self.jobs
     }
 
-    /// Whether other workers may run what this one cannot.
-    pub(super) fn has_other_workers(&self) -> bool {
-        matches!(self.source, WorkSource::Started(_))
-            && (self.cx.is_shared() || self.cx.worker.is_some())
+    /// Whether other workers may run `task`, if this process cannot.
+    pub(super) async fn has_other_workers(
+        &self,
+        task: &Task,
+        session: Option<&Session>,
+    ) -> Result<bool> {
+        match session {
+            // Once the list is full, the session cannot tell which tasks the workers have skipped.
+            Some(session) if !self.is_helper() => Ok(session.skipped.len() < Session::MAX_LISTED
+                && sessions::has_worker_for(self.cx, task).await?),
+            _ => Ok(self.cx.is_shared() || self.cx.worker.is_some()),
+        }
+    }
+
+    /// Whether this is a worker's scheduler for a session that another process has opened.
+    pub(super) fn is_helper(&self) -> bool {
+        matches!(self.source, WorkSource::Session(_)) && self.cx.worker.is_some()
+    }
+
+    /// Whether this scheduler runs nothing, while another process runs a task of its session.
+    pub(super) async fn has_work_elsewhere(&self) -> Result<bool> {
+        match self.source {
+            WorkSource::Session(id) if self.running.is_empty() => {
+                sessions::has_shared_work(self.cx, id).await
+            }
+            _ => Ok(false),
+        }
     }
 
     pub(super) fn is_server(&self) -> bool {

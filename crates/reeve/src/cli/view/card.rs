@@ -14,7 +14,7 @@ use reeve_engine::review::decide::Decided;
 use reeve_engine::work::lookup::Card;
 use reeve_ops::decisions::VerdictKind;
 
-use super::task::held_back;
+use super::task::{cost_cell, held_back};
 use super::toned;
 use super::{Fields, ago, clean, content, next, plan, receipt, status};
 use crate::present::card::{CardModel, Fact, Step};
@@ -55,10 +55,11 @@ pub fn render(card: &Card, length: Length) -> String {
         ..
     } = card;
     let model = CardModel::of(card);
-    let mut text = artifact
-        .as_ref()
-        .map(|artifact| excerpt(artifact, &card.content, length))
-        .unwrap_or_default();
+    let mut text = match (artifact, model.since_approval) {
+        (Some(artifact), Some(difference)) => excerpt(artifact, difference.as_bytes(), length),
+        (Some(artifact), None) => excerpt(artifact, &card.content, length),
+        (None, _) => String::new(),
+    };
     if let Some(proposal) = decision.plan() {
         text += &plan::proposal(proposal);
         text += "\n";
@@ -121,6 +122,7 @@ pub fn next_commands(card: &Card) -> String {
         Step::Move(action) => format!("task {action} {task_id}"),
         Step::ShowBudget => "budget show".to_owned(),
         Step::CheckOut => format!("task checkout {task_id}"),
+        Step::ShowWholeDiff => format!("task diff {task_id}"),
     };
     let choices = CardModel::of(card).choices;
     next(
@@ -222,13 +224,14 @@ pub fn list(page: &Page<Listed<Decision>>) -> String {
     let table = super::page(
         page,
         "Nothing waits for you.",
-        ["ID", "KIND", "STATUS", "TASK", "RAISED", "SUMMARY"],
+        ["ID", "KIND", "STATUS", "TASK", "COST", "RAISED", "SUMMARY"],
         |one| {
             [
                 one.id.to_string(),
                 one.kind().to_string(),
                 one.status.to_string(),
                 one.task_id.to_string(),
+                cost_cell(one.task_cost_usd.unwrap_or_default()),
                 ago(one.created_at),
                 clean(&headline(&one.summary, 72)),
             ]

@@ -86,6 +86,7 @@ fn draw(bar: &ProgressBar, progress: Progress) {
                     task.agent, task.capability, task.routing
                 ),
                 Purpose::Planning => "is being planned by the orchestrator".to_owned(),
+                Purpose::Amendment => "is checked with your edits".to_owned(),
                 Purpose::LiveCheck => "tries a provider".to_owned(),
                 Purpose::Routing | Purpose::RouteQuery => {
                     "has no clear agent, so the orchestrator is asked".to_owned()

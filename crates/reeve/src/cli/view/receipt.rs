@@ -9,17 +9,19 @@ use reeve_core::receipt::{Check, EnvironmentRecord, Receipt};
 use reeve_core::task::Purpose;
 use reeve_core::text::{count, some_of};
 
-use super::{Fields, ago, clean, next, status, task, time};
+use super::{Fields, ago, clean, next, status, task, time, toned};
 
+use crate::present::findings::{self, FAILING_LINES, Observation};
 use crate::present::words::elapsed;
 pub use crate::present::words::{amount, estimate, outcome, runner};
 
-/// How many lines from the end of a failed check are shown.
-const CHECK_LINES: usize = 15;
 /// How many hidden files are named.
 const HIDDEN_FILES: usize = 12;
 
 pub fn who(run: &Receipt) -> String {
+    if run.purpose == Purpose::Amendment {
+        return format!("{} {}, {}", run.agent, run.capability, runner(run));
+    }
     format!("{} {}, on {}", run.agent, run.capability, runner(run))
 }
 
@@ -53,6 +55,18 @@ pub fn observations(run: &Receipt, fields: &mut Fields) {
         fields.add(
             "check",
             verdict(check, &run.environment) + &failing_lines(check),
+        );
+    }
+    for Observation {
+        label,
+        text,
+        tone,
+        output,
+    } in findings::of(run)
+    {
+        fields.add(
+            label,
+            format!("{}\n{}", toned(clean(&text), tone), clean(&output)).trim_end(),
         );
     }
     if run.purpose == Purpose::Work
@@ -120,12 +134,7 @@ fn failing_lines(check: &Check) -> String {
     if check.passed {
         return String::new();
     }
-    let output = clean(check.output.trim_end());
-    let lines: Vec<&str> = output.lines().collect();
-    format!(
-        "\n{}",
-        lines[lines.len().saturating_sub(CHECK_LINES)..].join("\n")
-    )
+    format!("\n{}", clean(&check.failing_lines(FAILING_LINES)))
 }
 
 fn cost(run: &Receipt) -> String {

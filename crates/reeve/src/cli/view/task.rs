@@ -2,9 +2,10 @@
 
 use console::style;
 use reeve_core::id::TaskId;
+use reeve_core::money::Usd;
 use reeve_core::page::{Listed, Page};
 use reeve_core::receipt::Receipt;
-use reeve_core::task::{Action, Answer, Kind, Priority, Task, TaskStatus};
+use reeve_core::task::{Action, Answer, Kind, Landed, Priority, Task, TaskStatus};
 use reeve_core::text::{count, head, headline};
 use reeve_engine::control::MoveResult;
 use reeve_ops::tasks::TaskDetails;
@@ -70,6 +71,35 @@ pub fn moved(MoveResult { task, changed }: &MoveResult, action: Action) -> Strin
     }
 }
 
+pub fn told(task: &Task) -> String {
+    let id = &task.id;
+    if task.status == TaskStatus::Running {
+        let watch = next(&[(format!("task logs {id} --follow"), "watch it")]);
+        return format!("The message is on its way to the agent of task {id}.\n{watch}");
+    }
+    format!(
+        "The agent of task {id} gets the message with its next run.\n{}",
+        next_commands(id, task.status)
+    )
+}
+
+pub fn reverted(task: &Task) -> String {
+    let by = task
+        .reverted
+        .as_ref()
+        .map(commit_on_branch)
+        .unwrap_or_default();
+    format!(
+        "{} task {} with {by}.",
+        style("Reverted").green().bold(),
+        task.id
+    )
+}
+
+fn commit_on_branch(Landed { commit, branch }: &Landed) -> String {
+    format!("{commit} on {}", clean(branch))
+}
+
 pub fn added(details: &TaskDetails) -> String {
     let task = &details.task;
     let who = if task.kind == Kind::Task {
@@ -126,16 +156,25 @@ pub fn details(details: &TaskDetails, below: &[(usize, Task)], runs: &Page<Recei
         clean(task.target_branch.as_deref().unwrap_or_default()),
     );
     if let Some(landed) = &task.landed {
-        fields.add(
-            "landed",
-            format!("{} on {}", landed.commit, clean(&landed.branch)),
-        );
+        fields.add("landed", commit_on_branch(landed));
+    }
+    if let Some(reverted) = &task.reverted {
+        fields.add("reverted", commit_on_branch(reverted));
+    }
+    if let Some(unlanded) = &task.unlanded {
+        fields.add("conflict", style(clean(&unlanded.reason)).yellow());
+    }
+    if task.run_id.is_some() {
+        fields.add("cost", task.cost_usd);
     }
     if task.description.trim() != task.title {
         fields.add("text", clean(&head(task.description.trim(), 4 << 10)));
     }
     for note in &task.notes {
         fields.add("note", clean(note));
+    }
+    for message in &task.messages {
+        fields.add("message", clean(message));
     }
     for Answer { question, answer } in &task.answers {
         fields.add("asked", clean(question));
@@ -190,7 +229,7 @@ pub fn list(page: &Page<Listed<Task>>) -> String {
     let table = super::page(
         page,
         "No tasks. Make one with `reeve run \"TEXT\"`.",
-        ["ID", "STATUS", "AGENT", "ADDED", "TITLE"],
+        ["ID", "STATUS", "AGENT", "COST", "ADDED", "TITLE"],
         |task| {
             let who = if task.kind == Kind::Task {
                 task.agent.clone()
@@ -201,6 +240,7 @@ pub fn list(page: &Page<Listed<Task>>) -> String {
                 task.id.to_string(),
                 task.status.to_string(),
                 who,
+                cost_cell(task.cost_usd),
                 ago(task.created_at),
                 clean(&task.title),
             ]
@@ -212,6 +252,15 @@ pub fn list(page: &Page<Listed<Task>>) -> String {
                 .iter()
                 .map(|task| (task.id.as_str(), &task.held_back)),
         )
+}
+
+/// A cost in a table, where it is left out until something is spent.
+pub fn cost_cell(cost: Usd) -> String {
+    if cost > Usd::ZERO {
+        cost.to_string()
+    } else {
+        String::new()
+    }
 }
 
 /// The lines under a table: one for each row whose result was held back. `rows` are (id, reasons).

@@ -8,7 +8,7 @@ use reeve_engine::work::lookup::Card;
 use reeve_ops::decisions::VerdictKind;
 
 use super::forms::{checkbox, form};
-use super::parts::{ago, badge, fact, prose, spaced, task_link};
+use super::parts::{ago, badge, capitalised, fact, prose, spaced, task_link};
 use super::{outline, run};
 use crate::Result;
 use crate::present::card::{CardModel, Choice, Fact, Step};
@@ -17,7 +17,12 @@ use crate::web::request::RequestContext;
 /// The form that decides a card. `next` is the page to open afterwards.
 fn verdicts(
     request: &RequestContext,
-    Card { decision, task, .. }: &Card,
+    Card {
+        decision,
+        task,
+        artifact,
+        ..
+    }: &Card,
     choices: &[Choice],
     next: &str,
 ) -> Markup {
@@ -37,6 +42,10 @@ fn verdicts(
     };
     let confirm_reject =
         (!decision.dependents().is_empty()).then_some("Cancel it, and all that waits for it?");
+    let lands_commit = matches!(decision.subject, Subject::Result | Subject::MergeConflict)
+        && artifact
+            .as_ref()
+            .is_some_and(|artifact| artifact.commits.is_some());
     let fields = html! {
         textarea name="note" rows="1" aria-label="Note" placeholder=(placeholder) {}
         .actions {
@@ -64,6 +73,13 @@ fn verdicts(
                 _ => (checkbox("start", "Go on at once", true)),
             }
         }
+        @if lands_commit {
+            details {
+                summary { "Write the commit message yourself" }
+                textarea name="message" rows="2" aria-label="Commit message"
+                    placeholder="One line replaces only the subject" {}
+            }
+        }
     };
     form(
         request,
@@ -89,6 +105,7 @@ pub async fn render(request: &RequestContext, card: &Card, next: &str) -> Result
         error,
         facts,
         choices,
+        ..
     } = CardModel::of(card);
     let may_hand_off = choices
         .iter()
@@ -152,5 +169,5 @@ fn render_fact(request: &RequestContext, label: &str, value: &Fact) -> Markup {
             }
         }
     };
-    fact(&(label[..1].to_uppercase() + &label[1..]), value)
+    fact(&capitalised(label), value)
 }

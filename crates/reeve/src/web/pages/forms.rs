@@ -1,6 +1,6 @@
 //! Forms. The script sends a form to its `action` as JSON. A blank field is left out unless it has
-//! `data-null`, and a dotted name makes a nested object. `data-then` is the page to open
-//! afterwards, with `{id}` replaced by the id in the response.
+//! `data-null`, `data-list` splits it at commas, and a dotted name makes a nested object.
+//! `data-then` is the page to open afterwards, with `{id}` replaced by the id in the response.
 
 use maud::{Markup, html};
 use reeve_core::provider::Provider;
@@ -84,7 +84,7 @@ pub fn assignment(catalog: &Catalog) -> Markup {
             (field("Who does it", whom(catalog, "Let reeve choose", "its best fit")))
             (field("Priority", choice("priority", "The usual", Priority::ALL)))
             (field(
-                "Cap for each run, in dollars",
+                "Cap, in dollars",
                 dollars("options.max_cost_usd", "The usual", false),
             ))
         }

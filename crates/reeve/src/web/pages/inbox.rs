@@ -13,7 +13,7 @@ use reeve_engine::admin::workspaces;
 use reeve_engine::report::listed;
 use reeve_engine::work::lookup;
 
-use super::parts::{ago, empty, held_back, masthead, older, prose};
+use super::parts::{ago, amount, empty, held_back, masthead, older, prose};
 use super::{View, card};
 use crate::Result;
 use crate::present::card::Heading;
@@ -101,6 +101,7 @@ pub async fn show(request: RequestContext) -> Result<View> {
                                         (Heading::of(one).name)
                                     }
                                     (ago(one.created_at))
+                                    span { (amount(one.task_cost_usd.unwrap_or_default())) }
                                 }
                                 span.sentence { (headline(&one.summary, 90)) }
                                 (held_back(&one.held_back))

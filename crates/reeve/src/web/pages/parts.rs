@@ -41,6 +41,11 @@ pub fn spaced(name: &str) -> String {
     name.split('_').map(word).collect::<Vec<_>>().join(" ")
 }
 
+/// A label of the command line's, as a page shows it.
+pub fn capitalised(label: &str) -> String {
+    label[..1].to_uppercase() + &label[1..]
+}
+
 /// The class that colours a status.
 pub fn colour(status: &str) -> &'static str {
     if status == "queued" {
@@ -124,7 +129,7 @@ pub fn table(headings: &[&str], rows: Markup) -> Markup {
     let is_figure = |heading: &str| {
         matches!(
             heading,
-            "Cost" | "Spent" | "Cap" | "Tokens" | "Runs" | "Estimate"
+            "Cost" | "Spent" | "Cap" | "Tokens" | "Runs" | "Estimate" | "Each accepted"
         )
     };
     html! {

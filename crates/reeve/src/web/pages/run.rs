@@ -16,9 +16,10 @@ use reeve_engine::work::lookup;
 
 use super::forms::checkbox;
 use super::forms::{dollars, field, form};
-use super::parts::{badge, fact, prose, spaced, task_link};
+use super::parts::{badge, capitalised, fact, prose, spaced, task_link};
 use super::{diff, document};
 use crate::Result;
+use crate::present::findings::{self, FAILING_LINES, Observation};
 use crate::present::words;
 use crate::web::request::RequestContext;
 
@@ -41,6 +42,7 @@ fn check(check: &Check, environment: &EnvironmentRecord) -> Markup {
         passed,
         exit_code,
         output,
+        ..
     } = check;
     html! {
         (badge(if *passed { "passed" } else { "failed" })) " " code { (command) }
@@ -50,8 +52,10 @@ fn check(check: &Check, environment: &EnvironmentRecord) -> Markup {
             @if let Some(code) = exit_code { " ended with status " (code) }
             @else { " did not finish" }
         }
-        @if !output.trim().is_empty() {
-            details open[!passed] { summary { "Output" } pre { (output.trim_end()) } }
+        @let failing = if *passed { String::new() } else { check.failing_lines(FAILING_LINES) };
+        @if !failing.is_empty() { pre { (failing) } }
+        @if !output.trim().is_empty() && output.trim_end() != failing {
+            details { summary { "Output" } pre { (output.trim_end()) } }
         }
     }
 }
@@ -135,6 +139,12 @@ pub async fn observations(request: &RequestContext, run: &Receipt) -> Result<Mar
         (fact("Project", run.environment.to_string()))
         @if let Some(done) = &run.check { (fact("Check", check(done, &run.environment))) }
         @else if !run.changed_files.is_empty() { (fact("Check", "None was run")) }
+        @for Observation { label, text, tone, output } in findings::of(run) {
+            (fact(&capitalised(label), html! {
+                span class={ "finding sentence " (tone.class()) } { (prose(&text)) }
+                @if !output.is_empty() { pre { (output) } }
+            }))
+        }
         (fact("Denials", denials))
         @if run.autonomy != Autonomy::Supervised {
             (fact("Autonomy", html! {
@@ -180,7 +190,13 @@ pub fn product(request: &RequestContext, artifact: &Artifact, content: &[u8]) ->
             .said { small { "The agent says" } (document::render(&head(reason, SHOWN_BYTES))) }
         }
         @match artifact.kind {
-            ArtifactKind::Diff => (diff::render(&text)),
+            ArtifactKind::Diff => @match &artifact.since_approval {
+                Some(difference) => {
+                    (diff::render(difference))
+                    details { summary { "The whole change" } (diff::render(&text)) }
+                }
+                None => (diff::render(&text)),
+            },
             ArtifactKind::Document => .sheet { (document::render(&text)) },
         }
         p.aside { a href=(file) { "Download " (words::file_name(artifact)) } }

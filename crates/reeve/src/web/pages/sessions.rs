@@ -9,7 +9,7 @@ use reeve_engine::schedule::sessions;
 use reeve_engine::work::lookup;
 use serde::Deserialize;
 
-use super::forms::{choice, dollars, field, form, runner};
+use super::forms::{checkbox, choice, dollars, field, form, runner};
 use super::parts::{ago, badge, bar, empty, fact, older, prose, table, task_link};
 use super::{View, spend};
 use crate::Result;
@@ -70,7 +70,10 @@ pub async fn all(request: RequestContext) -> Result<View> {
                 (runner(""))
             }
         }
-        .actions { button.primary { "Start a session" } }
+        .actions {
+            button.primary { "Start a session" }
+            (checkbox("ahead", "Build on results that still wait for review", false))
+        }
     };
     let rows = html! {
         @for one in &page.items {

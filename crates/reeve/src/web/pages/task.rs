@@ -83,6 +83,8 @@ pub async fn show(request: RequestContext) -> Result<View> {
         }
         .panel {
             dl.facts { (facts(&request, &task, &pulse, &runs).await?) }
+            (tell(&request, &task))
+            (revert(&request, &task))
             (handoff(&request, &task, &offers).await?)
         }
         @if let Some(plan) = &proposal {
@@ -178,6 +180,11 @@ async fn facts(
                 code { (landed.commit.get(..10).unwrap_or(&landed.commit)) } " on " (landed.branch)
             }))
         }
+        @if let Some(reverted) = &task.reverted {
+            (fact("Reverted", html! {
+                "By " code { (reverted.commit.get(..10).unwrap_or(&reverted.commit)) }
+            }))
+        }
         @for line in related { (line) }
         @if task.priority != Priority::Normal { (fact("Priority", task.priority.as_str())) }
         (fact("Added", ago(task.created_at)))
@@ -185,6 +192,7 @@ async fn facts(
             (fact("Request", html! { p.text { (task.description.trim()) } }))
         }
         (fact("Notes", html! { @for note in &task.notes { p.text { (note) } } }))
+        (fact("Messages", html! { @for message in &task.messages { p.text { (message) } } }))
         @for one in &task.answers {
             (fact("Asked", html! {
                 p.text { (one.question) }
@@ -229,6 +237,40 @@ fn buttons(request: &RequestContext, task: &Task, offers: &[Offer]) -> Markup {
         }
     };
     form(request, &format!("tasks/{}", task.id), "", None, row)
+}
+
+fn tell(request: &RequestContext, task: &Task) -> Markup {
+    let can_listen =
+        task.is_runnable() && !task.status.is_over() && task.status != TaskStatus::Review;
+    let fields = html! {
+        (field("Message", html! { textarea name="note" rows="2" required {} }))
+        .actions { button { "Send the message" } }
+    };
+    let route = format!("tasks/{}/tell", task.id);
+    html! {
+        @if can_listen && request.may_write() {
+            details data-key="tell" {
+                summary { "Tell its agent something" }
+                (form(request, &route, "The message is sent", None, fields))
+            }
+        }
+    }
+}
+
+fn revert(request: &RequestContext, task: &Task) -> Markup {
+    let fields = html! {
+        (field("Why, for the commit's message", html! { input name="note"; }))
+        .actions { button.danger { "Revert it" } }
+    };
+    let route = format!("tasks/{}/revert", task.id);
+    html! {
+        @if task.landed.is_some() && task.reverted.is_none() && request.may_write() {
+            details data-key="revert" {
+                summary { "Undo it with a new commit" }
+                (form(request, &route, "Reverted", None, fields))
+            }
+        }
+    }
 }
 
 async fn handoff(request: &RequestContext, task: &Task, offers: &[Offer]) -> Result<Markup> {

@@ -3,13 +3,14 @@
 use maud::{Markup, html};
 use reeve_core::autonomy::Autonomy;
 use reeve_core::text::count;
+use reeve_engine::report::stats::{self, ModelRecord};
 use reeve_engine::work::autonomy::{self, CapabilityTrust};
 
 use super::View;
 use super::forms::{field, form};
-use super::parts::{colour, fact, masthead, prose, spaced};
+use super::parts::{colour, fact, masthead, prose, spaced, table};
 use crate::Result;
-use crate::present::words::tally;
+use crate::present::words::{model_record, tally};
 use crate::web::request::RequestContext;
 
 fn meaning(level: Autonomy) -> &'static str {
@@ -60,8 +61,33 @@ pub async fn all(request: RequestContext) -> Result<View> {
                 }
             }
         }
+        (results(&stats::by_model(&request.cx).await?))
     };
     Ok(View::new("Team", body))
+}
+
+fn results(records: &[ModelRecord]) -> Markup {
+    let rows = html! {
+        @for [capability, model, runs, accepted, cost, each] in records.iter().map(model_record) {
+            tr {
+                td.lead.sentence { (spaced(&capability)) }
+                td { (model) }
+                td.figure { (runs) }
+                td { (accepted) }
+                td.figure { (cost) }
+                td.figure { (each) }
+            }
+        }
+    };
+    let headings = [
+        "Capability",
+        "Model",
+        "Runs",
+        "Accepted",
+        "Cost",
+        "Each accepted",
+    ];
+    html! { @if !records.is_empty() { section { h2 { "Results, by model" } (table(&headings, rows)) } } }
 }
 
 pub async fn one(request: RequestContext) -> Result<View> {

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use reeve_core::autonomy::Autonomy;
+use reeve_core::provider::Effort;
 use reeve_core::task::{Kind, TaskStatus};
 use reeve_engine::plan::patterns;
 use reeve_engine::report::{listed, totals};
@@ -171,6 +172,14 @@ pub async fn new_task(request: RequestContext) -> Result<View> {
                 (field("Check to run on a diff", html! {
                     input name="options.check" placeholder="The workspace's";
                 }))
+                (field("Repairs after a failed check", html! {
+                    input name="options.repairs" type="number" min="0" placeholder="The usual";
+                }))
+                (field("Effort", choice("options.effort", "The usual", Effort::ALL)))
+                (field("Fallbacks", html! {
+                    input name="options.fallback" data-list placeholder="PROVIDER:MODEL, …";
+                }))
+                (field("Branch", html! { input name="base" placeholder="The one that is checked out"; }))
             }
         }
         .actions { button.primary { "Add the task" } (checkbox("start", "Start it at once", true)) }
