@@ -49,6 +49,19 @@ impl Call {
             .to_owned()
     }
 
+    /// What an Anthropic model was last told, unless that is a tool's result.
+    pub fn prompt(&self) -> Option<String> {
+        let content = &self.body["messages"].as_array()?.last()?["content"];
+        let Some(blocks) = content.as_array() else {
+            return content.as_str().map(str::to_owned);
+        };
+        let texts: Vec<&str> = blocks
+            .iter()
+            .filter_map(|block| block["text"].as_str())
+            .collect();
+        (!texts.is_empty()).then(|| texts.join("\n"))
+    }
+
     /// Whether it is the least request, by which reeve asks whether a provider is back.
     pub fn is_probe(&self) -> bool {
         self.mentions("Say OK.")

@@ -5,12 +5,12 @@ pub(crate) mod end;
 use jiff::Timestamp;
 use reeve_core::actor::Actor;
 use reeve_core::audit::event::{MoveCause, SessionStarted, SessionStopping, TaskMoved};
-use reeve_core::id::SessionId;
+use reeve_core::id::{SessionId, TaskId};
 use reeve_core::money::Cost;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::receipt::Receipt;
 use reeve_core::session::{Session, SessionStatus, SkippedTask, Terms};
-use reeve_core::task::{Move, RunShape, Stop, Task};
+use reeve_core::task::{Move, RunShape, Stop, Task, TaskStatus};
 use reeve_core::worker::{Worker, WorkerStatus};
 use reeve_store::{Skipped, Tx};
 
@@ -21,7 +21,7 @@ use crate::dispatch::{Starter, lacking_here};
 use crate::run::resolve;
 use crate::site::lock::{self, Lock};
 use crate::spend::estimates;
-use crate::work::lookup;
+use crate::work::{ahead, lookup};
 use crate::{Context, Result};
 
 /// How many of its runs a session's summary shows.
@@ -177,6 +177,22 @@ pub async fn runs_of(cx: &Context, session: &Session) -> Result<Vec<(Receipt, Ta
         runs.push((receipt, task));
     }
     Ok(runs)
+}
+
+/// The tasks of `runs` whose results have passed and wait for review, each after those that it is
+/// built on. Empty unless some are built on others.
+pub async fn landing_order(cx: &Context, runs: &[(Receipt, Task)]) -> Result<Vec<TaskId>> {
+    let mut tx = cx.read().await?;
+    let mut order = Vec::new();
+    let mut is_stacked = false;
+    for (run, task) in runs {
+        if task.run_id.as_ref() == Some(&run.run_id) {
+            ahead::add_result(&mut tx, task, &mut order).await?;
+            is_stacked |= task.status == TaskStatus::Review && !task.built_on.is_empty();
+        }
+    }
+    order.retain(|_| is_stacked);
+    Ok(order.into_iter().map(|one| one.task_id).collect())
 }
 
 pub(crate) async fn ask_to_stop(cx: &Context, id: &SessionId) -> Result<()> {

@@ -108,7 +108,11 @@ pub(crate) async fn maker_of_result(tx: &mut Tx, task: &Task) -> Result<Option<R
 
 /// Adds the result of `task` to `results`, after those that it is built on. Returns whether it is
 /// fit to build on: it is in review, it is no mere suggestion, and it has passed its check.
-async fn add_result(tx: &mut Tx, task: &Task, results: &mut Vec<Unreviewed>) -> Result<bool> {
+pub(crate) async fn add_result(
+    tx: &mut Tx,
+    task: &Task,
+    results: &mut Vec<Unreviewed>,
+) -> Result<bool> {
     let mut stack = awaited_by(tx, task).await?;
     stack.push(task.clone());
     let mut found = Vec::new();

@@ -143,5 +143,8 @@ async fn show(cx: &Context, session: &Session, ui: Ui) -> Result<Exit> {
     } else {
         sessions::runs_of(cx, session).await?
     };
-    ui.show(session, |session| view::session::summary(session, &runs))
+    let order = sessions::landing_order(cx, &runs).await?;
+    ui.show(session, |session| {
+        view::session::summary(session, &runs, &order)
+    })
 }

@@ -2,7 +2,9 @@
 
 mod access;
 mod activities;
+mod ahead;
 mod all_or_nothing;
+mod amending;
 mod api;
 mod audit;
 mod autonomy;
@@ -13,21 +15,28 @@ mod commands;
 mod company_network;
 mod compatible;
 mod control;
+mod conversations;
 mod credentials;
 mod dashboard;
 mod failures;
+mod fallback;
 mod gateway;
 mod growth;
 mod guarantees;
 mod guardrails;
+mod hooks;
 mod http;
 mod identity;
+mod kills;
 mod landing;
+mod landing_queue;
 mod large;
 mod ledger;
 mod levels;
 mod limits;
 mod logins;
+mod night;
+mod one_cap;
 mod outages;
 mod parity;
 mod pauses;
@@ -35,16 +44,19 @@ mod plans;
 mod postgres;
 mod prices;
 mod projects;
+mod proof;
 mod pruning;
 mod real_clis;
 mod recovery;
 mod registry;
+mod repairs;
 mod resources;
 mod routing;
 mod sandbox;
 mod schedules;
 mod sessions;
 mod settings;
+mod shared_sessions;
 mod steering;
 mod supervision;
 mod team;
@@ -153,6 +165,9 @@ fn has(whole: &str, part: &str) {
 fn lacks(whole: &str, part: &str) {
     assert!(!whole.contains(part), "{part:?} is in:\n{whole}");
 }
+
+/// Sets `$task` in a stub's script to the first line of its task.
+const READ_TASK: &str = "task=$(sed -n '/^# Task$/{n;n;p;q}' /tmp/prompt)";
 
 /// Ends a stub's script as Claude Code ends a run.
 const SUCCESS: &str =

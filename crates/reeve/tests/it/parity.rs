@@ -22,6 +22,8 @@ enum Subject {
     /// A task that cannot start, since it comes after another.
     Waiting,
     InReview,
+    /// A task whose commit is the newest.
+    Landed,
     /// A run whose first request was lost.
     Unconfirmed,
     Session,
@@ -83,6 +85,19 @@ fn cases() -> Vec<(&'static str, Subject, &'static str, Value)> {
             "ID --note done",
             json!({ "note": "done" }),
         ),
+        (
+            "task tell",
+            Queued,
+            "ID Shorter",
+            json!({ "note": "Shorter" }),
+        ),
+        (
+            "task revert",
+            Landed,
+            "ID --note broken",
+            json!({ "note": "broken" }),
+        ),
+        ("stats", InReview, "", json!({})),
         ("task cancel", InReview, "ID", json!({})),
         (
             "task handoff",
@@ -208,6 +223,9 @@ impl Interfaces {
         let turnstile = long_answer.clone();
         let model = Model::scripted(move |_, call| match call.task().as_str() {
             "Lose it" => Reply::hang_up(),
+            "fix it" if call.prompt().is_some() => {
+                Reply::call("proc_spawn", json!({ "command": "echo more >> README.md" }))
+            }
             "Take long" => {
                 turnstile.pass();
                 Reply::say("Late").after(std::time::Duration::from_secs(2))
@@ -249,6 +267,10 @@ impl Interfaces {
                 &[&WRITE[..], &["--after", &self.make(Queued)]].concat(),
             ),
             InReview => id_of(ran(0, "Write it"), "task_id"),
+            Landed => id_of(
+                world.json(&["run", "fix it", "--autonomy", "autonomous"]),
+                "task_id",
+            ),
             Unconfirmed => id_of(ran(1, "Lose it"), "run_id"),
             Session => scoped(&self.make(Queued), &[]),
             RunningSession => {
@@ -342,7 +364,8 @@ fn arguments_for(tool: &Value, id: &str, input: &Value) -> Value {
 /// Blanks out what differs between two makings of one record: ids, hashes, times, and estimates from earlier runs.
 fn masked(value: &Value) -> Value {
     let ids_and_times =
-        regex::Regex::new(r#"\b([0-9a-z]{12}|[0-9a-f]{64}|[0-9-]{10}T[0-9:.]+Z)\b"#).unwrap();
+        regex::Regex::new(r#"\b([0-9a-z]{12}|[0-9a-f]{40}|[0-9a-f]{64}|[0-9-]{10}T[0-9:.]+Z)\b"#)
+            .unwrap();
     let estimates = regex::Regex::new(r#""estimate_(usd|basis)":[^,}]+"#).unwrap();
     let json = value.to_string();
     serde_json::from_str(

@@ -1,6 +1,7 @@
 //! Autonomous sessions.
 
 use console::style;
+use reeve_core::id::TaskId;
 use reeve_core::page::Page;
 use reeve_core::receipt::Receipt;
 use reeve_core::session::{Session, SessionStatus, SkippedTask};
@@ -25,7 +26,7 @@ pub fn detached(session: &Session) -> String {
     format!("{heading}\n{}{}", resumed(session), next_commands(session))
 }
 
-pub fn summary(session: &Session, runs: &[(Receipt, Task)]) -> String {
+pub fn summary(session: &Session, runs: &[(Receipt, Task)], landing_order: &[TaskId]) -> String {
     let terms = &session.terms;
     let reason = session
         .reason
@@ -89,7 +90,16 @@ pub fn summary(session: &Session, runs: &[(Receipt, Task)]) -> String {
         &rest,
         session.waiting_count - session.needs_person_count,
     );
-    text + &next_commands(session)
+    text + &next_commands(session) + &approval_in_order(landing_order)
+}
+
+fn approval_in_order(tasks: &[TaskId]) -> String {
+    if tasks.is_empty() {
+        return String::new();
+    }
+    let ids: Vec<&str> = tasks.iter().map(TaskId::as_str).collect();
+    let command = style(format!("reeve decision approve {}", ids.join(" "))).cyan();
+    format!("\nOnce you have reviewed them, this approves the results in order:\n  {command}\n")
 }
 
 /// The results that were held back for review despite their autonomy level. Those already in
