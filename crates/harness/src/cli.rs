@@ -147,6 +147,11 @@ pub trait Cli: Debug + Sync {
         true
     }
 
+    /// Whether SIGINT can make it drop the whole turn from its transcript. It is then killed instead.
+    fn forgets_when_interrupted(&self) -> bool {
+        false
+    }
+
     /// Whether the gateway must hold each answer back until it is whole.
     fn needs_whole_answers(&self) -> bool {
         false

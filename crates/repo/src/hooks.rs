@@ -119,12 +119,9 @@ impl Repository {
 /// Resolves symlinks and `..` in the part of `path` that exists. The change may create the rest.
 fn resolved(path: &Path) -> PathBuf {
     let resolve = |ancestor: &Path| {
-        Some(
-            ancestor
-                .canonicalize()
-                .ok()?
-                .join(path.strip_prefix(ancestor).ok()?),
-        )
+        let mut real = ancestor.canonicalize().ok()?;
+        real.extend(path.strip_prefix(ancestor).ok()?);
+        Some(real)
     };
     path.ancestors()
         .find_map(resolve)

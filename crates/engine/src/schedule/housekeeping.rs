@@ -33,25 +33,22 @@ pub(crate) async fn run_all(cx: &Context, watcher: &Watcher) {
 /// Finishes interrupted landings and unapplied results. This is a chore of its own, so that a slow
 /// landing and its check cannot delay crash recovery.
 async fn finish_unapplied(cx: &Context, watcher: &Watcher) -> Result<Option<Duration>> {
-    let finish_landings = async || {
-        watcher
-            .cancel
-            .run_until_cancelled(interrupted::finish_all(cx))
-            .await
-            .unwrap_or(Ok(false))
-    };
-    loop {
-        let had_landings = finish_landings().await?;
-        let had_results = apply::finish_applying(cx, watcher).await?;
-        if !(had_landings || had_results) || watcher.cancel.is_cancelled() {
-            break;
-        }
+    while finish_unapplied_once(cx, watcher).await? && !watcher.cancel.is_cancelled() {
         watcher
             .cancel
             .run_until_cancelled(tokio::time::sleep(RECOVERY_INTERVAL))
             .await;
     }
     Ok(None)
+}
+
+/// Returns whether there was anything to finish, which another process may still be at.
+pub(crate) async fn finish_unapplied_once(cx: &Context, watcher: &Watcher) -> Result<bool> {
+    let landings = watcher
+        .cancel
+        .run_until_cancelled(interrupted::finish_all(cx));
+    let had_landings = landings.await.unwrap_or(Ok(false))?;
+    Ok(apply::finish_applying(cx, watcher).await? || had_landings)
 }
 
 async fn recover_from_crashes(cx: &Context, watcher: &Watcher) -> Result<Option<Duration>> {

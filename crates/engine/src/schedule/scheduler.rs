@@ -18,8 +18,8 @@ use tokio_util::sync::CancellationToken;
 
 use self::work::{Ending, Jobs, Scheduler, WorkSource};
 use super::ready::ReadyTasks;
-use super::recovery;
 use super::sessions::{self, end};
+use super::{housekeeping, recovery};
 use crate::context::Serving;
 use crate::context::progress::{Progress, Watcher};
 use crate::site::background;
@@ -40,6 +40,10 @@ pub struct TaskScope {
 /// Works until the session ends. The caller holds its lock.
 pub async fn work_session(cx: &Context, id: &SessionId, watcher: &Watcher) -> Result<Session> {
     let Session { terms, .. } = cx.read().await?.get(id.as_str()).await?;
+    // A process that was killed may have left results that had passed their gate.
+    if let Err(problem) = housekeeping::finish_unapplied_once(cx, watcher).await {
+        watcher.tell(Progress::Warning(problem.message));
+    }
     let never_drains = CancellationToken::new();
     let scheduler = Scheduler::new(
         cx,

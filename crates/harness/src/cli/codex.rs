@@ -137,6 +137,7 @@ impl Cli for Codex {
             sandbox = sandbox.file(CATALOG, catalog);
             config.insert("model_catalog_json".to_owned(), CATALOG.into());
         }
+        let folder = sandbox.working_folder().to_owned();
         let sandbox = sandbox
             .file(format!("{STATE}/config.toml"), config.to_string())
             .args([
@@ -146,6 +147,8 @@ impl Cli for Codex {
                 "--skip-git-repo-check",
                 "--ignore-rules",
             ])
+            // A resumed conversation would go on in its earlier folder, which another machine lacks.
+            .args(["--cd".into(), folder])
             // Codex's own sandbox cannot start inside reeve's, which replaces it.
             .args([
                 "--dangerously-bypass-approvals-and-sandbox",

@@ -143,6 +143,10 @@ impl Cli for GeminiCli {
         Some(".gemini/tmp")
     }
 
+    fn forgets_when_interrupted(&self) -> bool {
+        true
+    }
+
     fn project_folder(&self, cwd: &Path) -> Option<String> {
         let name = cwd.file_name()?.to_str()?.to_lowercase();
         let words = name.split(|c: char| !c.is_ascii_alphanumeric());

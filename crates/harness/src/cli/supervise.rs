@@ -120,7 +120,7 @@ pub async fn supervise(
 
     let mut supervisor = Supervisor {
         turn,
-        is_official,
+        cli: launch.cli,
         gateway: &gateway,
         reader: launch.reader,
         draft,
@@ -231,7 +231,8 @@ pub async fn supervise(
 
 struct Supervisor<'a> {
     turn: &'a Turn<'a>,
-    is_official: bool,
+    /// `None` for the operator's own program.
+    cli: Option<&'static dyn Cli>,
     gateway: &'a Gateway,
     reader: &'a mut dyn Reader,
     draft: &'a mut String,
@@ -258,31 +259,32 @@ impl Supervisor<'_> {
                 return Err(stalled(self.turn.stall));
             }
             let line = tokio::select! {
-                biased;
-                // The gateway has sent the status that stops this CLI. Let it exit cleanly.
-                stop = self.gateway.stopped(), if exit_by.is_none() => {
-                    if stop.code == Code::ToolDenied {
-                        return Err(stop);
-                    }
-                    exit_by = Some(Instant::now() + EXIT_GRACE);
-                    continue;
-                }
-                () = sleep_until(exit_by.unwrap_or(self.turn.supervision.deadline)) => {
-                    return match exit_by {
-                        Some(_) => Ok(()),
-                        None => Err(self.gateway.timed_out()),
-                    };
-                }
-                // Unlike a kill, an interrupt lets the CLI finish writing its transcript.
-                () = self.time_to_interrupt(), if exit_by.is_none() => {
-                    process.interrupt().await;
-                    self.is_interrupted = true;
-                    exit_by = Some(Instant::now() + EXIT_GRACE);
-                    continue;
-                }
-                line = lines.recv() => line,
-                () = sleep_until(quiet_until), if exit_by.is_none() => continue,
-            };
+                           biased;
+                           // The gateway has sent the status that stops this CLI. Let it exit cleanly.
+                           stop = self.gateway.stopped(), if exit_by.is_none() => {
+                               if stop.code == Code::ToolDenied {
+                                   return Err(stop);
+                               }
+                               exit_by = Some(Instant::now() + EXIT_GRACE);
+                               continue;
+                           }
+                           () = sleep_until(exit_by.unwrap_or(self.turn.supervision.deadline)) => {
+                               return match exit_by {
+                                   Some(_) => Ok(()),
+                                   None => Err(self.gateway.timed_out()),
+                               };
+                           }
+                           // Unlike a kill, an interrupt lets the CLI finish writing its transcript.
+                           () = self.time_to_interrupt(), if exit_by.is_none() => {
+                               if self.cli.is_some_and(Cli::forgets_when_interrupted) {
+            process.kill().await?; } else { process.interrupt().await; }
+                               self.is_interrupted = true;
+                               exit_by = Some(Instant::now() + EXIT_GRACE);
+                               continue;
+                           }
+                           line = lines.recv() => line,
+                           () = sleep_until(quiet_until), if exit_by.is_none() => continue,
+                       };
             let events = match line {
                 None => return Ok(()),
                 Some(OutputLine::Whole(line)) => {
@@ -305,7 +307,7 @@ impl Supervisor<'_> {
             self.record(events).await?;
             // An official CLI's answer is the last thing that it does. The operator's own program
             // may have more to do.
-            if self.is_official && matches!(self.verdict, Some(Ok(_))) {
+            if self.cli.is_some() && matches!(self.verdict, Some(Ok(_))) {
                 return Ok(());
             }
             last_output = Instant::now();

@@ -62,7 +62,7 @@ fn a_whole_plan_gets_ready_with_nothing_landed_and_lands_in_order() {
         .find(|line| line.contains("reeve decision approve"))
         .expect(&summary);
     let words: Vec<&str> = command.split_whitespace().skip(1).take(6).collect();
-    let approved = world.json(&words);
+    let approved = &world.json(&words)["items"];
     assert_eq!(
         (&approved[0]["task_id"], &approved[3]["task_id"]),
         (&json!(base), &json!(last))
@@ -140,5 +140,8 @@ fn several_cards_are_approved_only_if_each_is_pending() {
     assert_eq!(statuses(&world, &tasks), ["review"; 4]);
     let stopped = world.exits(2, &["decision", "approve", &tasks[0], &tasks[3], &tasks[1]]);
     has(text(&stopped["error"]["message"]), "approved 1 of 3");
-    assert!(world.json(&["decision", "approve", &tasks[1]]).is_object());
+    assert_eq!(
+        world.json(&["decision", "approve", &tasks[1]])["status"],
+        "approved"
+    );
 }

@@ -48,11 +48,7 @@ fn all_land_with_no_person(count: usize, most_turns: usize) {
     world.json(&["autonomy", "set", "autonomous"]);
     changelog_tasks(&world, count);
     let ended = session(&world, 0, "500", &["--jobs", &count.to_string()]);
-    assert_eq!(
-        world.items(&["decision", "list"]),
-        [] as [serde_json::Value; 0],
-        "{ended}"
-    );
+    assert_eq!(ended["waiting"], json!([]));
     assert_each_is_listed_once(&world, count);
     let calls = model.calls();
     let turns: Vec<&Call> = calls
@@ -109,7 +105,10 @@ fn after_a_persons_approval_the_resolved_patches_need_one_more_round() {
     let cards = pending(&world, "approval");
     let mut approve = vec!["decision", "approve"];
     approve.extend(cards.iter().map(|card| text(&card["id"])));
-    assert_eq!(world.json(&approve).as_array().map(Vec::len), Some(3));
+    assert_eq!(
+        world.json(&approve)["items"].as_array().map(Vec::len),
+        Some(3)
+    );
     assert_each_is_listed_once(&world, 4);
     assert_eq!(world.git("log -3 --format=%s"), "Mine\nMine\nMine");
 }
