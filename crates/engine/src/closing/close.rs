@@ -192,16 +192,20 @@ fn redact(secrets: &Secrets, run: &mut Receipt, product: Option<&mut Product>) {
          | Product::Diff { reason: text, .. })| text,
     );
     let error = run.error.as_mut().map(|error| &mut error.message);
-    let check = run.check.as_mut().map(|check| &mut check.output);
+    let check = run
+        .check
+        .iter_mut()
+        .flat_map(|check| std::iter::once(&mut check.output).chain(&mut check.failure));
     let texts = [
         made,
         error,
-        check,
         run.question.as_mut(),
         run.environment.fault.as_mut(),
     ]
     .into_iter()
     .flatten()
+    .chain(check)
+    .chain(run.hooks.iter_mut().map(|hook| &mut hook.output))
     .chain(&mut run.warnings)
     .chain(&mut run.environment.setup);
     for text in texts {

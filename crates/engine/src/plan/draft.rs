@@ -47,6 +47,9 @@ pub(crate) async fn tasks_of(
         check_folder,
         cap,
         autonomy,
+        repairs,
+        fallback,
+        effort,
         ..
     } = root.options.clone();
     let options = RunOptions {
@@ -54,6 +57,9 @@ pub(crate) async fn tasks_of(
         check_folder,
         cap,
         autonomy,
+        repairs,
+        fallback,
+        effort,
         ..root.options.runner()
     };
 
@@ -137,8 +143,7 @@ pub(crate) async fn propose(
     };
     let is_reviewed = |task: &Task| task.kind == Kind::Task && level(task) < Autonomy::Autonomous;
     if tasks.iter().any(|task| !task.depends_on.is_empty()) && tasks.iter().any(is_reviewed) {
-        let advice =
-            "to let it run through while you are away, use `reeve autonomy set autonomous`";
+        let advice = "to have them all ready when you come back, use `reeve session start --ahead`";
         warnings.push(format!(
             "later tasks will wait for your review of earlier ones; {advice}"
         ));
