@@ -113,7 +113,32 @@ impl History {
     }
 
     pub(crate) fn mark_cuts(&self, git_folder: &Path) -> Result<()> {
-        match self.about().shallow.as_bytes() {
+        self.about().mark_cuts(git_folder)
+    }
+
+    /// The subjects of its latest commits, without merges.
+    pub async fn recent_subjects(&self, count: usize) -> Result<Vec<String>> {
+        let limit = format!("--max-count={count}");
+        let options = [
+            "rev-list",
+            "--no-merges",
+            "--no-commit-header",
+            "--format=%s",
+            &limit,
+            self.head(),
+            "--",
+        ];
+        let subjects = Git::new(&self.0.folder, &options)
+            .unconfigured()
+            .line()
+            .await?;
+        Ok(subjects.lines().map(str::to_owned).collect())
+    }
+}
+
+impl About {
+    fn mark_cuts(&self, git_folder: &Path) -> Result<()> {
+        match self.shallow.as_bytes() {
             [] => Ok(()),
             cuts => write(&git_folder.join("shallow"), cuts),
         }
@@ -197,6 +222,7 @@ impl Repository {
         }
         wanted += &format!("{}\n", about.ids[commit]);
         self.pack(&wanted, &bare).await?;
+        about.mark_cuts(&bare)?;
         Ok(about)
     }
 

@@ -321,27 +321,6 @@ impl Repository {
         self.git(&args).by_reeve().line().await
     }
 
-    /// The subjects of the latest commits at or before `commit`, without merges.
-    pub async fn recent_subjects(&self, commit: &str, count: usize) -> Result<Vec<String>> {
-        let limit = format!("--max-count={count}");
-        let log = [
-            "rev-list",
-            "--no-merges",
-            "--no-commit-header",
-            "--format=%s",
-            &limit,
-            commit,
-            "--",
-        ];
-        Ok(self
-            .git(&log)
-            .line()
-            .await?
-            .lines()
-            .map(str::to_owned)
-            .collect())
-    }
-
     pub async fn message_of(&self, commit: &str) -> Result<String> {
         let log = [
             "rev-list",

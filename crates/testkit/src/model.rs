@@ -76,6 +76,25 @@ impl Call {
             .filter(|message| message["role"] == "assistant")
             .count()
     }
+
+    /// How many answers an Anthropic model has given since its latest prompt.
+    pub fn step(&self) -> usize {
+        let is_prompt = |message: &Value| {
+            let content = &message["content"];
+            message["role"] == "user"
+                && (content.is_string()
+                    || content
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .any(|block| block["type"] == "text"))
+        };
+        let newest_first = self.body["messages"].as_array().into_iter().flatten().rev();
+        newest_first
+            .take_while(|message| !is_prompt(message))
+            .filter(|message| message["role"] == "assistant")
+            .count()
+    }
 }
 
 pub struct Model {

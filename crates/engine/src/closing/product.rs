@@ -204,12 +204,13 @@ async fn compare_with_approved(cx: &Context, artifact: &mut Artifact) -> Result<
         return Ok(());
     };
     let task = lookup::task(cx, artifact.task_id.as_str()).await?;
-    let Some(approved) = &task.approved_artifact_id else {
-        return Ok(());
-    };
     if let (Some(message), Some(words)) = (&mut artifact.commit_message, &task.approved_message) {
         *message = reworded(message, words);
     }
+    let Some(approved) = &task.approved_artifact_id else {
+        return Ok(());
+    };
+
     let approved: Artifact = cx.read().await?.get(approved.as_str()).await?;
     let Some(old) = &approved.commits else {
         return Ok(());

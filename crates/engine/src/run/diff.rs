@@ -59,14 +59,14 @@ pub(super) struct Change {
     pub only_answer: Option<String>,
 }
 
-impl From<Change> for Product {
-    fn from(change: Change) -> Self {
-        match change.only_answer {
-            Some(answer) => Self::Document(answer),
-            None => Self::Diff {
-                collected: change.collected.into(),
-                reason: change.reason,
-                message: Some(change.message),
+impl Change {
+    pub fn into_product(self) -> Product {
+        match self.only_answer {
+            Some(answer) => Product::Document(answer),
+            None => Product::Diff {
+                collected: self.collected.into(),
+                reason: self.reason,
+                message: Some(self.message),
             },
         }
     }
@@ -168,7 +168,7 @@ impl Work<'_> {
                 only_answer: only_answers.then_some(said),
             });
             if (answer.is_ok() && !self.has_escalated()) || has_work {
-                self.product = Some(made.clone().into());
+                self.product = Some(made.clone().into_product());
             }
             answer?;
             within_profile?;
@@ -196,15 +196,17 @@ impl Work<'_> {
         let receipt = self.receipt.clone();
         let kept = site::of(cx).keep_start(cx, &receipt, &start.commit);
         // Let both finish even if one fails: dropping a future halfway would leave its git running.
-        let subjects = repository.recent_subjects(&origin.tip, SHOWN_SUBJECTS);
-        let (history, kept, subjects) =
-            tokio::join!(shop.history(origin.committed()), kept, subjects);
+        let (history, kept) = tokio::join!(shop.history(origin.committed()), kept);
+        let history = kept.and(history)?;
+        let (environment, subjects) = tokio::join!(
+            self.environment(shop, &history, &origin.tip),
+            history.recent_subjects(SHOWN_SUBJECTS)
+        );
+        let environment = environment?;
         self.briefing.subjects = subjects?
             .iter()
             .map(|subject| headline(subject, 100))
             .collect();
-        let history = kept.and(history)?;
-        let environment = self.environment(shop, &history, &origin.tip).await?;
         let source = Source {
             history: &history,
             commit: &start.commit,

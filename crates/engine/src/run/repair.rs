@@ -197,7 +197,7 @@ impl Work<'_> {
             message: examined.commit_message.clone(),
             ..change
         };
-        self.product = Some(offered.into());
+        self.product = Some(offered.into_product());
         self.receipt.contract_misses = contract_misses;
         self.receipt.messages_read = messages_read;
         examined.record_on(&mut self.receipt);

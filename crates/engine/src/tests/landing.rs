@@ -60,7 +60,7 @@ fn a_conflict_changes_nothing_and_raises_one_card_however_often_it_is_approved()
         let problem = reeve.approve(&task).await.unwrap_err();
         assert_eq!(problem.code, Code::MergeConflict);
         assert_eq!(reeve.only_pending().await.id, card.id);
-        assert_eq!(reeve.status(&task).await, TaskStatus::Blocked);
+        assert_eq!(reeve.status(&task).await, TaskStatus::Queued);
         assert_eq!(git("rev-parse main"), tip);
         assert_eq!(git("status --porcelain"), "");
     });

@@ -191,6 +191,8 @@ async fn send_back(cx: &Context, tx: &mut Tx, task: &mut Task, decision: &Decisi
             });
             return Ok(());
         }
+        // The person has asked for more, so the next result is no longer the one that they approved.
+        Subject::Result => task.approved_artifact_id = None,
         Subject::Routing(_) if approved => {
             task.next = Purpose::Work;
             task.routing = "the operator agreed with the router's guess".to_owned();

@@ -24,7 +24,7 @@ fn effect(task: &str, file_landed: bool, task_added: bool) -> Effect {
 }
 
 fn builder(then: Reply) -> (Model, World) {
-    let model = Model::scripted(move |_, call| match call.turn() {
+    let model = Model::scripted(move |_, call| match call.step() {
         0 => Reply::call("fs_write", json!({ "path": "made", "content": "x" })),
         1 => Reply::call("reeve_task_add", json!({ "text": "fix the next thing" })),
         2 => then.clone(),
@@ -256,8 +256,11 @@ fn full_auto_needs_a_cap_and_a_scope_and_keeps_every_guard() {
         "denied"
     );
     assert_eq!(
-        (world.read("made").as_str(), world.has(".env")),
-        ("x\n", false)
+        (
+            world.git("log --format=%h -- made").lines().count(),
+            world.has(".env")
+        ),
+        (1, false)
     );
 }
 

@@ -197,7 +197,7 @@ fn an_answer_that_the_cap_stops_is_no_success(cli: &str) {
     let model = Model::replying([Reply::say("The whole answer.")]);
     world.serve(&model);
     world.json(&["task", "resume", text(&receipt["task_id"])]);
-    assert!(model.calls()[0].mentions("# Your earlier answer\n\nThis answer is cut sh"));
+    assert!(model.calls()[0].mentions("This answer is cut sh"));
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn a_person_adds_a_task_watches_it_run_approves_it_and_sees_it_land() {
     let folder = tempfile::tempdir().unwrap();
     let gate = folder.path().join("seen");
     let seen = gate.clone();
-    let model = Model::scripted(move |_, call| match call.turn() {
+    let model = Model::scripted(move |_, call| match call.step() {
         0 => write(
             "README.md",
             if call.mentions("a second try, max") {

@@ -89,7 +89,7 @@ fn a_conflict_changes_nothing_and_the_agent_can_resolve_it() {
             status(&world, &task).as_str(),
             text(&world.items(&["decision", "list"])[0]["kind"])
         ),
-        ("blocked", "merge_conflict")
+        ("queued", "merge_conflict")
     );
 
     world.agent("grep -q '<<<<<<<' README.md && grep -q 'Resolve the conflicts' /tmp/prompt && echo UNO > README.md");
@@ -393,7 +393,7 @@ fn the_agent_is_told_what_went_wrong_and_markers_that_it_leaves_are_flagged() {
     );
     let told = crate::log(&world, &task);
     [
-        "It failed `echo",
+        "Your change failed `echo",
         "too 42",
         "It could not land: the change conflicts",
     ]

@@ -361,15 +361,17 @@ fn arguments_for(tool: &Value, id: &str, input: &Value) -> Value {
     arguments
 }
 
-/// Blanks out what differs between two makings of one record: ids, hashes, times, and estimates from earlier runs.
+/// Blanks out what differs between two makings of one record: ids, hashes, times, costs, and estimates from earlier runs.
 fn masked(value: &Value) -> Value {
     let ids_and_times =
         regex::Regex::new(r#"\b([0-9a-z]{12}|[0-9a-f]{40}|[0-9a-f]{64}|[0-9-]{10}T[0-9:.]+Z)\b"#)
             .unwrap();
-    let estimates = regex::Regex::new(r#""estimate_(usd|basis)":[^,}]+"#).unwrap();
+    let estimates =
+        regex::Regex::new(r#""(estimate_usd|estimate_basis|cost_usd|cap_used_usd)":[^,}]+"#)
+            .unwrap();
     let json = value.to_string();
     serde_json::from_str(
-        &estimates.replace_all(&ids_and_times.replace_all(&json, "_"), r#""estimate_$1":0"#),
+        &estimates.replace_all(&ids_and_times.replace_all(&json, "_"), r#""$1":0"#),
     )
     .unwrap()
 }

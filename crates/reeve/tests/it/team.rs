@@ -307,7 +307,7 @@ fn unblock_reads_the_record_of_the_stalled_work() {
 
 #[test]
 fn an_agent_asks_and_gets_the_answer_with_its_work_so_far() {
-    let model = Model::scripted(|_, call| match (call.mentions("Use euros"), call.turn()) {
+    let model = Model::scripted(|_, call| match (call.mentions("Use euros"), call.step()) {
         (false, 0) => Reply::call("fs_write", json!({ "path": "half.txt", "content": "x" })),
         (false, 1) => Reply::call(
             "reeve_task_escalate",

@@ -128,6 +128,7 @@ fn in_a_pipe_the_card_is_all_there_is() {
          three
 
         fix the readme (approval ID, pending)
+          commit  fix the readme
           task    ID
           agent   engineering-agent code_remediation, on claude claude-sonnet-5-5 (auth: api_key)
           reason  It was needed.

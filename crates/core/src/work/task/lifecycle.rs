@@ -223,7 +223,7 @@ finish      -         done      -         -         -         -         -       
 block       blocked   blocked   blocked   -         -         -         -         -
 requeue     -         queued    -         -         -         -         -         -
 fail        -         failed    -         -         -         -         -         -
-accept      -         -         done      done      -         -         -         -
+accept      done      -         done      done      -         -         -         -
 acknowledge -         -         paused    -         -         -         -         -
 revise      queued    -         queued    queued    -         -         -         -
 strand      blocked   -         -         -         -         -         -         -

@@ -181,7 +181,7 @@ fn a_bundle_that_the_user_makes_during_a_run_stays_hidden() {
     project.world.agent(&format!(
         "{WAIT}; cat node_modules/.vite/app.js; mkdir node_modules/.vite && touch made"
     ));
-    let running = project.world.spawn(&["run", "fix it"]);
+    let running = project.world.spawn(&["run", "fix it", "--repairs", "0"]);
     let agent = WaitingScript::find(&project.world);
     project.write(&[("node_modules/.vite/app.js", "CANARY")]);
     agent.release();
@@ -233,11 +233,15 @@ fn a_build_by_the_user_during_the_check_is_not_tested_in_its_place() {
     let mut project = Project::rust();
     project.world.agent("touch made");
     let check = format!("{WAIT}; cargo test");
-    let running = project.world.spawn(&["run", "fix it", "--check", &check]);
+    let running = project
+        .world
+        .spawn(&["run", "fix it", "--check", &check, "--repairs", "0"]);
     let first = WaitingScript::find(&project.world);
     project.world.sh(&format!("{FIX}; cargo test")).ok();
     first.release();
-    WaitingScript::find(&project.world).release();
+    for _second_check_then_base in 0..2 {
+        WaitingScript::find(&project.world).release();
+    }
     failed_in_its_tests(&running.wait().ok().json());
 }
 
