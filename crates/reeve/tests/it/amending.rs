@@ -102,11 +102,17 @@ fn a_revert_that_conflicts_changes_nothing() {
     let world = world_with("echo four >> README.md");
     let task = run(&world, &["--autonomy", "autonomous"]);
     world.write("README.md", "one\ntwo\nthree\nFOUR\n");
-    for _uncommitted_then_committed in 0..2 {
+    // With PostgreSQL the test's repository is its own origin, which refuses a push over uncommitted work.
+    let while_uncommitted = if world.postgres.is_some() {
+        "repository_busy"
+    } else {
+        "merge_conflict"
+    };
+    for code in [while_uncommitted, "merge_conflict"] {
         let before = world.git("rev-parse HEAD");
         assert_eq!(
             world.reeve(&["--json", "task", "revert", &task]).json()["error"]["code"],
-            "merge_conflict"
+            code
         );
         assert_eq!(
             (

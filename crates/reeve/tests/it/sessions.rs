@@ -412,6 +412,7 @@ fn it_shows_why_a_result_was_held_back_while_it_still_runs() {
     let slow = add(&world, "fix it slowly", &[]);
     let server = Server::start(&world, &[]);
     let started = server.post("sessions", json!({ "max_cost_usd": 5 }));
+    crate::api::until(&world, &held, "review");
     crate::api::until(&world, &slow, "running");
     let receipt = world.json(&["receipt", "show", &held]);
     let reason = text(&receipt["held_back"][0]);
