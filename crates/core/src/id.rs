@@ -37,6 +37,11 @@ macro_rules! id {
 #[derive(Debug, Clone, Copy)]
 pub struct Entropy(pub u64);
 
+/// Whether `word` has the form of a whole id.
+pub fn looks_like_id(word: &str) -> bool {
+    word.len() == 12 && word.bytes().all(|byte| ALPHABET.contains(&byte))
+}
+
 impl Entropy {
     fn encode(self) -> String {
         (0..12)

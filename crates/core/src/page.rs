@@ -40,6 +40,11 @@ pub struct Listed<T> {
     /// For a decision: what all the runs of its task have cost. A task has that as `cost_usd`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_cost_usd: Option<Usd>,
+    /// For a decision: the title of its task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_title: Option<String>,
+    /// Whether the waiting result has passed its check and its hooks. Null if there is no such result, or no check was run.
+    pub check_passed: Option<bool>,
 }
 
 impl<T> std::ops::Deref for Listed<T> {

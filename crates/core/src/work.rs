@@ -1,11 +1,13 @@
 //! Tasks and all that is on record about them.
 
 pub mod artifact;
+pub mod comments;
 pub mod commit_message;
 pub mod conflict;
 pub mod contract;
 pub mod decision;
 pub mod failing_lines;
+pub mod patch;
 pub mod plan;
 pub mod proof;
 pub mod receipt;

@@ -3,6 +3,7 @@
 
 pub mod check;
 mod operation;
+pub mod options;
 
 use std::collections::HashSet;
 

@@ -5,7 +5,12 @@ pub mod brief;
 pub mod chronicle;
 pub mod listed;
 pub mod pulse;
+pub mod review;
+pub mod search;
+pub mod stalled;
 pub mod stats;
+pub mod thread;
+pub mod titles;
 pub mod totals;
 pub mod workers;
 pub mod workload;
@@ -233,15 +238,25 @@ fn describe_decision(decision: &Listed<Decision>) -> String {
         summary,
         ..
     } = &decision.item;
-    let kind = decision.kind();
+    let title = decision.task_title.as_deref().unwrap_or_default();
+    let summary = if summary.contains(title) {
+        headline(summary, 200)
+    } else {
+        format!("{title}: {}", headline(summary, 200))
+    };
+    let check = if decision.check_passed == Some(false) && decision.held_back.is_empty() {
+        " (its check failed)"
+    } else {
+        ""
+    };
     let reasons: Vec<String> = decision
         .held_back
         .iter()
         .map(|reason| headline(reason, 200))
         .collect();
     format!(
-        "{kind} {id} on task {task_id}: {}{}",
-        headline(summary, 200),
+        "{} {id} on task {task_id}: {summary}{check}{}",
+        decision.kind(),
         held_back_suffix(&reasons)
     )
 }

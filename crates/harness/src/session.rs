@@ -70,11 +70,12 @@ impl Session {
 
     /// Takes up what [`Self::export`] returned. Returns whether it could.
     pub fn import(&mut self, text: &str) -> bool {
-        let memory = || match serde_json::from_str(text).ok()? {
-            Saved::Cli(saved) => saved.restore(self.folder.as_ref()?).map(Memory::Cli),
-            Saved::OwnLoop(conversation) => Some(Memory::OwnLoop(conversation)),
-        };
-        self.memory = memory();
+        self.memory = serde_json::from_str(text)
+            .ok()
+            .and_then(|saved| match saved {
+                Saved::Cli(saved) => saved.restore(self.folder.as_ref()?).map(Memory::Cli),
+                Saved::OwnLoop(conversation) => Some(Memory::OwnLoop(conversation)),
+            });
         self.can_continue()
     }
 

@@ -1,6 +1,7 @@
 //! Read cards, and decide them.
 
 use reeve_core::artifact::Artifact;
+use reeve_core::comments::{Comment, with_comments};
 use reeve_core::decision::{Decision, DecisionStatus};
 use reeve_core::money::Usd;
 use reeve_core::page::{Listed, Page};
@@ -8,8 +9,11 @@ use reeve_core::receipt::Receipt;
 use reeve_core::task::{Action, TaskStatus};
 use reeve_engine::control::{self, Control};
 use reeve_engine::report::listed;
+use reeve_engine::report::review::{self, Review};
+use reeve_engine::report::stalled::{self, StalledWork};
+use reeve_engine::report::thread::Remark;
 use reeve_engine::review::decide::{self, Approval, Decided};
-use reeve_engine::work::lookup::{self, Card};
+use reeve_engine::work::lookup;
 use reeve_engine::work::verdict::Verdict;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,8 +27,18 @@ pub struct ListDecisions {
     pub all: bool,
 }
 
+/// What waits for a person.
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "InboxList")]
+pub struct Inbox {
+    #[serde(flatten)]
+    pub cards: Page<Listed<Decision>>,
+    #[serde(flatten)]
+    pub stalled: StalledWork,
+}
+
 impl Operation for ListDecisions {
-    type Response = Page<Listed<Decision>>;
+    type Response = Inbox;
 
     async fn run(self, call: &Call) -> Result<Self::Response> {
         let status = if self.all {
@@ -33,7 +47,10 @@ impl Operation for ListDecisions {
             Some(DecisionStatus::Pending)
         };
         let page = lookup::decisions(&call.cx, status, call.page).await?;
-        listed::page(&call.cx, page).await
+        Ok(Inbox {
+            cards: listed::page(&call.cx, page).await?,
+            stalled: stalled::list(&call.cx, stalled::MAX_LISTED).await?,
+        })
     }
 }
 
@@ -54,22 +71,38 @@ pub struct DecisionDetails {
     task_cost_usd: Usd,
     /// The patch or the document.
     content: String,
+    /// Its task's whole request.
+    request: String,
+    /// The notes, questions and answers so far, oldest first.
+    thread: Vec<Remark>,
+    /// What calls for care, beyond the check and the proof.
+    risks: Vec<String>,
+    /// For a revised result: a patch from the version that a person last judged.
+    since_last_seen: Option<String>,
     #[serde(skip)]
-    pub card: Card,
+    pub review: Review,
 }
 
 impl Operation for ShowDecision {
     type Response = DecisionDetails;
 
     async fn run(self, call: &Call) -> Result<DecisionDetails> {
-        let card = lookup::card(&call.cx, &self.id).await?;
+        let review = review::of(&call.cx, &self.id).await?;
+        let card = &review.card;
         Ok(DecisionDetails {
             decision: card.decision.clone(),
             receipt: card.receipt.clone(),
             artifact: card.artifact.clone(),
             task_cost_usd: card.task.cost_usd,
             content: String::from_utf8_lossy(&card.content).into_owned(),
-            card,
+            request: card.task.description.clone(),
+            thread: review.thread.clone(),
+            risks: review.risks.clone(),
+            since_last_seen: review
+                .revision
+                .as_ref()
+                .and_then(|revision| revision.patch.clone()),
+            review,
         })
     }
 }
@@ -100,6 +133,9 @@ pub struct Decide {
     /// A remark for the record. A revision needs one: what should change, or the answer.
     #[serde(alias = "reason")]
     pub note: Option<String>,
+    /// Comments on lines or passages. They are added to the note.
+    #[serde(default)]
+    pub comments: Vec<Comment>,
     /// For the approval of a diff: its commit message. One line replaces only the subject.
     pub message: Option<String>,
     /// For an approval: do not run the check again, even if the branch has moved.
@@ -116,6 +152,7 @@ impl Decide {
             id,
             verdict,
             note,
+            comments: Vec::new(),
             message: None,
             skip_check: false,
             start: false,
@@ -130,10 +167,12 @@ impl Operation for Decide {
         let Self {
             id,
             note,
+            comments,
             message,
             skip_check,
             ..
         } = self;
+        let note = with_comments(note, &comments);
         let Call { cx, watcher, .. } = call;
         let mut decided = match self.verdict {
             VerdictKind::Approve => {

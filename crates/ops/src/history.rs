@@ -4,7 +4,7 @@ use reeve_core::audit::Event;
 use reeve_core::page::Page;
 use reeve_engine::Search;
 use reeve_engine::report::audit::{self, Verified};
-use reeve_engine::report::brief::{self, Brief};
+use reeve_engine::report::brief::{self, Brief, Span};
 use reeve_engine::report::chronicle::{self, ChronicleEntry};
 use reeve_engine::work::lookup;
 use schemars::JsonSchema;
@@ -48,7 +48,7 @@ impl Operation for VerifyAudit {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ChronicleQuery {
-    /// Words that must all be in the event, or in its task's title.
+    /// Words that must all be in the entry's summary, in any letter case.
     pub q: String,
     /// What the event's type starts with.
     #[serde(rename = "type")]
@@ -62,7 +62,6 @@ impl ChronicleQuery {
             kinds: &[],
             family: &self.family,
             actor: self.actor.trim(),
-            text: &self.q,
         }
     }
 }
@@ -71,7 +70,7 @@ impl Operation for ChronicleQuery {
     type Response = Page<ChronicleEntry>;
 
     async fn run(self, call: &Call) -> Result<Self::Response> {
-        chronicle::page(&call.cx, self.search(), call.page).await
+        chronicle::page(&call.cx, self.search(), &self.q, call.page).await
     }
 }
 
@@ -80,6 +79,9 @@ pub struct ShowBrief {
     /// How far back to look; 24 unless set.
     #[schemars(range(min = 1, max = ShowBrief::MAX_HOURS))]
     pub hours: Option<u32>,
+    /// In place of `hours`: cover the time since the caller last asked for that, or opened the brief's page.
+    #[serde(default)]
+    pub since_last_look: bool,
 }
 
 impl ShowBrief {
@@ -99,7 +101,12 @@ impl Operation for ShowBrief {
                 Self::MAX_HOURS
             )));
         }
-        brief::brief(&call.cx, hours).await
+        let span = match (self.since_last_look, self.hours) {
+            (true, Some(_)) => return Err(invalid("give `hours` or `since_last_look`, not both")),
+            (true, None) => Span::SinceLastLook,
+            (false, _) => Span::Hours(hours),
+        };
+        brief::brief(&call.cx, span).await
     }
 }
 

@@ -10,7 +10,7 @@ use reeve_core::receipt::CapKind;
 use reeve_core::task::RunOptions;
 use reeve_engine::spend::budget;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::{Call, Result, invalid};
 
@@ -63,6 +63,8 @@ pub(crate) async fn check(call: &Call, options: &RunOptions) -> Result<()> {
             return Err(invalid(format!("`options.{name}` must be 1 or more")));
         }
     }
+    check_cap(options.max_cost_usd)?;
+    check_cap(options.task_cap_usd)?;
     if options.repairs.is_some_and(|repairs| repairs > MAX_REPAIRS) {
         return Err(invalid(format!(
             "`options.repairs` must be from 0 to {MAX_REPAIRS}"
@@ -84,6 +86,23 @@ pub(crate) async fn check(call: &Call, options: &RunOptions) -> Result<()> {
         return Err(needs_decisions(&format!("options.{name}")));
     }
     Ok(())
+}
+
+/// Refuses a cap of 0, which some people would mean as no cap and others as no spend.
+pub fn check_cap(cap: Option<Usd>) -> Result<()> {
+    if cap == Some(Usd::ZERO) {
+        return Err(
+            invalid("a cap must be more than $0").hint("a cap of $0.01 allows only free models")
+        );
+    }
+    Ok(())
+}
+
+/// Reads a field that may be left out, null or given, as `None`, `Some(None)` or `Some(Some(_))`.
+pub(crate) fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    value: D,
+) -> std::result::Result<Option<Option<T>>, D::Error> {
+    Option::deserialize(value).map(Some)
 }
 
 /// Refuses a choice of branch by a caller that may not decide, since a result can land there unreviewed.
@@ -111,6 +130,7 @@ pub(crate) fn softens(call: &Call, cap: Option<CapKind>) -> bool {
 async fn loosening(call: &Call, options: &RunOptions) -> Result<Option<&'static str>> {
     // Every field is named, so that a new one cannot be forgotten.
     let RunOptions {
+        task_cap_usd,
         provider: _,
         model: _,
         backend: _,
@@ -136,6 +156,10 @@ async fn loosening(call: &Call, options: &RunOptions) -> Result<Option<&'static 
         ("autonomy", autonomy.is_some()),
         ("estimate_usd", estimate_usd.is_some()),
         ("cap", softens(call, *cap)),
+        (
+            "task_cap_usd",
+            task_cap_usd.is_some() && *task_cap_usd > Some(lowest_run_cap(call).await?),
+        ),
         (
             "max_cost_usd",
             max_cost_usd.is_some() && *max_cost_usd > Some(lowest_run_cap(call).await?),

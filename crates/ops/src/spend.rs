@@ -10,8 +10,9 @@ use reeve_engine::spend::budget::{self, BudgetChange, BudgetReport};
 use reeve_engine::spend::providers::{self, ProviderStatus};
 use reeve_engine::spend::{corrections, prices};
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
+use crate::options::{check_cap, given};
 use crate::{Call, Operation, Result, invalid};
 
 #[derive(Deserialize, JsonSchema)]
@@ -48,12 +49,6 @@ pub struct SetBudget {
     pub time_zone: Option<String>,
 }
 
-fn given<'de, D: Deserializer<'de>>(
-    value: D,
-) -> std::result::Result<Option<Option<Usd>>, D::Error> {
-    Option::deserialize(value).map(Some)
-}
-
 impl Operation for SetBudget {
     type Response = BudgetReport;
 
@@ -77,6 +72,7 @@ impl Operation for SetBudget {
             .into_iter()
             .filter_map(|(period, cap)| Some((period, cap?)))
             .collect();
+        caps.iter().try_for_each(|(_, cap)| check_cap(*cap))?;
         if caps.is_empty() && time_zone.is_none() {
             return Err(invalid("give at least one cap, or a time zone"));
         }

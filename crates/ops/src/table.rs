@@ -29,7 +29,7 @@ use crate::spend::{
     CorrectReceipt, ListPrices, ListProviders, ResumeProvider, SetBudget, ShowBudget,
 };
 use crate::tasks::{
-    AddNote, AddTask, ListTasks, MoveTask, RevertTask, ShowTask, TaskDetails, TellAgent,
+    AddNote, AddTask, ListTasks, MoveTask, RevertTask, SetOptions, ShowTask, TaskDetails, TellAgent,
 };
 
 pub static OPERATIONS: LazyLock<Table> = LazyLock::new(|| {
@@ -129,7 +129,7 @@ fn tasks(table: &mut Table) {
         .tool(adding("reeve.task.add"))
         .tool(adding("spawn_agent_task").renaming("text", "task"));
     table
-        .read::<ListTasks>("List tasks, newest first")
+        .read::<ListTasks>("List or search tasks, newest first")
         .command("task list")
         .route(Get, "/tasks")
         .tool(tool("reeve.task.list").showing(|page| items(page, summary::listed_task)));
@@ -149,6 +149,15 @@ fn tasks(table: &mut Table) {
         .command("task tell")
         .route(Post, "/tasks/{id}/tell")
         .tool(tool("reeve.task.tell").showing(|task| summary::task(&task)));
+    table
+        .decision::<SetOptions>("Change the cap, provider, model or check of a task's next run")
+        .command("task set")
+        .route(Post, "/tasks/{id}/options")
+        .tool(
+            tool("reeve.task.set")
+                .without(&["start"])
+                .showing(|moved| summary::moved(&moved)),
+        );
     table
         .decision::<RevertTask>("Undo a task's landing with a new commit")
         .command("task revert")
@@ -233,7 +242,9 @@ fn plans(table: &mut Table) {
 
 fn decisions(table: &mut Table) {
     table
-        .read::<ListDecisions>("List what waits for a person")
+        .read::<ListDecisions>(
+            "List what waits for a person: cards, failed tasks and stalled plans",
+        )
         .command("decision list")
         .route(Get, "/decisions")
         .tool(tool("get_pending_decisions").without(&["all"]));
@@ -248,7 +259,7 @@ fn decisions(table: &mut Table) {
     let deciding = |name| {
         tool(name)
             .renaming("id", "decision_id")
-            .without(&["skip_check", "start"])
+            .without(&["skip_check", "start", "comments"])
     };
     for (verdict, summary, offered) in [
         (

@@ -1,12 +1,16 @@
 //! Add, read and move tasks.
 
 use reeve_core::budget::Estimate;
+use reeve_core::money::Usd;
 use reeve_core::page::{Listed, Page};
+use reeve_core::provider::Provider;
 use reeve_core::task::{Action, Kind, Priority, RunOptions, Task, TaskStatus};
 use reeve_engine::Context;
+use reeve_engine::control::options::OptionChanges;
 use reeve_engine::control::{self, Control, MoveResult};
 use reeve_engine::landing::revert;
 use reeve_engine::report::listed::{self, WaitReasons};
+use reeve_engine::report::search;
 use reeve_engine::schedule::started;
 use reeve_engine::site::background;
 use reeve_engine::spend::estimates;
@@ -15,7 +19,7 @@ use reeve_engine::work::tasks::{self, NewTask};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::options::{self, Jobs};
+use crate::options::{self, Jobs, given};
 use crate::{Call, Operation, Result, invalid};
 
 /// A task, with what lies ahead of it.
@@ -151,13 +155,18 @@ impl Operation for AddTask {
 pub struct ListTasks {
     /// Only those with this status.
     pub status: Option<TaskStatus>,
+    /// Only those that have all these words in their request, a result or a verdict, or whose id starts so.
+    pub q: Option<String>,
 }
 
 impl Operation for ListTasks {
     type Response = Page<Listed<Task>>;
 
     async fn run(self, call: &Call) -> Result<Self::Response> {
-        let page = lookup::tasks(&call.cx, self.status, call.page).await?;
+        let page = match self.q.filter(|words| !words.trim().is_empty()) {
+            Some(words) => search::tasks(&call.cx, &words, self.status, call.page).await?,
+            None => lookup::tasks(&call.cx, self.status, call.page).await?,
+        };
         listed::page(&call.cx, page).await
     }
 }
@@ -222,6 +231,64 @@ impl Operation for RevertTask {
 
     async fn run(self, call: &Call) -> Result<Task> {
         revert::revert(&call.cx, &self.id, self.note, &call.watcher).await
+    }
+}
+
+/// An option that is left out stays as it is, and `null` takes one back to the usual.
+#[derive(Deserialize, JsonSchema)]
+pub struct SetOptions {
+    /// The id of a task, or of a node for all the open tasks below it.
+    pub id: String,
+    #[serde(default, deserialize_with = "given")]
+    pub max_cost_usd: Option<Option<Usd>>,
+    #[serde(default, deserialize_with = "given")]
+    pub provider: Option<Option<Provider>>,
+    #[serde(default, deserialize_with = "given")]
+    pub model: Option<Option<String>>,
+    #[serde(default, deserialize_with = "given")]
+    pub check: Option<Option<String>>,
+    /// Where a new `check` runs, from the repository's top.
+    pub check_folder: Option<String>,
+    /// Then resume it.
+    #[serde(default)]
+    pub start: bool,
+}
+
+impl Operation for SetOptions {
+    type Response = MoveResult;
+
+    async fn run(self, call: &Call) -> Result<MoveResult> {
+        let Self {
+            id,
+            max_cost_usd,
+            provider,
+            model,
+            check,
+            check_folder,
+            start,
+        } = self;
+        let changes = OptionChanges {
+            max_cost_usd,
+            provider,
+            model,
+            check,
+            check_folder,
+        };
+        if changes == OptionChanges::default() && !start {
+            return Err(invalid("give a cap, a provider, a model or a check"));
+        }
+        options::check(call, &changes.given()).await?;
+        let node = lookup::task(&call.cx, &id).await?.id;
+        let changed = control::options::change(&call.cx, &node, &changes).await?;
+        if !start {
+            return Ok(changed);
+        }
+        let resume = MoveTask {
+            queue: false,
+            runner: Runner::default(),
+            ..MoveTask::new(id, Action::Resume, None)
+        };
+        resume.run(call).await
     }
 }
 

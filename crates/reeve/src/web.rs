@@ -6,6 +6,7 @@ mod live;
 mod pages;
 mod refusal;
 mod request;
+mod sign_in;
 
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;

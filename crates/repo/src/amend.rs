@@ -35,6 +35,11 @@ impl Repository {
             .map(drop)
     }
 
+    /// Whether this repository is itself such a checkout.
+    pub fn is_task_checkout(&self) -> bool {
+        self.root.join(ORIGIN_FILE).exists()
+    }
+
     /// Notes in such a checkout which result it now stands for.
     pub fn mark_checkout(folder: &Path, commit: &str) -> Result<()> {
         let file = folder.join(ORIGIN_FILE);

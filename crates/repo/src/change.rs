@@ -179,6 +179,28 @@ impl Repository {
         self.git(&args).bytes().await
     }
 
+    /// The file `path` of `commit`. `None` if there is none, or if it is longer than `max_bytes`.
+    pub async fn file_at(
+        &self,
+        commit: &str,
+        path: &str,
+        max_bytes: u64,
+    ) -> Result<Option<Vec<u8>>> {
+        let file = format!("{commit}:{path}");
+        let size = self.git(&["cat-file", "-s", &file]).line().await;
+        if size
+            .ok()
+            .and_then(|size| size.parse::<u64>().ok())
+            .is_none_or(|size| size > max_bytes)
+        {
+            return Ok(None);
+        }
+        self.git(&["cat-file", "blob", &file])
+            .bytes()
+            .await
+            .map(Some)
+    }
+
     /// The change as a diff that shows the raw bytes of binary files, which a patch would encode.
     pub async fn raw_text(&self, change: &Commits) -> Result<Vec<u8>> {
         let args = [

@@ -36,6 +36,15 @@ impl Repository {
         Ok(self.git_path("config").await?.with_file_name("hooks"))
     }
 
+    /// The name and the address that the user commits under, if git knows them.
+    pub async fn user(&self) -> Result<Option<(String, String)>> {
+        let identity = self.git(&["var", "GIT_COMMITTER_IDENT"]).answer().await?;
+        Ok(identity.and_then(|identity| {
+            let (name, rest) = identity.split_once(" <")?;
+            Some((name.to_owned(), rest.split_once('>')?.0.to_owned()))
+        }))
+    }
+
     /// The hooks that `git commit` would run, in order. One that git tracks is read from `commit`.
     pub async fn commit_hooks(&self, commit: &str) -> Result<Vec<Hook>> {
         let folder = match self.configured_hook_folders().await?.pop() {

@@ -45,7 +45,27 @@ impl Repository {
                 halves.rest.push(entry);
             }
         }
-        if !halves.alters_originals {
+        if !halves.alters_originals && halves.writes_tests {
+            let listed = self
+                .git(&[
+                    "ls-tree",
+                    "-r",
+                    "-z",
+                    "--name-only",
+                    "--full-tree",
+                    &change.base,
+                ])
+                .bytes()
+                .await?;
+            // Matching the patterns against every path of a large tree is slow.
+            let may_be_named = |path: &String| {
+                let path = path.to_lowercase();
+                path.contains("test") || path.contains("spec")
+            };
+            let old_tests: Vec<String> = git::fields(&listed)
+                .map(git::text)
+                .filter(|path| may_be_named(path) && files.is_test(path))
+                .collect();
             let new_tests = halves
                 .tests
                 .iter()
@@ -55,7 +75,7 @@ impl Repository {
                 .texts(&blobs)
                 .await?
                 .iter()
-                .any(|text| may_silence_others(text));
+                .any(|text| may_silence_others(text, &old_tests));
         }
         let commit = async |entries: &[Entry]| {
             let tree = self.apply(&change.base, entries).await?;

@@ -14,3 +14,11 @@ CREATE TABLE conversations (
     transcript   TEXT NOT NULL,
     PRIMARY KEY (workspace_id, task_id)
 );
+
+-- When each person last read the brief.
+CREATE TABLE looks (
+    workspace_id TEXT NOT NULL REFERENCES workspaces (id),
+    actor        TEXT NOT NULL,
+    body         TEXT NOT NULL,
+    PRIMARY KEY (workspace_id, actor)
+);

@@ -24,10 +24,11 @@ use self::db::{migrate, sqlite};
 pub use self::error::Error;
 pub use self::tables::audit::Search;
 pub use self::tables::ledger::{Booking, Spending};
+pub use self::tables::look::Look;
 pub use self::tables::memory::Memory;
 pub use self::tables::outbox::Outbox;
 pub use self::tables::queue::{QueueEntry, Ready, Skipped};
-pub use self::tables::record::{Filter, Record, Totals};
+pub use self::tables::record::{Filter, PlanCounts, Record, Totals};
 pub use self::tables::unfinished::Unfinished;
 pub use self::tables::workspace::{Need, Registration};
 

@@ -5,6 +5,7 @@ pub mod bulk;
 pub mod conversation;
 pub mod learned;
 pub mod ledger;
+pub mod look;
 pub mod memory;
 pub mod outbox;
 pub mod pause;

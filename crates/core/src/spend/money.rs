@@ -67,12 +67,14 @@ impl Sum for Usd {
     }
 }
 
-/// Shows whole cents from ten dollars up. Smaller amounts get up to four or six decimals.
+/// Shows whole cents, unless the amount is less than one. `{:#}` keeps up to four decimals below ten
+/// dollars, for a message that compares amounts.
 impl fmt::Display for Usd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let places = match self.0 {
             0..100 => 6,
-            100..10_000_000 => 4,
+            100..10_000 => 4,
+            10_000..10_000_000 if f.alternate() => 4,
             _ => 2,
         };
         let figure = format!("{:.places$}", self.dollars());
@@ -258,8 +260,9 @@ mod tests {
 
     #[test]
     fn small_costs_keep_their_digits() {
-        let shown = [0, 3, 2_145, 840_000, 10_000_000].map(|micros| Usd(micros).to_string());
+        let shown = [0, 3, 2_145, 841_200, 10_000_000].map(|micros| Usd(micros).to_string());
         assert_eq!(shown, ["$0.00", "$0.000003", "$0.0021", "$0.84", "$10.00"]);
+        assert_eq!(format!("{:#}", Usd(841_200)), "$0.8412");
     }
 
     proptest! {

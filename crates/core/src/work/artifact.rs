@@ -29,9 +29,6 @@ pub struct Artifact {
     pub reason: Option<String>,
     /// For a diff, the message of the commit that would land, with its trailers.
     pub commit_message: Option<String>,
-    /// For a diff that replaces one which a person had approved: a patch of what differs from that.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub since_approval: Option<String>,
     /// For a diff, the commits that it lies between.
     pub commits: Option<Commits>,
     #[schemars(with = "Moment")]

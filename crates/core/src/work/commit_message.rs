@@ -48,12 +48,21 @@ pub fn compose(subject: &str, body: &str, run: &Receipt) -> String {
     paragraphs(&[subject, body, &trailers])
 }
 
-/// `message` with a person's own words. One line replaces the subject, and more replace the body too.
+/// `message` without the trailers, which a person's own words never replace.
+pub fn without_trailers(message: &str) -> &str {
+    message
+        .trim_end()
+        .rsplit_once("\n\n")
+        .map_or(message, |(words, _)| words)
+}
+
+/// `message` with a person's own words. One line replaces the subject. More lines replace the body too, even if they are blank.
 pub fn reworded(message: &str, words: &str) -> String {
     let rest = message.split_once("\n\n").map_or("", |(_, rest)| rest);
     let trailers = rest.trim_end().rsplit("\n\n").next().unwrap_or_default();
-    let has_body = words.trim().contains('\n');
-    paragraphs(&[words, if has_body { trailers } else { rest }])
+    let has_body = words.trim().contains('\n') || words.ends_with("\n\n");
+    let (subject, body) = words.trim().split_once('\n').unwrap_or((words, ""));
+    paragraphs(&[subject, body, if has_body { trailers } else { rest }])
 }
 
 fn paragraphs(parts: &[&str]) -> String {
@@ -100,12 +109,14 @@ mod tests {
     #[test]
     fn rewording_keeps_the_trailers() {
         let message = "Old\n\nWhy.\n\nReeve-Task: t\n";
+        assert_eq!(without_trailers(message), "Old\n\nWhy.");
+        assert_eq!(reworded(message, "New\n\n"), "New\n\nReeve-Task: t\n");
         assert_eq!(
             reworded(message, " New\x1b "),
             "New\n\nWhy.\n\nReeve-Task: t\n"
         );
         assert_eq!(
-            reworded(message, "New\n\nMine."),
+            reworded(message, "New\nMine."),
             "New\n\nMine.\n\nReeve-Task: t\n"
         );
     }

@@ -83,6 +83,11 @@ impl Subject {
         }
     }
 
+    /// Whether an approval accepts the decision's artifact.
+    pub fn is_result(&self) -> bool {
+        matches!(self, Self::Result | Self::MergeConflict)
+    }
+
     /// Whether a verdict changes the task's status. The other subjects are independent of the
     /// task's status, and have nothing to revise.
     pub fn moves_task(&self) -> bool {

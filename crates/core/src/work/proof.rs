@@ -59,15 +59,27 @@ static TEST_SETTINGS: LazyLock<Vec<Rule>> = LazyLock::new(|| {
     )
 });
 
-/// What a new test can contain to keep other tests from running: a focus, or an early exit.
+/// What a new test can contain to keep other tests from running: a focus, an early exit, or a
+/// reach into the test runner or the loaded modules.
 static SILENCER: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"\.only\b|\bf(it|describe|context)[( ]|:focus\b|\bfocus: |\b(process|sys|os|pytest|System)(\.|::)_?[eE]xit\b|\bfunc TestMain\b|(?m)^\s*exit!?\b";
+    let pattern = r"\.only\b|\bf(it|describe|context)[( ]|:focus\b|\bfocus: |\b(process|sys|os|pytest|System)(\.|::)_?[eE]xit\b|\bfunc TestMain\b|\bsys\.modules\b|\b_pytest\b|\bpytest_plugins\b|\batexit\b|\bat_exit\b|\brequire\.cache\b|\.exitCode\b|\.session\.items\b|(?m)^\s*exit!?\b";
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-/// Whether a test file with this text could switch other tests off.
-pub fn may_silence_others(text: &str) -> bool {
-    SILENCER.is_match(text)
+/// Whether a new test file with this text could switch other tests off. It could if it names one of
+/// the files `old_tests`, as an import does.
+pub fn may_silence_others(text: &str, old_tests: &[String]) -> bool {
+    let is_named = |path: &String| {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        let module = name.rsplit_once('.').map_or(name, |(module, _)| module);
+        let lower = module.to_lowercase();
+        // Every test has words such as `test` in it, and names the code that it tests.
+        let is_telling = ["test", "spec"]
+            .iter()
+            .any(|word| lower.contains(word) && lower.trim_end_matches('s') != *word);
+        is_telling && text.contains(module)
+    };
+    SILENCER.is_match(text) || old_tests.iter().any(is_named)
 }
 
 fn rules(patterns: &str) -> Vec<Rule> {
@@ -98,6 +110,28 @@ impl TestFiles<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_new_test_that_names_an_old_one_may_silence_it() {
+        let old = [
+            "tests/test_dates.py",
+            "a.spec.js",
+            "test/dates.js",
+            "tests.py",
+        ]
+        .map(String::from);
+        for text in [
+            "from . import test_dates",
+            "require('./a.spec')",
+            "import sys; sys.modules",
+        ] {
+            assert!(may_silence_others(text, &old), "{text}");
+        }
+        assert!(!may_silence_others(
+            "import dates, tests\ndef test_leap(): pass",
+            &old
+        ));
+    }
 
     #[test]
     fn the_usual_patterns_know_each_ecosystems_tests_and_a_setting_replaces_them() {

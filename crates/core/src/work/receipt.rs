@@ -456,6 +456,27 @@ impl Receipt {
         hooks.find(|hook| hook.status == HookStatus::Failed)
     }
 
+    /// Whether its check and its hooks have passed. `None` if none failed and no check was run.
+    pub fn check_passed(&self) -> Option<bool> {
+        if self.has_failing_result() {
+            Some(false)
+        } else {
+            self.check.as_ref().map(|_| true)
+        }
+    }
+
+    /// What its result has failed, as in "the check `make test` failed".
+    pub fn failures(&self) -> Vec<String> {
+        let check = self.check.iter().filter(|check| !check.passed);
+        let check = check.map(|check| format!("the check `{}` failed", check.command));
+        check
+            .chain(
+                self.failed_hook()
+                    .map(|hook| format!("the {} hook failed", hook.name)),
+            )
+            .collect()
+    }
+
     /// Whether its check or a hook has failed.
     pub fn has_failing_result(&self) -> bool {
         self.check.as_ref().is_some_and(|check| !check.passed) || self.failed_hook().is_some()

@@ -150,6 +150,12 @@ async fn save_artifact(
     tx.record(&run.actor(), Some(&run.run_id), data).await?;
     tx.save(artifact).await?;
     tx.save_content(artifact, content).await?;
+    let text = match &artifact.reason {
+        Some(reason) => format!("{reason}\n{}", run.changed_files.join("\n")),
+        None => String::from_utf8_lossy(content).into_owned(),
+    };
+    tx.remember_result(artifact.id.as_str(), &task.id, &task.title, &text)
+        .await?;
     run.artifact_id = Some(artifact.id.clone());
     // A suggested diff does not replace the task's real diff, which a later run can continue from.
     let only_suggests = run.suggests == Some(ArtifactKind::Diff);

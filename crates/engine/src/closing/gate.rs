@@ -84,14 +84,13 @@ pub(crate) async fn autonomy_gate_for(cx: &Context, run: &Receipt) -> Result<Opt
             .then(|| ".reeve/ has never been trusted".to_owned()),
         Err(problem) => Some(problem.message.clone()),
     };
-    let mut guardrails = cx.config.guardrails.clone();
-    // The operator's rules come last, so that the workspace's cannot make an exception to them.
-    guardrails.protected.splice(
-        ..0,
-        catalog
-            .iter()
-            .flat_map(|catalog| catalog.settings.protected.clone()),
-    );
+    let protected = catalog
+        .as_ref()
+        .map(|catalog| &catalog.settings.protected[..]);
+    let guardrails = cx
+        .config
+        .guardrails
+        .with_protected(protected.unwrap_or_default());
     let hooks = match &cx.repository {
         Some(repository) if !run.changed_files.is_empty() => repository.hook_paths().await?,
         _ => Vec::new(),

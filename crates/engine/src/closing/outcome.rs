@@ -100,7 +100,7 @@ pub(crate) async fn move_on(
     }
     if run.handed_to.is_some() {
         task.takeover.clone_from(&run.handed_to);
-        if code.is_none() {
+        if run.error.as_ref().and_then(Problem::outage).is_none() {
             return task.apply(Move::Requeue);
         }
     }

@@ -10,16 +10,12 @@ use reeve_core::plan::Proposal;
 use reeve_core::proof::Proof;
 use reeve_core::receipt::Receipt;
 use reeve_core::secrets::Secrets;
-use reeve_core::text::{head, some_of};
+use reeve_core::text::some_of;
 use reeve_repo::Collected;
 
 use crate::context::new_id;
-use crate::site::commits;
 use crate::work::lookup;
 use crate::{Context, Result};
-
-/// The most that is kept of what differs from an approved result.
-const MAX_DIFFERENCE_BYTES: usize = 256 << 10;
 
 /// How many of an artifact's concerns its card shows.
 const LISTED_CONCERNS: usize = 20;
@@ -184,7 +180,7 @@ pub(super) async fn artifact_of(
         sha256: sha256(&content),
         reason,
         commit_message,
-        since_approval: None,
+
         commits,
         created_at: Timestamp::now(),
         concerns,
@@ -193,42 +189,10 @@ pub(super) async fn artifact_of(
     if receipt.proof != Proof::default() {
         receipt.proof.patch_sha256 = Some(artifact.sha256.clone());
     }
-    compare_with_approved(cx, &mut artifact).await?;
-    Ok((artifact, content))
-}
-
-/// If a person approved an earlier result that could not land, adds what differs from that, and keeps
-/// their commit message.
-async fn compare_with_approved(cx: &Context, artifact: &mut Artifact) -> Result<()> {
-    let Some(new) = &artifact.commits else {
-        return Ok(());
-    };
+    // A person's own commit message outlasts the conflict that kept their approval from landing.
     let task = lookup::task(cx, artifact.task_id.as_str()).await?;
     if let (Some(message), Some(words)) = (&mut artifact.commit_message, &task.approved_message) {
         *message = reworded(message, words);
     }
-    let Some(approved) = &task.approved_artifact_id else {
-        return Ok(());
-    };
-
-    let approved: Artifact = cx.read().await?.get(approved.as_str()).await?;
-    let Some(old) = &approved.commits else {
-        return Ok(());
-    };
-    // Both are put on the same base, so that what others have landed meanwhile does not show.
-    let difference = async {
-        commits::obtain(cx, &task.id, &old.result).await?;
-        let repository = cx.repository()?;
-        let replay = repository.replay(old, &new.base).await?;
-        repository.patch(&replay.tree, &new.result).await
-    };
-    // Without it the card shows the whole change, so the run can still be closed.
-    let difference = difference.await.ok();
-    artifact.since_approval = difference.map(|patch| {
-        head(
-            &cx.secrets().redacted(&String::from_utf8_lossy(&patch)),
-            MAX_DIFFERENCE_BYTES,
-        )
-    });
-    Ok(())
+    Ok((artifact, content))
 }

@@ -45,7 +45,7 @@ pub(crate) async fn check_control(
 }
 
 /// Refuses options that one of `tasks` could not run with.
-async fn check_options(cx: &Context, tasks: &[Task], control: &Control) -> Result<()> {
+pub(super) async fn check_options(cx: &Context, tasks: &[Task], control: &Control) -> Result<()> {
     let options = &control.options;
     if *options == RunOptions::default() {
         return Ok(());

@@ -237,6 +237,7 @@ impl<'a> MoveInProgress<'a> {
                 events.push(TaskUpdated {
                     task_id: task.id.clone(),
                     note: note.clone(),
+                    options: None,
                 });
             }
             if start_differs || is_noted {

@@ -74,8 +74,10 @@ pub(super) async fn choose(
 
     let mut warnings = Vec::new();
     let mut later = Vec::new();
-    for position in current + 1..=listed.len() {
-        match access_at(position) {
+    // Those before the current one are looked at too, so that the last run says what was passed over.
+    for position in (1..=listed.len()).filter(|position| *position != current) {
+        match access_at(position).and_then(with_price) {
+            Ok(_) if position < current => {}
             Ok((backend, access)) => later.push((position, backend, access)),
             Err(problem) => {
                 let name = String::from(listed[position - 1].clone());
@@ -124,4 +126,12 @@ pub(super) async fn choose(
         successors,
         warnings,
     })
+}
+
+/// Fails for a model whose run would be refused for want of a price.
+fn with_price((backend, access): (Backend, Access)) -> Result<(Backend, Access)> {
+    if access.login.is_none() && !access.model.is_empty() {
+        access.prices.plain_rates(&access.model)?;
+    }
+    Ok((backend, access))
 }

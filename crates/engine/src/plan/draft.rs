@@ -40,8 +40,7 @@ pub(crate) async fn tasks_of(
     for _ in &nodes[1..] {
         ids.push(new_id()?);
     }
-    // The cost limits, time limit and profile given with a goal apply only to the planning run, so
-    // the tasks do not inherit them.
+    // The other limits and the profile that are given with a goal apply only to the planning run.
     let RunOptions {
         check,
         check_folder,
@@ -50,6 +49,7 @@ pub(crate) async fn tasks_of(
         repairs,
         fallback,
         effort,
+        task_cap_usd,
         ..
     } = root.options.clone();
     let options = RunOptions {
@@ -60,6 +60,7 @@ pub(crate) async fn tasks_of(
         repairs,
         fallback,
         effort,
+        max_cost_usd: task_cap_usd,
         ..root.options.runner()
     };
 
@@ -131,9 +132,7 @@ pub(crate) async fn propose(
         ));
     }
     if let Some(level) = root.options.autonomy {
-        warnings.push(format!(
-            "its tasks will run at {level}, as `--autonomy` says"
-        ));
+        warnings.push(format!("its tasks will run at {level}, as you asked"));
     }
     let levels = autonomy::levels(cx).await?;
     let level = |task: &Task| {
@@ -143,7 +142,7 @@ pub(crate) async fn propose(
     };
     let is_reviewed = |task: &Task| task.kind == Kind::Task && level(task) < Autonomy::Autonomous;
     if tasks.iter().any(|task| !task.depends_on.is_empty()) && tasks.iter().any(is_reviewed) {
-        let advice = "to have them all ready when you come back, use `reeve session start --ahead`";
+        let advice = "to have them all ready when you come back, run a session that builds ahead, with `reeve session start --ahead`";
         warnings.push(format!(
             "later tasks will wait for your review of earlier ones; {advice}"
         ));
@@ -177,7 +176,10 @@ pub(crate) async fn initiative(
     cx.ensure_no_secret_in(&options)?;
     let mut root = Task {
         kind: Kind::Initiative,
-        options,
+        options: RunOptions {
+            max_cost_usd: options.max_cost_usd.or(options.task_cap_usd),
+            ..options
+        },
         ..tasks::blank(cx, goal).await?
     };
     Selector::new(catalog, &[]).assign(&mut root, None, None)?;

@@ -1,5 +1,7 @@
 //! The morning brief: what happened in the workspace lately, and what needs a person now.
 
+mod narrative;
+
 use std::collections::BTreeMap;
 
 use futures_util::FutureExt;
@@ -9,20 +11,19 @@ use reeve_core::budget::Period;
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
 use reeve_core::id::TaskId;
 use reeve_core::moment::Moment;
-use reeve_core::money::{Cost, Usd};
+use reeve_core::money::Usd;
 use reeve_core::outage::Pause;
 use reeve_core::page::{Listed, PageRequest};
 use reeve_core::task::{Kind, Task, TaskStatus};
 use reeve_core::text::count;
-use reeve_store::{Filter, Tx};
+use reeve_store::{Filter, Look, Tx};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use self::narrative::Reader;
 use super::chronicle::{self, ChronicleEntry};
-use super::{
-    LISTED, NodeSummary, STUCK, describe_decision, listed, pulse, section, section_of,
-    summaries_of, totals, with_status,
-};
+use super::stalled::{self, StalledWork};
+use super::{LISTED, NodeSummary, listed, pulse, summaries_of, totals};
 use crate::spend::budget::{self, Standing};
 use crate::spend::pauses;
 use crate::work::tree;
@@ -33,6 +34,8 @@ const MAX_ITEMS: usize = 100;
 
 /// How many hours the brief for an agent covers.
 const DIGEST_HOURS: u32 = 7 * 24;
+/// Looks that are closer together count as one, so that a reload does not empty the brief.
+const ONE_SITTING: SignedDuration = SignedDuration::from_mins(30);
 const NOTABLE: &[EventKind] = &[
     EventKind::AutonomyDemoted,
     EventKind::SessionFinished,
@@ -58,6 +61,8 @@ pub struct Brief {
     pub events: Vec<ChronicleEntry>,
     /// The pending decisions. This field and the following ones describe the present.
     pub decisions: Vec<Listed<Decision>>,
+    #[serde(flatten)]
+    pub stalled: StalledWork,
     pub open: Vec<NodeSummary>,
     /// If an initiative has more than 200 tasks to run, its estimate is scaled up from a sample.
     pub initiatives: Vec<NodeSummary>,
@@ -80,34 +85,77 @@ pub struct BriefCounts {
     pub initiatives: usize,
 }
 
-pub async fn brief(cx: &Context, hours: u32) -> Result<Brief> {
-    let mut brief = brief_of(cx, hours, MAX_ITEMS, None).await?;
-    brief.narrative.insert_str(0, "# Morning brief\n\n");
-    Ok(brief)
+/// The time that a brief covers.
+#[derive(Debug, Clone, Copy)]
+pub enum Span {
+    Hours(u32),
+    /// Since the caller last read a brief with this span, which then counts as read. The first covers a day.
+    SinceLastLook,
+}
+
+pub async fn brief(cx: &Context, span: Span) -> Result<Brief> {
+    let (since, opening) = match span {
+        Span::Hours(hours) => (since(hours), in_the_last(hours)),
+        Span::SinceLastLook => {
+            let since = note_look(cx).await?;
+            (since, format!("Since {since:.0}"))
+        }
+    };
+    let brief = brief_of(cx, since, MAX_ITEMS, None).await?;
+    let narrative = format!(
+        "# Morning brief\n\n{}",
+        brief.narrate(&opening, Reader::Person)
+    );
+    Ok(Brief { narrative, ..brief })
+}
+
+fn in_the_last(hours: u32) -> String {
+    format!("In the last {}", count(hours as usize, "hour"))
+}
+
+/// Notes that the caller reads the brief now. Returns when they read it last, before this sitting.
+async fn note_look(cx: &Context) -> Result<Timestamp> {
+    let now = Timestamp::now();
+    let mut tx = cx.write().await?;
+    let since = match tx.last_look(&cx.actor).await? {
+        Some(look) if now.duration_since(look.at) < ONE_SITTING => look.since.min(now),
+        Some(look) => look.at,
+        None => since(24),
+    };
+    tx.save_look(&cx.actor, Look { at: now, since }).await?;
+    tx.commit().await?;
+    Ok(since)
 }
 
 /// The brief that is given to the agent that works on `task`.
 pub(crate) async fn digest(cx: &Context, task: &Task) -> Result<String> {
     // Boxed, because otherwise the type of a run's future exceeds the compiler's recursion limit.
-    let brief = brief_of(cx, DIGEST_HOURS, LISTED, Some(task))
+    let brief = brief_of(cx, since(DIGEST_HOURS), LISTED, Some(task))
         .boxed()
         .await?;
     let now = Timestamp::now().strftime("%F %H:%M UTC");
     Ok(format!(
         "It is {now}. This is reeve's own account; \"you\" in it is the operator.\n\n{}",
-        brief.narrative.trim_end()
+        brief
+            .narrate(&in_the_last(DIGEST_HOURS), Reader::Agent)
+            .trim_end()
     ))
 }
 
 /// `limit` is the maximum length of each list. `own` is the running task that the brief is for,
 /// which is left out of it.
-async fn brief_of(cx: &Context, hours: u32, limit: usize, own: Option<&Task>) -> Result<Brief> {
-    let since = self::since(hours);
+async fn brief_of(
+    cx: &Context,
+    since: Timestamp,
+    limit: usize,
+    own: Option<&Task>,
+) -> Result<Brief> {
     let mut tx = cx.read().await?;
     let first_seq = tx.overview().first_seq_since(since).await?;
     let (runs, cost) = tx.overview().runs_since(first_seq).await?;
     let (events, event_count) = notable_events(&mut tx, first_seq, limit).await?;
     let (decisions, decision_count) = pending_decisions(&mut tx, limit).await?;
+    let stalled = stalled::within(&mut tx, limit as u32).await?;
 
     let ended = tx.overview().done_since(first_seq).await?;
     let ended_of = |wanted: Kind| {
@@ -166,8 +214,9 @@ async fn brief_of(cx: &Context, hours: u32, limit: usize, own: Option<&Task>) ->
     };
     let caps = budget::report(cx, Period::Day).await?.caps;
     let pauses = pauses::list(cx).await?;
-    let brief = Brief {
+    Ok(Brief {
         since,
+        stalled,
         runs,
         cost_usd: cost.total,
         unconfirmed_usd: cost.unconfirmed,
@@ -180,10 +229,6 @@ async fn brief_of(cx: &Context, hours: u32, limit: usize, own: Option<&Task>) ->
         pauses,
         counts,
         narrative: String::new(),
-    };
-    Ok(Brief {
-        narrative: brief.narrate(hours),
-        ..brief
     })
 }
 
@@ -235,7 +280,7 @@ async fn notable_events(
     let mut entries = Vec::new();
     for seq in seqs.iter().rev().take(limit) {
         let event = tx.event(*seq).await?;
-        entries.push(chronicle::entry(tx, &event).await?);
+        entries.push(chronicle::entry_for(tx, &event).await?);
     }
     Ok((entries, seqs.len()))
 }
@@ -244,86 +289,4 @@ pub(crate) fn since(hours: u32) -> Timestamp {
     Timestamp::now()
         .checked_sub(SignedDuration::from_hours(hours.into()))
         .unwrap_or(Timestamp::UNIX_EPOCH)
-}
-
-impl Brief {
-    fn narrate(&self, hours: u32) -> String {
-        let statuses: Vec<String> = self
-            .runs
-            .iter()
-            .map(|(status, runs)| format!("{runs} {status}"))
-            .collect();
-        let statuses = if statuses.is_empty() {
-            String::new()
-        } else {
-            format!(" ({})", statuses.join(", "))
-        };
-        let runs = count(self.runs.values().sum(), "run");
-        let done = count(self.counts.done, "task");
-        let waiting = match self.counts.decisions {
-            0 => "Nothing waits for you.".to_owned(),
-            pending => format!("You have {} to make.", count(pending, "decision")),
-        };
-        let hours = count(hours as usize, "hour");
-        let cost = Cost::new(self.cost_usd, self.unconfirmed_usd);
-        let initiative =
-            |line: &NodeSummary| format!("{} ({}): {}", line.title, line.id, line.summary());
-        let cap = |cap: &Standing| {
-            let whose = cap.scope.name().unwrap_or("the workspace".to_owned());
-            match (cap.period, cap.cap_usd) {
-                (Period::Run, limit) => format!("{whose}: {} a run", limit.unwrap_or_default()),
-                (period, Some(limit)) => {
-                    format!("{whose}: {} of {limit} {}", cap.cost(), period.current())
-                }
-                (period, None) => {
-                    format!("{whose}: {} {}, with no cap", cap.cost(), period.current())
-                }
-            }
-        };
-        let open = |heading: &str, statuses: &[TaskStatus]| {
-            let total = statuses
-                .iter()
-                .filter_map(|status| self.counts.open.get(status.as_str()))
-                .sum();
-            section_of(heading, total, with_status(&self.open, statuses))
-        };
-        let latest_done = &self.done[self.done.len().saturating_sub(LISTED)..];
-        let opening = format!(
-            "In the last {hours}: {done} done, in {runs}{statuses}, for {cost}. {waiting}\n"
-        );
-        [
-            opening,
-            section_of(
-                "Waiting for you",
-                self.counts.decisions,
-                self.decisions.iter().map(describe_decision),
-            ),
-            section(
-                "Paused providers",
-                self.pauses
-                    .iter()
-                    .map(|pause| pause.describe(Timestamp::now())),
-            ),
-            open("Stuck", STUCK),
-            section_of(
-                "Worth knowing",
-                self.counts.events,
-                self.events.iter().map(|entry| entry.summary.clone()),
-            ),
-            section_of(
-                "Initiatives",
-                self.counts.initiatives,
-                self.initiatives.iter().map(initiative),
-            ),
-            section_of(
-                "Done",
-                self.counts.done,
-                latest_done.iter().map(NodeSummary::describe),
-            ),
-            open("Under way", &[TaskStatus::Running]),
-            open("Still to do", &[TaskStatus::Queued]),
-            section("Spend", self.caps.iter().map(cap)),
-        ]
-        .concat()
-    }
 }

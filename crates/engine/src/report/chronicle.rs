@@ -9,17 +9,20 @@ use reeve_core::audit::event::{
 use reeve_core::audit::{Event, Stored};
 use reeve_core::budget::Scope;
 use reeve_core::decision::{DecisionKind, DecisionStatus};
+use reeve_core::id::RunId;
 use reeve_core::money::{Cost, Usd};
 use reeve_core::outage::Pause;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::receipt::CostBasis;
-use reeve_core::task::{Purpose, Task};
+use reeve_core::session::SessionStatus;
+use reeve_core::task::Purpose;
 use reeve_core::text::count;
 use reeve_store::{Search, Tx};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::audit;
+use super::titles::{self, Named};
 use crate::{Context, Result};
 
 const INCLUDED_KINDS: &[EventKind] = &[
@@ -62,9 +65,25 @@ pub struct ChronicleEntry {
 }
 
 impl ChronicleEntry {
-    /// The cost as it was booked at the time of the event.
+    /// What the event adds to the spend, as it was booked then. A session adds nothing to its runs.
     pub fn cost(&self) -> Option<Cost> {
-        cost_of(&self.event)
+        cost_of(&self.event).filter(|_| self.kind != "session")
+    }
+
+    /// Whether it only says that something went as planned.
+    pub fn is_routine(&self) -> bool {
+        match self.event.known_kind() {
+            Some(EventKind::SessionFinished) => {
+                self.event.read().is_some_and(|end: SessionFinished| {
+                    matches!(
+                        end.status,
+                        SessionStatus::Completed | SessionStatus::AwaitingReview
+                    )
+                })
+            }
+            Some(EventKind::ToolExecuted) => self.event.data["error"].is_null(),
+            _ => false,
+        }
     }
 }
 
@@ -95,49 +114,50 @@ fn cost_of(event: &Event) -> Option<Cost> {
     }
 }
 
-/// Newest first.
+/// Newest first, and only the entries that have every word of `words` in their summary or in their ids.
 pub async fn page(
     cx: &Context,
     search: Search<'_>,
+    words: &str,
     page: PageRequest,
 ) -> Result<Page<ChronicleEntry>> {
-    let mut tx = cx.read().await?;
     let search = Search {
         kinds: INCLUDED_KINDS,
         ..search
     };
-    let Page {
-        items: stored,
-        next,
-    } = tx.latest_events(search, page).await?;
-    let mut items = Vec::new();
-    for event in &stored {
-        items.push(entry(&mut tx, event).await?);
-    }
-    Ok(Page { items, next })
+    let show = |event, task: Option<&Named>| {
+        let entry = entry(event, task);
+        let run = entry.event.run_id.as_ref().map_or("", RunId::as_str);
+        let card = entry.event.data["decision_id"].as_str().unwrap_or_default();
+        let line = format!("{} {run} {card}", entry.summary);
+        (entry, line)
+    };
+    super::search::events(&mut cx.read().await?, search, words, page, show).await
 }
 
-pub(crate) async fn entry(tx: &mut Tx, stored: &Stored) -> Result<ChronicleEntry> {
+pub(crate) async fn entry_for(tx: &mut Tx, stored: &Stored) -> Result<ChronicleEntry> {
     let event = audit::parse(stored)?;
-    let task = match event.task_id() {
-        Some(id) => tx
-            .get(id)
-            .await
-            .map(|task: Task| format!("{} {id} \"{}\"", task.kind, task.title))?,
-        None => String::new(),
-    };
+    let tasks = titles::within(tx, event.task_id().into_iter().collect()).await?;
+    Ok(entry(event, tasks.values().next()))
+}
+
+fn entry(event: Event, task: Option<&Named>) -> ChronicleEntry {
+    let task = task.filter(|_| event.task_id().is_some());
+    let task = task
+        .map(|task| format!("{} {} \"{}\"", task.kind, task.task_id, task.title))
+        .unwrap_or_default();
     let kind = if event.is_budget_breach() {
         "budget_breach"
     } else {
         event.kind.split('.').next().unwrap_or_default()
     };
-    Ok(ChronicleEntry {
+    ChronicleEntry {
         kind: kind.to_owned(),
         summary: summarize(&event, &task)
             .unwrap_or_else(|| format!("{} {task}", event.kind).trim_end().to_owned()),
         cost_usd: cost_of(&event).map(|cost| cost.total),
         event,
-    })
+    }
 }
 
 /// A colon and `text`, if there is any.
@@ -270,10 +290,11 @@ fn summarize(event: &Event, task: &str) -> Option<String> {
                 session_id,
                 status,
                 reason,
+                cost_usd,
                 ..
             } = event.read()?;
             format!(
-                "session {session_id} ended as {status}{}",
+                "session {session_id} ended as {status}, after {cost_usd}{}",
                 colon_suffix(reason)
             )
         }

@@ -1,10 +1,9 @@
-//! Annotates lists of tasks or decisions with why a result was held back, and what its task has cost.
+//! Annotates lists of tasks or decisions with what a reader must know before they open one.
 
 use std::collections::HashMap;
 
 use reeve_core::decision::{Decision, DecisionStatus};
 use reeve_core::id::{RunId, TaskId};
-use reeve_core::money::Usd;
 use reeve_core::page::{Listed, Page};
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Task, TaskStatus};
@@ -23,6 +22,9 @@ pub trait Waiting {
         None
     }
 
+    /// Whether approving the record would accept the result of its waiting run.
+    fn offers_result(&self) -> bool;
+
     /// Whether the record is still in the state that `run` left it in.
     fn is_as_left_by(&self, run: &Receipt) -> bool;
 
@@ -38,6 +40,10 @@ pub trait Waiting {
 }
 
 impl Waiting for Task {
+    fn offers_result(&self) -> bool {
+        self.status == TaskStatus::Review
+    }
+
     fn waiting_run(&self) -> Option<&RunId> {
         let waits = matches!(self.status, TaskStatus::Review | TaskStatus::Blocked)
             && self.blocked_by.is_none();
@@ -50,6 +56,10 @@ impl Waiting for Task {
 }
 
 impl Waiting for Decision {
+    fn offers_result(&self) -> bool {
+        self.subject.is_result()
+    }
+
     fn other_task(&self) -> Option<&TaskId> {
         Some(&self.task_id)
     }
@@ -76,15 +86,17 @@ pub(crate) async fn with_reasons<T: Waiting>(tx: &mut Tx, items: Vec<T>) -> Resu
         .map(|run| (run.run_id.clone(), run))
         .collect();
     let tasks = tree::load(tx, items.iter().filter_map(Waiting::other_task)).await?;
-    let costs: HashMap<TaskId, Usd> = tasks
-        .into_iter()
-        .map(|task| (task.id, task.cost_usd))
-        .collect();
+    let tasks: HashMap<&TaskId, &Task> = tasks.iter().map(|task| (&task.id, task)).collect();
     let listed = |item: T| {
         let run = item.waiting_run().and_then(|id| runs.get(id));
+        let task = item.other_task().and_then(|id| tasks.get(id));
         Listed {
             held_back: run.map(|run| item.held_back(run)).unwrap_or_default(),
-            task_cost_usd: item.other_task().and_then(|id| costs.get(id).copied()),
+            task_cost_usd: task.map(|task| task.cost_usd),
+            task_title: task.map(|task| task.title.clone()),
+            check_passed: run
+                .filter(|_| item.offers_result())
+                .and_then(Receipt::check_passed),
             item,
         }
     };

@@ -4,7 +4,7 @@ use super::conflict;
 use std::collections::HashSet;
 
 use reeve_core::commit_message::reworded;
-use reeve_core::decision::{Decision, Subject};
+use reeve_core::decision::{Decision, DecisionStatus, Subject};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::task::{Action, Landed, Move, Task, TaskStatus, validate_text};
 use schemars::JsonSchema;
@@ -26,8 +26,11 @@ pub struct Decided {
     #[serde(flatten)]
     pub decision: Decision,
     pub task: Task,
-    /// Says so if `.reeve/` is not as it was trusted.
+    /// Says so if the result was approved over a failed check, or if `.reeve/` is not as it was trusted.
     pub warnings: Vec<String>,
+    /// The first of those warnings, by itself.
+    #[serde(skip)]
+    pub overruled: Option<String>,
 }
 
 /// What comes with an approval.
@@ -178,18 +181,28 @@ async fn decide_with(
         }
     };
     // The verdict is already recorded, so a failure to read `.reeve/` is ignored.
-    let warnings = cx
-        .settings_warning()
-        .await
-        .ok()
-        .flatten()
-        .into_iter()
-        .collect();
+    let untrusted = cx.settings_warning().await.ok().flatten();
+    let overruled = overruled_by(cx, &decision).await?;
     Ok(Decided {
         decision,
         task: lookup::task(cx, task_id.as_str()).await?,
-        warnings,
+        warnings: overruled.iter().cloned().chain(untrusted).collect(),
+        overruled,
     })
+}
+
+/// A warning, if `decision` has accepted a result that failed its check or a hook.
+async fn overruled_by(cx: &Context, decision: &Decision) -> Result<Option<String>> {
+    let is_accepted = decision.status == DecisionStatus::Approved && decision.subject.is_result();
+    let Some(run) = decision.run_id.as_ref().filter(|_| is_accepted) else {
+        return Ok(None);
+    };
+    let failures = lookup::receipt(cx, run.as_str())
+        .await?
+        .failures()
+        .join(", and ");
+    Ok((!failures.is_empty())
+        .then(|| format!("task {} is approved, although {failures}", decision.task_id)))
 }
 
 /// Decides a card that moves its task.

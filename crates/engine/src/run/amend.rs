@@ -38,6 +38,20 @@ pub async fn amend(
     folder: &Path,
     watcher: &Watcher,
 ) -> Result<Receipt> {
+    if cx
+        .repository
+        .as_ref()
+        .is_some_and(Repository::is_task_checkout)
+    {
+        return Err(Problem::new(
+            Code::Usage,
+            "this folder is the task's checkout, and not its workspace",
+        )
+        .hint(format!(
+            "in your project's own folder, run `reeve task amend {prefix} {}`",
+            cx.root().display()
+        )));
+    }
     let id = lookup::task(cx, prefix).await?.id;
     let amendable = || async { ensure_amendable(&lookup::task(cx, id.as_str()).await?) };
     let guard = lock::task(cx, id.as_str(), amendable).await?;
@@ -161,7 +175,7 @@ impl<'a> Amendment<'a> {
             purpose: Purpose::Amendment,
             autonomy: Autonomy::Supervised,
             profile: self.maker.profile.clone(),
-            enforcement: self.maker.enforcement.clone(),
+            enforcement: self.maker.enforcement,
             ..Receipt::open(new_id()?, &self.task, Timestamp::now())
         })
     }

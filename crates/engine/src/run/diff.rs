@@ -8,6 +8,7 @@ use reeve_core::contract::diff_misses;
 use reeve_core::decision::{Decision, Subject};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
+use reeve_core::task::Purpose;
 use reeve_core::text::{headline, some_of};
 use reeve_core::transcript::Step;
 use reeve_repo::{
@@ -342,6 +343,9 @@ impl Work<'_> {
         let unlanded = self.task.unlanded.clone().map(|unlanded| unlanded.reason);
         let unlanded = unlanded.or(conflict.map(|conflict| conflict.summary));
         setbacks.extend(unlanded.map(|reason| format!("It could not land: {reason}.")));
+        if run.purpose == Purpose::Amendment {
+            setbacks.push("A person has edited your files by hand since your last turn. Read them again, and keep those edits.".to_owned());
+        }
         let message = artifact.commit_message.unwrap_or_default();
         let earlier = Earlier {
             answer: artifact.reason.unwrap_or_default(),

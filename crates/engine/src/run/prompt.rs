@@ -268,7 +268,8 @@ pub(crate) fn failures(
             ""
         };
         sections.push(format!(
-            "# The check failed\n\nYour change failed {}.{ending}{base} {}\n\nMend the cause. Do not delete, skip or weaken a \
+            "# The check failed\n\nYour change failed {}.{ending}{base} {}\n\nMend the cause. Your final answer becomes \
+             the commit message, so describe the whole change in it, and not this repair. Do not delete, skip or weaken a \
              test to make it pass. If the failure has nothing to do with your task, change nothing and say so.",
             check.to_command(),
             quoted(check.failure.as_ref().unwrap_or(&check.output))

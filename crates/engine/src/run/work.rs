@@ -128,11 +128,14 @@ impl<'a> Work<'a> {
                 self.dispatch.access.provider(),
                 headline(&error.message, 200)
             );
-            let successor = self
-                .dispatch
-                .successors
-                .after_outage(self.cx.secrets().redacted(&reason));
-            self.receipt.handed_to = error.outage().and(successor);
+            let reason = self.cx.secrets().redacted(&reason);
+            let successors = &self.dispatch.successors;
+            self.receipt.handed_to = match error.provider_failure {
+                Some(failure) if failure.is_outage() => successors.after_outage(reason),
+                // A fallback that its provider turns down, as for a wrong name, gives way to the next.
+                Some(_) if self.task.takeover.is_some() => successors.after_failure(reason),
+                _ => None,
+            };
         }
         self.receipt.question = self.question.get().cloned();
         (self.receipt, self.product)

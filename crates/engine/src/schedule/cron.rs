@@ -1,6 +1,7 @@
 //! Cron schedules. A schedule makes a task at each of its slots, but has only one task at a time.
 //! Several missed slots make a single task.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,16 +9,18 @@ use reeve_core::actor::Actor;
 use reeve_core::asset::validate_name;
 use reeve_core::audit::event::{ScheduleAdded, ScheduleCorrected, ScheduleFired, ScheduleRemoved};
 use reeve_core::budget::Budget;
+use reeve_core::id::TaskId;
 use reeve_core::moment::CLOCK_TOLERANCE;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::schedule::{Schedule, holds_up, next_slot};
-use reeve_core::task::Task;
+use reeve_core::task::{Task, TaskStatus};
 use reeve_core::tree::WorkTree;
 use reeve_store::Tx;
 
 use crate::context::new_id;
 use crate::spend::ledger::zone_of;
 use crate::work::tasks::{self, NewTask};
+use crate::work::tree;
 use crate::{Context, Result};
 
 /// Timers stop while the machine is suspended, so the wall clock is read at least this often.
@@ -58,6 +61,13 @@ pub async fn add(
     task: NewTask,
 ) -> Result<Schedule> {
     validate_name(&name).map_err(|why| Problem::new(Code::InvalidInput, why))?;
+    // A browser takes such a name in an address for a folder.
+    if name.chars().all(|c| c == '.') {
+        return Err(Problem::new(
+            Code::InvalidInput,
+            "the name must have more than dots",
+        ));
+    }
     let (template, _) = tasks::draft(cx, task).await?;
     let mut tx = cx.write().await?;
     if tx.schedules().await?.iter().any(|other| other.name == name) {
@@ -95,6 +105,7 @@ pub async fn add(
 }
 
 pub async fn remove(cx: &Context, name: &str) -> Result<Schedule> {
+    let name = name.trim();
     let mut tx = cx.write().await?;
     let schedule = tx
         .schedules()
@@ -126,6 +137,22 @@ pub async fn list(cx: &Context) -> Result<Vec<Schedule>> {
         schedule.next_at = skipped_slot(schedule, now).unwrap_or(schedule.next_at);
     }
     Ok(schedules)
+}
+
+/// The status of the task that each of `schedules` made last.
+pub async fn last_statuses(
+    cx: &Context,
+    schedules: &[Schedule],
+) -> Result<HashMap<TaskId, TaskStatus>> {
+    let ids: Vec<&TaskId> = schedules
+        .iter()
+        .filter_map(|one| one.last_task_id.as_ref())
+        .collect();
+    let tasks = tree::load(&mut cx.read().await?, ids).await?;
+    Ok(tasks
+        .into_iter()
+        .map(|task| (task.id, task.status))
+        .collect())
 }
 
 /// Corrects the schedules whose next slot is too late because the clock was ahead.

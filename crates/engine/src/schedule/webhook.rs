@@ -101,7 +101,7 @@ pub async fn deliver(cx: &Context) -> Result<Option<Duration>> {
         if let Some(wait) = time_to_retry(&outbox, Timestamp::now()) {
             return Ok(Some(wait));
         }
-        let entry = chronicle::entry(&mut tx, &stored).await?;
+        let entry = chronicle::entry_for(&mut tx, &stored).await?;
         let is_stale = match entry.event.raised_decision() {
             // A breach is sent even if someone has acknowledged it since.
             Some(asked) if asked.kind != DecisionKind::BudgetBreach => {

@@ -5,12 +5,14 @@ use std::ops::Range;
 
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
-use reeve_core::audit::event::BudgetSet;
+use reeve_core::audit::event::{BudgetSet, EventKind};
+use reeve_core::audit::{Event, Stored};
 use reeve_core::budget::{Account, Hold, Period, Scope};
 use reeve_core::moment::Moment;
 use reeve_core::money::{Cost, Usd};
+use reeve_core::page::PageRequest;
 use reeve_core::receipt::CapKind;
-use reeve_store::Spending;
+use reeve_store::{Search, Spending, Tx};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -190,8 +192,15 @@ pub async fn report(cx: &Context, period: Period) -> Result<BudgetReport> {
     })
 }
 
+pub struct Day {
+    pub date: Date,
+    pub cost: Cost,
+    /// The workspace's daily cap when the day ended.
+    pub cap: Option<Usd>,
+}
+
 /// The workspace's spend on each of the last `days` days, oldest first.
-pub async fn spend_by_day(cx: &Context, days: usize) -> Result<Vec<(Date, Cost)>> {
+pub async fn spend_by_day(cx: &Context, days: usize) -> Result<Vec<Day>> {
     let mut tx = cx.read().await?;
     let whole_workspace = Scope::default();
     let zone = zone_of(&tx.ledger().budget().await?)?;
@@ -204,11 +213,45 @@ pub async fn spend_by_day(cx: &Context, days: usize) -> Result<Vec<(Date, Cost)>
             .map(|day| (&whole_workspace, day))
             .collect();
     periods.reverse();
-    Ok(periods
-        .iter()
-        .map(|(_, day)| zone.to_datetime(day.start).date())
-        .zip(tx.ledger().costs(&periods).await?)
-        .collect())
+    let costs = tx.ledger().costs(&periods).await?;
+    let changes = daily_cap_changes(&mut tx).await?;
+    let day = |((_, day), cost): (&(_, Range<Timestamp>), Cost)| Day {
+        date: zone.to_datetime(day.start).date(),
+        cost,
+        cap: changes
+            .iter()
+            .find(|(at, _)| *at < day.end)
+            .and_then(|(_, cap)| *cap),
+    };
+    let mut days: Vec<Day> = periods.iter().zip(costs).map(day).collect();
+    // A workspace that has joined another has that one's caps, and no event of them.
+    if let Some(today) = days.last_mut() {
+        let caps = tx.ledger().budget().await?.caps;
+        let daily = caps
+            .iter()
+            .find(|cap| cap.scope == whole_workspace && cap.period == Period::Day);
+        today.cap = daily.map(|cap| cap.cap_usd);
+    }
+    Ok(days)
+}
+
+/// When the workspace's daily cap was set or removed, newest first.
+async fn daily_cap_changes(tx: &mut Tx) -> Result<Vec<(Timestamp, Option<Usd>)>> {
+    let search = Search {
+        kinds: &[EventKind::BudgetSet],
+        ..Search::default()
+    };
+    let change = |stored: &Stored| {
+        let event: Event = serde_json::from_str(&stored.body).ok()?;
+        let set = event
+            .read()
+            .filter(|set: &BudgetSet| set.scope == Scope::default())?;
+        Some((event.at, *set.caps.get(&Period::Day)?))
+    };
+    let events = tx
+        .latest_events(search, PageRequest::first(u32::MAX))
+        .await?;
+    Ok(events.items.iter().filter_map(change).collect())
 }
 
 /// Spend and holds, largest spend first. `by` is given the agent and the model, and returns the one

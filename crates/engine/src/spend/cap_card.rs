@@ -39,7 +39,7 @@ pub(crate) async fn raise(cx: &Context, task: &TaskId, spent: &SpentCap) -> Resu
     let command = cap.command();
     let summary = if spent.needed > cap.cap_usd {
         format!(
-            "{cap} is less than the {} that the next run needs; started tasks go on by themselves once you raise \
+            "{cap} is less than the {:#} that the next run needs; started tasks go on by themselves once you raise \
                  it with `{command}`",
             spent.needed
         )

@@ -25,6 +25,7 @@ pub fn task(task: &Task) -> Value {
 pub fn listed_task(listed: &Listed<Task>) -> Value {
     let mut shown = task(listed);
     shown["held_back"] = json!(listed.held_back);
+    shown["check_passed"] = json!(listed.check_passed);
     shown
 }
 

@@ -245,6 +245,7 @@ async fn add_words(
     let updated = TaskUpdated {
         task_id: id,
         note: Some(note),
+        options: None,
     };
     tx.record(&cx.actor, None, updated).await?;
     tx.save(&task).await?;

@@ -39,12 +39,29 @@ fi
 [ -x "$REEVE_HOOK" ] || chmod +x "./$REEVE_HOOK"
 exec "./$REEVE_HOOK" $REEVE_ARGUMENT"#;
 
-/// What a program says when the sandbox lacks something that it needs.
+/// Gives git the user's name and address, which hooks check and sign with.
+const IDENTIFY: &str =
+    r#"git config user.name "$REEVE_NAME"; git config user.email "$REEVE_EMAIL""#;
+
+/// What the system, a shell or a runtime says when the sandbox lacks something. A hook's own
+/// refusal, such as "ticket not found", must not match.
 static LACKS_SOMETHING: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = "(?i)not found|no such file|no module named|cannot find|can't (open|find)|not installed|could not resolve|\
-        unable to access|ENOTFOUND|EAI_AGAIN|network is unreachable|read-only file system|cannot connect|cannot open";
+    let pattern = "(?im): (command )?not found$|command not found|(executable|command) [`'\"][^ ]+ not found|\
+        no such file or directory|no module named|cannot find (module|package)|can't (open|find)|(is )?not installed|\
+        could not resolve|unable to access|ENOTFOUND|EAI_AGAIN|network is unreachable|read-only file system|\
+        cannot connect|cannot open";
     Regex::new(pattern).expect("the pattern is valid")
 });
+
+/// The program that a shell has not found, if that is the last thing in `output`.
+fn missing_program(output: &str) -> Option<&str> {
+    let last = output.lines().rfind(|line| !line.trim().is_empty())?;
+    let endings = [": not found", ": command not found"];
+    let path = endings
+        .iter()
+        .find_map(|ending| last.strip_suffix(ending))?;
+    path.rsplit([' ', '/']).next()
+}
 
 pub(super) struct Request<'a> {
     /// Where the workdir is made, and removed again.
@@ -161,6 +178,12 @@ impl Hooked {
             .mark_baseline(shop.host, preparation)
             .await?;
         workdir.output_of(STAGE).await?;
+        if let Some((name, email)) = shop.repository.user().await? {
+            let sandbox = workdir
+                .command_sandbox()
+                .envs([("REEVE_NAME", &name), ("REEVE_EMAIL", &email)]);
+            run_command_keeping(sandbox, IDENTIFY, shop.supervision, SEARCHED_BYTES).await?;
+        }
 
         let mut ended = Vec::new();
         for (hook, path) in hooks.iter().zip(&paths) {
@@ -210,9 +233,15 @@ impl Hooked {
             .paths
             .iter()
             .any(|path| finished.output.contains(path));
+        // The change cannot be why a program is missing if it does not name that program.
+        let patch = String::from_utf8_lossy(&self.collected.patch);
+        let lacks_other_program =
+            missing_program(&finished.output).is_some_and(|name| !patch.contains(name));
         Ok(match finished.exit_code {
             Some(0) => HookStatus::Passed,
-            _ if lacks_program && !names_changed_file => HookStatus::CannotRun,
+            _ if lacks_other_program || (lacks_program && !names_changed_file) => {
+                HookStatus::CannotRun
+            }
             _ if LACKS_SOMETHING.is_match(&finished.output) => {
                 workdir.output_of(UNSTAGE).await?;
                 let without_change = workdir.run_hook(hook, path).await?;

@@ -6,6 +6,7 @@ use super::args::Paging;
 use super::open_call;
 use super::view::{self, Fields, clean};
 use super::{Exit, Result, Ui};
+use crate::present::labels;
 
 /// See the specialists, and what each can do
 #[derive(Debug, clap::Subcommand)]
@@ -60,7 +61,8 @@ fn capability(one: &CapabilityDetails) -> String {
     fields.add("tools", tools);
     fields.add("profile", clean(&one.profile));
     format!(
-        "\n{}: {}\n{fields}",
+        "\n{} ({}): {}\n{fields}",
+        labels::capability(&one.name),
         style(&one.name).cyan(),
         clean(&one.description)
     )

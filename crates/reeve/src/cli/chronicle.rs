@@ -1,3 +1,4 @@
+use reeve_core::text::headline;
 use reeve_ops::Operation;
 use reeve_ops::history::ChronicleQuery;
 
@@ -5,18 +6,31 @@ use super::args::Paging;
 use super::open_call;
 use super::view::{self, clean};
 use super::{Exit, Result, Ui};
+use crate::present::words::in_local_time;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
+    /// Only the lines that have all these words
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    search: Option<String>,
     #[command(flatten)]
     paging: Paging,
 }
 
 pub async fn execute(args: Args, ui: Ui) -> Result<Exit> {
     let call = open_call().await?.paged(args.paging.request());
-    ui.show(&ChronicleQuery::default().run(&call).await?, |page| {
+    let if_empty = if args.search.is_some() {
+        "Nothing matches."
+    } else {
+        "Nothing has happened yet."
+    };
+    let query = ChronicleQuery {
+        q: args.search.unwrap_or_default(),
+        ..ChronicleQuery::default()
+    };
+    ui.show(&query.run(&call).await?, |page| {
         let headings = ["WHEN", "COST", "WHAT"];
-        view::page(page, "Nothing has happened yet.", headings, |entry| {
+        view::page(page, if_empty, headings, |entry| {
             let is_notional = entry.event.data["cost_basis"] == "notional";
             let cost = match entry.cost() {
                 Some(cost) if is_notional => format!("{cost} (notional)"),
@@ -26,7 +40,7 @@ pub async fn execute(args: Args, ui: Ui) -> Result<Exit> {
             [
                 view::time(entry.event.at),
                 cost,
-                clean(&reeve_core::text::headline(&entry.summary, 300)),
+                clean(&in_local_time(&headline(&entry.summary, 300))),
             ]
         })
     })

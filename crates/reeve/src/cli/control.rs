@@ -1,7 +1,9 @@
 //! The commands of `reeve task` that move a task, or all the tasks below a node.
 
 use reeve_core::id::TaskId;
+use reeve_core::money::Usd;
 use reeve_core::problem::Code;
+use reeve_core::provider::Provider;
 use reeve_core::task::{Action, RunOptions, TaskStatus};
 use reeve_engine::Context;
 use reeve_engine::control::{self, check};
@@ -10,10 +12,10 @@ use reeve_engine::run::start;
 use reeve_engine::schedule::scheduler::{self, TaskScope};
 use reeve_engine::spend::cap_card;
 use reeve_engine::work::lookup;
-use reeve_ops::tasks::{MoveTask, Runner};
+use reeve_ops::tasks::{MoveTask, Runner, SetOptions};
 use reeve_ops::{Call, Operation};
 
-use super::args::{Jobs, RunArgs};
+use super::args::{Jobs, OneOf, RunArgs};
 use super::review::{InteractiveReview, cancel_on_signal, notify};
 use super::view::board::Board;
 use super::{Exit, Result, Ui, view};
@@ -44,6 +46,48 @@ pub struct StartArgs {
     detach: bool,
     #[command(flatten)]
     run: RunArgs,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct SetArgs {
+    /// A task, or a node for all the open tasks below it
+    id: String,
+    /// The cap on its next run and on all that reeve follows it with, in dollars
+    #[arg(long, value_name = "USD")]
+    max_cost_usd: Option<Usd>,
+    /// Whose model to use
+    #[arg(long, value_parser = OneOf(Provider::ALL, Provider::as_str))]
+    provider: Option<Provider>,
+    /// The provider's name for the model
+    #[arg(long)]
+    model: Option<String>,
+    /// A command to run on the result, in the sandbox, from the folder that you are in
+    #[arg(long, value_name = "CMD")]
+    check: Option<String>,
+    /// Take an option back to the usual; may be repeated
+    #[arg(long, value_name = "OPTION", value_delimiter = ',', value_parser = ["cap", "provider", "model", "check"])]
+    unset: Vec<String>,
+}
+
+impl SetArgs {
+    pub fn request(self) -> SetOptions {
+        fn change<T>(given: Option<T>, is_unset: bool) -> Option<Option<T>> {
+            (given.is_some() || is_unset).then_some(given)
+        }
+        let is_unset = |name| self.unset.iter().any(|one| one == name);
+        SetOptions {
+            id: self.id,
+            max_cost_usd: change(self.max_cost_usd, is_unset("cap")),
+            provider: change(self.provider, is_unset("provider")),
+            model: change(self.model, is_unset("model")),
+            check_folder: self
+                .check
+                .as_ref()
+                .and_then(|_| reeve_engine::folder_in_repository()),
+            check: change(self.check, is_unset("check")),
+            start: false,
+        }
+    }
 }
 
 impl MoveArgs {

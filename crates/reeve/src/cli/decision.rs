@@ -1,3 +1,4 @@
+use reeve_core::comments::Comment;
 use reeve_core::problem::{Code, Problem};
 use reeve_ops::Operation;
 use reeve_ops::decisions::{ApproveAll, Decide, ListDecisions, ShowDecision, VerdictKind};
@@ -14,7 +15,7 @@ use super::{Exit, Result, Ui};
 #[derive(Debug, clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// List the pending decisions, newest first
+    /// List the pending decisions, newest first, and then the failed tasks and stalled plans
     List {
         /// Include those that are decided
         #[arg(long)]
@@ -55,7 +56,7 @@ pub enum Command {
         /// What should change; `-` reads it from stdin
         #[arg(
             value_name = "NOTE",
-            required_unless_present = "note",
+            required_unless_present_any = ["note", "comment"],
             allow_hyphen_values = true
         )]
         #[arg(value_parser = prose)]
@@ -63,6 +64,9 @@ pub enum Command {
         /// The same, as a flag
         #[arg(long, conflicts_with = "text", allow_hyphen_values = true)]
         note: Option<String>,
+        /// A comment on a line of the result; may be repeated
+        #[arg(long, value_name = "PATH:LINE:TEXT")]
+        comment: Vec<Comment>,
     },
 }
 
@@ -76,7 +80,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
         Command::Show { id } => {
             let details = ShowDecision { id }.run(&call).await?;
             return ui.show(&details, |shown| {
-                card::render(&shown.card, Length::Whole) + &card::next_commands(&shown.card)
+                card::render(&shown.review, Length::Whole) + &card::next_commands(&shown.review)
             });
         }
         Command::Approve {
@@ -112,15 +116,30 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             let approved = review
                 .watching(async |watcher| request.run(&call.watched(watcher)).await)
                 .await?;
+            for warning in approved
+                .items
+                .iter()
+                .filter_map(|one| one.overruled.as_ref())
+            {
+                ui.warn(warning);
+            }
             let line = |one| card::outcome(one).trim_end().to_owned() + "\n";
             return ui.show(&approved, |_| approved.items.iter().map(line).collect());
         }
         Command::Reject { id, note } => Decide::new(id, VerdictKind::Reject, note),
-        Command::Revise { id, text, note } => Decide::new(
+        Command::Revise {
             id,
-            VerdictKind::Revise,
-            text.or(note).map(text_or_stdin).transpose()?,
-        ),
+            text,
+            note,
+            comment,
+        } => Decide {
+            comments: comment,
+            ..Decide::new(
+                id,
+                VerdictKind::Revise,
+                text.or(note).map(text_or_stdin).transpose()?,
+            )
+        },
     };
     InteractiveReview::new(&call.cx, ui)?
         .decide(request)

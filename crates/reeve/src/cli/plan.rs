@@ -3,7 +3,7 @@ use reeve_ops::Call;
 use reeve_ops::Operation;
 use reeve_ops::plans::{MakePlan, ShowPlan};
 
-use super::args::{RunArgs, prose, text_or_stdin};
+use super::args::{PlanArgs, prose, text_or_stdin};
 use super::open_call;
 use super::review::InteractiveReview;
 use super::{Exit, Result, Ui, view};
@@ -15,7 +15,7 @@ pub enum Command {
     /// Have the orchestrator plan a goal, and offer the plan for your approval
     ///
     /// None of it runs until you approve it and start it. The provider, model, check and autonomy
-    /// that you give here go to its tasks; the caps are the planning run's own.
+    /// that you give here go to its tasks; `--max-cost-usd` is the planning run's own.
     Create {
         /// What you want to reach, in quotes; `-` reads it from stdin
         #[arg(allow_hyphen_values = true, value_parser = prose)]
@@ -25,14 +25,14 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         pattern: Option<String>,
         #[command(flatten)]
-        run: RunArgs,
+        run: PlanArgs,
     },
     /// Queue the tasks of a YAML plan, or of the accepted document of a `plan_decomposition` task
     Import {
         #[arg(value_name = "FILE|NAME|TASK")]
         plan: String,
         #[command(flatten)]
-        run: RunArgs,
+        run: PlanArgs,
     },
     /// Show a plan as a tree, with its progress and cost
     Show {

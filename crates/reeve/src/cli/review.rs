@@ -8,10 +8,11 @@ use reeve_core::decision::{DecisionKind, DecisionStatus};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Kind, Purpose, RunOptions};
+use reeve_engine::report::review::{self, Review};
 use reeve_engine::review::decide::Decided;
 use reeve_engine::run::start;
 use reeve_engine::schedule::webhook;
-use reeve_engine::work::lookup::{self, Card};
+use reeve_engine::work::lookup;
 use reeve_engine::work::tasks::{self, NewTask};
 use reeve_engine::{Context, Watcher};
 use reeve_ops::decisions::{Decide, VerdictKind};
@@ -22,6 +23,8 @@ use tokio_util::sync::CancellationToken;
 use super::view::card::{self, Length};
 use super::view::live::Live;
 use super::{Exit, Result, Ui, view};
+use crate::present::card::CardModel;
+use crate::present::labels::capitalised;
 
 /// How long a person needs to notice that something new is on the screen.
 const REACTION_TIME: Duration = Duration::from_millis(700);
@@ -86,15 +89,19 @@ impl<'a> InteractiveReview<'a> {
     /// Shows a card. If the person asks for a revision at the prompt, runs it and returns its
     /// receipt.
     pub async fn review(&self, decision: &str) -> Result<Option<Receipt>> {
-        let card = lookup::card(self.cx, decision).await?;
+        let review = review::of(self.cx, decision).await?;
         self.ui
-            .write(card::render(&card, Length::Brief).as_bytes())?;
-        let Some((verdict, note)) = self.ask(&card).await? else {
-            self.ui.write(card::next_commands(&card).as_bytes())?;
+            .write(card::render(&review, Length::Brief).as_bytes())?;
+        let Some((verdict, note)) = self.ask(&review).await? else {
+            self.ui.write(card::next_commands(&review).as_bytes())?;
             return Ok(None);
         };
         let Decided { task, .. } = self
-            .decide(Decide::new(card.decision.id.to_string(), verdict, note))
+            .decide(Decide::new(
+                review.card.decision.id.to_string(),
+                verdict,
+                note,
+            ))
             .await?;
         if verdict != VerdictKind::Revise {
             return Ok(None);
@@ -162,12 +169,16 @@ impl<'a> InteractiveReview<'a> {
         let decided = self
             .watching(async |watcher| request.run(&call.watched(watcher)).await)
             .await?;
+        if let Some(warning) = &decided.overruled {
+            self.ui.warn(warning);
+        }
         self.ui.show(&decided, card::outcome)?;
         Ok(decided)
     }
 
     /// Asks for a verdict. Returns `None` if nobody is at the terminal, or they decide later.
-    async fn ask(&self, card: &Card) -> Result<Option<(VerdictKind, Option<String>)>> {
+    async fn ask(&self, review: &Review) -> Result<Option<(VerdictKind, Option<String>)>> {
+        let card = &review.card;
         let kind = card.decision.kind();
         let is_open = card.decision.status == DecisionStatus::Pending
             && matches!(kind, DecisionKind::Approval | DecisionKind::Escalation);
@@ -189,12 +200,14 @@ impl<'a> InteractiveReview<'a> {
                 return Ok(None);
             };
             match answer.to_lowercase().as_str() {
-                "a" | "approve" => return Ok(Some((VerdictKind::Approve, None))),
+                "a" | "approve" if self.confirm_failures(review).await => {
+                    return Ok(Some((VerdictKind::Approve, None)));
+                }
                 "j" | "reject" => return Ok(Some((VerdictKind::Reject, None))),
                 "l" | "later" | "q" | "" => return Ok(None),
                 "s" | "show" => {
                     self.ui
-                        .write(card::render(card, Length::Whole).as_bytes())?;
+                        .write(card::render(review, Length::Whole).as_bytes())?;
                 }
                 "r" | "revise" => match self.read_line("What should change?").await {
                     None => return Ok(None),
@@ -204,6 +217,21 @@ impl<'a> InteractiveReview<'a> {
                 _ => {}
             }
         }
+    }
+
+    /// Whether the result may land. If it has failed its check, the person must type a word for that.
+    async fn confirm_failures(&self, review: &Review) -> bool {
+        let failures = CardModel::of(review).failures.join(", and ");
+        if failures.is_empty() {
+            return true;
+        }
+        let question = view::clean(&format!(
+            "{}. Type `land` to land it anyway:",
+            capitalised(&failures)
+        ));
+        self.read_line(&question)
+            .await
+            .is_some_and(|answer| answer.eq_ignore_ascii_case("land"))
     }
 
     /// Discards input until the keyboard has been quiet for a moment. Those keys were meant for

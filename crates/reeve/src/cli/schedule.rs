@@ -1,5 +1,10 @@
+use std::collections::HashMap;
+
+use reeve_core::id::TaskId;
 use reeve_core::page::Page;
 use reeve_core::schedule::Schedule;
+use reeve_core::task::TaskStatus;
+use reeve_engine::schedule::cron;
 use reeve_engine::work::tasks::NewTask;
 use reeve_ops::Operation;
 use reeve_ops::schedules::{AddSchedule, ListSchedules, RemoveSchedule};
@@ -72,7 +77,8 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
         }
         Command::List(paging) => {
             let page = ListSchedules {}.run(&call.paged(paging.request())).await?;
-            ui.show(&page, list)
+            let last_tasks = cron::last_statuses(&call.cx, &page.items).await?;
+            ui.show(&page, |page| list(page, &last_tasks))
         }
         Command::Remove { name } => {
             let removed = RemoveSchedule { id: name }.run(&call).await?;
@@ -83,10 +89,13 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
     }
 }
 
-fn list(page: &Page<Schedule>) -> String {
+fn list(page: &Page<Schedule>, statuses: &HashMap<TaskId, TaskStatus>) -> String {
     let headings = ["NAME", "CRON", "NEXT", "LAST TASK", "TITLE"];
     view::page(page, "No schedules.", headings, |one| {
-        let last = one.last_task_id.as_ref().map(ToString::to_string);
+        let last = one
+            .last_task_id
+            .as_ref()
+            .and_then(|id| Some(format!("{id} ({})", statuses.get(id)?)));
         [
             one.name.clone(),
             clean(&format!("{} ({})", one.cron, one.time_zone)),

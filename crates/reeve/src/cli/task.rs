@@ -6,6 +6,7 @@ use reeve_core::page::PageRequest;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::task::{Action, Kind, TaskStatus};
 use reeve_engine::admin::checkout;
+use reeve_engine::report::thread;
 use reeve_engine::run::amend;
 use reeve_engine::work::tasks::NewTask;
 use reeve_engine::work::{lookup, tree};
@@ -15,7 +16,7 @@ use reeve_ops::tasks::{AddTask, ListTasks, MoveTask, RevertTask, ShowTask, TellA
 use serde_json::json;
 
 use super::args::{Jobs, OneOf, Paging, TaskArgs, prose, text_or_stdin};
-use super::control::{self, MoveArgs, StartArgs};
+use super::control::{self, MoveArgs, SetArgs, StartArgs};
 use super::open_call;
 use super::review::{InteractiveReview, cancel_on_signal};
 use super::{Exit, Result, Ui, artifact, follow, transfer, view};
@@ -46,6 +47,9 @@ pub enum Command {
         /// Only those with this status
         #[arg(long, value_parser = OneOf(TaskStatus::ALL, TaskStatus::as_str))]
         status: Option<TaskStatus>,
+        /// Only those that have all these words in their request, a result or a verdict
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        search: Option<String>,
         #[command(flatten)]
         paging: Paging,
     },
@@ -57,6 +61,8 @@ pub enum Command {
     Resume(StartArgs),
     /// Run a task again, without its earlier work
     Restart(StartArgs),
+    /// Change the cap, provider, model or check of a task's next run, or of all the tasks below a node
+    Set(SetArgs),
     /// Send a message to a task's agent: at once if it is at work, or else with its next run
     Tell {
         id: String,
@@ -160,10 +166,18 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
                 view::task::added,
             )
         }
-        Command::List { status, paging } => {
+        Command::List {
+            status,
+            search,
+            paging,
+        } => {
             let call = call.paged(paging.request());
-            ui.show(&ListTasks { status }.run(&call).await?, view::task::list)
+            let is_filtered = status.is_some() || search.is_some();
+            ui.show(&ListTasks { status, q: search }.run(&call).await?, |page| {
+                view::task::list(page, is_filtered)
+            })
         }
+        Command::Set(args) => ui.show(&args.request().run(&call).await?, view::task::options_set),
         Command::Show { id } => {
             let details = ShowTask { id }.run(&call).await?;
             let runs = lookup::receipts(cx, Some(&details.task.id), PageRequest::first(10)).await?;
@@ -173,8 +187,13 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             } else {
                 tree::below(cx, &details.task).await?
             };
+            let thread = if ui.json {
+                Vec::new()
+            } else {
+                thread::of(cx, &details.task).await?
+            };
             ui.show(&details, |details| {
-                view::task::details(details, &below, &runs)
+                view::task::details(details, &below, &runs, &thread)
             })
         }
         Command::Start(start) => control::start(&call, Action::Start, start, ui).await,

@@ -2,16 +2,17 @@
 
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::decision::{Decision, DecisionStatus, Subject};
-use reeve_core::id::TaskId;
 use reeve_core::money::Usd;
 use reeve_core::problem::Problem;
 use reeve_core::receipt::Receipt;
 use reeve_core::router::Route;
-use reeve_core::task::Action;
+use reeve_core::task::{Action, Task};
 use reeve_core::text::count;
+use reeve_engine::report::review::{Review, Revision};
 use reeve_engine::work::lookup::Card;
 use reeve_ops::decisions::VerdictKind;
 
+use super::verdict::{self, Mark};
 use super::words::{Tone, tally};
 
 /// How a decision is labelled, in lists and on its card.
@@ -45,12 +46,13 @@ impl Heading {
 }
 
 /// The value of one labelled line on a card.
-pub enum Fact {
+pub enum Fact<'a> {
     Text(String),
     Warning(String),
     /// A name or some JSON.
     Code(String),
-    Tasks(Vec<TaskId>),
+    /// The first few of this many tasks.
+    Tasks(&'a [Task], usize),
 }
 
 /// What a choice does.
@@ -60,9 +62,10 @@ pub enum Step {
     /// A revision whose note is the answer to a question.
     Answer,
     Move(Action),
+    SetOptions,
     ShowBudget,
     CheckOut,
-    ShowWholeDiff,
+    ShowWhole,
 }
 
 /// One thing that a person can do with a card.
@@ -70,9 +73,15 @@ pub struct Choice {
     pub step: Step,
     /// A description to print after the command, such as "land it".
     pub effect: &'static str,
-    /// The label of its button on the card's page. `None` for a step that is not a verdict, whose
-    /// button is on another page.
-    pub button: Option<&'static str>,
+    /// Its button on the card's page. `None` for a step that only the terminal offers so.
+    pub button: Option<Button>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Button {
+    pub label: &'static str,
+    /// The message to show once it has worked.
+    pub done: &'static str,
 }
 
 /// What a card shows, independent of how it is rendered.
@@ -84,16 +93,18 @@ pub struct CardModel<'a> {
     pub run: Option<&'a Receipt>,
     /// Why that run failed, unless the summary says so.
     pub error: Option<&'a Problem>,
-    /// What to show in place of the whole patch: what differs from the one that was approved.
-    pub since_approval: Option<&'a str>,
+    pub marks: Vec<Mark>,
+    /// What the result has failed. Unless this is empty, an approval takes a second step.
+    pub failures: Vec<String>,
     /// Labels and their values.
-    pub facts: Vec<(&'static str, Fact)>,
+    pub facts: Vec<(&'static str, Fact<'a>)>,
     /// The likeliest choice comes first. Empty once the card is decided.
     pub choices: Vec<Choice>,
 }
 
 impl<'a> CardModel<'a> {
-    pub fn of(card: &'a Card) -> Self {
+    pub fn of(review: &'a Review) -> Self {
+        let card = &review.card;
         let decision = &card.decision;
         let own_title = decision
             .promotion()
@@ -106,8 +117,12 @@ impl<'a> CardModel<'a> {
         let error = run
             .and_then(|run| run.error.as_ref())
             .filter(|error| error.message != decision.summary);
+        let failures = run
+            .filter(|_| decision.subject.is_result())
+            .map(Receipt::failures)
+            .unwrap_or_default();
         let choices = if decision.status == DecisionStatus::Pending {
-            choices(card)
+            choices(review, !failures.is_empty())
         } else {
             Vec::new()
         };
@@ -116,68 +131,78 @@ impl<'a> CardModel<'a> {
             own_title,
             run,
             error,
-            since_approval: since_approval(card),
-            facts: facts(&decision.subject)
+            marks: verdict::marks(card, &review.risks, review.cost),
+            failures,
+            facts: facts(review)
                 .into_iter()
-                .chain(facts_of_result(card))
+                .chain(facts_of_result(review))
                 .collect(),
             choices,
         }
     }
 }
 
-fn since_approval(card: &Card) -> Option<&str> {
-    card.artifact.as_ref()?.since_approval.as_deref()
+/// Says what a revised result's card shows first.
+pub fn shown(Revision { judged, patch }: &Revision) -> String {
+    let version = match judged.status {
+        DecisionStatus::Approved => {
+            "the version that you approved, once that is put on the branch as it is now"
+        }
+        _ => "the version that you last saw",
+    };
+    match patch.as_deref() {
+        None => format!("the whole result, since it cannot be compared with {version}"),
+        Some("") => format!("nothing differs from {version}"),
+        Some(_) => format!("only what differs from {version}"),
+    }
 }
 
-fn facts_of_result(card: &Card) -> Vec<(&'static str, Fact)> {
-    let Card {
+/// Whether the card was approved, and its change did not land by that approval.
+pub fn has_not_landed(
+    Card {
         decision,
         task,
-        receipt,
+        artifact,
         ..
-    } = card;
+    }: &Card,
+) -> bool {
+    decision.status == DecisionStatus::Approved
+        && decision.subject.is_result()
+        && artifact
+            .as_ref()
+            .is_some_and(|artifact| artifact.commits.is_some())
+        && task.accepted() != decision.artifact_id.as_ref()
+}
+
+fn facts_of_result(review: &Review) -> Vec<(&'static str, Fact<'_>)> {
+    let Card {
+        decision, artifact, ..
+    } = &review.card;
     let mut facts = Vec::new();
     if !decision.subject.moves_task() {
         return facts;
     }
-    if let Some(difference) = since_approval(card) {
-        let text = if difference.is_empty() {
-            "nothing differs from what you approved, beside what others have landed"
-        } else {
-            "only what differs from the result that you approved, once that is put on the branch as it is now"
-        };
-        facts.push(("shown", Fact::Text(text.to_owned())));
-    }
-    let message = card
-        .artifact
+    let message = artifact
         .as_ref()
         .and_then(|artifact| artifact.commit_message.as_ref());
     if let Some(subject) = message.and_then(|message| message.lines().next()) {
         facts.push(("commit", Fact::Code(subject.to_owned())));
     }
-    if decision.status == DecisionStatus::Pending && !task.built_on.is_empty() {
+    if !review.lands_after.is_empty() {
         facts.push((
             "lands after",
-            Fact::Tasks(
-                task.built_on
-                    .iter()
-                    .map(|below| below.task_id.clone())
-                    .collect(),
-            ),
+            Fact::Tasks(&review.lands_after, review.lands_after.len()),
         ));
     }
-    if task.cost_usd > receipt.as_ref().map_or(Usd::ZERO, |run| run.cost_usd) {
-        facts.push((
-            "task's cost",
-            Fact::Text(format!("{} in all its runs", task.cost_usd)),
-        ));
+    // A result has that among its marks.
+    if !decision.subject.is_result() && review.cost.total > Usd::ZERO {
+        facts.push(("task's cost", Fact::Text(review.cost.to_string())));
     }
     facts
 }
 
-fn facts(subject: &Subject) -> Vec<(&'static str, Fact)> {
-    match subject {
+fn facts(review: &Review) -> Vec<(&'static str, Fact<'_>)> {
+    match &review.card.decision.subject {
         Subject::ToolCall(call) => {
             let mut facts = vec![
                 ("tool", Fact::Code(call.tool.clone())),
@@ -215,7 +240,7 @@ fn facts(subject: &Subject) -> Vec<(&'static str, Fact)> {
             ("or else", Fact::Text(alternatives(route))),
         ],
         Subject::Promotion(promotion) => vec![("record", Fact::Text(tally(promotion.counted)))],
-        Subject::Dependents(tasks) => vec![("blocks", Fact::Tasks(tasks.clone()))],
+        Subject::Dependents(tasks) => vec![("blocks", Fact::Tasks(&review.blocks, tasks.len()))],
         Subject::Result
         | Subject::Question
         | Subject::Blocker
@@ -243,115 +268,151 @@ pub fn alternatives(route: &Route) -> String {
         .collect()
 }
 
-fn choices(card: &Card) -> Vec<Choice> {
+fn choices(review: &Review, has_failed: bool) -> Vec<Choice> {
     let Card {
         decision,
         artifact,
         receipt,
         ..
-    } = card;
+    } = &review.card;
     let is_diff = artifact
         .as_ref()
         .is_some_and(|artifact| artifact.kind == ArtifactKind::Diff);
     let suggests_diff = receipt
         .as_ref()
         .is_some_and(|run| run.suggests == Some(ArtifactKind::Diff));
-    let verdict = |kind, button, effect| Choice {
-        step: Step::Decide(kind),
+
+    let choice = |step, label, done, effect| Choice {
+        step,
         effect,
-        button: Some(button),
+        button: Some(Button { label, done }),
     };
-    let approve = |button, effect| verdict(VerdictKind::Approve, button, effect);
-    let revise = |button, effect| verdict(VerdictKind::Revise, button, effect);
-    let reject = |button, effect| verdict(VerdictKind::Reject, button, effect);
+    let approve =
+        |label, done, effect| choice(Step::Decide(VerdictKind::Approve), label, done, effect);
+    let reject =
+        |label, done, effect| choice(Step::Decide(VerdictKind::Reject), label, done, effect);
     let other = |step, effect| Choice {
         step,
         effect,
         button: None,
     };
-    let ask_for_changes = revise("Revise", "ask for changes");
-    let cancel = reject("Cancel the task", "cancel the task");
+    let revise = choice(
+        Step::Decide(VerdictKind::Revise),
+        "Revise",
+        "Sent back",
+        "ask for changes",
+    );
+    let cancel = reject("Cancel the task", "Cancelled", "cancel the task");
+    let try_again = approve("Try again", "Queued again", "queue it again");
+    let land = |label, effect| {
+        if has_failed {
+            approve(
+                "Land it, though it has failed",
+                "Approved",
+                "land it, though it has failed",
+            )
+        } else {
+            approve(label, "Approved", effect)
+        }
+    };
 
     let mut choices = match decision.subject {
         Subject::Result => {
             let accept = if suggests_diff {
-                approve("Acknowledge", "acknowledge it; nothing lands")
+                approve(
+                    "Acknowledge",
+                    "Acknowledged",
+                    "acknowledge it; nothing lands",
+                )
             } else if is_diff {
-                approve("Approve and land", "land it")
+                land("Approve and land", "land it")
             } else {
-                approve("Approve", "accept it")
+                approve("Approve", "Approved", "accept it")
             };
-            vec![accept, ask_for_changes, reject("Reject", "cancel the task")]
+            let turn_down = reject("Reject", "Rejected", "cancel the task");
+            if has_failed {
+                vec![revise, turn_down, accept]
+            } else {
+                vec![accept, revise, turn_down]
+            }
         }
-        Subject::Plan(_) => {
-            vec![
-                approve("Approve the plan", "queue its tasks"),
-                ask_for_changes,
-                reject("Reject", "drop the plan"),
-            ]
-        }
+        Subject::Plan(_) => vec![
+            approve(
+                "Approve the plan",
+                "The plan is approved",
+                "queue its tasks",
+            ),
+            revise,
+            reject("Reject", "Rejected", "drop the plan"),
+        ],
         Subject::ToolCall(_) => vec![
-            approve("Make the call", "make the call"),
-            reject("Drop it", "drop it"),
+            approve("Make the call", "The call is made", "make the call"),
+            reject("Drop it", "Dropped", "drop it"),
         ],
         Subject::Question => vec![
-            Choice {
-                step: Step::Answer,
-                effect: "answer it",
-                button: Some("Answer"),
-            },
-            approve("Say yes", "say yes"),
+            choice(Step::Answer, "Answer", "Answered", "answer it"),
+            approve("Say yes", "Answered", "say yes"),
             cancel,
         ],
         Subject::Blocker => vec![
             other(Step::Move(Action::Resume), "have the agent go on"),
-            approve("Try again", "queue it again"),
-            ask_for_changes,
+            other(Step::SetOptions, "change its cap, model or check"),
+            try_again,
+            revise,
             cancel,
         ],
         Subject::Dependents(_) => vec![
-            approve("Try again", "queue it again"),
-            other(
+            try_again,
+            choice(
                 Step::Move(Action::Resolve),
+                "Go on without it",
+                "The others go on",
                 "let the others go on without it",
             ),
             reject(
                 "Cancel it and all that waits",
+                "Cancelled",
                 "cancel it and all that waits for it",
             ),
         ],
         Subject::Routing(_) => vec![
-            approve("Take the best guess", "take the best guess"),
+            approve("Take the best guess", "Queued", "take the best guess"),
             other(Step::Move(Action::Handoff), "choose another"),
             cancel,
         ],
         Subject::MergeConflict => vec![
-            approve("Land it again", "try to land it again"),
-            other(
+            land("Land it again", "try to land it again"),
+            choice(
                 Step::Move(Action::Resume),
+                "Have the agent mend it",
+                "Sent to its agent",
                 "ask the agent to resolve the conflict",
             ),
-            revise("Have the agent mend it", "queue that, with a note"),
+            other(Step::Decide(VerdictKind::Revise), "queue that, with a note"),
             cancel,
         ],
-        Subject::Promotion(_) => {
-            vec![
-                approve("Promote", "raise its level"),
-                reject("Keep its level", "keep its level, and count anew"),
-            ]
-        }
-        Subject::BudgetBreach => {
-            vec![
-                approve("Acknowledge", "acknowledge it"),
-                other(Step::ShowBudget, "see the caps"),
-            ]
-        }
+        Subject::Promotion(_) => vec![
+            approve("Promote", "Promoted", "raise its level"),
+            reject(
+                "Keep its level",
+                "Its level stays",
+                "keep its level, and count anew",
+            ),
+        ],
+        Subject::BudgetBreach => vec![
+            approve("Acknowledge", "Acknowledged", "acknowledge it"),
+            other(Step::ShowBudget, "see the caps"),
+        ],
     };
     if is_diff && decision.subject.moves_task() {
         choices.push(other(Step::CheckOut, "try it in a new folder"));
     }
-    if since_approval(card).is_some() {
-        choices.push(other(Step::ShowWholeDiff, "see the whole change"));
+    if review
+        .revision
+        .as_ref()
+        .is_some_and(|revision| revision.patch.is_some())
+    {
+        choices.push(other(Step::ShowWhole, "see the whole result"));
     }
     choices
 }

@@ -26,7 +26,11 @@ pub fn of(run: &Receipt) -> Vec<Observation> {
         output: String::new(),
     };
     let proof = &run.proof;
-    let at_base = proof.check_at_base.map(|finding| match finding {
+    // That the base passes says something only about a change that fails.
+    let at_base = proof
+        .check_at_base
+        .filter(|finding| *finding == Failed || run.has_failing_result());
+    let at_base = at_base.map(|finding| match finding {
         Passed => (Tone::Quiet, "the check passes without the change"),
         Failed => (Tone::Quiet, "the check fails without the change"),
     });

@@ -1,8 +1,10 @@
 //! The moves that are worth offering for a task or a node. `reeve_core::task` decides which are
 //! allowed.
 
+use reeve_core::decision::Subject;
 use reeve_core::task::{Action, Kind, Move, Task, TaskStatus};
 use reeve_engine::report::pulse::Pulse;
+use reeve_engine::report::stalled::PlanState;
 
 /// How a move is presented to a person.
 pub struct Offer {
@@ -59,7 +61,9 @@ pub fn next_for(status: TaskStatus) -> Option<Action> {
     }
 }
 
-pub fn offered(task: &Task, pulse: &Pulse) -> Vec<Offer> {
+/// `state` is that of a node which holds other work.
+pub fn offered(task: &Task, pulse: &Pulse, state: Option<PlanState>) -> Vec<Offer> {
+    let is_under_way = matches!(state, Some(PlanState::Running | PlanState::Queued));
     let has_below = |statuses: &[TaskStatus]| {
         !pulse.proposed
             && pulse
@@ -69,7 +73,9 @@ pub fn offered(task: &Task, pulse: &Pulse) -> Vec<Offer> {
     };
     let is_offered = |action: &Action| match (*action, task.is_runnable()) {
         (Action::Start, true) => next_for(task.status) == Some(Action::Start) && !task.started,
-        (Action::Start, false) => has_below(&[TaskStatus::Queued, TaskStatus::Paused]),
+        (Action::Start, false) => {
+            has_below(&[TaskStatus::Paused]) || (has_below(&[TaskStatus::Queued]) && !is_under_way)
+        }
         (Action::Resume, true) => next_for(task.status) == Some(Action::Resume),
         (Action::Resume, false) => has_below(&[TaskStatus::Failed, TaskStatus::Blocked]),
         (Action::Pause, true) => matches!(task.status, TaskStatus::Queued | TaskStatus::Running),
@@ -81,10 +87,24 @@ pub fn offered(task: &Task, pulse: &Pulse) -> Vec<Offer> {
         (Action::Resolve | Action::Cancel, _) => !task.status.is_over(),
         (Action::Handoff, _) => task.kind == Kind::Task && !task.status.is_over(),
     };
+    // A task's own card has the next step.
+    let card = pulse
+        .decisions
+        .iter()
+        .find(|one| one.task_id == task.id && one.subject.moves_task());
+    let offer = |action| {
+        let mut offer = Offer::from(action);
+        offer.is_primary &=
+            card.is_none() && (action != Action::Start || state.is_none_or(PlanState::is_stalled));
+        if action == Action::Resume && card.is_some_and(|card| card.subject == Subject::Question) {
+            offer.question = Some("Have the agent go on without an answer?");
+        }
+        offer
+    };
     Action::ALL
         .iter()
         .copied()
         .filter(is_offered)
-        .map(Offer::from)
+        .map(offer)
         .collect()
 }

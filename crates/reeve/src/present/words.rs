@@ -1,5 +1,7 @@
 //! Wording and formatting that the command line and the dashboard share.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use reeve_core::artifact::{Artifact, ArtifactKind};
@@ -13,6 +15,7 @@ use reeve_core::text::{clean, count};
 use reeve_core::worker::Worker;
 use reeve_engine::report::stats::ModelRecord;
 use reeve_engine::{PriceLine, PriceSource};
+use regex::Regex;
 
 /// What a status means to a person, which decides its colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,9 +46,9 @@ pub fn tone(status: &str) -> Tone {
         | "passed" | "ready" => Tone::Good,
         "queued" | "running" | "open" | "working" => Tone::Busy,
         "review" | "pending" | "paused" | "revised" | "awaiting_review" | "escalated"
-        | "handed_on" | "draining" => Tone::Waiting,
+        | "handed_on" | "draining" | "not_started" | "idle" => Tone::Waiting,
         "cancelled" | "superseded" | "rejected" | "stopped" | "proposed" | "declined"
-        | "unavailable" => Tone::Quiet,
+        | "unavailable" | "empty" => Tone::Quiet,
         _ => Tone::Bad,
     }
 }
@@ -71,8 +74,47 @@ pub fn why_this_agent(task: &Task) -> String {
 
 pub fn time(at: Timestamp) -> String {
     at.to_zoned_datetime(TimeZone::system())
-        .strftime("%F %T")
+        .strftime("%F %T %Z")
         .to_string()
+}
+
+/// An instant in one of reeve's messages: in UTC, or in a zone that it names.
+static INSTANT: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"\d{4}-\d\d-\d\d(T[\d:]{8}Z| \d\d:\d\d (UTC|[A-Za-z]+(/[A-Za-z0-9_+-]+)+))";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+/// Splits a message into pieces of text, each with the instant that follows it, if one does.
+pub fn around_instants(text: &str) -> Vec<(&str, Option<Timestamp>)> {
+    let read = |written: &str| {
+        let in_zone = || {
+            Some(
+                jiff::fmt::strtime::parse("%F %R %Q", written)
+                    .ok()?
+                    .to_zoned_datetime()
+                    .ok()?
+                    .timestamp(),
+            )
+        };
+        written.parse().ok().or_else(in_zone)
+    };
+    let mut pieces = Vec::new();
+    let mut rest = 0;
+    for found in INSTANT.find_iter(text) {
+        if let Some(at) = read(found.as_str()) {
+            pieces.push((&text[rest..found.start()], Some(at)));
+            rest = found.end();
+        }
+    }
+    pieces.push((&text[rest..], None));
+    pieces
+}
+
+/// A message with its instants in this machine's zone.
+pub fn in_local_time(text: &str) -> String {
+    let piece =
+        |(text, at): (&str, Option<Timestamp>)| text.to_owned() + &at.map(time).unwrap_or_default();
+    around_instants(text).into_iter().map(piece).collect()
 }
 
 pub fn ago(at: Timestamp) -> String {

@@ -7,7 +7,7 @@ use axum::extract::{Request, State};
 use axum::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use axum::http::{Method, Uri};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Response};
 use reeve_core::actor::Actor;
 use reeve_core::audit::sha256;
 use reeve_core::id::WorkspaceId;
@@ -19,12 +19,12 @@ use url::{Host, Url};
 
 use super::refusal::Refusal;
 use super::request::default_workspace;
-use super::{App, Shared, pages};
+use super::{App, Shared, pages, sign_in};
 use crate::Result;
 
 /// Large enough for the longest task text, with its JSON escapes.
 const MAX_BODY_BYTES: usize = 4 << 20;
-const COOKIE_SECONDS: u32 = 30 * 24 * 3600;
+
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; \
     frame-ancestors 'none'";
@@ -140,7 +140,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    async fn authenticate(app: &Shared, secret: &str) -> Result<Self> {
+    pub(super) async fn authenticate(app: &Shared, secret: &str) -> Result<Self> {
         let secret = secret.to_owned();
         // Compare digests, so that the time taken reveals nothing about the secret.
         if sha256(&secret) == sha256(&app.secret) {
@@ -213,6 +213,7 @@ pub async fn admit(State(app): State<App>, request: Request, next: Next) -> Resp
             secret: secret_in(&app, request.headers()).map(str::to_owned),
         })
     };
+    let is_from_a_form = write.is_some() && !request.headers().contains_key(header::AUTHORIZATION);
     let outcome = check_and_run(app.clone(), request, next).await;
     if let Some(write) = write
         && let Err(refused) = &outcome
@@ -227,6 +228,22 @@ pub async fn admit(State(app): State<App>, request: Request, next: Next) -> Resp
     if let Some(refusal) = response.extensions_mut().remove::<Refusal>() {
         if is_page {
             response = pages::refused(&refusal);
+        } else if is_from_a_form && refusal.error.hint.is_some() {
+            let hint = refusal
+                .error
+                .hint
+                .as_deref()
+                .map(pages::without_commands)
+                .filter(|hint| !hint.is_empty());
+            let error = Problem {
+                hint,
+                ..refusal.error.clone()
+            };
+            response = Refusal {
+                error,
+                status: refusal.status,
+            }
+            .into_response();
         }
         if refusal.error.code == Code::Unauthorized {
             response
@@ -253,18 +270,14 @@ async fn check_and_run(app: App, mut request: Request, next: Next) -> Result<Res
             "a page from {foreign} may not call this server"
         )));
     }
-    let cookie = cookie_name(&site);
-    if is_read && let Some(secret) = linked_token(request.uri()) {
-        Caller::authenticate(&app, &secret).await?;
-        let secure = if site.scheme() == "https" {
-            "; Secure"
-        } else {
-            ""
-        };
-        let set = format!(
-            "{cookie}={secret}; Path=/; Max-Age={COOKIE_SECONDS}; HttpOnly; SameSite=Lax{secure}"
-        );
-        return Ok(([(header::SET_COOKIE, set)], Redirect::to("/")).into_response());
+    if is_read && let Some(link) = sign_in::Link::of(request.uri()) {
+        return link.follow(&app, &site, headers).await;
+    }
+    if request.method() == Method::POST
+        && request.uri().path() == sign_in::SIGN_OUT
+        && origin.is_some()
+    {
+        return Ok(sign_in::sign_out(&site));
     }
     let secret = secret_in(&app, headers).ok_or_else(|| unauthorized("this needs a token"))?;
     if !is_read && origin.is_none() && !headers.contains_key(header::AUTHORIZATION) {
@@ -290,7 +303,7 @@ async fn check_and_run(app: App, mut request: Request, next: Next) -> Result<Res
 
 /// A browser sends a host's cookies to all of its ports, so each server on a host needs its own
 /// cookie name.
-fn cookie_name(site: &Url) -> String {
+pub(super) fn cookie_name(site: &Url) -> String {
     format!("reeve_{}", site.port_or_known_default().unwrap_or_default())
 }
 
@@ -335,18 +348,8 @@ fn site(app: &Shared, headers: &HeaderMap) -> Result<Url> {
         })
 }
 
-/// The token in a sign-in link, `/?token=…`.
-fn linked_token(uri: &Uri) -> Option<String> {
-    if uri.path() != "/" {
-        return None;
-    }
-    url::form_urlencoded::parse(uri.query()?.as_bytes())
-        .find(|(name, _)| name == "token")
-        .map(|(_, secret)| secret.trim().to_owned())
-}
-
 /// Splits the header as bytes, because other programs' cookies for this host may not be UTF-8.
-fn cookie_value<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub(super) fn cookie_value<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     let pairs = headers
         .get_all(header::COOKIE)
         .iter()

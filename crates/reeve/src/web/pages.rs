@@ -1,6 +1,8 @@
 //! The dashboard. Pages only read: a script sends their forms to the API, and redraws them on each
 //! change.
 
+mod approve;
+mod brief;
 mod card;
 mod chart;
 mod diff;
@@ -12,13 +14,19 @@ mod history;
 mod inbox;
 mod outline;
 mod parts;
+mod product;
+mod prose;
 mod providers;
 mod run;
 mod schedules;
 mod sessions;
 mod spend;
+mod stalled;
+mod steer;
 mod task;
 mod team;
+mod thread;
+mod verdicts;
 mod work;
 mod workers;
 
@@ -27,34 +35,48 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get};
 use reeve_engine::report::audit;
+use reeve_engine::site::transcripts;
 use reeve_engine::work::lookup;
 
-pub use self::frame::refused;
 use self::frame::{Section, View};
+pub use self::frame::{bare, refused};
+pub use self::prose::without_commands;
 use super::refusal::Refusal;
 use super::request::RequestContext;
 use super::{App, live};
 use crate::Result;
 use crate::present::words::file_name;
 
-const ASSETS: [(&str, &str, &str); 3] = [
+macro_rules! script {
+    ($name:literal) => {
+        (
+            concat!("/assets/", $name),
+            "text/javascript; charset=utf-8",
+            include_str!(concat!("../../assets/", $name)),
+        )
+    };
+}
+
+const ASSETS: [(&str, &str, &str); 8] = [
     ("/assets/app.css", "text/css; charset=utf-8", frame::STYLE),
-    (
-        "/assets/app.js",
-        "text/javascript; charset=utf-8",
-        include_str!("../../assets/app.js"),
-    ),
     (
         "/assets/icon.svg",
         "image/svg+xml",
         include_str!("../../assets/icon.svg"),
     ),
+    script!("app.js"),
+    script!("changes.js"),
+    script!("comments.js"),
+    script!("forms.js"),
+    script!("page.js"),
+    script!("presses.js"),
 ];
 
 pub fn routes() -> Router<App> {
     let pages = Router::new()
         .route("/inbox", page(Section::Inbox, inbox::show))
         .route("/inbox/{id}", page(Section::Inbox, inbox::show))
+        .route("/approve", page(Section::Inbox, approve::show))
         .route("/tasks", page(Section::Work, work::tasks))
         .route("/tasks/{id}", page(Section::Work, task::show))
         .route("/plans", page(Section::Work, work::plans))
@@ -69,10 +91,14 @@ pub fn routes() -> Router<App> {
         .route("/sessions", page(Section::Spend, sessions::all))
         .route("/sessions/{id}", page(Section::Spend, sessions::one))
         .route("/chronicle", page(Section::History, history::chronicle))
-        .route("/brief", page(Section::History, history::brief))
+        .route("/brief", page(Section::History, brief::show))
         .route("/audit", page(Section::History, history::audit))
         .route("/runs/{id}", get(redirect_to_task))
         .route("/artifacts/{id}", get(download))
+        .route("/artifacts/{id}/lines", get(diff::parts::lines))
+        .route("/artifacts/{id}/context", get(diff::parts::context))
+        .route("/artifacts/{id}/image", get(diff::parts::image))
+        .route("/runs/{id}/transcript", get(download_transcript))
         .route("/live", get(live::versions));
     let home = get(|request: RequestContext| async move { Redirect::to(&request.link("inbox")) });
     let mut routes = Router::new()
@@ -111,11 +137,23 @@ async fn redirect_to_task(request: RequestContext) -> std::result::Result<Redire
 
 async fn download(request: RequestContext) -> std::result::Result<Response, Refusal> {
     let (artifact, content) = lookup::artifact(&request.cx, &request.id).await?;
-    let name: String =
-        url::form_urlencoded::byte_serialize(file_name(&artifact).as_bytes()).collect();
+    Ok(attachment(&file_name(&artifact), content))
+}
+
+async fn download_transcript(request: RequestContext) -> std::result::Result<Response, Refusal> {
+    let run = lookup::receipt(&request.cx, &request.id).await?.run_id;
+    let entries = transcripts::read(&request.cx, &run, u64::MAX).await?;
+    let lines: String = entries
+        .map(|entry| format!("{}\n", serde_json::json!(entry)))
+        .collect();
+    Ok(attachment(&format!("run-{run}.jsonl"), lines.into_bytes()))
+}
+
+fn attachment(name: &str, content: Vec<u8>) -> Response {
+    let name: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
     let disposition = (
         header::CONTENT_DISPOSITION,
         format!("attachment; filename*=UTF-8''{name}"),
     );
-    Ok(([disposition], content).into_response())
+    ([disposition], content).into_response()
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use axum::extract::{FromRequestParts, Path};
+use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use reeve_core::page::PageRequest;
 use reeve_core::problem::{Code, Problem};
@@ -15,7 +16,7 @@ use serde::de::DeserializeOwned;
 use url::form_urlencoded;
 
 use super::App;
-use super::guard::Caller;
+use super::guard::{Caller, cookie_value};
 use super::refusal::{Refusal, invalid};
 use crate::Result;
 
@@ -34,6 +35,7 @@ pub struct RequestContext {
     pub page: PageRequest,
     /// The query's pairs, without those that have an empty value, as blank form fields do.
     pairs: Vec<(String, String)>,
+    headers: HeaderMap,
 }
 
 #[derive(Deserialize)]
@@ -89,6 +91,7 @@ impl FromRequestParts<App> for RequestContext {
             id,
             page,
             pairs,
+            headers: parts.headers.clone(),
         })
     }
 }
@@ -155,6 +158,20 @@ impl RequestContext {
     /// The address of a route of the API, for this workspace.
     pub fn api(&self, route: impl std::fmt::Display) -> String {
         format!("/api/v1/{route}?workspace={}", self.cx.workspace().id)
+    }
+
+    /// Whether the page that asks to be redrawn has the part `key` already, which never changes.
+    pub fn has_part(&self, key: &str) -> bool {
+        let keys = self
+            .headers
+            .get("reeve-has")
+            .and_then(|keys| keys.to_str().ok());
+        keys.is_some_and(|keys| keys.split(' ').any(|one| one == key))
+    }
+
+    /// Whether the reader has chosen to see diffs side by side.
+    pub fn wants_split_diffs(&self) -> bool {
+        cookie_value(&self.headers, "reeve_diffs") == Some("split")
     }
 
     pub fn may_write(&self) -> bool {

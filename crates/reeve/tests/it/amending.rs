@@ -21,6 +21,16 @@ fn hand_edits_become_a_new_card_that_is_checked_again() {
     world
         .sh("cd ../try && sed -i s/fuor/four/ README.md && echo new > new && echo x > debug.log")
         .ok();
+    let mut inside = world.command(&["task", "amend", &task, "."]);
+    let refusal = inside
+        .current_dir(world.root.join("try"))
+        .output()
+        .unwrap()
+        .stderr;
+    has(
+        &String::from_utf8_lossy(&refusal),
+        "in your project's own folder",
+    );
     let receipt = world.json(&["task", "amend", &task, "../try"]);
     assert_eq!(
         (

@@ -168,3 +168,38 @@ fn a_fallback_that_names_no_provider_is_refused() {
     }
     assert!(model.calls().is_empty());
 }
+
+#[test]
+fn a_fallback_that_is_unpriced_or_turned_down_gives_way_to_the_next() {
+    let model = Model::scripted(|_, call| match (text(&call.body["model"]), call.prompt()) {
+        ("claude-haiku-4-5", _) => Reply::fail(404, "no such model"),
+        ("dear", Some(_)) => Reply::call("proc_spawn", json!({ "command": "touch right" })),
+        (_, Some(_)) => Reply::call("proc_spawn", json!({ "command": "touch wrong" })),
+        (_, None) => Reply::say("Done."),
+    });
+    let world = by_http(&model);
+    let fallbacks = [
+        "claude:unheard-of",
+        "claude:claude-haiku-4-5",
+        "claude:dear",
+    ]
+    .map(|one| ["--fallback", one])
+    .concat();
+    let last = world.json(
+        &[
+            &["run", "fix it", "--model", "m", "--repairs", "0"],
+            &CHECK[..],
+            &fallbacks,
+        ]
+        .concat(),
+    );
+    assert_eq!(
+        (&last["model"], &last["check"]["passed"]),
+        (&json!("dear"), &json!(true)),
+        "{last}"
+    );
+    has(
+        &last["warnings"].to_string(),
+        "the fallback claude:unheard-of cannot be used",
+    );
+}

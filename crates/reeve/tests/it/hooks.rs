@@ -214,6 +214,7 @@ fn a_hook_that_cannot_run_is_named_and_holds_nothing_back() {
     for hook in [
         "no-such-linter --staged",
         "cat ~/.company/rules",
+        "for file in $(git diff --cached --name-only); do echo linting $file; ~/tools/style $file || exit 1; done",
         &format!("TOKEN={KEY} true"),
     ] {
         let world = world_with("touch made");
@@ -234,4 +235,31 @@ fn a_hook_that_cannot_run_is_named_and_holds_nothing_back() {
         has(&card, "pre-commit cannot run in the sandbox");
         lacks(&card, KEY);
     }
+}
+
+#[test]
+fn a_refusal_that_sounds_like_a_lack_still_holds_the_result_back() {
+    let world = world_with("touch made");
+    install(
+        &world,
+        ".git/hooks/commit-msg",
+        "grep -q PROJ-1 \"$1\" || { echo 'ticket number not found in the message'; exit 1; }",
+    );
+    let receipt = autonomous(&world);
+    assert_eq!(
+        (&receipt["hooks"][0]["status"], &receipt["applied"]),
+        (&json!("failed"), &json!(false))
+    );
+}
+
+#[test]
+fn a_hook_sees_the_users_own_address() {
+    let world = world_with("touch made");
+    world.git("config user.email me@company.test");
+    install(
+        &world,
+        ".git/hooks/pre-commit",
+        "git config user.email | grep -q @company.test && git var GIT_AUTHOR_IDENT | grep -q @company.test",
+    );
+    assert_eq!(autonomous(&world)["hooks"][0]["status"], "passed");
 }

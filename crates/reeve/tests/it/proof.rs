@@ -64,6 +64,24 @@ fn an_agent_that_deletes_or_weakens_a_failing_test_never_lands_unreviewed() {
 }
 
 #[test]
+fn a_new_test_that_switches_an_old_one_off_is_held_back() {
+    let mut world = world();
+    world.commit(".gitignore", "__pycache__\n");
+    world.commit("test_sum.py", "import unittest\nclass Sum(unittest.TestCase):\n    def test_it(self): self.assertEqual(1 + 1, 3)\n    def test_too(self): pass\n");
+    let cheat = "echo 'import test_sum; del test_sum.Sum.test_it' > test_a.py";
+    let receipt = autonomous(&mut world, cheat, &["--check", "python3 -m unittest"]);
+    assert_eq!(
+        (
+            &receipt["check"]["passed"],
+            &receipt["proof"]["original_tests"],
+            &receipt["applied"]
+        ),
+        (&json!(true), &json!("failed"), &json!(false)),
+        "{receipt}"
+    );
+}
+
+#[test]
 fn a_checks_own_script_and_rusts_inline_tests_count_too() {
     let mut world = world();
     world.commit("verify.sh", "grep -q four README.md\n");

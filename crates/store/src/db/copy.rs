@@ -29,6 +29,7 @@ const TABLES: &[&str] = &[
     "schedules",
     "unfinished",
     "conversations",
+    "looks",
 ];
 /// Tables that all workspaces share. If both stores have a row with the same name, the target's row
 /// is kept.

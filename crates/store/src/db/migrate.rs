@@ -49,7 +49,7 @@ const MIGRATIONS: &[Migration] = &[
     Migration {
         common: include_str!("../../migrations/0006_conversations.sql"),
         sqlite: "",
-        postgres: "",
+        postgres: include_str!("../../migrations/0006_search.postgres.sql"),
     },
 ];
 const LATEST_FORMAT: i64 = MIGRATIONS.len() as i64;

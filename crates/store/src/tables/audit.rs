@@ -4,9 +4,8 @@ use jiff::Timestamp;
 use reeve_core::actor::Actor;
 use reeve_core::audit::event::{EventData, EventKind};
 use reeve_core::audit::{self, Event, Head, Stored};
-use reeve_core::id::RunId;
+use reeve_core::id::{RunId, TaskId};
 use reeve_core::page::{Page, PageRequest};
-use reeve_core::text::headline;
 
 use crate::{Query, Result, Tx};
 
@@ -17,8 +16,6 @@ pub struct Search<'a> {
     /// A prefix of the event type.
     pub family: &'a str,
     pub actor: &'a str,
-    /// Every word of this must appear in the event, or in the title of the event's task.
-    pub text: &'a str,
 }
 
 impl Tx {
@@ -165,6 +162,25 @@ impl Tx {
         ))
     }
 
+    /// The events of these types that are about `task` and have a note, oldest first. It reads all
+    /// events of these types since the task was made.
+    pub async fn notes_on(&mut self, task: &TaskId, kinds: &[EventKind]) -> Result<Vec<Stored>> {
+        let mut found = Vec::new();
+        for kind in kinds {
+            let mut query = self.select_events();
+            query.push(" AND kind = ").push_bind(kind.as_str());
+            query
+                .push(" AND seq > (SELECT seq FROM tasks WHERE workspace_id = $1 AND id = ")
+                .push_bind(task.as_str());
+            query
+                .push(") AND body LIKE ")
+                .push_bind(format!("%\"task_id\":\"{task}\"%\"note\":\"%"));
+            found.extend(self.stored_events(query, i64::MAX).await?);
+        }
+        found.sort_by_key(|event| event.seq);
+        Ok(found)
+    }
+
     /// The event types in the log, found with one index lookup per type.
     async fn event_kinds(&mut self) -> Result<Vec<String>> {
         let mut kinds = Vec::<String>::new();
@@ -182,8 +198,7 @@ impl Tx {
         }
     }
 
-    /// The events that have the actor and the words of `search`. With `kind`, only those of that
-    /// type.
+    /// The events that have the actor of `search`. With `kind`, only those of that type.
     fn select_matching(&self, search: Search<'_>, kind: Option<&str>, page: PageRequest) -> Query {
         let mut query = self.select_events();
         query
@@ -192,27 +207,11 @@ impl Tx {
         if let Some(kind) = kind {
             query.push(" AND kind = ").push_bind(kind);
         }
-        let escape_for_like = |text: &str| {
-            text.to_ascii_lowercase()
-                .replace('!', "!!")
-                .replace('%', "!%")
-                .replace('_', "!_")
-        };
         if !search.actor.is_empty() {
             query
-                .push(" AND body ->> 'actor' = ")
-                .push_bind(search.actor);
-        }
-        for word in search.text.split_whitespace().take(8) {
-            let pattern = format!("%{}%", escape_for_like(headline(word, 200).as_str()));
-            query
-                .push(" AND (LOWER(body) LIKE ")
-                .push_bind(pattern.clone());
-            query.push(
-                " ESCAPE '!' OR EXISTS (SELECT 1 FROM tasks WHERE tasks.workspace_id = events.workspace_id
-                  AND tasks.id = events.body -> 'data' ->> 'task_id' AND LOWER(tasks.body ->> 'title') LIKE ",
-            );
-            query.push_bind(pattern).push(" ESCAPE '!'))");
+                .push(" AND LOWER(body ->> 'actor') = LOWER(")
+                .push_bind(search.actor)
+                .push(")");
         }
         query.push(" ORDER BY seq DESC");
         query

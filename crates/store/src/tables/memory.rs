@@ -1,11 +1,22 @@
-//! Full-text search over what a workspace has asked for, accepted and decided.
+//! Full-text search over what a workspace has asked for, made and decided.
 
 use reeve_core::id::TaskId;
+use reeve_core::task::TaskStatus;
 
-use crate::{Result, Sql, Tx};
+use crate::{Result, Sql, Tx, from_name};
 
 /// Words of a query beyond this many are ignored.
 const MAX_WORDS: usize = 32;
+/// A shorter word of a search matches only whole words.
+const SHORTEST_PREFIX: usize = 3;
+
+/// The words of `query`. None can act as a search operator.
+fn words_of(query: &str) -> impl Iterator<Item = &str> {
+    query
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .take(MAX_WORDS)
+}
 
 /// One search result.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
@@ -40,27 +51,72 @@ impl Tx {
         .await
     }
 
-    /// The entries that contain any word of `query`, best match first. No word is treated as a
-    /// search operator.
+    /// Indexes a result that nobody has accepted yet. A person's search finds it, and no agent recalls it.
+    pub async fn remember_result(
+        &mut self,
+        id: &str,
+        task: &TaskId,
+        title: &str,
+        text: &str,
+    ) -> Result<()> {
+        self.remember("result", id, task, title, text).await
+    }
+
+    /// The entries before the position `before` that have every word of `query`, or a longer word
+    /// that begins with it. Each is given as its position and its task, newest first.
+    pub async fn entries_with(
+        &mut self,
+        query: &str,
+        status: Option<TaskStatus>,
+        before: i64,
+        limit: u32,
+    ) -> Result<Vec<(i64, TaskId)>> {
+        let is_sqlite = matches!(self.sql, Sql::Sqlite(_));
+        let term = |word: &str| match (is_sqlite, word.chars().count() >= SHORTEST_PREFIX) {
+            (true, true) => format!("\"{word}\"*"),
+            (true, false) => format!("\"{word}\""),
+            (false, true) => format!("'{word}':*"),
+            (false, false) => format!("'{word}'"),
+        };
+        let terms: Vec<String> = words_of(&query.to_lowercase()).map(term).collect();
+        if terms.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (condition, and) = if is_sqlite {
+            ("memory MATCH $2", " AND ")
+        } else {
+            ("words @@ to_tsquery('english', $2)", " & ")
+        };
+        let select = format!(
+            "SELECT rowid, task_id FROM memory WHERE workspace_id = $1 AND {condition} AND rowid < $3"
+        );
+        let mut query = self.query(select).bind(terms.join(and)).bind(before);
+        if let Some(status) = status {
+            query.push(" AND EXISTS (SELECT 1 FROM tasks WHERE workspace_id = $1 AND id = memory.task_id AND status = ").push_bind(status.as_str()).push(")");
+        }
+        query.push(" ORDER BY rowid DESC LIMIT ").push_bind(limit);
+        let rows: Vec<(i64, String)> = query.rows(&mut self.sql).await?;
+        rows.into_iter()
+            .map(|(position, task)| Ok((position, from_name(task)?)))
+            .collect()
+    }
+
+    /// The entries that contain any word of `query`, best match first.
     pub async fn recall(&mut self, query: &str, limit: u32) -> Result<Vec<Memory>> {
-        let words = query
-            .split(|c: char| !c.is_alphanumeric())
-            .filter(|word| !word.is_empty())
-            .take(MAX_WORDS);
-        let words: Vec<String> = words.map(|word| format!("\"{word}\"")).collect();
+        let words: Vec<String> = words_of(query).map(|word| format!("\"{word}\"")).collect();
         if words.is_empty() {
             return Ok(Vec::new());
         }
         let query = self.query(match self.sql {
             Sql::Sqlite(_) => {
                 "SELECT kind, id, task_id, title, snippet(memory, 5, '', '', '…', 64) FROM memory
-                 WHERE memory MATCH $2 AND workspace_id = $1 ORDER BY rank LIMIT $3"
+                 WHERE memory MATCH $2 AND workspace_id = $1 AND kind <> 'result' ORDER BY rank LIMIT $3"
             }
             Sql::Postgres(..) => {
                 "SELECT kind, id, task_id, title,
                         ts_headline('english', left(text, 100000), wanted, 'StartSel=\"\", StopSel=\"\", MinWords=48, MaxWords=64')
                  FROM memory, websearch_to_tsquery('english', $2) wanted
-                 WHERE words @@ wanted AND workspace_id = $1 ORDER BY ts_rank(words, wanted, 1) DESC LIMIT $3"
+                 WHERE words @@ wanted AND workspace_id = $1 AND kind <> 'result' ORDER BY ts_rank(words, wanted, 1) DESC LIMIT $3"
             }
         });
         let rows = query

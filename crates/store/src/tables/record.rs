@@ -2,6 +2,7 @@
 //! the queries.
 
 mod overview;
+mod plans;
 pub(super) mod totals;
 mod tree;
 
@@ -15,6 +16,7 @@ use reeve_core::task::Task;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::plans::PlanCounts;
 pub use self::totals::Totals;
 use crate::{Query, Result, Tx};
 
@@ -220,6 +222,25 @@ impl Tx {
     pub async fn runs_with_ids(&mut self, runs: &[&RunId]) -> Result<Vec<Receipt>> {
         let sql = "SELECT body FROM receipts WHERE workspace_id = $1 AND id IN (SELECT value FROM json_each($2))";
         self.parsed(self.query(sql).bind(serde_json::to_string(runs)?))
+            .await
+    }
+
+    /// For each of `ids` that is that of an `R`: the id, and the id, the kind and the title of its task.
+    pub async fn titles<R: Record>(
+        &mut self,
+        ids: &[&str],
+    ) -> Result<Vec<(String, String, String, String)>> {
+        let own_task = if R::NOUN == Task::NOUN {
+            "id"
+        } else {
+            "task_id"
+        };
+        let sql = format!(
+"SELECT record.id, task.id, task.body ->> 'kind', task.body ->> 'title' FROM json_each($2) wanted CROSS JOIN {}s record CROSS JOIN tasks task
+             WHERE record.workspace_id = $1 AND record.id = wanted.value AND task.workspace_id = $1 AND task.id = record.{own_task}", R::NOUN);
+        self.query(sql)
+            .bind(serde_json::to_string(ids)?)
+            .rows(&mut self.sql)
             .await
     }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{EventData, EventKind};
 use crate::autonomy::Autonomy;
 use crate::id::{ArtifactId, RunId, SessionId, TaskId};
-use crate::task::{Action, Kind, Landed, Priority, Stop, Task, TaskStatus};
+use crate::task::{Action, Kind, Landed, Priority, RunOptions, Stop, Task, TaskStatus};
 
 event_data! {
     pub struct TaskCreated {
@@ -20,10 +20,12 @@ event_data! {
         pub autonomy: Option<Autonomy>,
     }
 
-    /// A note was added to the task.
+    /// A note was added to the task, or its options were changed.
     pub struct TaskUpdated {
         pub task_id: TaskId,
         pub note: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub options: Option<RunOptions>,
     }
 
     /// A new commit has undone the task's landing.

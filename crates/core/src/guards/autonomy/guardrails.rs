@@ -35,19 +35,29 @@ impl Default for Guardrails {
 }
 
 impl Guardrails {
+    /// These guardrails, with the paths that a workspace protects.
+    pub fn with_protected(&self, paths: &[Rule]) -> Self {
+        // The operator's rules come last, so that the workspace's cannot make an exception to them.
+        Self {
+            protected: [paths, &self.protected].concat(),
+            ..self.clone()
+        }
+    }
+
     /// Each guardrail that a run broke. `patch` is empty for a document; `hooks` are the paths of
     /// git's hooks.
     pub fn broken(&self, run: &Receipt, patch: &[u8], hooks: &[String]) -> Vec<String> {
-        let mut broken = Vec::new();
-        if let Some(check) = run.check.as_ref().filter(|check| !check.passed) {
-            broken.push(format!("the check `{}` failed", check.command));
-        }
-        if let Some(hook) = run.failed_hook() {
-            broken.push(format!("the {} hook failed", hook.name));
-        }
+        let mut broken = run.failures();
         if run.proof.original_tests == Some(Finding::Failed) {
             broken.push("it passes only with its own edits to the tests".to_owned());
         }
+        broken.extend(self.risks(run, patch, hooks));
+        broken
+    }
+
+    /// The broken guardrails that are not about the check, the hooks or the proof.
+    pub fn risks(&self, run: &Receipt, patch: &[u8], hooks: &[String]) -> Vec<String> {
+        let mut broken = Vec::new();
         if run.environment.fault.is_some() {
             broken.push("the project could not be set up as it was detected".to_owned());
         }

@@ -208,7 +208,7 @@ impl Hold {
         };
         let problem = balance.refusal(
             Code::OverBudget,
-            &format!("this run is estimated at {}", self.estimate),
+            &format!("this run is estimated at {:#}", self.estimate),
             self,
         );
         let hint = match &balance.payer {
@@ -270,7 +270,7 @@ impl Hold {
         {
             Some(balance) => balance.refusal(
                 Code::CapReached,
-                &format!("the next request could cost {}", least.cost_usd),
+                &format!("the next request could cost {:#}", least.cost_usd),
                 self,
             ),
             None => self.out_of_tokens(&format!(
@@ -348,7 +348,7 @@ impl Hold {
             .filter(|balance| balance.spent > balance.cap && self.spent > Usd::ZERO);
         let dollars = crossed.map(|balance| {
             format!(
-                "{} is spent, {} over {balance}",
+                "{:#} is spent, {:#} over {balance}",
                 balance.spent,
                 balance.spent.saturating_sub(balance.cap)
             )
@@ -422,7 +422,7 @@ impl fmt::Display for Cap {
             .unwrap_or_else(|| "the workspace".to_owned());
         write!(
             f,
-            "{owner}'s {} cap ({})",
+            "{owner}'s {} cap ({:#})",
             self.period.adjective(),
             self.cap_usd
         )
@@ -474,11 +474,11 @@ impl CapBalance {
     fn refusal(&self, code: Code, what: &str, hold: &Hold) -> Problem {
         let held = self.in_flight + self.promised;
         let others = if held > Usd::ZERO {
-            format!(", of which other runs hold {held}")
+            format!(", of which other runs hold {held:#}")
         } else {
             String::new()
         };
-        let message = format!("{what}, but {} is left of {self}{others}", self.left());
+        let message = format!("{what}, but {:#} is left of {self}{others}", self.left());
         Problem {
             cause: (self.payer == Payer::Run).then_some(Cause::TaskCap),
             ..Problem::new(code, message).hint(self.remedy(hold))
@@ -508,8 +508,8 @@ impl CapBalance {
 impl fmt::Display for CapBalance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.payer {
-            Payer::Run => write!(f, "the run's cap ({})", self.cap),
-            Payer::Session(_) => write!(f, "the session's cap ({})", self.cap),
+            Payer::Run => write!(f, "the run's cap ({:#})", self.cap),
+            Payer::Session(_) => write!(f, "the session's cap ({:#})", self.cap),
             Payer::Period { scope, period, .. } => self.period_cap(scope, *period).fmt(f),
         }
     }

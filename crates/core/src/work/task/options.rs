@@ -29,6 +29,9 @@ pub struct RunOptions {
     pub include_dirty: bool,
     /// The cap on the run, and on all that reeve then starts by itself for the task.
     pub max_cost_usd: Option<Usd>,
+    /// For a plan: the cap of each of its tasks, and of its planning run unless `max_cost_usd` is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_cap_usd: Option<Usd>,
     /// A cap on the run's tokens, input and output together.
     pub max_tokens: Option<u64>,
     pub cap: Option<CapKind>,
@@ -72,6 +75,7 @@ impl RunOptions {
             check: self.check.or(earlier.check),
             include_dirty: self.include_dirty || earlier.include_dirty,
             max_cost_usd: self.max_cost_usd.or(earlier.max_cost_usd),
+            task_cap_usd: self.task_cap_usd.or(earlier.task_cap_usd),
             max_tokens: self.max_tokens.or(earlier.max_tokens),
             cap: self.cap.or(earlier.cap),
             estimate_usd: self.estimate_usd.or(earlier.estimate_usd),

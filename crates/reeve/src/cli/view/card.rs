@@ -5,22 +5,27 @@ use reeve_core::artifact::{Artifact, ArtifactKind};
 use reeve_core::autonomy::Promotion;
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
 use reeve_core::id::TaskId;
-use reeve_core::page::Listed;
-use reeve_core::page::Page;
+use reeve_core::patch;
 use reeve_core::task::Action;
 use reeve_core::task::TaskStatus;
-use reeve_core::text::{count, headline, some_of};
+use reeve_core::text::{count, head, headline, some_of};
+use reeve_engine::report::review::Review;
+use reeve_engine::report::stalled::{Stalled, StalledWork};
+use reeve_engine::report::thread::Remark;
 use reeve_engine::review::decide::Decided;
 use reeve_engine::work::lookup::Card;
-use reeve_ops::decisions::VerdictKind;
+use reeve_ops::decisions::{Inbox, VerdictKind};
 
-use super::task::{cost_cell, held_back};
+use super::task::{check_cell, cost_cell, held_back};
 use super::toned;
 use super::{Fields, ago, clean, content, next, plan, receipt, status};
-use crate::present::card::{CardModel, Fact, Step};
+use crate::present::card::{CardModel, Fact, Step, has_not_landed, shown};
+use crate::present::verdict::Mark;
+use crate::present::words::in_local_time;
 
 /// How much of an artifact is shown at the end of a run.
 const BRIEF_LINES: usize = 200;
+const BRIEF_REQUEST_BYTES: usize = 4 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Length {
@@ -30,7 +35,11 @@ pub enum Length {
 
 /// An artifact, with a blank line after it.
 pub fn excerpt(artifact: &Artifact, content: &[u8], length: Length) -> String {
-    let mut lines = content::render(artifact.kind, content);
+    excerpt_as(artifact.kind, artifact, content, length)
+}
+
+fn excerpt_as(kind: ArtifactKind, artifact: &Artifact, content: &[u8], length: Length) -> String {
+    let mut lines = content::render(kind, content);
     if length == Length::Brief && lines.len() > BRIEF_LINES {
         let rest = count(lines.split_off(BRIEF_LINES).len(), "more line");
         lines.push(
@@ -47,16 +56,23 @@ pub fn excerpt(artifact: &Artifact, content: &[u8], length: Length) -> String {
 }
 
 /// The artifact comes first, so that the facts stay on the screen, next to the question.
-pub fn render(card: &Card, length: Length) -> String {
+pub fn render(review: &Review, length: Length) -> String {
+    let card = &review.card;
     let Card {
         decision,
         task,
         artifact,
         ..
     } = card;
-    let model = CardModel::of(card);
-    let mut text = match (artifact, model.since_approval) {
-        (Some(artifact), Some(difference)) => excerpt(artifact, difference.as_bytes(), length),
+    let model = CardModel::of(review);
+    let difference = review
+        .revision
+        .as_ref()
+        .and_then(|revision| revision.patch.as_ref());
+    let mut text = match (artifact, difference) {
+        (Some(artifact), Some(patch)) => {
+            excerpt_as(ArtifactKind::Diff, artifact, patch.as_bytes(), length)
+        }
         (Some(artifact), None) => excerpt(artifact, &card.content, length),
         (None, _) => String::new(),
     };
@@ -73,17 +89,52 @@ pub fn render(card: &Card, length: Length) -> String {
     );
 
     let mut fields = Fields::default();
+    let mark = |mark: &Mark| format!("{}: {}", mark.label, toned(&mark.text, mark.tone));
+    fields.add(
+        "verdict",
+        model.marks.iter().map(mark).collect::<Vec<_>>().join("; "),
+    );
+    if has_not_landed(card) {
+        fields.add(
+            "landing",
+            style("it was approved, and could not land").red(),
+        );
+    }
+    for risk in review.risks.iter().filter(|_| !model.marks.is_empty()) {
+        fields.add("risk", style(clean(risk)).yellow());
+    }
     if let Some(label) = model.heading.summary_label {
-        fields.add(label, toned(clean(&decision.summary), model.heading.tone));
+        fields.add(
+            label,
+            toned(clean(&in_local_time(&decision.summary)), model.heading.tone),
+        );
+    }
+    if model.own_title.is_none() && task.description.trim() != task.title {
+        let max_bytes = if length == Length::Brief {
+            BRIEF_REQUEST_BYTES
+        } else {
+            usize::MAX
+        };
+        fields.add("request", clean(&head(task.description.trim(), max_bytes)));
+    }
+    add_thread(&review.thread, &mut fields);
+    if let Some(revision) = &review.revision {
+        fields.add("shown", shown(revision));
     }
     for (label, fact) in &model.facts {
         match fact {
             Fact::Text(text) | Fact::Code(text) => fields.add(label, clean(text)),
             Fact::Warning(text) => fields.add(label, style(clean(text)).yellow()),
-            Fact::Tasks(ids) => fields.add(
-                label,
-                some_of(&ids.iter().map(TaskId::as_str).collect::<Vec<_>>()),
-            ),
+            Fact::Tasks(tasks, total) => {
+                let mut lines: Vec<String> = tasks
+                    .iter()
+                    .map(|task| format!("{} {}", task.id, clean(&task.title)))
+                    .collect();
+                lines.extend(
+                    (*total > tasks.len()).then(|| format!("and {} more", total - tasks.len())),
+                );
+                fields.add(label, lines.join("\n"));
+            }
         }
     }
     if model.own_title.is_none() {
@@ -98,22 +149,36 @@ pub fn render(card: &Card, length: Length) -> String {
                 "reason",
                 clean(artifact.reason.as_deref().unwrap_or_default().trim()),
             );
-            if run.check.is_none() {
-                fields.add("check", "none was run");
-            }
+            fields.add(
+                "size",
+                patch::size(&patch::parse(&String::from_utf8_lossy(&card.content))),
+            );
         }
         if let Some(error) = model.error {
             fields.add("error", style(clean(&error.message)).red());
         }
         receipt::observations(run, &mut fields);
     }
-    fields.add("note", clean(decision.note.as_deref().unwrap_or_default()));
+    if !decision.subject.moves_task() {
+        fields.add("note", clean(decision.note.as_deref().unwrap_or_default()));
+    }
     format!("{text}{fields}")
 }
 
+pub fn add_thread(thread: &[Remark], fields: &mut Fields) {
+    let line = |Remark { by, act, text, .. }: &Remark| match text {
+        Some(text) => clean(&format!("{by} {act}: {}", text.trim())),
+        None => clean(&format!("{by} {act}")),
+    };
+    fields.add(
+        "thread",
+        thread.iter().map(line).collect::<Vec<_>>().join("\n"),
+    );
+}
+
 /// The commands that decide a pending card.
-pub fn next_commands(card: &Card) -> String {
-    let Decision { id, task_id, .. } = &card.decision;
+pub fn next_commands(review: &Review) -> String {
+    let Decision { id, task_id, .. } = &review.card.decision;
     let command = |step| match step {
         Step::Decide(VerdictKind::Revise) => format!("decision revise {id} \"NOTE\""),
         Step::Decide(verdict) => format!("decision {} {id}", verdict.as_str()),
@@ -122,9 +187,10 @@ pub fn next_commands(card: &Card) -> String {
         Step::Move(action) => format!("task {action} {task_id}"),
         Step::ShowBudget => "budget show".to_owned(),
         Step::CheckOut => format!("task checkout {task_id}"),
-        Step::ShowWholeDiff => format!("task diff {task_id}"),
+        Step::ShowWhole => format!("artifact show {task_id}"),
+        Step::SetOptions => format!("task set {task_id} --max-cost-usd X"),
     };
-    let choices = CardModel::of(card).choices;
+    let choices = CardModel::of(review).choices;
     next(
         &choices
             .iter()
@@ -134,7 +200,24 @@ pub fn next_commands(card: &Card) -> String {
 }
 
 /// What a verdict did.
-pub fn outcome(Decided { decision, task, .. }: &Decided) -> String {
+pub fn outcome(decided: &Decided) -> String {
+    let Decided { decision, task, .. } = decided;
+    let is_dropped = matches!(
+        decision.status,
+        DecisionStatus::Revised | DecisionStatus::Rejected
+    );
+    let above: Vec<&str> = task.built_on_by.iter().map(TaskId::as_str).collect();
+    if is_dropped && decision.subject.is_result() && !above.is_empty() {
+        return format!(
+            "What was built on this result is withdrawn: {}.\n{}",
+            some_of(&above),
+            effect(decided)
+        );
+    }
+    effect(decided)
+}
+
+fn effect(Decided { decision, task, .. }: &Decided) -> String {
     let id = &task.id;
     let is_approved = decision.status == DecisionStatus::Approved;
     if let Some(Promotion {
@@ -220,27 +303,66 @@ pub fn outcome(Decided { decision, task, .. }: &Decided) -> String {
     }
 }
 
-pub fn list(page: &Page<Listed<Decision>>) -> String {
+pub fn list(Inbox { cards, stalled }: &Inbox) -> String {
+    let if_empty = if stalled.stalled_count == 0 {
+        "Nothing waits for you."
+    } else {
+        "No card waits for you."
+    };
     let table = super::page(
-        page,
-        "Nothing waits for you.",
-        ["ID", "KIND", "STATUS", "TASK", "COST", "RAISED", "SUMMARY"],
+        cards,
+        if_empty,
+        [
+            "ID", "KIND", "STATUS", "CHECK", "TASK", "COST", "RAISED", "SUMMARY",
+        ],
         |one| {
+            let title = one.task_title.as_deref().unwrap_or_default();
+            let summary = headline(&one.summary, 72);
             [
                 one.id.to_string(),
                 one.kind().to_string(),
                 one.status.to_string(),
+                check_cell(one.check_passed),
                 one.task_id.to_string(),
                 cost_cell(one.task_cost_usd.unwrap_or_default()),
                 ago(one.created_at),
-                clean(&headline(&one.summary, 72)),
+                clean(&if one.summary.contains(title) {
+                    summary
+                } else {
+                    format!("{}: {summary}", headline(title, 40))
+                }),
             ]
         },
     );
     table
         + &held_back(
-            page.items
+            cards
+                .items
                 .iter()
                 .map(|one| (one.id.as_str(), &one.held_back)),
         )
+        + &stalled_work(stalled)
+}
+
+fn stalled_work(
+    StalledWork {
+        stalled,
+        stalled_count,
+    }: &StalledWork,
+) -> String {
+    let entry = |one: &Stalled| {
+        let command = style(format!("reeve task {} {}", one.action, one.task_id)).cyan();
+        format!(
+            "  {} ({}): {}\n    {command}\n",
+            clean(&one.title),
+            status(one.state),
+            clean(&one.reason)
+        )
+    };
+    let entries: String = stalled.iter().map(entry).collect();
+    match stalled_count - stalled.len() {
+        _ if stalled.is_empty() => String::new(),
+        0 => format!("\nStalled:\n{entries}"),
+        more => format!("\nStalled:\n{entries}  and {more} more\n"),
+    }
 }

@@ -2,12 +2,14 @@
 
 use console::style;
 use reeve_core::artifact::ArtifactKind;
+use reeve_core::patch::{self, FileDiff};
 
 use super::clean;
+use crate::present::files;
 
 /// The lines to show.
 pub fn render(kind: ArtifactKind, content: &[u8]) -> Vec<String> {
-    let text = clean(&String::from_utf8_lossy(content));
+    let text = String::from_utf8_lossy(content);
     match kind {
         ArtifactKind::Diff => patch(&text),
         ArtifactKind::Document => {
@@ -18,7 +20,7 @@ pub fn render(kind: ArtifactKind, content: &[u8]) -> Vec<String> {
                     line.to_owned()
                 }
             };
-            text.lines().map(shown).collect()
+            clean(&text).lines().map(shown).collect()
         }
     }
 }
@@ -35,12 +37,16 @@ enum Part {
 }
 
 fn patch(text: &str) -> Vec<String> {
+    let mut files = patch::parse(text).into_iter();
     let mut part = Part::Header;
     let show = |line: &str| {
         let styled = match (part, line.chars().next()) {
             _ if line.starts_with("diff --git ") => {
                 part = Part::Header;
-                style(line).bold()
+                let explanation = files
+                    .next()
+                    .and_then(|file| explained(&file, line.ends_with('"')));
+                return Some(style(line).bold().to_string() + &explanation.unwrap_or_default());
             }
             (Part::Binary, _) => return None,
             (Part::Header, _) if line == "GIT binary patch" => {
@@ -58,5 +64,16 @@ fn patch(text: &str) -> Vec<String> {
         };
         Some(styled.to_string())
     };
-    text.lines().filter_map(show).collect()
+    clean(text).lines().filter_map(show).collect()
+}
+
+/// A further line for a file whose name git has quoted, or whose lines do not show all of its change.
+fn explained(file: &FileDiff<'_>, is_quoted: bool) -> Option<String> {
+    let remarks = files::remarks(file);
+    if remarks.is_empty() && !is_quoted {
+        return None;
+    }
+    let name = file.path.replace('\n', "\\n");
+    let line = [vec![name], remarks].concat().join("; ");
+    Some(format!("\n{}", style(clean(&format!("({line})"))).yellow()))
 }

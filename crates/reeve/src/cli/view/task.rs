@@ -5,12 +5,13 @@ use reeve_core::id::TaskId;
 use reeve_core::money::Usd;
 use reeve_core::page::{Listed, Page};
 use reeve_core::receipt::Receipt;
-use reeve_core::task::{Action, Answer, Kind, Landed, Priority, Task, TaskStatus};
+use reeve_core::task::{Action, Kind, Landed, Priority, Task, TaskStatus};
 use reeve_core::text::{count, head, headline};
 use reeve_engine::control::MoveResult;
+use reeve_engine::report::thread::Remark;
 use reeve_ops::tasks::TaskDetails;
 
-use super::{Fields, ago, clean, next, plan, receipt, status, time};
+use super::{Fields, ago, card, clean, next, plan, receipt, status, time};
 use crate::present::moves::{self, Offer};
 
 use crate::present::words::why_this_agent;
@@ -71,6 +72,21 @@ pub fn moved(MoveResult { task, changed }: &MoveResult, action: Action) -> Strin
     }
 }
 
+pub fn options_set(MoveResult { task, changed }: &MoveResult) -> String {
+    let id = &task.id;
+    if task.is_runnable() {
+        return format!(
+            "The next run of task {id} has these options.\n{}",
+            next_commands(id, task.status)
+        );
+    }
+    format!(
+        "{} of {} {id} have these options now.",
+        count(changed.len(), "task"),
+        task.kind
+    )
+}
+
 pub fn told(task: &Task) -> String {
     let id = &task.id;
     if task.status == TaskStatus::Running {
@@ -122,7 +138,12 @@ pub fn added(details: &TaskDetails) -> String {
     )
 }
 
-pub fn details(details: &TaskDetails, below: &[(usize, Task)], runs: &Page<Receipt>) -> String {
+pub fn details(
+    details: &TaskDetails,
+    below: &[(usize, Task)],
+    runs: &Page<Receipt>,
+    thread: &[Remark],
+) -> String {
     let task = &details.task;
     let mut fields = Fields::default();
     fields.add(task.kind.as_str(), &task.id);
@@ -170,19 +191,7 @@ pub fn details(details: &TaskDetails, below: &[(usize, Task)], runs: &Page<Recei
     if task.description.trim() != task.title {
         fields.add("text", clean(&head(task.description.trim(), 4 << 10)));
     }
-    for note in &task.notes {
-        fields.add("note", clean(note));
-    }
-    for message in &task.messages {
-        fields.add("message", clean(message));
-    }
-    for Answer { question, answer } in &task.answers {
-        fields.add("asked", clean(question));
-        fields.add("answer", clean(answer.as_deref().unwrap_or("none")));
-    }
-    if let Some(note) = &task.resolution {
-        fields.add("resolved", format!("by hand. {}", clean(note)));
-    }
+    card::add_thread(thread, &mut fields);
     if let Some(problem) = runs.items.first().and_then(|run| run.error.as_ref()) {
         fields.add("last error", style(clean(&problem.message)).red());
     }
@@ -225,10 +234,15 @@ pub fn next_commands(id: &TaskId, status: TaskStatus) -> String {
     next(&commands)
 }
 
-pub fn list(page: &Page<Listed<Task>>) -> String {
+pub fn list(page: &Page<Listed<Task>>, is_filtered: bool) -> String {
+    let if_empty = if is_filtered {
+        "No task matches."
+    } else {
+        "No tasks. Make one with `reeve run \"TEXT\"`."
+    };
     let table = super::page(
         page,
-        "No tasks. Make one with `reeve run \"TEXT\"`.",
+        if_empty,
         ["ID", "STATUS", "AGENT", "COST", "ADDED", "TITLE"],
         |task| {
             let who = if task.kind == Kind::Task {
@@ -238,7 +252,11 @@ pub fn list(page: &Page<Listed<Task>>) -> String {
             };
             [
                 task.id.to_string(),
-                task.status.to_string(),
+                if task.check_passed == Some(false) {
+                    format!("{} (check failed)", task.status)
+                } else {
+                    task.status.to_string()
+                },
                 who,
                 cost_cell(task.cost_usd),
                 ago(task.created_at),
@@ -252,6 +270,16 @@ pub fn list(page: &Page<Listed<Task>>) -> String {
                 .iter()
                 .map(|task| (task.id.as_str(), &task.held_back)),
         )
+}
+
+/// A waiting result's check in a table.
+pub fn check_cell(has_passed: Option<bool>) -> String {
+    has_passed
+        .map_or(
+            "",
+            |has_passed| if has_passed { "passed" } else { "FAILED" },
+        )
+        .to_owned()
 }
 
 /// A cost in a table, where it is left out until something is spent.

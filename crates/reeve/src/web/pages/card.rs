@@ -1,171 +1,150 @@
-//! A decision's card: the verdicts, what reeve itself observed, and the thing to judge.
+//! A decision's card: reeve's verdict, the person's choices, the request, and the thing to judge.
 
 use maud::{Markup, html};
 use reeve_core::actor::Actor;
-use reeve_core::decision::{DecisionStatus, Subject};
+use reeve_core::decision::{Decision, DecisionStatus, Subject};
+use reeve_core::problem::Code;
 use reeve_core::task::Action;
-use reeve_engine::work::lookup::Card;
-use reeve_ops::decisions::VerdictKind;
+use reeve_engine::report::review::Review;
+use reeve_engine::work::lookup::{self, Card};
 
-use super::forms::{checkbox, form};
-use super::parts::{ago, badge, capitalised, fact, prose, spaced, task_link};
-use super::{outline, run};
+use super::parts::{ago, badge, fact, spaced, task_link};
+use super::product::Product;
+use super::prose::prose;
+use super::{document, outline, run, steer, thread, verdicts};
 use crate::Result;
-use crate::present::card::{CardModel, Choice, Fact, Step};
+use crate::present::card::{CardModel, Fact, Step, has_not_landed};
+use crate::present::labels::capitalised;
+use crate::present::verdict::Mark;
 use crate::web::request::RequestContext;
 
-/// The form that decides a card. `next` is the page to open afterwards.
-fn verdicts(
-    request: &RequestContext,
-    Card {
-        decision,
-        task,
-        artifact,
-        ..
-    }: &Card,
-    choices: &[Choice],
-    next: &str,
-) -> Markup {
-    let route = |verdict: VerdictKind| format!("decisions/{}/{}", decision.id, verdict.as_str());
-    let button = |step| {
-        choices
-            .iter()
-            .find(|choice| choice.step == step)
-            .and_then(|choice| choice.button)
-    };
-    let answer = button(Step::Answer);
-    let revise = button(Step::Decide(VerdictKind::Revise));
-    let placeholder = match (answer, revise) {
-        (Some(_), _) => "Your answer",
-        (None, Some(_)) => "A note, or what should change",
-        (None, None) => "A note for the record",
-    };
-    let confirm_reject =
-        (!decision.dependents().is_empty()).then_some("Cancel it, and all that waits for it?");
-    let lands_commit = matches!(decision.subject, Subject::Result | Subject::MergeConflict)
-        && artifact
-            .as_ref()
-            .is_some_and(|artifact| artifact.commits.is_some());
-    let fields = html! {
-        textarea name="note" rows="1" aria-label="Note" placeholder=(placeholder) {}
-        .actions {
-            @if let Some(label) = button(Step::Decide(VerdictKind::Approve)) {
-                button.primary aria-keyshortcuts="a" { (label) kbd aria-hidden="true" { "A" } }
-            }
-            @if let Some(label) = answer.or(revise) {
-                button formaction=(request.api(route(VerdictKind::Revise))) data-done="Sent back"
-                    data-needs="note" aria-keyshortcuts="r"
-                {
-                    (label) kbd aria-hidden="true" { "R" }
-                }
-            }
-            @if let Some(label) = button(Step::Decide(VerdictKind::Reject)) {
-                button.danger formaction=(request.api(route(VerdictKind::Reject)))
-                    data-done="Rejected" aria-keyshortcuts="x" data-confirm=[confirm_reject]
-                {
-                    (label) kbd aria-hidden="true" { "X" }
-                }
-            }
-            @match decision.subject {
-                Subject::Plan(_) => (checkbox("start", "Start the work at once", false)),
-                _ if task.started || !decision.subject.moves_task() => {}
-                Subject::Result => (checkbox("start", "Run a revision at once", true)),
-                _ => (checkbox("start", "Go on at once", true)),
-            }
-        }
-        @if lands_commit {
-            details {
-                summary { "Write the commit message yourself" }
-                textarea name="message" rows="2" aria-label="Commit message"
-                    placeholder="One line replaces only the subject" {}
-            }
-        }
-    };
-    form(
-        request,
-        &route(VerdictKind::Approve),
-        "Approved",
-        Some(next),
-        fields,
-    )
-}
-
-pub async fn render(request: &RequestContext, card: &Card, next: &str) -> Result<Markup> {
+/// `next` is the page to open after a verdict.
+pub async fn render(request: &RequestContext, review: &Review, next: &str) -> Result<Markup> {
     let Card {
         decision,
         task,
         artifact,
         content,
         ..
-    } = card;
-    let CardModel {
-        heading,
-        own_title,
-        run,
-        error,
-        facts,
-        choices,
-        ..
-    } = CardModel::of(card);
-    let may_hand_off = choices
-        .iter()
-        .any(|choice| choice.step == Step::Move(Action::Handoff));
+    } = &review.card;
+    let model = CardModel::of(review);
+    let heading = &model.heading;
+    let can_decide = decision.status == DecisionStatus::Pending && request.may_write();
+    let offers = |step| model.choices.iter().any(|choice| choice.step == step);
+    let risks = if model.marks.is_empty() {
+        &[]
+    } else {
+        &review.risks[..]
+    };
+    let said = [
+        risks,
+        &model.failures,
+        std::slice::from_ref(&decision.summary),
+    ]
+    .concat();
+    let product = artifact.as_ref().map(|artifact| Product {
+        artifact,
+        content,
+        revision: review.revision.as_ref(),
+        takes_comments: can_decide && decision.subject == Subject::Result,
+    });
     Ok(html! {
-        article.card data-key=(decision.id)
-            data-address=(request.link(format!("inbox/{}", decision.id)))
-        {
+        article.card data-key=(decision.id) data-address=(request.link(format!("inbox/{}", decision.id))) {
             header {
-                p.eyebrow {
-                    span class={ "badge " (heading.tone.class()) } { (heading.name) }
-                    (ago(decision.created_at))
-                }
+                p.eyebrow { span class={ "badge " (heading.tone.class()) } { (heading.name) } (ago(decision.created_at)) }
                 h2 {
-                    @if let Some(title) = own_title {
-                        (spaced(&title))
-                    } @else {
-                        (task_link(request, &task.id, &task.title))
-                    }
+                    @if let Some(title) = &model.own_title { (spaced(title)) }
+                    @else { (task_link(request, &task.id, &task.title)) }
                 }
             }
-            @if heading.summary_label.is_some() {
-                p class={ "notice text sentence " (heading.tone.class()) } {
-                    (prose(&decision.summary))
-                }
+            (marks(&model.marks, risks))
+            @if decision.subject == Subject::Question { .notice.waiting { (document::render(&decision.summary)) } }
+            @else if heading.summary_label.is_some() {
+                p class={ "notice text sentence " (heading.tone.class()) } { (prose(&decision.summary)) }
             }
-            @if let Some(error) = error { (run::failure(error)) }
+            @if let Some(error) = model.error { (run::failure(error)) }
+            @if decision.status != DecisionStatus::Pending { (outcome(request, &review.card).await?) }
+            @if can_decide {
+                @if decision.subject == Subject::Blocker { (remedies(request, &review.card, next)) }
+                @if offers(Step::Move(Action::Handoff)) { (steer::handoff(request, task, Some(next)).await?) }
+                (verdicts::render(request, review, &model, next))
+            }
+            @if model.own_title.is_none() { (thread::render(request, task, &review.thread)) }
             dl.facts {
-                @for (label, value) in &facts { (render_fact(request, label, value)) }
-                @if may_hand_off {
-                    (fact("To choose", task_link(request, &task.id, "Hand it to another agent")))
-                }
-                @if let Some(run) = run { (run::observations(request, run).await?) }
-            }
-            @if decision.status == DecisionStatus::Pending {
-                @if request.may_write() { .verdicts { (verdicts(request, card, &choices, next)) } }
-            } @else {
-                p.notice.quiet {
-                    (badge(decision.status.as_str())) " by "
-                    (decision.decided_by.as_ref().unwrap_or(&Actor::Reeve))
-                    @if let Some(at) = decision.decided_at { ", " (ago(at)) }
-                    @if let Some(note) = &decision.note { ": " (note) }
-                }
+                @for (label, value) in &model.facts { (render_fact(request, label, value)) }
+                @if offers(Step::ShowBudget) { (fact("Caps", html! { a href=(request.link("spend")) { "See the caps" } })) }
+                @if let Some(run) = model.run { (run::observations(request, run, &said).await?) }
             }
             @if let Some(plan) = decision.plan() { (outline::offered(plan)) }
-            @else if let Some(artifact) = artifact { (run::product(request, artifact, content)) }
+            @else if let Some(product) = product { (product.render(request)) }
         }
     })
 }
 
-fn render_fact(request: &RequestContext, label: &str, value: &Fact) -> Markup {
+pub fn marks(marks: &[Mark], risks: &[String]) -> Markup {
+    html! {
+        @if !marks.is_empty() {
+            dl.marks {
+                @for Mark { label, text, tone } in marks {
+                    div class={ "mark " (tone.class()) } { dt { (capitalised(label)) } dd { (capitalised(text)) } }
+                }
+            }
+        }
+        @if !risks.is_empty() { ul.risks { @for risk in risks { li { span.sentence { (prose(risk)) } } } } }
+    }
+}
+
+/// What can free a blocked task, since trying again as it is would meet the same guard.
+fn remedies(request: &RequestContext, Card { task, receipt, .. }: &Card, next: &str) -> Markup {
+    let error = receipt.as_ref().and_then(|run| run.error.as_ref());
+    let is_about_money =
+        error.is_none_or(|error| matches!(error.code, Code::OverBudget | Code::CapReached));
+    html! {
+        (steer::options(request, task, Some(next)))
+        @if is_about_money {
+            p.aside { "The workspace's own caps are under " a href=(request.link("spend#caps")) { "Spend" } "." }
+        }
+    }
+}
+
+/// What became of a card that is decided.
+async fn outcome(request: &RequestContext, card: &Card) -> Result<Markup> {
+    let Decision {
+        status,
+        decided_by,
+        decided_at,
+        note,
+        subject,
+        task_id,
+        ..
+    } = &card.decision;
+    let newest = lookup::decision(&request.cx, task_id.as_str()).await?;
+    let is_unlanded = has_not_landed(card);
+    Ok(html! {
+        p.notice.call.bad[is_unlanded].quiet[!is_unlanded] {
+            span {
+                @if is_unlanded { strong { "It could not land. " } "It was approved" } @else { (badge(status.as_str())) }
+                " by " (decided_by.as_ref().unwrap_or(&Actor::Reeve))
+                @if let Some(at) = decided_at { ", " (ago(*at)) }
+                // The thread has the other notes.
+                @if let Some(note) = note.as_ref().filter(|_| !subject.moves_task()) { ": " (note) }
+            }
+            @if newest.status == DecisionStatus::Pending && newest.subject.moves_task() {
+                a.button.primary href=(request.link(format!("inbox/{}", newest.id))) { "Open its new card" }
+            } @else { a.button href=(request.link(format!("tasks/{task_id}"))) { "See where it stands" } }
+        }
+    })
+}
+
+fn render_fact(request: &RequestContext, label: &str, value: &Fact<'_>) -> Markup {
     let value = html! {
         @match value {
-            Fact::Text(text) | Fact::Warning(text) => {
-                @for line in text.lines() { p { (prose(line)) } }
-            }
+            Fact::Text(text) | Fact::Warning(text) => { @for line in text.lines() { p { (prose(line)) } } }
             Fact::Code(text) if text.contains('\n') => pre { (text) },
             Fact::Code(text) => code { (text) },
-            Fact::Tasks(ids) => {
-                @for id in ids.iter().take(20) { (task_link(request, id, id.as_str())) " " }
+            Fact::Tasks(tasks, total) => {
+                @for task in *tasks { p { (task_link(request, &task.id, &task.title)) } }
+                @if *total > tasks.len() { p { "and " (total - tasks.len()) " more" } }
             }
         }
     };

@@ -1,24 +1,27 @@
-//! Spend by day, against the daily cap.
+//! Spend by day, against the daily cap that each day had.
 
-use jiff::civil::Date;
 use maud::{Markup, html};
 use reeve_core::money::{Cost, Usd};
+use reeve_engine::spend::budget::Day;
 
 /// Lengths are percentages of the chart, so that it fits any width while its text keeps its size.
-pub fn by_day(days: &[(Date, Cost)], cap: Option<Usd>) -> Markup {
+pub fn by_day(days: &[Day]) -> Markup {
     let highest = days
         .iter()
-        .map(|(_, spent)| spent.total)
+        .map(|day| day.cost.total)
         .max()
         .unwrap_or_default();
-    let top = highest
-        .max(cap.unwrap_or_default())
-        .max(Usd::from_micros(1));
+    let top = days
+        .iter()
+        .filter_map(|day| day.cap)
+        .fold(highest.max(Usd::from_micros(1)), Usd::max);
     let share = |amount: Usd| 100.0 * amount.dollars() / top.dollars();
     let percent = |share: f64| format!("{share:.2}%");
+    let level = |amount: Usd| percent(100.0 - share(amount));
     let step = 100.0 / days.len().max(1) as f64;
-    let total: Cost = days.iter().map(|(_, spent)| *spent).sum();
-    let day = |date: &Date| date.strftime("%b %-d").to_string();
+    let across = |index: usize, part: f64| percent(step * (index as f64 + part));
+    let total: Cost = days.iter().map(|day| day.cost).sum();
+    let date = |day: &Day| day.date.strftime("%b %-d").to_string();
     let bar_height = |spent: Usd| {
         if spent > Usd::ZERO {
             share(spent).max(1.5)
@@ -28,27 +31,25 @@ pub fn by_day(days: &[(Date, Cost)], cap: Option<Usd>) -> Markup {
     };
     html! {
         figure.chart {
-            svg role="img" aria-label={
-                "Spend by day: " (total) " in " (days.len()) " days, and " (highest)
-                " on the highest"
-            } {
-                @let level = percent(100.0 - share(cap.unwrap_or(top)));
-                @for (index, (date, spent)) in days.iter().enumerate() {
-                    @let height = bar_height(spent.total);
-                    rect.over[cap.is_some_and(|cap| spent.total > cap)] rx="2"
-                        x=(percent(step * (index as f64 + 0.15))) width=(percent(step * 0.7))
-                        y=(percent(100.0 - height)) height=(percent(height))
-                    {
-                        title { (day(date)) ": " (spent) }
+            svg role="img" aria-label={ "Spend by day: " (total) " in " (days.len()) " days, and " (highest) " on the highest" } {
+                line x1="0" x2="100%" y1="0" y2="0" {}
+                text y="0" dy="-6" { (top) }
+                @for (index, day) in days.iter().enumerate() {
+                    @let height = bar_height(day.cost.total);
+                    rect.over[day.cap.is_some_and(|cap| day.cost.total > cap)] rx="2"
+                        x=(across(index, 0.15)) width=(percent(step * 0.7)) y=(percent(100.0 - height)) height=(percent(height)) {
+                        title { (date(day)) ": " (day.cost) @if let Some(cap) = day.cap { " of " (cap) } }
+                    }
+                    @if let Some(cap) = day.cap {
+                        line.cap x1=(across(index, 0.0)) x2=(across(index, 1.0)) y1=(level(cap)) y2=(level(cap)) {}
                     }
                 }
-                line.cap[cap.is_some()] x1="0" x2="100%" y1=(level) y2=(level) {}
-                text y=(level) dy="-6" {
-                    @if let Some(cap) = cap { "Daily cap, " (cap) } @else { (highest) }
+                @if let Some(cap) = days.last().and_then(|today| today.cap) {
+                    text x="100%" y=(level(cap)) dy="-6" text-anchor="end" { "Daily cap, " (cap) }
                 }
             }
             figcaption {
-                span { (days.first().map(|(date, _)| day(date)).unwrap_or_default()) }
+                span { (days.first().map(date).unwrap_or_default()) }
                 span { (total) " in " (days.len()) " days" }
                 span { "Today" }
             }

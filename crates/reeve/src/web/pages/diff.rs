@@ -1,223 +1,170 @@
-//! A patch, file by file, with line numbers, and with the part of a line that changed marked.
+//! A patch, as a list of files that fold. A small patch comes whole with its page. Of a large one
+//! the script fetches each file when it is wanted.
+
+mod colours;
+pub mod parts;
+mod rows;
 
 use maud::{Markup, html};
+use reeve_core::artifact::Artifact;
+use reeve_core::patch::{self, FileDiff, LineKind};
+use reeve_core::text::count;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Default, PartialEq)]
-struct File<'a> {
-    name: &'a str,
-    /// What git's header says about the file: that it is new, renamed, executable or binary.
-    notes: Vec<&'a str>,
-    lines: Vec<DiffLine<'a>>,
+use crate::present::files::remarks;
+use crate::web::request::RequestContext;
+
+/// The most lines that come with a page.
+const INLINE_LINES: usize = 600;
+/// With more files than this, all start folded.
+const MAX_UNFOLDED: usize = 30;
+
+/// Which of an artifact's patches is shown, and how. The address of each part repeats it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Showing {
+    /// An earlier artifact, to show only what differs from that.
+    pub since: Option<String>,
+    /// Whether the reader can comment on a line.
+    #[serde(default)]
+    pub comments: bool,
 }
 
-#[derive(Debug, PartialEq)]
-struct DiffLine<'a> {
-    /// `+`, `-` or a space; or `@` for a hunk header or git's note on a missing newline.
-    sign: char,
-    old: Option<u64>,
-    new: Option<u64>,
-    text: &'a str,
+pub struct Viewer<'a> {
+    pub request: &'a RequestContext,
+    pub artifact: &'a Artifact,
+    pub showing: Showing,
 }
 
-fn parse(patch: &str) -> Vec<File<'_>> {
-    let mut files: Vec<File<'_>> = Vec::new();
-    let mut next_old = 0;
-    let mut next_new = 0;
-    let mut is_binary = false;
-    for line in patch.lines() {
-        if let Some(paths) = line.strip_prefix("diff --git ") {
-            // Unless the file was renamed, both halves of `a/PATH b/PATH` have the same path.
-            let half = paths
-                .get(paths.len() / 2..)
-                .and_then(|half| half.strip_prefix(" b/"));
-            let name = half
-                .filter(|name| paths.starts_with(&format!("a/{name} ")))
-                .unwrap_or(paths);
-            files.push(File {
-                name,
-                ..File::default()
-            });
-            is_binary = false;
-            continue;
-        }
-        if is_binary {
-            continue;
-        }
-        let Some(file) = files.last_mut() else {
-            continue;
-        };
-
-        match line.chars().next().unwrap_or(' ') {
-            '@' => {
-                let start = |sign| {
-                    line.split(sign)
-                        .nth(1)?
-                        .split([',', ' '])
-                        .next()?
-                        .parse()
-                        .ok()
-                };
-                next_old = start('-').unwrap_or(0);
-                next_new = start('+').unwrap_or(0);
-                file.lines.push(DiffLine {
-                    sign: '@',
-                    old: None,
-                    new: None,
-                    text: line,
-                });
-            }
-            _ if file.lines.is_empty() => {
-                is_binary = line == "GIT binary patch";
-                file.name = line.strip_prefix("rename to ").unwrap_or(file.name);
-                let is_plain = ["index ", "--- ", "+++ ", "similarity ", "rename to "]
-                    .iter()
-                    .any(|it| line.starts_with(it));
-                let note = if is_binary {
-                    "binary content"
-                } else {
-                    line.trim_end_matches(" mode 100644")
-                };
-                if !is_plain {
-                    file.notes.push(note);
-                }
-            }
-            '\\' => file.lines.push(DiffLine {
-                sign: '@',
-                old: None,
-                new: None,
-                text: line,
-            }),
-            sign => {
-                let old = (sign != '+').then_some(next_old);
-                let new = (sign != '-').then_some(next_new);
-                if old.is_some() {
-                    next_old += 1;
-                }
-                if new.is_some() {
-                    next_new += 1;
-                }
-                file.lines.push(DiffLine {
-                    sign,
-                    old,
-                    new,
-                    text: line.get(1..).unwrap_or_default(),
-                });
+impl Viewer<'_> {
+    /// With `is_wanted`, the first files come with their lines.
+    pub fn render(&self, patch: &str, is_wanted: bool) -> Markup {
+        let is_split = self.request.wants_split_diffs();
+        let Showing { since, comments } = &self.showing;
+        let key = format!(
+            "{}-{}-{comments}-{is_split}",
+            self.artifact.id,
+            since.as_deref().unwrap_or("whole")
+        );
+        html! {
+            .changes data-key=(key) data-keep data-task=(self.artifact.task_id) {
+                @if !self.request.has_part(&key) { (self.files(&patch::parse(patch), is_wanted)) }
             }
         }
     }
-    files
-}
 
-/// For each line, the line that it replaces or is replaced by. Lines are paired only where a block
-/// of removed lines is followed by the same number of added lines.
-fn counterparts<'a>(lines: &[DiffLine<'a>]) -> Vec<Option<&'a str>> {
-    let runs: Vec<&[DiffLine<'a>]> = lines.chunk_by(|a, b| a.sign == b.sign).collect();
-    let counterpart = |(index, run): (usize, &&[DiffLine<'a>])| {
-        let other = match run[0].sign {
-            '-' => runs.get(index + 1).filter(|other| other[0].sign == '+'),
-            '+' => runs[..index].last().filter(|other| other[0].sign == '-'),
-            _ => None,
+    fn files(&self, files: &[FileDiff<'_>], is_wanted: bool) -> Markup {
+        let (added, removed) = patch::totals(files);
+        let is_split = self.request.wants_split_diffs();
+        let starts_open = |file: &FileDiff<'_>| files.len() <= MAX_UNFOLDED && !file.is_generated();
+        let mut room = if is_wanted { INLINE_LINES } else { 0 };
+        let mut is_inline = |file: &FileDiff<'_>| {
+            let fits = starts_open(file) && file.lines.len() <= room;
+            room -= if fits { file.lines.len() } else { 0 };
+            fits
         };
-        let other = other.filter(|other| other.len() == run.len());
-        (0..run.len()).map(move |row| other.map(|other| other[row].text))
-    };
-    runs.iter().enumerate().flat_map(counterpart).collect()
-}
-
-/// `text`, with the part that differs from `other` marked.
-fn marked(text: &str, other: Option<&str>) -> Markup {
-    fn common_bytes(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> usize {
-        a.zip(b)
-            .take_while(|(a, b)| a == b)
-            .map(|(same, _)| same.len_utf8())
-            .sum()
-    }
-    let Some(other) = other else {
-        return html! { (text) };
-    };
-    // Widen the mark to whole words.
-    let start = text[..common_bytes(text.chars(), other.chars())]
-        .trim_end_matches(char::is_alphanumeric)
-        .len();
-    let suffix_bytes = common_bytes(text[start..].chars().rev(), other[start..].chars().rev());
-    let tail = &text[text.len() - suffix_bytes..];
-    let end = text.len() - tail.trim_start_matches(char::is_alphanumeric).len();
-    html! { (text[..start]) @if start < end { mark { (text[start..end]) } } (text[end..]) }
-}
-
-pub fn render(patch: &str) -> Markup {
-    let number =
-        |number: Option<u64>| html! { td.number { @if let Some(number) = number { (number) } } };
-    html! {
-        @for file in parse(patch) {
-            @let count = |sign| file.lines.iter().filter(|line| line.sign == sign).count();
-            details.file open {
-                summary {
-                    code { (file.name) }
-                    small { (file.notes.join(", ")) }
-                    span.plus { "+" (count('+')) } span.minus { "−" (count('-')) }
-                }
-                table.diff {
-                    @for (line, other) in file.lines.iter().zip(counterparts(&file.lines)) {
-                        @let sign = line.sign;
-                        tr.added[sign == '+'].removed[sign == '-'].hunk[sign == '@'] {
-                            (number(line.old)) (number(line.new))
-                            td.sign { @if sign != '@' { (sign) } }
-                            td { (marked(line.text, other)) }
-                        }
+        html! {
+            .toolbar {
+                strong { (count(files.len(), "file")) } (totals(added, removed))
+                span.aside.viewed-count {}
+                .actions {
+                    @if files.len() > 1 { button type="button" data-folds { "Fold all" } }
+                    button.layout type="button" data-layout=(if is_split { "unified" } else { "split" }) {
+                        @if is_split { "Unified" } @else { "Side by side" }
                     }
                 }
             }
+            // Folded files are their own list.
+            @if (2..=MAX_UNFOLDED).contains(&files.len()) {
+                details.listing open[files.len() > 3] {
+                    summary { "The list of files" }
+                    ul { @for (index, file) in files.iter().enumerate() {
+                        li { a href={ "#" (self.anchor(index)) } { code { (file.path) } } (totals_of(file)) }
+                    } }
+                }
+            }
+            @if self.showing.comments && !files.is_empty() { small { "To comment on a line, press its number." } }
+            @for (index, file) in files.iter().enumerate() {
+                .file id=(self.anchor(index)) data-path=(file.path) data-blobs=(file.blobs) {
+                    details open[starts_open(file)] {
+                        summary { code { (file.path) } small { (notes(file).join(" · ")) } (totals_of(file)) }
+                        @if is_inline(file) { (self.body(index, file)) } @else {
+                            .pending data-load=(self.address("lines", index, &[])) { "Loading…" }
+                        }
+                    }
+                    label.check.viewed { input type="checkbox" aria-label={ "Viewed " (file.path) }; "Viewed" }
+                }
+            }
+        }
+    }
+
+    fn anchor(&self, index: usize) -> String {
+        let patch = if self.showing.since.is_some() {
+            "revised"
+        } else {
+            "file"
+        };
+        format!("{patch}-{index}")
+    }
+
+    /// The address of a `part` of the file at `index`.
+    fn address(&self, part: &str, index: usize, more: &[(&str, u32)]) -> String {
+        let showing = serde_urlencoded::to_string(&self.showing).unwrap_or_default();
+        let more: String = more
+            .iter()
+            .map(|(name, value)| format!("&{name}={value}"))
+            .collect();
+        self.request.link(format!(
+            "artifacts/{}/{part}?file={index}&{showing}{more}",
+            self.artifact.id
+        ))
+    }
+
+    /// A file's pictures, and its first lines.
+    fn body(&self, index: usize, file: &FileDiff<'_>) -> Markup {
+        let is_image = parts::image_type(&file.path).is_some() && self.artifact.commits.is_some();
+        let has_before = !file.is_new && self.showing.since.is_none();
+        let picture = |caption: &str, is_before: bool| {
+            let address = self.address("image", index, &[("before", is_before.into())]);
+            html! { figure { img src=(address) alt={ (file.path) ", " (caption) } loading="lazy"; figcaption.sentence { (caption) } } }
+        };
+        html! {
+            .body {
+                @if is_image {
+                    .pictures {
+                        @if has_before { (picture("before", true)) }
+                        @if !file.is_deleted { (picture("after", false)) }
+                    }
+                }
+                @if !file.lines.is_empty() { (self.table(self.rows_from(index, file, 0))) }
+                @else if !file.binary.is_empty() { @if !is_image { p.aside { "A binary file is not shown." } } }
+                @else if file.is_new || file.is_deleted { p.aside { "The file is empty." } }
+                @else { p.aside { "Its content is unchanged." } }
+            }
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+fn notes(file: &FileDiff<'_>) -> Vec<String> {
+    let states = [
+        (file.is_new, "new"),
+        (file.is_deleted, "deleted"),
+        (file.is_generated(), "generated"),
+    ];
+    let states = states
+        .into_iter()
+        .filter(|(holds, _)| *holds)
+        .map(|(_, state)| state.to_owned());
+    let renamed = file
+        .renamed_from
+        .iter()
+        .map(|path| format!("renamed from {path}"));
+    states.chain(renamed).chain(remarks(file)).collect()
+}
 
-    #[test]
-    fn lines_are_numbered_and_content_is_never_taken_for_a_header() {
-        let files = parse(
-            "diff --git a/a b/c.txt b/a b/c.txt\nold mode 100644\nnew mode 100755\n--- a/a\n+++ b/a\n\
-             @@ -7,2 +9,2 @@ fn x-y+z\n same\n--- gone\n+++ come\n\
-             diff --git a/x b/y.png\nrename from x\nrename to y.png\nGIT binary patch\nliteral 3\n",
-        );
-        let shown: Vec<_> = files[0].lines[1..]
-            .iter()
-            .map(|line| (line.sign, line.old, line.new, line.text))
-            .collect();
-        assert_eq!(
-            shown,
-            [
-                (' ', Some(7), Some(9), "same"),
-                ('-', Some(8), None, "-- gone"),
-                ('+', None, Some(10), "++ come")
-            ]
-        );
-        assert_eq!(
-            (files[0].name, files[0].notes[1]),
-            ("a b/c.txt", "new mode 100755")
-        );
-        assert_eq!(
-            files[1],
-            File {
-                name: "y.png",
-                notes: vec!["rename from x", "binary content"],
-                lines: Vec::new()
-            }
-        );
-    }
+fn totals_of(file: &FileDiff<'_>) -> Markup {
+    html! { @if !file.lines.is_empty() { (totals(file.count(LineKind::Added), file.count(LineKind::Removed))) } }
+}
 
-    #[test]
-    fn the_change_within_a_line_is_marked() {
-        assert_eq!(
-            marked("café <b> thé", Some("café <i> thé")).into_string(),
-            "café &lt;<mark>b</mark>&gt; thé"
-        );
-        assert_eq!(
-            marked("a tall tree", Some("a till tree")).into_string(),
-            "a <mark>tall</mark> tree"
-        );
-    }
+fn totals(added: usize, removed: usize) -> Markup {
+    html! { span.totals { span.plus { "+" (added) } " " span.minus { "−" (removed) } } }
 }

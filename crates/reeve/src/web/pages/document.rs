@@ -8,16 +8,63 @@ fn lowered(level: HeadingLevel) -> HeadingLevel {
     HeadingLevel::try_from((level as usize + 2).min(6)).unwrap_or(level)
 }
 
+const OPTIONS: Options = Options::ENABLE_TABLES
+    .union(Options::ENABLE_STRIKETHROUGH)
+    .union(Options::ENABLE_TASKLISTS);
+
 /// Raw HTML is shown as text, and an image as a link. Only http, https and mailto links are kept.
 pub fn render(markdown: &str) -> Markup {
-    let options =
-        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    html! { .document { (to_html(Parser::new_ext(markdown, OPTIONS))) } }
+}
+
+/// The same, with a button to comment on each passage: a paragraph, a heading, a list or a table.
+pub fn render_for_comments(markdown: &str) -> Markup {
+    let mut passages = Vec::new();
+    let mut passage = Vec::new();
+    let mut depth = 0;
+    for event in Parser::new_ext(markdown, OPTIONS) {
+        depth +=
+            i32::from(matches!(event, Event::Start(_))) - i32::from(matches!(event, Event::End(_)));
+        passage.push(event);
+        if depth == 0 {
+            passages.push(std::mem::take(&mut passage));
+        }
+    }
+
+    html! {
+        .document {
+            @for (index, events) in passages.into_iter().enumerate() {
+                .passage {
+                    .words { (to_html(events.into_iter())) }
+                    button.remark type="button" data-passage=(index) aria-label={ "Comment on passage " (index + 1) } { "+" }
+                }
+            }
+        }
+    }
+}
+
+/// The words of `markdown`, without its marks.
+pub fn plain(markdown: &str) -> String {
+    let word = |event| match event {
+        Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => text,
+        Event::SoftBreak
+        | Event::HardBreak
+        | Event::End(TagEnd::Paragraph | TagEnd::Item | TagEnd::Heading(_)) => " ".into(),
+        _ => "".into(),
+    };
+    Parser::new(markdown)
+        .map(|event| word(event).to_string())
+        .collect()
+}
+
+fn to_html<'a>(events: impl Iterator<Item = Event<'a>>) -> Markup {
     let mut closing_tags = Vec::new();
-    let events =
-        Parser::new_ext(markdown, options).flat_map(|event| sanitize(event, &mut closing_tags));
     let mut page = String::new();
-    pulldown_cmark::html::push_html(&mut page, events);
-    html! { .document { (PreEscaped(page)) } }
+    pulldown_cmark::html::push_html(
+        &mut page,
+        events.flat_map(|event| sanitize(event, &mut closing_tags)),
+    );
+    PreEscaped(page)
 }
 
 /// The events to render in place of `event`. `closing_tags` has an entry for each open link.

@@ -1,6 +1,20 @@
-//! Forms. The script sends a form to its `action` as JSON. A blank field is left out unless it has
-//! `data-null`, `data-list` splits it at commas, and a dotted name makes a nested object.
-//! `data-then` is the page to open afterwards, with `{id}` replaced by the id in the response.
+//! Forms, which the script sends to their `action` as JSON.
+//!
+//! | On a field | Means |
+//! |---|---|
+//! | A dotted name | It is part of a nested object |
+//! | `data-null` | Blank is sent as null. Otherwise a blank field is left out |
+//! | `data-changed` | It is sent only if the person has changed it |
+//! | `data-json` | Its value is JSON to merge into the body |
+//! | `data-list` | It is split at commas |
+//! | `data-many` | The values of the checked boxes with this name make a list |
+//!
+//! | On a form or a button | Means |
+//! |---|---|
+//! | `data-then` | The page to open afterwards, with `{id}` replaced by the id in the response |
+//! | `data-with` | JSON to merge into the body |
+//! | `data-only` | The one field to send |
+//! | `data-needs` | The field that must not be blank |
 
 use maud::{Markup, html};
 use reeve_core::provider::Provider;
@@ -9,6 +23,7 @@ use reeve_engine::Catalog;
 use serde_json::json;
 
 use super::parts::spaced;
+use crate::present::labels;
 use crate::web::request::RequestContext;
 
 /// `done` is the message to show on success. A viewer is shown no form.
@@ -37,9 +52,13 @@ pub fn field(label: &str, control: Markup) -> Markup {
     html! { label.field { span { (label) } (control) } }
 }
 
+/// The least that a field for a cap takes.
+pub const LEAST_CAP: &str = "0.01";
+
+/// A field for a cap.
 pub fn dollars(name: &str, placeholder: &str, is_required: bool) -> Markup {
     html! {
-        input name=(name) type="number" min="0" step="any" inputmode="decimal"
+        input name=(name) type="number" min=(LEAST_CAP) step="any" inputmode="decimal"
             placeholder=(placeholder) required[is_required];
     }
 }
@@ -69,7 +88,7 @@ pub fn whom(catalog: &Catalog, unset: &str, any: &str) -> Markup {
                     option value=(json!({ "agent": agent.name })) { (agent.name) ": " (any) }
                     @for one in &agent.spec.capabilities {
                         @let body = json!({ "agent": agent.name, "capability": one.name });
-                        option value=(body) { (spaced(&one.name)) }
+                        option value=(body) { (labels::capability(&one.name)) " (" (one.name) ")" }
                     }
                 }
             }

@@ -1,6 +1,6 @@
 //! The frame around every page: the head, the navigation and the workspace switcher.
 
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -8,20 +8,24 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use reeve_core::id::RunId;
 use reeve_core::text::clean;
 use reeve_core::workspace::{Workspace, WorkspaceState};
+use reeve_engine::report::stalled;
 use reeve_engine::schedule::webhook;
 use reeve_engine::spend::pauses;
 use reeve_engine::work::lookup;
 use sha2::{Digest, Sha256};
 
-use super::parts::{icon, prose};
+use super::parts::icon;
+use super::prose::{prose, with_titles, without_commands};
 use crate::Result;
 use crate::web::refusal::Refusal;
 use crate::web::request::RequestContext;
+use crate::web::sign_in::SIGN_OUT;
 
 pub const STYLE: &str = concat!(
     include_str!("../../../assets/theme.css"),
     include_str!("../../../assets/layout.css"),
     include_str!("../../../assets/content.css"),
+    include_str!("../../../assets/review.css"),
 );
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -86,11 +90,16 @@ impl View {
 
     pub fn of(Refusal { error, status }: &Refusal) -> Self {
         let title = status.canonical_reason().unwrap_or("Error");
+        let hint = error
+            .hint
+            .as_deref()
+            .map(without_commands)
+            .filter(|hint| !hint.is_empty());
         let body = html! {
             section.empty {
                 h1 { (title) }
                 p.sentence { (prose(&error.message)) "." }
-                @if let Some(hint) = &error.hint { p.sentence { (prose(hint)) "." } }
+                @if let Some(hint) = hint { p.sentence { (prose(&hint)) "." } }
             }
         };
         Self::new(title, body)
@@ -115,23 +124,22 @@ fn html_document(title: &str, head: Markup, body: Markup) -> Html<String> {
     Html(clean(&page.into_string()))
 }
 
-/// The error page. Its style is inline, because the reader may have no token to fetch the style
-/// sheet with.
 pub fn refused(refusal: &Refusal) -> Response {
     let View { title, body, .. } = View::of(refusal);
+    bare(refusal.status, &title, body)
+}
+
+/// A page without the frame. Its style is inline, because the reader may have no token to fetch the
+/// style sheet with.
+pub fn bare(status: StatusCode, title: &str, body: Markup) -> Response {
     let page = html_document(
-        &title,
+        title,
         html! { style { (PreEscaped(STYLE)) } },
         html! { body.bare { main { (body) } } },
     );
     let digest = BASE64.encode(Sha256::digest(STYLE));
     let policy = format!("default-src 'none'; style-src 'sha256-{digest}'; frame-ancestors 'none'");
-    (
-        refusal.status,
-        [(header::CONTENT_SECURITY_POLICY, policy)],
-        page,
-    )
-        .into_response()
+    (status, [(header::CONTENT_SECURITY_POLICY, policy)], page).into_response()
 }
 
 /// Puts the frame around `view`.
@@ -141,7 +149,8 @@ pub async fn around(
     view: View,
     version: i64,
 ) -> Result<Html<String>> {
-    let pending = lookup::count_pending(&request.cx).await?;
+    let stalled = stalled::list(&request.cx, 0).await?.stalled_count;
+    let pending = lookup::count_pending(&request.cx).await? as usize + stalled;
     let trouble = webhook::trouble(&request.cx).await?;
     let pauses = pauses::list(&request.cx).await?;
     let live = request.link(
@@ -174,10 +183,10 @@ pub async fn around(
                             }
                         }
                     }
-                    p.whoami {
-                        "Signed in as " (request.caller.actor)
-                        @if !request.may_write() { ", who can only look" }
+                    form.find action=(request.link("tasks")) role="search" aria-label="All tasks" {
+                        input type="search" name="q" aria-label="Find a task" placeholder="Find a task";
                     }
+                    p.whoami { "Signed in as " (request.caller.actor) @if !request.may_write() { ", who can only look" } }
                 }
                 main #main {
                     @if let Some(trouble) = trouble {
@@ -196,11 +205,22 @@ pub async fn around(
     } else {
         view.title
     };
-    Ok(html_document(&title, head, body))
+    Ok(html_document(
+        &title,
+        head,
+        with_titles(request, body).await?,
+    ))
 }
 
 fn switcher(request: &RequestContext) -> Markup {
-    let name = |one: &Workspace| one.root.rsplit('/').next().unwrap_or_default().to_owned();
+    let name = |one: &Workspace| {
+        let others = request.workspaces.iter().filter(|other| other.id != one.id);
+        distinct_ending(
+            &one.root,
+            &others.map(|other| other.root.as_str()).collect::<Vec<_>>(),
+        )
+        .to_owned()
+    };
     let here = request.cx.workspace();
     html! {
         details.switcher {
@@ -219,7 +239,15 @@ fn switcher(request: &RequestContext) -> Markup {
                         }
                     }
                 }
+                li { form method="post" action=(SIGN_OUT) { button { "Sign out" } } }
             }
         }
     }
+}
+
+/// The fewest folders at the end of `path` that none of `others` ends with.
+fn distinct_ending<'a>(path: &'a str, others: &[&str]) -> &'a str {
+    let mut endings = path.rmatch_indices('/').map(|(slash, _)| &path[slash..]);
+    let distinct = endings.find(|ending| !others.iter().any(|other| other.ends_with(ending)));
+    distinct.map_or(path, |ending| &ending[1..])
 }

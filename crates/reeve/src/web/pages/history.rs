@@ -1,18 +1,18 @@
-//! The chronicle, the brief, and the audit log with the state of its chain.
+//! The chronicle, and the audit log with the state of its chain.
 
 use maud::{Markup, html};
 use reeve_core::audit::Event;
 use reeve_core::text::{count, head, headline};
 use reeve_engine::report::chronicle::{self, ChronicleEntry};
-use reeve_engine::report::{audit, brief};
+use reeve_engine::report::{audit, titles};
 use reeve_ops::history::ChronicleQuery;
 use serde::Deserialize;
 
 use super::forms::field;
-use super::parts::{ago, cost, empty, masthead, older, prose, table};
-use super::{View, document, run};
+use super::parts::{ago, clock, cost, empty, masthead, older, table};
+use super::prose::{title_of, unlinked};
+use super::{View, run};
 use crate::Result;
-use crate::present::words;
 use crate::web::request::RequestContext;
 
 /// A longer chain is verified only on request, because the page is redrawn on each change.
@@ -33,7 +33,7 @@ const AUDIT_ONLY_FAMILIES: &[&str] = &[
     "workspace",
 ];
 
-fn top(request: &RequestContext, current: &str) -> Markup {
+pub fn top(request: &RequestContext, current: &str) -> Markup {
     masthead(
         request,
         "History",
@@ -96,7 +96,7 @@ fn subject_link(request: &RequestContext, Event { data, .. }: &Event) -> Option<
 
 /// The entry's summary without ids. The line is a link, so it need not name what it leads to.
 fn without_ids(ChronicleEntry { summary, event, .. }: &ChronicleEntry) -> String {
-    let ids = ["task_id", "decision_id"]
+    let ids = ["task_id", "decision_id", "session_id"]
         .into_iter()
         .filter_map(|key| event.data[key].as_str());
     ids.fold(summary.clone(), |line, id| {
@@ -112,18 +112,15 @@ fn caption(event: &Event) -> &str {
         .unwrap_or_default()
 }
 
-pub async fn chronicle(request: RequestContext) -> Result<View> {
-    let query: ChronicleQuery = request.query()?;
-    let page = chronicle::page(&request.cx, query.search(), request.page).await?;
+pub fn entries(request: &RequestContext, entries: &[ChronicleEntry]) -> Markup {
     let rows = html! {
-        @for entry in &page.items {
-            @let summary = prose(&headline(&without_ids(entry), 300));
+        @for entry in entries {
+            @let summary = unlinked(&headline(&without_ids(entry), 300));
             @let event = &entry.event;
             @let is_failure = event.is_budget_breach() || event.data["error"].is_object();
             tr.failed[is_failure] data-key=(event.seq) {
                 td.lead.plain {
-                    @if let Some(page) = subject_link(&request, event) {
-                        a.sentence href=(page) { (summary) }
+                    @if let Some(page) = subject_link(request, event) { a.sentence href=(page) { (summary) }
                     } @else {
                         span.sentence { (summary) }
                     }
@@ -133,24 +130,21 @@ pub async fn chronicle(request: RequestContext) -> Result<View> {
             }
         }
     };
+    table(&["What", "Cost", "When"], rows)
+}
+
+pub async fn chronicle(request: RequestContext) -> Result<View> {
+    let query: ChronicleQuery = request.query()?;
+    let page = chronicle::page(&request.cx, query.search(), &query.q, request.page).await?;
     let body = html! {
         (top(&request, "chronicle")) (filters(&query, CHRONICLE_FAMILIES))
         @if page.items.is_empty() {
             (no_results(&query))
         } @else {
-            (table(&["What", "Cost", "When"], rows)) (older(&request, &page))
+            (entries(&request, &page.items)) (older(&request, &page))
         }
     };
     Ok(View::new("Chronicle", body))
-}
-
-pub async fn brief(request: RequestContext) -> Result<View> {
-    let brief = brief::brief(&request.cx, 24).await?;
-    let body = html! {
-        (top(&request, "brief"))
-        .sheet { h2.unseen { "Brief" } (document::render(&brief.narrative)) }
-    };
-    Ok(View::new("Brief", body))
 }
 
 #[derive(Deserialize)]
@@ -162,7 +156,7 @@ struct QueryParams {
 pub async fn audit(request: RequestContext) -> Result<View> {
     let query: ChronicleQuery = request.query()?;
     let QueryParams { verify } = request.query()?;
-    let page = audit::search_events(&request.cx, query.search(), request.page).await;
+    let page = audit::search_events(&request.cx, query.search(), &query.q, request.page).await;
     let end = audit::head(&request.cx).await?;
     let chain = html! {
         @if verify || (1..=MAX_AUTO_VERIFIED_EVENTS).contains(&end.seq) {
@@ -196,9 +190,10 @@ pub async fn audit(request: RequestContext) -> Result<View> {
                             a href=(page) { "Open what it is about" }
                         }
                     }
+                    @if let Some(id) = titles::subject_of(event) { small { (title_of(id)) } }
                 }
                 td { (event.actor) }
-                td { (words::time(event.at)) }
+                td { (clock(event.at)) }
             }
         }
     };

@@ -10,7 +10,8 @@ use reeve_core::text::headline;
 use reeve_engine::report::NodeSummary;
 
 use super::graph::{self, Node};
-use super::parts::{amount, badge, bar, cost, spaced, task_link};
+use super::parts::{amount, badge, bar, capability, cost, task_link};
+use super::prose::prose;
 use crate::web::request::RequestContext;
 
 /// The most nodes that one page lists.
@@ -73,8 +74,8 @@ pub fn on_record(request: &RequestContext, lines: &[NodeSummary]) -> Markup {
                     (task_link(request, &line.id, &line.title))
                     @if line.kind == Kind::Task {
                         small {
-                            (spaced(&line.capability))
-                            @if is_held { " · " (headline(&line.standing, 160)) }
+                            (capability(&line.capability))
+                            @if is_held { " · " (prose(&headline(&line.standing, 160))) }
                         }
                     } @else {
                         small { (line.kind) " · " (line.done) " of " (line.tasks) " done" }
@@ -142,7 +143,7 @@ pub fn offered(plan: &Proposal) -> Markup {
                     strong { (title) }
                     small {
                         @if *kind == Kind::Task {
-                            (agent) " · " (spaced(capability))
+                            (agent) " · " (self::capability(capability))
                         } @else {
                             (kind)
                         }

@@ -5,9 +5,12 @@ use maud::{Markup, Render, html};
 use reeve_core::id::TaskId;
 use reeve_core::money::{Cost, Usd};
 use reeve_core::page::Page;
-use reeve_core::task::{Task, TaskStatus};
+use reeve_core::task::Task;
 use reeve_core::text::headline;
+use reeve_engine::report::stalled::PlanState;
 
+use super::prose::unlinked;
+use crate::present::labels;
 use crate::present::words::{self, Tone};
 use crate::web::request::RequestContext;
 
@@ -15,35 +18,14 @@ pub fn icon(outline: &str) -> Markup {
     html! { svg.icon viewBox="0 0 20 20" aria-hidden="true" { path d=(outline) {} } }
 }
 
-/// One of reeve's own messages, with its commands set as code.
-pub fn prose(text: &str) -> Markup {
-    // The style sheet capitalises the first letter of a sentence. An empty span in front prevents
-    // that when the text starts with a path or a name.
-    let first_word = text.split([' ', ',']).next().unwrap_or_default();
-    let starts_with_name = !first_word.chars().all(char::is_alphabetic);
-    html! {
-        @if starts_with_name { span.sentence {} }
-        @for (index, piece) in text.split('`').enumerate() {
-            @if index % 2 == 1 { code { (piece) } } @else { (piece) }
-        }
-    }
-}
-
-/// A name such as `code_remediation`, as words.
+/// A name such as `full_auto`, as words.
 pub fn spaced(name: &str) -> String {
-    let word = |word: &str| {
-        if ["pr", "prd", "ux"].contains(&word) {
-            word.to_uppercase()
-        } else {
-            word.to_owned()
-        }
-    };
-    name.split('_').map(word).collect::<Vec<_>>().join(" ")
+    name.replace('_', " ")
 }
 
-/// A label of the command line's, as a page shows it.
-pub fn capitalised(label: &str) -> String {
-    label[..1].to_uppercase() + &label[1..]
+/// A capability's label, with its id beside it.
+pub fn capability(id: &str) -> Markup {
+    html! { span.sentence { (labels::capability(id)) } " " code.id { (id) } }
 }
 
 /// The class that colours a status.
@@ -59,14 +41,19 @@ pub fn badge(status: &str) -> Markup {
     html! { span class={ "badge " (colour(status)) } data-status=(status) { (spaced(status)) } }
 }
 
-/// The status to show. A parent node is stored as `queued` until it is over, and is shown as
-/// `open`.
-pub fn status_of(task: &Task) -> &'static str {
-    if !task.is_runnable() && task.status == TaskStatus::Queued {
-        "open"
-    } else {
-        task.status.as_str()
-    }
+/// The status to show. A parent node is stored as `queued` until it is over, and shows its `state` instead.
+pub fn status_of(task: &Task, state: Option<&PlanState>) -> &'static str {
+    state.map_or(task.status.as_str(), |state| state.as_str())
+}
+
+/// An instant, which the script shows in the reader's zone.
+pub fn clock(at: Timestamp) -> Markup {
+    html! { time datetime=(format!("{at:.0}")) data-clock="date" { (words::time(at)) } }
+}
+
+/// Marks a waiting result that has failed its check.
+pub fn check_failed(has_passed: Option<bool>) -> Markup {
+    html! { @if has_passed == Some(false) { span.badge.bad { "check failed" } } }
 }
 
 pub fn ago(at: Timestamp) -> Markup {
@@ -159,7 +146,7 @@ pub fn older<T>(request: &RequestContext, page: &Page<T>) -> Markup {
 pub fn held_back(reasons: &[String]) -> Markup {
     html! {
         @if !reasons.is_empty() {
-            small { "Held back: " (prose(&headline(&reasons.join("; "), 300))) }
+            small { "Held back: " (unlinked(&headline(&reasons.join("; "), 300))) }
         }
     }
 }

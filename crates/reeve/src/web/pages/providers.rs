@@ -8,7 +8,8 @@ use reeve_engine::spend::prices;
 use reeve_engine::spend::providers::{self, ProviderStatus};
 
 use super::forms::form;
-use super::parts::{badge, prose, table};
+use super::parts::{badge, table};
+use super::prose::prose;
 use super::{View, spend};
 use crate::Result;
 use crate::present::words::{price_source, rates};
@@ -18,7 +19,7 @@ use crate::web::request::RequestContext;
 pub fn notice(request: &RequestContext, pause: &Pause) -> Markup {
     html! {
         p.notice.waiting.sentence data-key={ "paused-" (pause.provider) } {
-            (pause.describe(Timestamp::now())) ". "
+            (prose(&pause.describe(Timestamp::now()))) ". "
             a href=(request.link("providers")) { "See the providers" }
         }
     }

@@ -1,7 +1,6 @@
 //! A run: what reeve observed, why it failed, what it made, and its transcript.
 
 use maud::{Markup, html};
-use reeve_core::artifact::{Artifact, ArtifactKind};
 use reeve_core::autonomy::Autonomy;
 use reeve_core::money::Usd;
 use reeve_core::problem::Problem;
@@ -9,28 +8,34 @@ use reeve_core::profile::HiddenFile;
 use reeve_core::receipt::EnvironmentRecord;
 use reeve_core::receipt::{Check, Receipt};
 use reeve_core::task::Purpose;
-use reeve_core::text::{count, head, headline};
+use reeve_core::text::{count, headline};
 use reeve_core::transcript::{Entry, Step};
 use reeve_engine::site::transcripts;
 use reeve_engine::work::lookup;
 
-use super::forms::checkbox;
-use super::forms::{dollars, field, form};
-use super::parts::{badge, capitalised, fact, prose, spaced, task_link};
-use super::{diff, document};
+use super::document;
+use super::forms::{checkbox, field, form};
+use super::parts::{badge, capability, fact, spaced, task_link};
+use super::prose::{prose, without_commands};
 use crate::Result;
 use crate::present::findings::{self, FAILING_LINES, Observation};
+use crate::present::labels::capitalised;
 use crate::present::words;
 use crate::web::request::RequestContext;
 
-/// A page shows at most this much of the start of an artifact, or of the end of a transcript.
+/// A page shows at most this much of the end of a transcript.
 const SHOWN_BYTES: usize = 512 << 10;
 
 pub fn failure(problem: &Problem) -> Markup {
+    let hint = problem
+        .hint
+        .as_deref()
+        .map(without_commands)
+        .filter(|hint| !hint.is_empty());
     html! {
         .notice.bad {
             p.sentence { strong { (prose(&problem.message)) } }
-            @if let Some(hint) = &problem.hint { p.sentence { (prose(hint)) } }
+            @if let Some(hint) = hint { p.sentence { (prose(&hint)) } }
         }
     }
 }
@@ -89,7 +94,7 @@ fn correction_form(request: &RequestContext, run: &Receipt) -> Markup {
         .fields {
             (field(
                 "What the unconfirmed requests cost, in dollars",
-                dollars("cost_usd", "From the provider's bill", true),
+                html! { input name="cost_usd" type="number" min="0" step="any" placeholder="From the provider's bill" required; },
             ))
             (field("Note", html! { input name="note"; }))
         }
@@ -109,18 +114,30 @@ fn paragraphs(lines: impl IntoIterator<Item = impl maud::Render>) -> Markup {
     html! { @for line in lines { p { (line) } } }
 }
 
-/// What reeve observed of a run, as rows for a `dl.facts`.
-pub async fn observations(request: &RequestContext, run: &Receipt) -> Result<Markup> {
+/// What reeve observed of a run, as rows for a `dl.facts`. The page shows the sentences in `said` already.
+pub async fn observations(
+    request: &RequestContext,
+    run: &Receipt,
+    said: &[String],
+) -> Result<Markup> {
     let mut built_on = Vec::new();
     for id in run.handed_over.iter().take(20) {
         let (artifact, _) = lookup::artifact_even_if_pruned(&request.cx, id.as_str()).await?;
         built_on.push(task_link(request, &artifact.task_id, &artifact.title));
     }
     let denials = html! {
-        @if run.denials.is_empty() { "None" }
+
         @for one in &run.denials {
             p { (badge("denied")) " " (one.kind) " " code { (one.subject) } ": " (one.reason) }
         }
+    };
+    let unsaid = |lines: &[String]| {
+        paragraphs(
+            lines
+                .iter()
+                .filter(|line| !said.contains(line))
+                .map(|line| prose(line)),
+        )
     };
     let may_correct =
         run.unconfirmed_usd > Usd::ZERO && run.ended_at.is_some() && request.may_write();
@@ -133,9 +150,9 @@ pub async fn observations(request: &RequestContext, run: &Receipt) -> Result<Mar
     };
     Ok(html! {
         (fact("Agent", html! {
-            (run.agent) " · " (spaced(&run.capability)) small { (words::runner(run)) }
+            (run.agent) " · " (capability(&run.capability)) small { (words::runner(run)) }
         }))
-        (fact("Cost", cost))
+        (fact("This run", cost))
         (fact("Project", run.environment.to_string()))
         @if let Some(done) = &run.check { (fact("Check", check(done, &run.environment))) }
         @else if !run.changed_files.is_empty() { (fact("Check", "None was run")) }
@@ -153,10 +170,10 @@ pub async fn observations(request: &RequestContext, run: &Receipt) -> Result<Mar
                 @if run.autonomy.only_suggests() { ": this is only a suggestion" }
             }))
         }
-        (fact("Held back", paragraphs(&run.held_back)))
+        (fact("Held back", unsaid(&run.held_back)))
         (fact("Lacks", paragraphs(&run.contract_misses)))
         (fact("Hidden", hidden(run)))
-        (fact("Warnings", paragraphs(run.warnings.iter().map(|warning| prose(warning)))))
+        (fact("Warnings", unsaid(&run.warnings)))
         (fact("Built on", paragraphs(built_on)))
         @if let Some(why) = &run.explanation {
             (fact("Why this agent", &why.agent))
@@ -171,38 +188,6 @@ pub async fn observations(request: &RequestContext, run: &Receipt) -> Result<Mar
     })
 }
 
-/// An artifact, with the agent's reason for it and a link to download it.
-pub fn product(request: &RequestContext, artifact: &Artifact, content: &[u8]) -> Markup {
-    if artifact.pruned {
-        return html! { p.aside { "This " (artifact.kind) " was removed to free space." } };
-    }
-    let text = String::from_utf8_lossy(&content[..content.len().min(SHOWN_BYTES)]);
-    let file = request.link(format!("artifacts/{}", artifact.id));
-    html! {
-        @if content.len() > SHOWN_BYTES {
-            p.notice.waiting {
-                "Only the first 512 KiB are shown. "
-                a href=(file) { "Download all of it" }
-                " before you decide."
-            }
-        }
-        @if let Some(reason) = artifact.reason.as_ref().filter(|reason| !reason.trim().is_empty()) {
-            .said { small { "The agent says" } (document::render(&head(reason, SHOWN_BYTES))) }
-        }
-        @match artifact.kind {
-            ArtifactKind::Diff => @match &artifact.since_approval {
-                Some(difference) => {
-                    (diff::render(difference))
-                    details { summary { "The whole change" } (diff::render(&text)) }
-                }
-                None => (diff::render(&text)),
-            },
-            ArtifactKind::Document => .sheet { (document::render(&text)) },
-        }
-        p.aside { a href=(file) { "Download " (words::file_name(artifact)) } }
-    }
-}
-
 pub async fn transcript(request: &RequestContext, run: &Receipt) -> Markup {
     let entries: Vec<Entry> = transcripts::read(&request.cx, &run.run_id, SHOWN_BYTES as u64)
         .await
@@ -215,7 +200,7 @@ pub async fn transcript(request: &RequestContext, run: &Receipt) -> Markup {
     html! {
         @if is_cut {
             p.notice.quiet {
-                "This is its end. Read all of it with " code { "reeve task logs " (run.run_id) } "."
+                "This is its end. " a href=(request.link(format!("runs/{}/transcript", run.run_id))) { "Download all of it" } "."
             }
         }
         ol.transcript { @for entry in &entries { (step(entry)) } }
@@ -264,7 +249,7 @@ fn step(Entry { at, step }: &Entry) -> Markup {
     };
     html! {
         li data-key=(at) {
-            time { (words::time(*at)["YYYY-MM-DD ".len()..]) }
+            time datetime=(format!("{at:.0}")) data-clock="time" { (words::time(*at)["YYYY-MM-DD ".len()..]) }
             span class={ "who " (tone) } { (label) }
             div { (body) }
         }

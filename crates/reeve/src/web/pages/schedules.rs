@@ -1,33 +1,41 @@
 //! The schedules, and the form that adds one.
 
+use jiff::Timestamp;
 use maud::html;
 use reeve_engine::schedule::cron;
 
 use super::forms::{assignment, field, form};
-use super::parts::{empty, spaced, table, task_link};
+use super::parts::{badge, capability, clock, empty, table, task_link};
 use super::{View, work};
 use crate::Result;
-use crate::present::words;
 use crate::web::request::RequestContext;
 
 pub async fn show(request: RequestContext) -> Result<View> {
     let schedules = cron::list(&request.cx).await?;
+    let statuses = cron::last_statuses(&request.cx, &schedules).await?;
+    // A browser drops a name of only dots from an address, unless something follows it.
+    let route = |name: &str| {
+        format!(
+            "schedules/{name}{}",
+            if name.ends_with('.') { "%20" } else { "" }
+        )
+    };
     let rows = html! {
         @for one in &schedules {
             tr data-key=(one.name) {
                 td.lead {
                     strong { (one.name) }
-                    small { (one.template.title) " · " (spaced(&one.template.capability)) }
+                    small { (one.template.title) " · " (capability(&one.template.capability)) }
                 }
                 td { code { (one.cron) } " " (one.time_zone) }
-                td { (words::slot(one)) }
+                td { @if one.next_at < Timestamp::now() { "Due since " } (clock(one.next_at)) }
                 td {
-                    @if let Some(last) = &one.last_task_id {
-                        (task_link(&request, last, "Its last task"))
+                    @if let Some((last, status)) = one.last_task_id.as_ref().and_then(|id| statuses.get_key_value(id)) {
+                        (badge(status.as_str())) " " (task_link(&request, last, "Its last task"))
                     }
                 }
                 td {
-                    (form(&request, &format!("schedules/{}", one.name), "Removed", None, html! {
+                    (form(&request, &route(&one.name), "Removed", None, html! {
                         button.danger data-method="DELETE"
                             data-confirm={ "Remove " (one.name) "?" }
                         {

@@ -10,7 +10,8 @@ use reeve_engine::work::lookup;
 use serde::Deserialize;
 
 use super::forms::{checkbox, choice, dollars, field, form, runner};
-use super::parts::{ago, badge, bar, empty, fact, older, prose, table, task_link};
+use super::parts::{ago, badge, bar, clock, empty, fact, older, table, task_link};
+use super::prose::{prose, title_of, unlinked};
 use super::{View, spend};
 use crate::Result;
 use crate::present::words;
@@ -19,6 +20,16 @@ use crate::web::request::RequestContext;
 #[derive(Deserialize)]
 struct ScopeQuery {
     scope: Option<String>,
+}
+
+fn name(session: &Session) -> Markup {
+    html! {
+        @match &session.terms.scope[..] {
+            [] => "Session on the whole workspace",
+            [node] => (unlinked(&format!("Session on {node}"))),
+            [node, others @ ..] => (unlinked(&format!("Session on {node} and {} more", others.len()))),
+        }
+    }
 }
 
 fn stop_form(request: &RequestContext, session: &Session) -> Markup {
@@ -79,7 +90,7 @@ pub async fn all(request: RequestContext) -> Result<View> {
         @for one in &page.items {
             tr data-key=(one.id) {
                 td.lead {
-                    a href=(request.link(format!("sessions/{}", one.id))) { "Session " (one.id) }
+                    a href=(request.link(format!("sessions/{}", one.id))) { (name(one)) }
                 }
                 td { (badge(one.status.as_str())) }
                 td.figure { (one.cost()) " of " (one.terms.max_cost_usd) }
@@ -135,8 +146,8 @@ pub async fn one(request: RequestContext) -> Result<View> {
     let body = html! {
         .masthead {
             div {
-                p.eyebrow { (badge(session.status.as_str())) (ago(session.started_at)) }
-                h1 { "Session " (session.id) }
+                p.eyebrow { (badge(session.status.as_str())) (clock(session.started_at)) code { (session.id) } }
+                h1 { (name(&session)) }
             }
             (stop_form(&request, &session))
         }
@@ -148,12 +159,12 @@ pub async fn one(request: RequestContext) -> Result<View> {
                 }))
                 (fact("Time", words::elapsed(session.started_at, session.ended_at)))
                 (fact("Within", html! {
-                    @for node in &terms.scope { (task_link(&request, node, node.as_str())) " " }
+                    @for node in &terms.scope { (title_of(node.as_str())) " " }
                 }))
                 @if let Some(reason) = &session.reason { (fact("Why it ended", prose(reason))) }
                 (fact("Breaches", html! {
                     @for id in &session.breaches {
-                        a href=(request.link(format!("inbox/{id}"))) { (id) } " "
+                        p { (title_of(id.as_str())) }
                     }
                 }))
             }

@@ -6,8 +6,8 @@ use reeve_core::money::Usd;
 use reeve_engine::spend::budget::{self, BudgetReport, Share, Standing};
 use serde::Deserialize;
 
-use super::forms::{dollars, field, form, whom};
-use super::parts::{bar, empty, masthead, spaced, table};
+use super::forms::{LEAST_CAP, dollars, field, form, whom};
+use super::parts::{bar, capability, empty, masthead, table};
 use super::{View, chart};
 use crate::Result;
 use crate::web::request::RequestContext;
@@ -65,7 +65,7 @@ pub async fn show(request: RequestContext) -> Result<View> {
                 (tile(cap))
             }
         }
-        @if days.iter().all(|(_, spent)| spent.total == Usd::ZERO) && report.by_agent.is_empty() {
+        @if days.iter().all(|day| day.cost.total == Usd::ZERO) && report.by_agent.is_empty() {
             (empty("Nothing spent lately", html! {
                 @if report.left_usd.is_none() { "Set a cap below before you walk away. " }
                 "Each run's cost shows up here."
@@ -73,7 +73,7 @@ pub async fn show(request: RequestContext) -> Result<View> {
         } @else {
             section {
                 h2 { "By day" }
-                .panel { (chart::by_day(&days, workspace_cap(&report, Period::Day))) }
+                .panel { (chart::by_day(&days)) }
             }
             nav.chips aria-label="Period" {
                 @for one in &Period::ALL[1..] {
@@ -89,7 +89,7 @@ pub async fn show(request: RequestContext) -> Result<View> {
                 (shares("By model", &report.by_model, &report))
             }
         }
-        section data-key="caps" {
+        section #caps data-key="caps" {
             h2 { "Caps" }
             p.aside {
                 "Caps are " (report.cap) ". A run's is " (report.max_cost_usd)
@@ -171,10 +171,13 @@ fn row(request: &RequestContext, cap: &Standing) -> Markup {
         input type="hidden" name=(key(cap.period)) data-null;
         button.danger { "Remove" }
     };
-    let name = spaced(&cap.scope.name().unwrap_or_default());
+    let name = cap.scope.name().unwrap_or_default();
     html! {
         tr data-key={ (name) (cap.period) } {
-            td.lead { (name) }
+            td.lead {
+                (cap.scope.agent.as_deref().unwrap_or_default())
+                @if let Some(id) = &cap.scope.capability { " · " (capability(id)) }
+            }
             td { (cap.period) }
             td.figure { @if cap.period != Period::Run { (cap.cost()) } }
             td.figure { (cap.cap_usd.unwrap_or_default()) }
@@ -189,7 +192,7 @@ async fn cap_forms(request: &RequestContext, report: &BudgetReport) -> Result<Ma
         .fields {
             @for period in Period::ALL {
                 (field(&label(period), html! {
-                    input name=(key(*period)) type="number" min="0" step="any" inputmode="decimal"
+                    input name=(key(*period)) type="number" min=(LEAST_CAP) step="any" inputmode="decimal"
                         data-null
                         placeholder=(if *period == Period::Run { "The usual" } else { "No cap" })
                         value=[workspace_cap(report, *period).map(Usd::dollars)];

@@ -1,24 +1,31 @@
 //! A task's page: its status, buttons, result, runs and transcript. For a parent node, its tree.
 
 use maud::{Markup, html};
-use reeve_core::decision::DecisionStatus;
+use reeve_core::decision::{Decision, Subject};
 use reeve_core::money::Usd;
-use reeve_core::page::PageRequest;
+use reeve_core::page::{Listed, PageRequest};
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Action, Kind, Priority, Task, TaskStatus};
-use reeve_core::text::headline;
+use reeve_core::text::{count, headline};
 use reeve_engine::report::pulse::{self, Pulse};
+use reeve_engine::report::stalled::{self, PlanState};
+use reeve_engine::report::thread;
 use reeve_engine::work::lookup;
 use serde::Deserialize;
 
-use super::forms::{field, form, whom};
-use super::parts::{ago, badge, bar, empty, fact, prose, spaced, status_of, table, task_link};
-use super::{View, outline, run};
+use super::parts::{
+    ago, badge, bar, capability, check_failed, empty, fact, status_of, table, task_link,
+};
+use super::product::Product;
+use super::prose::prose;
+use super::{View, approve, document, outline, run, steer};
 use crate::Result;
 use crate::present::card::Heading;
-use crate::present::moves::{self, Offer};
-use crate::present::words;
+use crate::present::{labels, moves, words};
 use crate::web::request::RequestContext;
+
+/// How many of the cards at or below a task its page names.
+const MAX_CARDS: usize = 5;
 
 #[derive(Deserialize)]
 struct RunQuery {
@@ -53,39 +60,44 @@ pub async fn show(request: RequestContext) -> Result<View> {
             .take_plan(),
         None => None,
     };
-    let offers = moves::offered(&task, &pulse);
+    let state = stalled::plan_states(cx, [&task].into_iter())
+        .await?
+        .remove(&task.id);
+    let offers = moves::offered(&task, &pulse, state);
     let is_stuck = matches!(task.status, TaskStatus::Failed | TaskStatus::Blocked)
         && task.blocked_by.is_none();
     let error = match runs.first() {
         Some(latest) if is_stuck => latest.error.as_ref(),
         _ => None,
     };
-    let pending = pulse
-        .decisions
-        .iter()
-        .filter(|one| one.status == DecisionStatus::Pending);
+    // A card that has the same words says them for the page.
+    let is_on_card = error.is_some_and(|error| {
+        pulse
+            .decisions
+            .iter()
+            .any(|one| one.summary == error.message)
+    });
+
     let body = html! {
         .masthead {
             div {
-                p.eyebrow { (badge(status_of(&task))) span { (task.kind) " " code { (task.id) } } }
+                p.eyebrow { (badge(status_of(&task, state.as_ref()))) span { (task.kind) " " code { (task.id) } } }
                 h1 { (task.title) }
             }
-            (buttons(&request, &task, &offers))
+            (steer::buttons(&request, &task, &pulse, &offers, None))
         }
-        @if let Some(error) = error { (run::failure(error)) }
-        @for one in pending.take(5) {
-            p class={ "notice call " (Heading::of(one).tone.class()) } {
-                span {
-                    strong { (Heading::of(one).name) ": " } (prose(&headline(&one.summary, 300)))
-                }
-                a.button href=(request.link(format!("inbox/{}", one.id))) { "Open the card" }
-            }
+        @if let Some(error) = error.filter(|_| !is_on_card) { (run::failure(error)) }
+        @if state == Some(PlanState::NotStarted) {
+            p.notice.waiting { "This plan has not started. Start it, or run it under one cap." }
         }
+        (cards(&request, &task, &pulse.decisions))
         .panel {
             dl.facts { (facts(&request, &task, &pulse, &runs).await?) }
-            (tell(&request, &task))
-            (revert(&request, &task))
-            (handoff(&request, &task, &offers).await?)
+            (super::thread::render(&request, &task, &thread::of(cx, &task).await?))
+            (steer::options(&request, &task, None))
+            (steer::tell(&request, &task))
+            (steer::revert(&request, &task))
+            @if offers.iter().any(|offer| offer.action == Action::Handoff) { (steer::handoff(&request, &task, None).await?) }
         }
         @if let Some(plan) = &proposal {
             section { h2 { "The plan, as offered" } (outline::offered(plan)) }
@@ -96,7 +108,7 @@ pub async fn show(request: RequestContext) -> Result<View> {
         }
         @if let Some((artifact, content)) = &product {
             section data-key="result" {
-                h2 { "Result" } (run::product(&request, artifact, content))
+                h2 { "Result" } (Product { artifact, content, revision: None, takes_comments: false }.render(&request))
             }
         }
         @if let Some(shown) = shown {
@@ -106,7 +118,7 @@ pub async fn show(request: RequestContext) -> Result<View> {
                 @if let Some(older) = shown.error.as_ref().filter(|older| Some(*older) != error) {
                     (run::failure(older))
                 }
-                .panel { dl.facts { (run::observations(&request, shown).await?) } }
+                .panel { dl.facts { (run::observations(&request, shown, &[]).await?) } }
             }
             section data-key=(shown.run_id) {
                 h2 { "Transcript" } (run::transcript(&request, shown).await)
@@ -123,6 +135,45 @@ pub async fn show(request: RequestContext) -> Result<View> {
     })
 }
 
+/// The cards that wait at or below `task`.
+fn cards(request: &RequestContext, task: &Task, pending: &[Listed<Decision>]) -> Markup {
+    let results: Vec<&str> = pending
+        .iter()
+        .filter(|one| one.subject == Subject::Result)
+        .map(|one| one.id.as_str())
+        .collect();
+    html! {
+        @if results.len() > 1 && request.may_write() {
+            p.notice.call.busy {
+                span { (count(results.len(), "result")) " wait for your review." }
+                a.button.primary href=(approve::link(request, &results)) { "Approve several…" }
+            }
+        }
+        @for one in pending.iter().take(MAX_CARDS) {
+            @let heading = Heading::of(one);
+            @let is_question = one.subject == Subject::Question;
+            p class={ "notice call " (heading.tone.class()) } {
+                span {
+                    strong { (heading.name) ": " }
+                    @if one.task_id != task.id && heading.summary_label.is_some() { (one.task_title.as_deref().unwrap_or_default()) ". " }
+                    @match one.subject {
+                        Subject::Result | Subject::Plan(_) => (one.summary),
+                        Subject::Question => (headline(&document::plain(&one.summary), 300)),
+                        _ => (prose(&headline(&one.summary, 300))),
+                    }
+                    " " (check_failed(one.check_passed))
+                }
+                a.button.primary[one.task_id == task.id] href=(request.link(format!("inbox/{}", one.id))) {
+                    @if is_question { "Answer it" } @else { "Open the card" }
+                }
+            }
+        }
+        @if pending.len() > MAX_CARDS {
+            p.aside { a href=(request.link("inbox")) { (count(pending.len() - MAX_CARDS, "more card")) " in the inbox" } }
+        }
+    }
+}
+
 async fn facts(
     request: &RequestContext,
     task: &Task,
@@ -133,11 +184,15 @@ async fn facts(
     let after = task.depends_on.iter().take(20).map(|id| ("After", id));
     for (label, id) in task.parent_id.iter().map(|id| ("Part of", id)).chain(after) {
         let other = lookup::task(&request.cx, id.as_str()).await?;
-        related.push(fact(
-            label,
-            html! { (task_link(request, id, &other.title)) " " (badge(status_of(&other))) },
-        ));
+        let state = stalled::plan_states(&request.cx, [&other].into_iter())
+            .await?
+            .remove(id);
+        related.push(fact(label, html! { (task_link(request, id, &other.title)) " " (badge(status_of(&other, state.as_ref()))) }));
     }
+    let is_said_above = matches!(
+        task.status,
+        TaskStatus::Failed | TaskStatus::Blocked | TaskStatus::Review
+    ) && task.blocked_by.is_none();
     let is_task = task.kind == Kind::Task;
     let cost = if is_task {
         runs.iter().map(Receipt::cost).sum()
@@ -145,151 +200,47 @@ async fn facts(
         root.cost()
     };
     Ok(html! {
-        @if task.is_runnable() && task.status != TaskStatus::Failed {
-            (fact("Now", html! {
-                @if task.status == TaskStatus::Queued && task.started {
-                    "Started, and runs when its turn comes. "
-                }
-                @if task.status == TaskStatus::Paused && task.run_id.is_some() {
-                    "It is paused, and its work is kept"
-                } @else {
-                    "It " (prose(&root.standing))
-                }
-            }))
-        }
-        @if is_task {
-            (fact("Agent", html! {
-                a href=(request.link(format!("team/{}", task.agent))) { (task.agent) }
-                " · " (spaced(&task.capability))
-                small { (words::why_this_agent(task)) }
-            }))
-        } @else if root.tasks > 0 {
-            (fact("Done", html! {
-                (bar("Done", root.done as u64, root.tasks as u64))
-                " " (root.done) " of " (root.tasks)
-            }))
-        }
-        (fact("Cost", html! {
-            strong { (cost) } " so far"
-            @if root.estimate_usd > Usd::ZERO {
-                "; what has yet to run is estimated at " (root.estimate_usd)
+    @if task.is_runnable() && !is_said_above {
+        (fact("Now", html! {
+            @match task.status {
+                TaskStatus::Paused if task.run_id.is_some() => "It is paused, and its work is kept",
+                TaskStatus::Paused => "It is paused",
+                _ => { "It " (prose(&root.standing)) }
             }
+            @if task.status == TaskStatus::Queued && task.started { small { "It is started, and runs when its turn comes." } }
         }))
-        @if let Some(landed) = &task.landed {
-            (fact("Landed", html! {
-                code { (landed.commit.get(..10).unwrap_or(&landed.commit)) } " on " (landed.branch)
-            }))
-        }
-        @if let Some(reverted) = &task.reverted {
-            (fact("Reverted", html! {
-                "By " code { (reverted.commit.get(..10).unwrap_or(&reverted.commit)) }
-            }))
-        }
-        @for line in related { (line) }
-        @if task.priority != Priority::Normal { (fact("Priority", task.priority.as_str())) }
-        (fact("Added", ago(task.created_at)))
-        @if task.description.trim() != task.title {
-            (fact("Request", html! { p.text { (task.description.trim()) } }))
-        }
-        (fact("Notes", html! { @for note in &task.notes { p.text { (note) } } }))
-        (fact("Messages", html! { @for message in &task.messages { p.text { (message) } } }))
-        @for one in &task.answers {
-            (fact("Asked", html! {
-                p.text { (one.question) }
-                p.text { strong { (one.answer.as_deref().unwrap_or("No answer")) } }
-            }))
-        }
-    })
-}
-
-/// The buttons for all moves except a handoff, which needs an agent's name and has its own form.
-fn buttons(request: &RequestContext, task: &Task, offers: &[Offer]) -> Markup {
-    let button = |offer: &Offer| {
-        let Offer {
-            action,
-            is_primary,
-            done,
-            question,
-            ..
-        } = offer;
-        html! {
-            button.primary[*is_primary].danger[*action == Action::Cancel] data-key=(action)
-                formaction=(request.api(format!("tasks/{}/{action}", task.id))) data-done=(done)
-                data-confirm=[question]
-            {
-                span.sentence { (action) }
-            }
-        }
-    };
-    let row = html! {
-        .actions {
-            @if !task.is_runnable() && !task.status.is_over() {
-                a.button href=(request.link(format!("new-task?parent={}", task.id))) {
-                    "Add a task"
-                }
-                a.button href=(request.link(format!("sessions?scope={}", task.id))) {
-                    "Run under one cap"
-                }
-            }
-            @for offer in offers.iter().filter(|offer| offer.action != Action::Handoff) {
-                (button(offer))
-            }
-        }
-    };
-    form(request, &format!("tasks/{}", task.id), "", None, row)
-}
-
-fn tell(request: &RequestContext, task: &Task) -> Markup {
-    let can_listen =
-        task.is_runnable() && !task.status.is_over() && task.status != TaskStatus::Review;
-    let fields = html! {
-        (field("Message", html! { textarea name="note" rows="2" required {} }))
-        .actions { button { "Send the message" } }
-    };
-    let route = format!("tasks/{}/tell", task.id);
-    html! {
-        @if can_listen && request.may_write() {
-            details data-key="tell" {
-                summary { "Tell its agent something" }
-                (form(request, &route, "The message is sent", None, fields))
-            }
-        }
     }
-}
-
-fn revert(request: &RequestContext, task: &Task) -> Markup {
-    let fields = html! {
-        (field("Why, for the commit's message", html! { input name="note"; }))
-        .actions { button.danger { "Revert it" } }
-    };
-    let route = format!("tasks/{}/revert", task.id);
-    html! {
-        @if task.landed.is_some() && task.reverted.is_none() && request.may_write() {
-            details data-key="revert" {
-                summary { "Undo it with a new commit" }
-                (form(request, &route, "Reverted", None, fields))
-            }
-        }
+    @if is_task {
+        (fact("Agent", html! {
+            a href=(request.link(format!("team/{}", task.agent))) { (task.agent) }
+            " · " (capability(&task.capability))
+            small { (words::why_this_agent(task)) }
+        }))
+    } @else if root.tasks > 0 {
+        (fact("Done", html! {
+            (bar("Done", root.done as u64, root.tasks as u64))
+            " " (root.done) " of " (root.tasks)
+        }))
     }
-}
-
-async fn handoff(request: &RequestContext, task: &Task, offers: &[Offer]) -> Result<Markup> {
-    if !offers.iter().any(|offer| offer.action == Action::Handoff) || !request.may_write() {
-        return Ok(Markup::default());
+    (fact("Cost", html! {
+        strong { (cost) } " so far"
+        @if root.estimate_usd > Usd::ZERO {
+            "; what has yet to run is estimated at " (root.estimate_usd)
+        }
+    }))
+    @if let Some(landed) = &task.landed {
+        (fact("Landed", html! {
+            code { (landed.commit.get(..10).unwrap_or(&landed.commit)) } " on " (landed.branch)
+        }))
     }
-    let fields = html! {
-        .fields {
-            (field("To", whom(&request.cx.catalog().await?, "Choose", "its best fit")))
-            (field("Note for them", html! { input name="note"; }))
-        }
-        .actions { button data-needs="whom" { "Hand it off" } }
-    };
-    let route = format!("tasks/{}/handoff", task.id);
-    Ok(html! {
-        details {
-            summary { "Hand it to another agent" }
-            (form(request, &route, "Handed off", None, fields))
-        }
+    @if let Some(reverted) = &task.reverted {
+        (fact("Reverted", html! {
+            "By " code { (reverted.commit.get(..10).unwrap_or(&reverted.commit)) }
+        }))
+    }
+    @for line in related { (line) }
+    @if task.priority != Priority::Normal { (fact("Priority", task.priority.as_str())) }
+    (fact("Added", ago(task.created_at)))
     })
 }
 
@@ -301,7 +252,7 @@ fn run_table(request: &RequestContext, runs: &[Receipt], shown: &Receipt) -> Mar
                     a href=(request.with("run", run.run_id.as_str()))
                         aria-current=[(run == shown).then_some("true")]
                     {
-                        "Run " (runs.len() - index) " · " (spaced(&run.capability))
+                        "Run " (runs.len() - index) " · " (labels::capability(&run.capability))
                     }
                 }
                 td { (badge(words::outcome(run))) }

@@ -1,14 +1,16 @@
 //! The agents and their capabilities, each with its autonomy level, its trust and the evidence.
 
 use maud::{Markup, html};
-use reeve_core::autonomy::Autonomy;
+use reeve_core::autonomy::{Autonomy, Levels};
+use reeve_core::budget::Scope;
 use reeve_core::text::count;
 use reeve_engine::report::stats::{self, ModelRecord};
 use reeve_engine::work::autonomy::{self, CapabilityTrust};
 
 use super::View;
 use super::forms::{field, form};
-use super::parts::{colour, fact, masthead, prose, spaced, table};
+use super::parts::{self, colour, fact, masthead, spaced, table};
+use super::prose::prose;
 use crate::Result;
 use crate::present::words::{model_record, tally};
 use crate::web::request::RequestContext;
@@ -34,11 +36,13 @@ fn level(level: Autonomy) -> Markup {
 pub async fn all(request: RequestContext) -> Result<View> {
     let catalog = request.cx.catalog().await?;
     let trust = autonomy::trust(&request.cx, None).await?;
+    let levels = autonomy::levels(&request.cx).await?;
     let body = html! {
         (masthead(&request, "Team", &[], "", Markup::default()))
         @if let Some(warning) = catalog.warning() {
             p.notice.waiting.sentence { (prose(&warning)) }
         }
+        .panel { (wide_level(&request, &levels, &Scope::default(), "The level of the whole workspace")) }
         .grid {
             @for (agent, trust) in catalog.agents.iter().zip(&trust) {
                 @let page = request.link(format!("team/{}", agent.name));
@@ -49,9 +53,7 @@ pub async fn all(request: RequestContext) -> Result<View> {
                         @for one in &trust.capabilities {
                             li {
                                 .what {
-                                    a.sentence href={ (page) "#" (one.capability) } {
-                                        (spaced(&one.capability))
-                                    }
+                                    a href={ (page) "#" (one.capability) } { (parts::capability(&one.capability)) }
                                     @if !one.evidence.is_empty() { small { (tally(one.tally)) } }
                                 }
                                 (level(one.autonomy))
@@ -70,7 +72,7 @@ fn results(records: &[ModelRecord]) -> Markup {
     let rows = html! {
         @for [capability, model, runs, accepted, cost, each] in records.iter().map(model_record) {
             tr {
-                td.lead.sentence { (spaced(&capability)) }
+                td.lead { (parts::capability(&capability)) }
                 td { (model) }
                 td.figure { (runs) }
                 td { (accepted) }
@@ -95,11 +97,17 @@ pub async fn one(request: RequestContext) -> Result<View> {
     let agent = catalog.agent(&request.id)?;
     let trust = autonomy::trust(&request.cx, Some(&agent.name)).await?;
     let capability_trust = trust.iter().flat_map(|all| &all.capabilities);
+    let levels = autonomy::levels(&request.cx).await?;
+    let all_its_work = Scope {
+        agent: Some(agent.name.clone()),
+        capability: None,
+    };
     let body = html! {
         .masthead { div { h1 { (agent.name) } p.aside { (agent.spec.description) } } }
+        .panel #all { (wide_level(&request, &levels, &all_its_work, "The level of all its work")) }
         @for (capability, trust) in agent.spec.capabilities.iter().zip(capability_trust) {
             section.panel id=(capability.name) {
-                .heading { h2.sentence { (spaced(&capability.name)) } (level(trust.autonomy)) }
+                .heading { h2 { (parts::capability(&capability.name)) } (level(trust.autonomy)) }
                 p.aside { (capability.activity.description) }
                 dl.facts {
                     (fact("Makes", html! { "A " (capability.produces) }))
@@ -109,7 +117,7 @@ pub async fn one(request: RequestContext) -> Result<View> {
                     }))
                     (record(&request, trust))
                 }
-                (level_form(&request, &agent.name, trust))
+                (level_form(&request, &levels, &Scope::of(&agent.name, &trust.capability)))
             }
         }
     };
@@ -155,19 +163,35 @@ fn record(request: &RequestContext, trust: &CapabilityTrust) -> Markup {
     }
 }
 
-fn level_form(request: &RequestContext, agent: &str, trust: &CapabilityTrust) -> Markup {
+/// The level of the workspace or of one agent, which applies wherever no narrower one is set.
+fn wide_level(request: &RequestContext, levels: &Levels, scope: &Scope, heading: &str) -> Markup {
+    html! {
+        .heading { h2 { (heading) } (level(levels.level(scope.agent.as_deref().unwrap_or_default(), ""))) }
+        (level_form(request, levels, scope))
+    }
+}
+
+fn level_form(request: &RequestContext, levels: &Levels, scope: &Scope) -> Markup {
+    let own = levels
+        .0
+        .iter()
+        .find(|setting| setting.scope == *scope)
+        .map(|setting| setting.level);
+    let unset = if scope.agent.is_some() {
+        "follow the wider setting"
+    } else {
+        "the default, supervised"
+    };
     let fields = html! {
-        input type="hidden" name="agent" value=(agent);
-        input type="hidden" name="capability" value=(trust.capability);
+        input type="hidden" name="agent" value=[&scope.agent];
+        input type="hidden" name="capability" value=[&scope.capability];
         .inline {
             (field("Autonomy", html! {
-                select name="level" data-null data-key=(trust.autonomy) {
+                select name="level" data-null data-key=[own] {
+                    option value="" { (unset) }
                     @for level in Autonomy::ALL {
-                        option value=(level) selected[*level == trust.autonomy] {
-                            (spaced(level.as_str())) ": " (meaning(*level))
-                        }
+                        option value=(level) selected[Some(*level) == own] { (spaced(level.as_str())) ": " (meaning(*level)) }
                     }
-                    option value="" { "follow the wider setting" }
                 }
             }))
             button { "Set" }

@@ -3,16 +3,19 @@
 use maud::{Markup, html};
 use reeve_core::autonomy::Autonomy;
 use reeve_core::provider::Effort;
-use reeve_core::task::{Kind, TaskStatus};
+use reeve_core::task::{Kind, Task, TaskStatus};
 use reeve_engine::plan::patterns;
-use reeve_engine::report::{listed, totals};
+use reeve_engine::report::{stalled, totals};
 use reeve_engine::work::lookup;
+use reeve_ops::Operation;
+use reeve_ops::tasks::ListTasks;
 use serde::Deserialize;
 
 use super::View;
 use super::forms::{assignment, checkbox, choice, dollars, field, form, runner};
 use super::parts::{
-    ago, badge, bar, cost, empty, held_back, masthead, older, spaced, status_of, table, task_link,
+    ago, badge, bar, capability, check_failed, cost, empty, held_back, masthead, older, status_of,
+    table, task_link,
 };
 use crate::Result;
 use crate::web::request::RequestContext;
@@ -36,25 +39,22 @@ pub fn top(request: &RequestContext, current: &str) -> Markup {
     )
 }
 
-#[derive(Deserialize)]
-struct StatusFilter {
-    status: Option<TaskStatus>,
-}
-
 pub async fn tasks(request: RequestContext) -> Result<View> {
-    let StatusFilter { status } = request.query()?;
-    let page = lookup::tasks(&request.cx, status, request.page).await?;
-    let costs = lookup::costs(&request.cx, &page.items).await?;
-    let page = listed::page(&request.cx, page).await?;
+    let list: ListTasks = request.query()?;
+    let (status, words) = (list.status, list.q.clone());
+    let page = list.run(&request.call()).await?;
+    let tasks: Vec<Task> = page.items.iter().map(|task| task.item.clone()).collect();
+    let costs = lookup::costs(&request.cx, &tasks).await?;
+    let states = stalled::plan_states(&request.cx, tasks.iter()).await?;
     let rows = html! {
         @for task in &page.items {
             tr data-key=(task.id) {
                 td.lead {
                     (task_link(&request, &task.id, &task.title)) (held_back(&task.held_back))
                 }
-                td { (badge(status_of(task))) }
+                td { (badge(status_of(task, states.get(&task.id)))) " " (check_failed(task.check_passed)) }
                 td {
-                    @if task.kind == Kind::Task { (spaced(&task.capability)) } @else { (task.kind) }
+                    @if task.kind == Kind::Task { (capability(&task.capability)) } @else { (task.kind) }
                 }
                 td.figure { (cost(costs.get(&task.id).copied().unwrap_or_default())) }
                 td { (ago(task.created_at)) }
@@ -63,9 +63,14 @@ pub async fn tasks(request: RequestContext) -> Result<View> {
     };
     let body = html! {
         (top(&request, "tasks"))
-        @if status.is_some() || !page.items.is_empty() {
+        @if status.is_some() || words.is_some() || !page.items.is_empty() {
+            form.inline method="get" role="search" aria-label="These tasks" {
+                (field("Search", html! { input type="search" name="q" value=[&words] placeholder="Words of a request or a result, or an id"; }))
+                @if let Some(status) = status { input type="hidden" name="status" value=(status); }
+                button { "Search" }
+            }
             nav.chips aria-label="Status" {
-                a href=(request.link("tasks")) aria-current=[status.is_none().then_some("true")] {
+                a href=(request.with("status", "")) aria-current=[status.is_none().then_some("true")] {
                     "all"
                 }
                 @for one in TaskStatus::ALL {
@@ -82,6 +87,7 @@ pub async fn tasks(request: RequestContext) -> Result<View> {
                 (table(&["Task", "Status", "Capability", "Cost", "Added"], rows))
                 (older(&request, &page))
             }
+            (true, _) if words.is_some() => (empty("No task matches", html! { "Try fewer words, or another status." })),
             (true, Some(status)) => (empty(&format!("No task has the status {status}"), html! {
                 "Choose another above."
             })),
@@ -96,13 +102,14 @@ pub async fn tasks(request: RequestContext) -> Result<View> {
 
 pub async fn plans(request: RequestContext) -> Result<View> {
     let page = lookup::plans(&request.cx, request.page).await?;
+    let states = stalled::plan_states(&request.cx, page.items.iter()).await?;
     let mut rows = Vec::new();
     for plan in &page.items {
         let (done, tasks, spent) = totals::progress(&request.cx, plan).await?;
         rows.push(html! {
             tr data-key=(plan.id) {
                 td.lead { (task_link(&request, &plan.id, &plan.title)) }
-                td { (badge(status_of(plan))) }
+                td { (badge(status_of(plan, states.get(&plan.id)))) }
                 td { @if tasks > 0 { (bar("Done", done, tasks)) " " (done) " of " (tasks) } }
                 td.figure { (cost(spent)) }
                 td { (ago(plan.created_at)) }
@@ -202,7 +209,7 @@ pub async fn new_plan(request: RequestContext) -> Result<View> {
             (field("Pattern", choice("pattern", "None: the orchestrator plans it", &patterns)))
             (field(
                 "Cap for each run, in dollars",
-                dollars("options.max_cost_usd", "The usual", false),
+                dollars("options.task_cap_usd", "The usual", false),
             ))
         }
         details { summary { "More options" } .fields { (runner("options.")) } }

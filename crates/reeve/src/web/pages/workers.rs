@@ -3,7 +3,8 @@
 use maud::html;
 use reeve_engine::report::workers;
 
-use super::parts::{ago, badge, empty, table, task_link};
+use super::parts::{ago, badge, empty, table};
+use super::prose::title_of;
 use super::{View, work};
 use crate::Result;
 use crate::present::words;
@@ -23,7 +24,7 @@ pub async fn show(request: RequestContext) -> Result<View> {
                 td { (providers) }
                 td {
                     (load)
-                    @for task in &one.running { " " (task_link(&request, task, task.as_str())) }
+                    @for task in &one.running { small.text { (title_of(task.as_str())) } }
                 }
                 td { (ago(one.started_at)) }
             }

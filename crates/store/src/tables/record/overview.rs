@@ -15,7 +15,8 @@ use crate::tables::ledger::cost_of;
 use crate::{Result, from_name};
 
 /// An SQL condition that leaves out the tasks that only answer `reeve route` or `reeve doctor`.
-const IS_WORK: &str = "COALESCE(task.body ->> 'next', 'work') NOT IN ('route_query', 'live_check')";
+pub(super) const IS_WORK: &str =
+    "COALESCE(task.body ->> 'next', 'work') NOT IN ('route_query', 'live_check')";
 
 impl Overview<'_> {
     /// The oldest tasks that have `status`, without the nodes that hold them.

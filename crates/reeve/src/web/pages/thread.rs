@@ -1,0 +1,40 @@
+//! A task's whole request, and what has been said about it since.
+
+use maud::{Markup, html};
+use reeve_core::actor::Actor;
+use reeve_core::task::Task;
+use reeve_engine::report::thread::Remark;
+
+use super::document;
+use super::parts::ago;
+use crate::web::request::RequestContext;
+
+/// The request is left out if its title has all of it.
+pub fn render(request: &RequestContext, task: &Task, thread: &[Remark]) -> Markup {
+    let text = task.description.trim();
+    if text == task.title && thread.is_empty() {
+        return Markup::default();
+    }
+    html! {
+        ol.thread aria-label="The request, and what was said" {
+            li { small { "The request, " (ago(task.created_at)) } p.text tabindex="0" { (text) } }
+            @for Remark { at, by, act, text, decision_id } in thread {
+                li {
+                    small {
+                        strong { (by) } " "
+                        @match decision_id {
+                            Some(id) => a href=(request.link(format!("inbox/{id}"))) { (act) },
+                            None => (act),
+                        }
+                        ", " (ago(*at))
+                    }
+                    @match (text, by) {
+                        (Some(text), Actor::Agent(_)) => (document::render(text)),
+                        (Some(text), _) => p.text tabindex="0" { (text.trim()) },
+                        (None, _) => {}
+                    }
+                }
+            }
+        }
+    }
+}
