@@ -146,6 +146,97 @@ fn many_tasks(model: &Model) -> bool {
     times.iter().all(|time| *time < Duration::from_millis(20))
 }
 
+/// The card of a change with 500 files and 20,000 lines, as a first result and as a revision on a branch that has moved.
+fn large_card() -> bool {
+    let mut world = World::new(env!("CARGO_BIN_EXE_reeve"));
+    world.agent(r#"for n in $(seq 500); do seq 40 | sed "s/.*/let value& = call($n, \"$$\"); \/\/ $(date +%N)/" > file$n.rs; done"#);
+    let task = world.json(&["run", "fix it"])["task_id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let workspace = world.json(&["workspace", "show"])["id"].clone();
+    let server = Server::start(&world, &[]);
+    let measure = |address: &str| {
+        median(
+            (0..21)
+                .map(|_| page(&server, &workspace, address))
+                .collect(),
+        )
+    };
+    let first = measure("inbox");
+    let file = format!("artifacts/{task}/lines?file=499");
+    let (cold_file, warm_file) = (page(&server, &workspace, &file), measure(&file));
+    world.json(&["decision", "revise", &task, "again"]);
+    world.commit("other", "landed meanwhile\n");
+    world.json(&["task", "start", &task]);
+    let revised = measure("inbox");
+    let at_terminal = median(
+        (0..21)
+            .map(|_| timed(|| drop(world.reeve(&["decision", "show", &task]).ok())))
+            .collect(),
+    );
+    println!(
+        "a card of 500 files: {first:?}; revised in every line {revised:?}, or {at_terminal:?} by the command; one file {warm_file:?}, and {cold_file:?} the first time"
+    );
+    first.max(revised) < Duration::from_millis(200)
+}
+
+fn search(model: &Model) -> bool {
+    const AREAS: [&str; 7] = [
+        "billing",
+        "authentication",
+        "export",
+        "scheduler",
+        "onboarding",
+        "search",
+        "webhooks",
+    ];
+    let world = world(model);
+    let row = |number: u32| {
+        let area = AREAS[number as usize % AREAS.len()];
+        format!(
+            "Report on {area} for customer{number},Say how {area} did in week {} and what went wrong,cadence_reporting\n",
+            number % 52
+        )
+    };
+    world.write(
+        "tasks.csv",
+        &format!(
+            "title,description,capability\n{}",
+            (0..TASKS).map(row).collect::<String>()
+        ),
+    );
+    world.json(&["task", "import", "tasks.csv"]);
+    let workspace = world.json(&["workspace", "show"])["id"].clone();
+    let server = Server::start(&world, &[]);
+    let queries = [
+        "report",
+        "billing+week+7",
+        "authent",
+        "customer4321",
+        "nowhere",
+        "cust",
+        "billing&status=failed",
+    ];
+    let times = queries.map(|query| {
+        median(
+            (0..21)
+                .map(|_| page(&server, &workspace, &format!("tasks?q={query}")))
+                .collect(),
+        )
+    });
+    let by_command = median(
+        (0..21)
+            .map(|_| timed(|| drop(world.json(&["task", "list", "--search", "billing week 7"]))))
+            .collect(),
+    );
+    println!(
+        "a search of {TASKS} tasks: {:?}; by the command {by_command:?}",
+        queries.iter().zip(times).collect::<Vec<_>>()
+    );
+    times.iter().all(|time| *time < Duration::from_millis(50))
+}
+
 fn burst(model: &Model) -> bool {
     let world = world(model);
     let server = Server::start(&world, &["--jobs", &BURST.to_string()]);
@@ -183,8 +274,10 @@ fn main() {
             start_and_idle(&model),
             first_request(),
             many_tasks(&model),
+            large_card(),
+            search(&model),
             burst(&model)
         ],
-        [true; 4]
+        [true; 6]
     );
 }

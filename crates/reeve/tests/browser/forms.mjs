@@ -22,6 +22,9 @@ await browse(async (page, base) => {
   await page.locator("#competitive_response").getByLabel("Autonomy").selectOption("tutor");
   await page.locator("#competitive_response").getByRole("button").click();
   await sees("set by operator");
+  await page.locator("#all").getByLabel("Autonomy").selectOption("shadow");
+  await page.locator("#all").getByRole("button").click();
+  await page.locator("#all .badge").getByText("shadow").waitFor();
 
   await page.goto(`${base}schedules`);
   await page.getByLabel("Name").fill("weekly");
@@ -44,10 +47,12 @@ await browse(async (page, base) => {
   assert.equal(await page.locator(".card h2").innerText(), "Launch it");
   await look(page);
   await page.keyboard.press("a");
+  await sees("This plan has not started");
+  await page.goto(`${base}inbox`);
   await page.locator(".card h2").getByText("Another").waitFor();
   await look(page);
   await page.keyboard.press("x");
-  await sees("Nothing waits for you");
+  await sees("has not been started");
 
   await page.goto(plan);
   await page.getByRole("link", { name: "Run under one cap" }).click();

@@ -2,6 +2,7 @@
 // The page's clock stands still unless this script moves it, so the machine's load changes nothing.
 
 import assert from "node:assert/strict";
+import { setTimeout } from "node:timers/promises";
 import { browse } from "./browser.mjs";
 
 await browse(async (page, base) => {
@@ -41,7 +42,12 @@ await browse(async (page, base) => {
   };
 
   // Cards, newest first.
-  for (const goal of ["Five", "Four", "Three", "Two", "One"]) await elsewhere("plans", { goal, pattern: "unblock" });
+  const offer = async (text) => {
+    const { id } = await elsewhere("tasks", { text, capability: "competitive_response", start: true });
+    const status = async () => (await (await page.request.get(new URL(`/api/v1/tasks/${id}`, base).href)).json()).status;
+    while ((await status()) !== "review") await setTimeout(50);
+  };
+  for (const text of ["Five", "Four", "Three", "Two", "One"]) await offer(text);
   await page.goto(`${base}inbox`);
   await look();
   await page.keyboard.press("a");
@@ -71,7 +77,7 @@ await browse(async (page, base) => {
   await page.waitForLoadState();
 
   await look();
-  await elsewhere("plans", { goal: "Six", pattern: "unblock" });
+  await offer("Six");
   await opens("Six");
   await wait(300);
   await sendsNothing("a key, as a card arrives", () => page.keyboard.press("a"));

@@ -11,7 +11,7 @@ await browse(async (page, base) => {
   await page.getByRole("button", { name: "Add the task" }).click();
   await page.getByRole("alert").getByText("the task is empty").waitFor();
   await page.getByLabel("What do you want done?").fill("Fix the readme");
-  await page.getByLabel("Who does it").selectOption({ label: "code remediation" });
+  await page.getByLabel("Who does it").selectOption({ label: "Fix or change code (code_remediation)" });
   await page.getByLabel("Cap, in dollars").fill("2.5");
   await page.getByRole("button", { name: "Add the task" }).click();
 

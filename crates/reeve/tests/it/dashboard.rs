@@ -1,5 +1,8 @@
 //! The dashboard, in headless Chromium. The screenshots are left in `target/tmp/screenshots`.
 
+mod diffs;
+mod states;
+
 use std::time::Duration;
 
 use reeve_testkit::{Call, Model, Ran, Reply, Server, World, eventually, project_root};
@@ -105,7 +108,8 @@ fn the_other_forms_do_what_they_say() {
 
 #[test]
 fn a_second_press_acts_on_nothing_that_was_not_seen() {
-    let world = world();
+    let model = Model::replying([Reply::say(&reeve_testkit::document("competitive_response"))]);
+    let world = by_http(&model);
     browse(&world, &Server::start(&world, &[]), "presses", json!({}));
     let decisions = world.items(&["decision", "list", "--all"]);
     let verdicts: Vec<&str> = decisions.iter().map(|one| text(&one["status"])).collect();
@@ -136,6 +140,11 @@ fn every_empty_page_is_accessible() {
         .collect();
     pages.extend([
         json!(["missing", "tasks/zzz", "has no task"]),
+        json!([
+            "switch",
+            format!("/?token={}", token(&world, "vi", &["--role", "viewer"])),
+            "signed in as operator"
+        ]),
         json!(["signed-out", "/?token=wrong", "unknown or revoked"]),
     ]);
     browse(
@@ -241,6 +250,17 @@ fn every_full_page_is_accessible() {
             format!("tasks/{}", text(&offered["id"])),
             "as offered"
         ]),
+        json!(["card-failed", format!("inbox/{failed}"), "no such model"]),
+        json!(["search", "tasks?q=metered", "Bill the metered plan"]),
+        json!([
+            "approve",
+            format!(
+                "approve?ids={},{}",
+                &card("Bill the metered plan")[6..],
+                &card("Write the launch copy")[6..]
+            ),
+            "billing.js"
+        ]),
         json!(["task-plan", format!("tasks/{}", text(&root)), "2 of 6"]),
         json!(["task-failed", format!("tasks/{failed}"), "no such model"]),
         json!(["task-running", format!("tasks/{running}"), "fs.write"]),
@@ -278,6 +298,17 @@ fn script_in_a_title_a_diff_or_a_document_stays_text() {
         )["id"]
             .clone();
         until(&world, text(&task), "review");
+        let comments = json!([{ "path": HOSTILE, "line": 1, "quote": HOSTILE, "text": HOSTILE }]);
+        server.post(
+            &format!("decisions/{}/revise", text(&task)),
+            json!({ "note": HOSTILE, "comments": comments, "start": true }),
+        );
+        until(&world, text(&task), "review");
+        pages.push(json!([
+            format!("hostile-approve-{capability}"),
+            format!("approve?ids={}", text(&task)),
+            "<script>"
+        ]));
         pages.push(json!([
             format!("hostile-card-{capability}"),
             format!("inbox/{}", text(&task)),
@@ -290,7 +321,8 @@ fn script_in_a_title_a_diff_or_a_document_stays_text() {
         ]));
     }
     pages.extend(
-        ["chronicle", "brief"].map(|page| json!([format!("hostile-{page}"), page, "<script>"])),
+        ["chronicle", "brief", "audit", "tasks?q=script"]
+            .map(|page| json!([format!("hostile-{page}"), page, "<script>"])),
     );
     browse(&world, &server, "pages", json!({ "pages": pages }));
 }
@@ -322,8 +354,8 @@ fn a_viewer_is_shown_no_form_and_a_broken_chain_is_shown_as_broken() {
         "team/sales-agent",
         &format!("tasks/{}", text(&run["task_id"])),
     ] {
-        has(&page(&server.token, name), "<form");
-        lacks(&page(&viewer, name), "<form");
+        has(&page(&server.token, name), "/api/v1/");
+        lacks(&page(&viewer, name), "/api/v1/");
     }
     has(&page(&viewer, "audit"), "The chain is whole");
     world
