@@ -43,6 +43,9 @@ pub struct Listed<T> {
     /// For a decision: the title of its task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_title: Option<String>,
+    /// For a decision: whether it offers a plan, which a list may have taken out of it.
+    #[serde(skip)]
+    pub is_plan: bool,
     /// Whether the waiting result has passed its check and its hooks. Null if there is no such result, or no check was run.
     pub check_passed: Option<bool>,
 }

@@ -38,7 +38,7 @@ function newComment(button) {
   if (passage) {
     const selection = getSelection();
     const isSelected = !selection.isCollapsed && passage.contains(selection.anchorNode);
-    return { quote: isSelected ? selection.toString() : passage.innerText, text: "" };
+    return { quote: isSelected ? selection.toString() : passage.textContent, text: "" };
   }
   const { line, removed } = button.dataset;
   const { path } = button.closest(".file").dataset;

@@ -6,7 +6,7 @@ use reeve_core::decision::{Decision, DecisionStatus};
 use reeve_core::id::{RunId, TaskId};
 use reeve_core::page::{Listed, Page};
 use reeve_core::receipt::Receipt;
-use reeve_core::task::{Task, TaskStatus};
+use reeve_core::task::{Purpose, Task, TaskStatus};
 use reeve_store::Tx;
 
 use crate::work::tree;
@@ -94,6 +94,9 @@ pub(crate) async fn with_reasons<T: Waiting>(tx: &mut Tx, items: Vec<T>) -> Resu
             held_back: run.map(|run| item.held_back(run)).unwrap_or_default(),
             task_cost_usd: task.map(|task| task.cost_usd),
             task_title: task.map(|task| task.title.clone()),
+            is_plan: task.is_some_and(|task| {
+                task.next == Purpose::Planning && task.status == TaskStatus::Review
+            }),
             check_passed: run
                 .filter(|_| item.offers_result())
                 .and_then(Receipt::check_passed),

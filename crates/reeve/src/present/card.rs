@@ -3,6 +3,7 @@
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::decision::{Decision, DecisionStatus, Subject};
 use reeve_core::money::Usd;
+use reeve_core::page::Listed;
 use reeve_core::problem::Problem;
 use reeve_core::receipt::Receipt;
 use reeve_core::router::Route;
@@ -25,6 +26,18 @@ pub struct Heading {
 }
 
 impl Heading {
+    pub fn in_list(decision: &Listed<Decision>) -> Self {
+        let heading = Self::of(decision);
+        if decision.is_plan && decision.subject == Subject::Result {
+            Self {
+                name: "Plan",
+                ..heading
+            }
+        } else {
+            heading
+        }
+    }
+
     pub fn of(decision: &Decision) -> Self {
         let (name, tone, summary_label) = match decision.subject {
             Subject::Result => ("Review", Tone::Busy, None),

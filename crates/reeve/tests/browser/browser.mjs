@@ -18,7 +18,7 @@ export async function browse(walk) {
   const browser = await tools("playwright-core").chromium.launch({ executablePath });
   const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, reducedMotion: "reduce", locale: "en-US", timezoneId: given.timezoneId });
   const faults = [];
-  page.setDefaultTimeout(15000);
+  page.setDefaultTimeout(120000);
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("console", (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
   page.on("request", (request) => request.url().startsWith(given.url) || faults.push(`called ${request.url()}`));

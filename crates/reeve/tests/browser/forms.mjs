@@ -52,7 +52,7 @@ await browse(async (page, base) => {
   await page.locator(".card h2").getByText("Another").waitFor();
   await look(page);
   await page.keyboard.press("x");
-  await sees("has not been started");
+  await page.locator(".card h2").getByText("Launch it").waitFor();
 
   await page.goto(plan);
   await page.getByRole("link", { name: "Run under one cap" }).click();

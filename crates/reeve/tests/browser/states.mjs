@@ -85,7 +85,7 @@ await browse(async (page, base) => {
     async stuck() {
       const capped = await add("capped", { cap: "0.02" });
       await is("blocked");
-      assert.equal(await page.locator("main").getByText("is estimated at").count(), 1);
+      assert.equal(await page.locator("main").getByText("this run is estimated at").count(), 1);
       await open("Open the card");
       await page.getByLabel("Cap, in dollars").fill("3");
       await press("Save and run");
@@ -163,8 +163,9 @@ await browse(async (page, base) => {
       await page.getByLabel("Build on results").check();
       await press("Start a session");
       await page.goto(plan);
+      await sees("3 results wait");
       await open("Approve several…");
-      await sees("Approve 2 results");
+      await sees("Approve 3 results");
       await press("Approve those that are ticked");
       await sees("Nothing waits for you");
     },

@@ -265,9 +265,9 @@ fn a_plans_cap_for_each_task_reaches_its_tasks() {
             .map(|task| task["options"]["max_cost_usd"].as_f64())
             .collect()
     };
-    assert_eq!(caps(), [Some(0.4); 2]);
+    assert_eq!(caps(), [Some(0.4); 3]);
     world.json(&["task", "set", plan, "--max-cost-usd", "1"]);
-    assert_eq!(caps(), [Some(1.0); 2]);
+    assert_eq!(caps(), [Some(1.0); 3]);
 }
 
 #[test]

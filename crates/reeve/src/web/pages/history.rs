@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::forms::field;
 use super::parts::{ago, clock, cost, empty, masthead, older, table};
-use super::prose::{title_of, unlinked};
+use super::prose::{recorded, title_of};
 use super::{View, run};
 use crate::Result;
 use crate::web::request::RequestContext;
@@ -115,7 +115,7 @@ fn caption(event: &Event) -> &str {
 pub fn entries(request: &RequestContext, entries: &[ChronicleEntry]) -> Markup {
     let rows = html! {
         @for entry in entries {
-            @let summary = unlinked(&headline(&without_ids(entry), 300));
+            @let summary = recorded(&headline(&without_ids(entry), 300));
             @let event = &entry.event;
             @let is_failure = event.is_budget_breach() || event.data["error"].is_object();
             tr.failed[is_failure] data-key=(event.seq) {

@@ -46,7 +46,7 @@ pub fn entries<'a>(cards: &'a [Listed<Decision>], stalled: &'a [Stalled]) -> Vec
 }
 
 fn card_line(one: &Listed<Decision>) -> Markup {
-    let heading = Heading::of(one);
+    let heading = Heading::in_list(one);
     let title = one.task_title.as_deref().unwrap_or_default();
     html! {
         span.eyebrow {

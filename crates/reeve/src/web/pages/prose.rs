@@ -36,7 +36,7 @@ pub fn without_commands(advice: &str) -> String {
     if !advice.contains('`') {
         return advice.to_owned();
     }
-    let shortened = |clause: &str| {
+    let cut = |clause: &str| {
         let with_command = clause
             .rsplit_once(" with `")
             .filter(|(start, _)| !start.contains('`'));
@@ -49,7 +49,7 @@ pub fn without_commands(advice: &str) -> String {
     };
     let clauses: Vec<String> = advice
         .split("; ")
-        .map(shortened)
+        .map(cut)
         .filter(|clause| !ANY_COMMAND.is_match(clause))
         .collect();
     clauses.join("; ")
@@ -57,12 +57,24 @@ pub fn without_commands(advice: &str) -> String {
 
 /// A message, with what is in backticks set as code, and with links to what it names.
 pub fn prose(text: &str) -> Markup {
-    render(text, true)
+    render(&shortened(text), true)
 }
 
 /// The same for use inside a link.
 pub fn unlinked(text: &str) -> Markup {
+    render(&shortened(text), false)
+}
+
+/// The same for a line of the record, which quotes people and so is shown whole.
+pub fn recorded(text: &str) -> Markup {
     render(text, false)
+}
+
+/// A message that is nothing but a command is better than none.
+fn shortened(message: &str) -> String {
+    Some(without_commands(message))
+        .filter(|rest| !rest.is_empty())
+        .unwrap_or_else(|| message.to_owned())
 }
 
 /// The title of what `id` names, as a link.
@@ -74,9 +86,7 @@ fn placeholder(id: &str, is_linked: bool) -> Markup {
     html! { (PreEscaped(OPENING)) @if !is_linked { (UNLINKED) } (id) (PreEscaped(CLOSING)) }
 }
 
-fn render(whole: &str, is_linked: bool) -> Markup {
-    let advice = without_commands(whole);
-    let text = if advice.is_empty() { whole } else { &advice };
+fn render(text: &str, is_linked: bool) -> Markup {
     // The style sheet capitalises the first letter of a sentence. An empty span in front prevents
     // that when the text starts with a path or a name.
     let first_word = text.split([' ', ',']).next().unwrap_or_default();

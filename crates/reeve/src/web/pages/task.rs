@@ -150,7 +150,7 @@ fn cards(request: &RequestContext, task: &Task, pending: &[Listed<Decision>]) ->
             }
         }
         @for one in pending.iter().take(MAX_CARDS) {
-            @let heading = Heading::of(one);
+            @let heading = Heading::in_list(one);
             @let is_question = one.subject == Subject::Question;
             p class={ "notice call " (heading.tone.class()) } {
                 span {

@@ -88,7 +88,7 @@ fn in_conflict_or_waiting_for_a_failed_task() {
 fn a_plan_is_built_ahead_under_its_caps_and_approved_as_a_stack() {
     let world = finish("planned");
     let runs = world.items(&["receipt", "list"]);
-    assert_eq!(runs.len(), 2);
+    assert_eq!(runs.len(), 3);
     for run in runs {
         assert_eq!(run["max_cost_usd"], 0.9, "{}", text(&run["capability"]));
     }

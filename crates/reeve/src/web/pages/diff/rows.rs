@@ -154,7 +154,8 @@ impl Viewer<'_> {
         let is_removed = line.kind == LineKind::Removed;
         let number = if is_removed { line.old } else { line.new };
         let numbers = html! {
-            @if old { span.old { @if line.kind != LineKind::Added { (line.old) } } }
+            // The style sheet draws the old number, which is no part of a button's name.
+            @if old { span.old data-number=[(line.kind != LineKind::Added).then_some(line.old)] {} }
             @if new { span.new { @if !is_removed { (line.new) } } }
             span.sign { (sign) }
         };
