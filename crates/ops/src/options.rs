@@ -63,8 +63,7 @@ pub(crate) async fn check(call: &Call, options: &RunOptions) -> Result<()> {
             return Err(invalid(format!("`options.{name}` must be 1 or more")));
         }
     }
-    check_cap(options.max_cost_usd)?;
-    check_cap(options.task_cap_usd)?;
+
     if options.repairs.is_some_and(|repairs| repairs > MAX_REPAIRS) {
         return Err(invalid(format!(
             "`options.repairs` must be from 0 to {MAX_REPAIRS}"
@@ -84,16 +83,6 @@ pub(crate) async fn check(call: &Call, options: &RunOptions) -> Result<()> {
         && let Some(name) = loosening(call, options).await?
     {
         return Err(needs_decisions(&format!("options.{name}")));
-    }
-    Ok(())
-}
-
-/// Refuses a cap of 0, which some people would mean as no cap and others as no spend.
-pub fn check_cap(cap: Option<Usd>) -> Result<()> {
-    if cap == Some(Usd::ZERO) {
-        return Err(
-            invalid("a cap must be more than $0").hint("a cap of $0.01 allows only free models")
-        );
     }
     Ok(())
 }

@@ -43,7 +43,7 @@ impl StartSession {
         if !call.may_decide && options::softens(call, self.cap) {
             return Err(options::needs_decisions("cap"));
         }
-        options::check_cap(Some(self.max_cost_usd))?;
+
         let terms = Terms {
             max_cost_usd: self.max_cost_usd,
             max_receipts: self.max_receipts.map(NonZeroU32::get),

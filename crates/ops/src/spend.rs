@@ -12,7 +12,7 @@ use reeve_engine::spend::{corrections, prices};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::options::{check_cap, given};
+use crate::options::given;
 use crate::{Call, Operation, Result, invalid};
 
 #[derive(Deserialize, JsonSchema)]
@@ -72,7 +72,11 @@ impl Operation for SetBudget {
             .into_iter()
             .filter_map(|(period, cap)| Some((period, cap?)))
             .collect();
-        caps.iter().try_for_each(|(_, cap)| check_cap(*cap))?;
+        // People who type 0 here often mean no cap, and would block all work.
+        if caps.iter().any(|(_, cap)| *cap == Some(Usd::ZERO)) {
+            return Err(invalid("a cap must be more than $0")
+                .hint("remove the cap to have none; one of $0.01 allows only free models"));
+        }
         if caps.is_empty() && time_zone.is_none() {
             return Err(invalid("give at least one cap, or a time zone"));
         }

@@ -14,6 +14,11 @@ use crate::{Repository, Result};
 /// The file in such a checkout that names the commit which it began with.
 const ORIGIN_FILE: &str = ".git/reeve-checkout";
 
+/// Whether [`Repository::check_out`] has made `folder`.
+pub fn is_task_checkout(folder: &Path) -> bool {
+    folder.join(ORIGIN_FILE).exists()
+}
+
 impl Repository {
     /// Checks `commit` out in the new `folder` for a person. No agent has touched its `.git`.
     pub async fn check_out(&self, commit: &str, folder: &Path) -> Result<()> {
@@ -33,11 +38,6 @@ impl Repository {
             .bytes()
             .await
             .map(drop)
-    }
-
-    /// Whether this repository is itself such a checkout.
-    pub fn is_task_checkout(&self) -> bool {
-        self.root.join(ORIGIN_FILE).exists()
     }
 
     /// Notes in such a checkout which result it now stands for.

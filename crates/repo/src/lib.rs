@@ -19,6 +19,7 @@ mod replay;
 mod repository;
 mod stand_in;
 
+pub use self::amend::is_task_checkout;
 pub use self::checkout::{
     Checkout, Collected, Collector, Contents, Exported, FileTimes, LeftOut, Preparation,
     is_plain_way, remove_folder,

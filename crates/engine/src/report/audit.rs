@@ -7,11 +7,9 @@ use reeve_core::audit::{Event, Head, Stored};
 use reeve_core::id::RunId;
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::problem::{Code, Problem};
-use reeve_store::Search;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::titles::Named;
 use crate::site::transcripts;
 use crate::{Context, Result};
 
@@ -35,25 +33,6 @@ pub async fn events(cx: &Context, run: Option<&RunId>, page: PageRequest) -> Res
         items: stored.items.iter().map(parse).collect::<Result<_>>()?,
         next: stored.next,
     })
-}
-
-/// Events, newest first, that have every word of `words` in them or in their task's title.
-pub async fn search_events(
-    cx: &Context,
-    search: Search<'_>,
-    words: &str,
-    page: PageRequest,
-) -> Result<Page<Event>> {
-    let show = |event: Event, task: Option<&Named>| {
-        let title = task.map_or("", |task| &task.title);
-        let run = event.run_id.as_ref().map_or("", RunId::as_str);
-        let line = format!(
-            "{} {} {run} {} {title}",
-            event.kind, event.actor, event.data
-        );
-        (event, line)
-    };
-    super::search::events(&mut cx.read().await?, search, words, page, show).await
 }
 
 /// Where the chain ends. It moves with every change.

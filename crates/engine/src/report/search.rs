@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use reeve_core::audit::Event;
-use reeve_core::id::TaskId;
+use reeve_core::id::{RunId, TaskId};
 use reeve_core::page::{Page, PageRequest};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::task::{Task, TaskStatus};
@@ -72,6 +72,25 @@ pub async fn tasks(
     let mut items = tree::load(&mut tx, &ids).await?;
     items.sort_by_cached_key(|task| ids.iter().position(|id| *id == task.id));
     Ok(Page { items, next })
+}
+
+/// Events, newest first, that have every word of `words` in them or in their task's title.
+pub async fn audit_log(
+    cx: &Context,
+    search: Search<'_>,
+    words: &str,
+    page: PageRequest,
+) -> Result<Page<Event>> {
+    let show = |event: Event, task: Option<&Named>| {
+        let title = task.map_or("", |task| &task.title);
+        let run = event.run_id.as_ref().map_or("", RunId::as_str);
+        let line = format!(
+            "{} {} {run} {} {title}",
+            event.kind, event.actor, event.data
+        );
+        (event, line)
+    };
+    events(&mut cx.read().await?, search, words, page, show).await
 }
 
 /// The events of `search`, newest first, whose line has every word of `words` in any letter case.

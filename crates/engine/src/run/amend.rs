@@ -14,7 +14,7 @@ use reeve_core::receipt::Receipt;
 use reeve_core::task::{Move, Purpose, Task, TaskStatus};
 use reeve_core::text::some_of;
 use reeve_gateway::Supervision;
-use reeve_repo::{Collected, Repository};
+use reeve_repo::{Collected, Repository, is_task_checkout};
 
 use super::journal::Journal;
 use crate::closing::close;
@@ -38,11 +38,7 @@ pub async fn amend(
     folder: &Path,
     watcher: &Watcher,
 ) -> Result<Receipt> {
-    if cx
-        .repository
-        .as_ref()
-        .is_some_and(Repository::is_task_checkout)
-    {
+    if is_task_checkout(cx.root()) {
         return Err(Problem::new(
             Code::Usage,
             "this folder is the task's checkout, and not its workspace",

@@ -11,7 +11,7 @@ use reeve_core::provider::{BackendChoice, Effort, Fallback, Provider};
 use reeve_core::receipt::CapKind;
 use reeve_core::task::{MAX_TEXT_BYTES, Priority, RunOptions};
 use reeve_engine::work::tasks::NewTask;
-use reeve_ops::options::{MAX_REPAIRS, check_cap};
+use reeve_ops::options::MAX_REPAIRS;
 
 use super::Result;
 
@@ -126,7 +126,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "LEVEL", value_parser = OneOf(Autonomy::ALL, Autonomy::as_str))]
     autonomy: Option<Autonomy>,
     /// The cap on the run and on all that reeve follows it with, in dollars [default: 5, or as `reeve budget set --per-run` says]
-    #[arg(long, value_name = "USD", value_parser = cap)]
+    #[arg(long, value_name = "USD")]
     max_cost_usd: Option<Usd>,
     /// A cap on the run's tokens, input and output together
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
@@ -184,7 +184,7 @@ impl From<RunArgs> for RunOptions {
 #[derive(Debug, clap::Args)]
 pub struct PlanArgs {
     /// The cap of each of its tasks, and of the planning run unless `--max-cost-usd` is given
-    #[arg(long, value_name = "USD", value_parser = cap)]
+    #[arg(long, value_name = "USD")]
     task_cap_usd: Option<Usd>,
     #[command(flatten)]
     run: RunArgs,
@@ -204,12 +204,6 @@ pub struct Jobs {
     /// How many runs at a time
     #[arg(long, short, value_name = "N", default_value = "1")]
     pub jobs: reeve_ops::options::Jobs,
-}
-
-fn cap(text: &str) -> std::result::Result<Usd, String> {
-    let cap = text.parse()?;
-    check_cap(Some(cap)).map_err(|problem| problem.message)?;
-    Ok(cap)
 }
 
 /// Parses free text. Text may start with a dash, as a list does, but a single word that starts with

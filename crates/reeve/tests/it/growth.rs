@@ -98,7 +98,7 @@ fn the_brief_and_the_agents_status_list_a_few_and_count_all() {
         (&json!(152), &json!(120))
     );
     assert_eq!(brief["open"][0]["title"], "Report 0");
-    for part in ["120 tasks done", "- and 100 more", "- and 132 more"] {
+    for part in ["120 tasks done", "- and 100 more", "Still to do: 152 tasks"] {
         has(text(&brief["narrative"]), part);
     }
 

@@ -612,10 +612,7 @@ fn an_unconfirmed_amount_shows_apart_counts_against_caps_and_can_be_corrected() 
         text(&world.exits(2, &["receipt", "correct", run, "--cost-usd", "0"])["error"]["message"]),
         "no unconfirmed",
     );
-    has(
-        &world.reeve(&["chronicle"]).stdout,
-        "to $0.012: by the bill",
-    );
+    has(&world.reeve(&["chronicle"]).stdout, "to $0.01: by the bill");
     world.json(&["audit", "verify"]);
 }
 

@@ -100,8 +100,8 @@ fn cases() -> Vec<(&'static str, Subject, &'static str, Value)> {
         (
             "task set",
             Queued,
-            "ID --max-cost-usd 2 --model m --unset check",
-            json!({ "max_cost_usd": 2, "model": "m", "check": null }),
+            "ID --max-cost-usd 2 --model m --check true",
+            json!({ "max_cost_usd": 2, "model": "m", "check": "true" }),
         ),
         (
             "task list",
@@ -517,16 +517,6 @@ fn every_interface_refuses_the_same_values() {
             "session start",
             "--max-cost-usd 1 --max-receipts 0",
             json!({ "max_cost_usd": 1, "max_receipts": 0 }),
-        ),
-        (
-            "session start",
-            "--max-cost-usd 0",
-            json!({ "max_cost_usd": 0 }),
-        ),
-        (
-            "task add",
-            "battlecard --max-cost-usd 0",
-            json!({ "text": "battlecard", "options": { "max_cost_usd": 0 } }),
         ),
         (
             "task add",

@@ -213,9 +213,8 @@ fn a_tasks_options_can_be_changed_and_taken_back() {
     ];
     let task = add(&world, "Write the battlecard", &flags);
     world.exits(3, &["task", "start", &task]);
-    for refused in [&[][..], &["--max-cost-usd", "0"]] {
-        world.exits(2, &[&["task", "set", &task], refused].concat());
-    }
+    world.exits(2, &["task", "set", &task]);
+    world.exits(2, &["budget", "set", "--daily", "0"]);
     has(
         &world
             .reeve(&["task", "set", &task, "--model", "unheard-of"])

@@ -128,13 +128,15 @@ fn in_a_pipe_the_card_is_all_there_is() {
          three
 
         fix the readme (approval ID, pending)
-          commit  fix the readme
-          task    ID
-          agent   engineering-agent code_remediation, on claude claude-sonnet-5-5 (auth: api_key)
-          reason  It was needed.
-          files   README.md
-          check   passed: true
-          cost    $0.00 of a $5.00 hard cap; 0 requests, 0 tokens, 1s
+          verdict  check: passed; proof: none; repairs: none; risk: none found; task's cost: $0.00
+          commit   fix the readme
+          task     ID
+          agent    engineering-agent code_remediation, on claude claude-sonnet-5-5 (auth: api_key)
+          reason   It was needed.
+          size     1 file, +1 −1
+          files    README.md
+          check    passed: true
+          cost     $0.00 of a $5.00 hard cap; 0 requests, 0 tokens, 1s
 
         Next:
           reeve decision approve ID        land it

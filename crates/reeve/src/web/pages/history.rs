@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use reeve_core::audit::Event;
 use reeve_core::text::{count, head, headline};
 use reeve_engine::report::chronicle::{self, ChronicleEntry};
-use reeve_engine::report::{audit, titles};
+use reeve_engine::report::{audit, search, titles};
 use reeve_ops::history::ChronicleQuery;
 use serde::Deserialize;
 
@@ -156,7 +156,7 @@ struct QueryParams {
 pub async fn audit(request: RequestContext) -> Result<View> {
     let query: ChronicleQuery = request.query()?;
     let QueryParams { verify } = request.query()?;
-    let page = audit::search_events(&request.cx, query.search(), &query.q, request.page).await;
+    let page = search::audit_log(&request.cx, query.search(), &query.q, request.page).await;
     let end = audit::head(&request.cx).await?;
     let chain = html! {
         @if verify || (1..=MAX_AUTO_VERIFIED_EVENTS).contains(&end.seq) {
