@@ -93,6 +93,23 @@ pub fn clean(text: &str) -> String {
     shown
 }
 
+/// Spells out the characters that take no room, and so could hide a difference in code.
+pub fn reveal_invisible(code: &str) -> String {
+    let mut shown = String::with_capacity(code.len());
+    for c in code.chars() {
+        match c {
+            '\u{ad}'
+            | '\u{200b}'..='\u{200f}'
+            | '\u{2060}'..='\u{2064}'
+            | '\u{3164}'
+            | '\u{feff}'
+            | '\u{e0000}'..='\u{e007f}' => shown.extend(c.escape_unicode()),
+            _ => shown.push(c),
+        }
+    }
+    shown
+}
+
 /// `1 file`, `2 files`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

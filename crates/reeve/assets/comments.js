@@ -53,43 +53,76 @@ function element(name, properties, ...children) {
 
 const editors = new WeakMap();
 
-function openEditor(button, comment) {
-  if (editors.get(button)?.isConnected) return editors.get(button);
-  const place = placeOf(button);
-  const text = element("textarea", { value: comment.text, rows: 2, ariaLabel: button.ariaLabel, placeholder: "What should change here?" });
+/** A box in which to write the comment for `place`. */
+function editorFor(place, comment, label, onRemoved) {
+  const text = element("textarea", { value: comment.text, rows: 2, ariaLabel: label, placeholder: "What should change here?" });
   const discard = element("button", { type: "button", textContent: "Remove" });
-  const box = element("div", { className: "editor" }, text, discard);
-  const row = button.closest("tr");
-  const holder = row ? element("tr", {}, element("td", { colSpan: row.closest(".split") ? 4 : 2 }, box)) : box;
-  (row ?? button).after(holder);
   text.addEventListener("input", () => changeDraft(({ comments }) => (comments[place] = { ...comment, text: text.value })));
   discard.addEventListener("click", () => {
     changeDraft(({ comments }) => delete comments[place]);
-    holder.remove();
-    button.focus();
+    onRemoved();
   });
-  editors.set(button, text);
-  return text;
+  return element("div", { className: "editor" }, text, discard);
 }
 
-/** Shows the draft's comments under those of their lines that are on the page. */
+/** Returns the text field under the line or passage of `button`. */
+function openEditor(button, comment) {
+  if (!editors.get(button)?.isConnected) {
+    const box = editorFor(placeOf(button), comment, button.ariaLabel, () => {
+      editors.get(button).remove();
+      button.focus();
+    });
+    const row = button.closest("tr");
+    editors.set(button, row ? element("tr", {}, element("td", { colSpan: row.closest(".split") ? 4 : 2 }, box)) : box);
+    (row ?? button).after(editors.get(button));
+  }
+  return editors.get(button).querySelector("textarea");
+}
+
+/** Shows each of the draft's comments under its line or, while that is not loaded, under the verdicts. */
 export function placeComments() {
   const { comments } = draft();
-  if (Object.keys(comments).length === 0) return;
+  const elsewhere = app.querySelector(".elsewhere");
+  if (!elsewhere || Object.keys(comments).length === 0) return;
+  const unplaced = new Map(Object.entries(comments));
   for (const button of app.querySelectorAll("button.remark")) {
-    const comment = comments[placeOf(button)];
-    if (comment) openEditor(button, comment);
+    const place = placeOf(button);
+    if (!comments[place]) continue;
+    openEditor(button, comments[place]);
+    unplaced.delete(place);
+  }
+  if (elsewhere.childElementCount === unplaced.size) return;
+  const entry = ([place, comment]) => {
+    const label = `Comment on ${comment.path}, line ${comment.line}`;
+    const shown = element("div", {}, element("small", {}, label), editorFor(place, comment, label, () => shown.remove()));
+    return shown;
+  };
+  elsewhere.replaceChildren(...[...unplaced].map(entry));
+}
+
+/** Where several results are approved at once, one with a draft starts unticked. */
+function warnOfDrafts() {
+  for (const warning of app.querySelectorAll(".has-draft[hidden]")) {
+    const entry = warning.closest("li");
+    const { comments = {}, fields = {} } = remembered(`draft ${entry.dataset.key}`) ?? {};
+    const texts = [...Object.values(comments).map(({ text }) => text), ...Object.values(fields)];
+    const box = entry.querySelector("[data-many]");
+    if (!box || !texts.some((text) => text.trim())) continue;
+    warning.hidden = false;
+    box.checked = false;
   }
 }
 
 const restored = new WeakSet();
 
 addEventListener("drawn", () => {
+  warnOfDrafts();
   if (!form()) return;
   if (!restored.has(form())) {
     restored.add(form());
     for (const [name, value] of Object.entries(draft().fields)) {
       const field = form().elements.namedItem(name);
+      if (!field) continue;
       field.value = value;
       field.closest("details")?.toggleAttribute("open", true);
     }

@@ -16,6 +16,9 @@ pub use self::period::{Period, SLOT_SECONDS, slot};
 use crate::id::SessionId;
 use crate::money::Usd;
 
+/// How advice to change one of the workspace's caps begins.
+pub const SETS_A_CAP: &str = "reeve budget set";
+
 /// The default per-run cap.
 pub const DEFAULT_MAX_COST: Usd = Usd::from_micros(5_000_000);
 

@@ -50,8 +50,8 @@ impl Comment {
     fn in_markdown(&self) -> String {
         let removed = if self.removed { "removed " } else { "" };
         let place = match (&self.path, self.line) {
-            (Some(path), Some(line)) => format!("On `{path}`, {removed}line {line}:"),
-            (Some(path), None) => format!("On `{path}`:"),
+            (Some(path), Some(line)) => format!("On {path}, {removed}line {line}:"),
+            (Some(path), None) => format!("On {path}:"),
             (None, Some(line)) => format!("On {removed}line {line}:"),
             (None, None) => "On this passage:".to_owned(),
         };
@@ -93,7 +93,7 @@ mod tests {
                 &["a:b.rs:12: see 3:4".parse().unwrap(), passage]
             )
             .unwrap(),
-            "Close.\n\nOn `a:b.rs`, line 12:\n\nsee 3:4\n\nOn this passage:\n> We are\n> the best\n\nProve it"
+            "Close.\n\nOn a:b.rs, line 12:\n\nsee 3:4\n\nOn this passage:\n> We are\n> the best\n\nProve it"
         );
         assert!("a.rs: no line".parse::<Comment>().is_err());
         assert_eq!(with_comments(None, &["a.rs:1: ".parse().unwrap()]), None);

@@ -18,6 +18,10 @@ use crate::proof::Proof;
 use crate::provider::{Auth, Backend, Provider};
 use crate::task::{Purpose, Takeover, Task, TaskStatus};
 
+/// What a receipt says of a change that is broken or leaks, whatever its check says.
+pub const ADDS_MARKERS: &str = "the change adds conflict markers to";
+pub const HOLDS_SECRET: &str = "the change has one of your secrets in it";
+
 named_enum! {
     pub enum RunStatus as "run status" {
         Running = "running",
@@ -463,6 +467,14 @@ impl Receipt {
         } else {
             self.check.as_ref().map(|_| true)
         }
+    }
+
+    /// Why nobody should approve its result by one press: its failures, conflict markers, or a secret.
+    pub fn alarms(&self) -> Vec<String> {
+        let remarks = self.held_back.iter().chain(&self.warnings);
+        let grave =
+            remarks.filter(|remark| remark.starts_with(ADDS_MARKERS) || *remark == HOLDS_SECRET);
+        self.failures().into_iter().chain(grave.cloned()).collect()
     }
 
     /// What its result has failed, as in "the check `make test` failed".

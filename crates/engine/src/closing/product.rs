@@ -8,7 +8,7 @@ use reeve_core::conflict::files_with_markers;
 use reeve_core::id::RunId;
 use reeve_core::plan::Proposal;
 use reeve_core::proof::Proof;
-use reeve_core::receipt::Receipt;
+use reeve_core::receipt::{ADDS_MARKERS, HOLDS_SECRET, Receipt};
 use reeve_core::secrets::Secrets;
 use reeve_core::text::some_of;
 use reeve_repo::Collected;
@@ -78,13 +78,10 @@ pub(super) async fn concerns_about(
     }
     let with_markers = files_with_markers(text.as_bytes());
     if !with_markers.is_empty() {
-        concerns.push(format!(
-            "the change adds conflict markers to {}",
-            some_of(&with_markers)
-        ));
+        concerns.push(format!("{ADDS_MARKERS} {}", some_of(&with_markers)));
     }
     if secrets.are_in(&text) {
-        concerns.push("the change has one of your secrets in it".to_owned());
+        concerns.push(HOLDS_SECRET.to_owned());
     }
     Ok(concerns)
 }

@@ -199,11 +199,15 @@ fn summarize(event: &Event, task: &str) -> Option<String> {
                 status,
                 purpose,
                 error,
+                check_passed,
                 ..
             } = event.read()?;
             let cause = colon_suffix(error.map(|error| error.message));
             match purpose {
                 Purpose::Routing => format!("the orchestrator was asked who takes {task}{cause}"),
+                _ if check_passed == Some(false) && cause.is_empty() => {
+                    format!("{task} ran, and its check failed")
+                }
                 _ => format!("{task} ran, and ended as {status}{cause}"),
             }
         }

@@ -93,11 +93,13 @@ pub async fn risks_of(cx: &Context, card: &Card) -> Vec<String> {
     } else {
         &[]
     };
-    let mut risks: Vec<String> = artifact
-        .concerns
-        .iter()
-        .map(|concern| concern.message.clone())
-        .collect();
+    let mut risks = run.alarms().split_off(run.failures().len());
+    risks.extend(
+        artifact
+            .concerns
+            .iter()
+            .map(|concern| concern.message.clone()),
+    );
     risks.extend(guardrails.risks(run, patch, &[]));
     risks
 }

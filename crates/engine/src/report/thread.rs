@@ -113,6 +113,7 @@ fn said_on(decision: &Decision, task: &Task) -> Vec<Remark> {
         (DecisionStatus::Approved, Subject::Result | Subject::MergeConflict | Subject::Plan(_)) => {
             "approved it"
         }
+        (DecisionStatus::Approved, Subject::Routing(_)) => "took the best guess",
         (DecisionStatus::Approved, _) => "had it tried again",
     };
     remarks.push(remark(at, by.clone(), act, note.clone()));

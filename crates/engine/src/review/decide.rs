@@ -117,10 +117,11 @@ pub async fn approve_all(
             Ok(decided) => approved.push(decided),
             Err(problem) => {
                 let message = format!(
-                    "approved {} of {}, and stopped at task {}: {problem}",
+                    "approved {} of {}, and stopped at task {} \"{}\": {problem}",
                     approved.len(),
                     cards.len(),
-                    card.task_id
+                    card.task_id,
+                    lookup::task(cx, card.task_id.as_str()).await?.title
                 );
                 return Err(Problem { message, ..problem });
             }
@@ -191,7 +192,7 @@ async fn decide_with(
     })
 }
 
-/// A warning, if `decision` has accepted a result that failed its check or a hook.
+/// A warning, if `decision` has accepted a result that has raised an alarm, as a failed check does.
 async fn overruled_by(cx: &Context, decision: &Decision) -> Result<Option<String>> {
     let is_accepted = decision.status == DecisionStatus::Approved && decision.subject.is_result();
     let Some(run) = decision.run_id.as_ref().filter(|_| is_accepted) else {
@@ -199,7 +200,7 @@ async fn overruled_by(cx: &Context, decision: &Decision) -> Result<Option<String
     };
     let failures = lookup::receipt(cx, run.as_str())
         .await?
-        .failures()
+        .alarms()
         .join(", and ");
     Ok((!failures.is_empty())
         .then(|| format!("task {} is approved, although {failures}", decision.task_id)))

@@ -165,10 +165,13 @@ pub(crate) async fn ensure_next_in_order(tx: &mut Tx, task: &Task) -> Result<()>
         return Ok(());
     }
     let ids: Vec<&str> = awaited.iter().map(|one| one.id.as_str()).collect();
+    let named: Vec<String> = awaited
+        .iter()
+        .map(|one| format!("{} \"{}\"", one.id, one.title))
+        .collect();
     let message = format!(
-        "task {} is built on {}, which must be approved first",
-        task.id,
-        some_of(&ids)
+        "this result is built on {}, which must be approved first",
+        some_of(&named)
     );
     let hint = format!(
         "approve them in order, with `reeve decision approve {} {}`",

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use reeve_core::artifact::Artifact;
-use reeve_core::decision::{Decision, DecisionKind, DecisionStatus};
+use reeve_core::commit_message::reworded;
+use reeve_core::decision::{Decision, DecisionKind, DecisionStatus, Subject};
 use reeve_core::id::TaskId;
 use reeve_core::money::Cost;
 use reeve_core::page::{Page, PageRequest};
@@ -86,14 +87,23 @@ pub async fn artifact_even_if_pruned(cx: &Context, prefix: &str) -> Result<(Arti
 
 pub async fn card(cx: &Context, prefix: &str) -> Result<Card> {
     let decision = self::decision(cx, prefix).await?;
-    let (artifact, content) = match &decision.artifact_id {
+    let (mut artifact, content) = match &decision.artifact_id {
         Some(id) => artifact_even_if_pruned(cx, id.as_str())
             .await
             .map(|(artifact, content)| (Some(artifact), content))?,
         None => (None, Vec::new()),
     };
     let mut tx = cx.read().await?;
-    let task = tx.get(decision.task_id.as_str()).await?;
+    let task: Task = tx.get(decision.task_id.as_str()).await?;
+    // The message that came with the first approval holds for the next try.
+    if let (Subject::MergeConflict, Some(words), Some(artifact)) =
+        (&decision.subject, &task.approved_message, &mut artifact)
+    {
+        artifact.commit_message = artifact
+            .commit_message
+            .as_ref()
+            .map(|message| reworded(message, words));
+    }
     let receipt = match &decision.run_id {
         Some(run) => Some(tx.get(run.as_str()).await?),
         None => None,

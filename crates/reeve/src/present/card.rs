@@ -13,6 +13,7 @@ use reeve_engine::report::review::{Review, Revision};
 use reeve_engine::work::lookup::Card;
 use reeve_ops::decisions::VerdictKind;
 
+use super::labels;
 use super::verdict::{self, Mark};
 use super::words::{Tone, tally};
 
@@ -107,7 +108,7 @@ pub struct CardModel<'a> {
     /// Why that run failed, unless the summary says so.
     pub error: Option<&'a Problem>,
     pub marks: Vec<Mark>,
-    /// What the result has failed. Unless this is empty, an approval takes a second step.
+    /// What is gravely wrong with the result. Unless this is empty, an approval takes a second step.
     pub failures: Vec<String>,
     /// Labels and their values.
     pub facts: Vec<(&'static str, Fact<'a>)>,
@@ -132,7 +133,7 @@ impl<'a> CardModel<'a> {
             .filter(|error| error.message != decision.summary);
         let failures = run
             .filter(|_| decision.subject.is_result())
-            .map(Receipt::failures)
+            .map(Receipt::alarms)
             .unwrap_or_default();
         let choices = if decision.status == DecisionStatus::Pending {
             choices(review, !failures.is_empty())
@@ -243,6 +244,10 @@ fn facts(review: &Review) -> Vec<(&'static str, Fact<'_>)> {
         }
         Subject::Routing(Some(route)) => vec![
             (
+                "best guess",
+                Fact::Text(labelled(&route.agent, &route.capability)),
+            ),
+            (
                 "router",
                 Fact::Text(format!(
                     "{:.0}% sure: {}",
@@ -263,6 +268,13 @@ fn facts(review: &Review) -> Vec<(&'static str, Fact<'_>)> {
     }
 }
 
+fn labelled(agent: &str, capability: &str) -> String {
+    format!(
+        "{agent} {capability}: {}",
+        labels::capability(capability).to_lowercase()
+    )
+}
+
 /// A line for each other agent that the router considered.
 pub fn alternatives(route: &Route) -> String {
     let likely = route
@@ -272,9 +284,8 @@ pub fn alternatives(route: &Route) -> String {
     likely
         .map(|other| {
             format!(
-                "{} {} ({:.0}%)\n",
-                other.agent,
-                other.capability,
+                "{} ({:.0}%)\n",
+                labelled(&other.agent, &other.capability),
                 100.0 * other.confidence
             )
         })
@@ -319,11 +330,7 @@ fn choices(review: &Review, has_failed: bool) -> Vec<Choice> {
     let try_again = approve("Try again", "Queued again", "queue it again");
     let land = |label, effect| {
         if has_failed {
-            approve(
-                "Land it, though it has failed",
-                "Approved",
-                "land it, though it has failed",
-            )
+            approve("Land it as it is", "Approved", "land it anyway")
         } else {
             approve(label, "Approved", effect)
         }
@@ -337,7 +344,7 @@ fn choices(review: &Review, has_failed: bool) -> Vec<Choice> {
                     "Acknowledged",
                     "acknowledge it; nothing lands",
                 )
-            } else if is_diff {
+            } else if is_diff && !review.card.content.is_empty() {
                 land("Approve and land", "land it")
             } else {
                 approve("Approve", "Approved", "accept it")

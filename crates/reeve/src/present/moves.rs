@@ -76,7 +76,9 @@ pub fn offered(task: &Task, pulse: &Pulse, state: Option<PlanState>) -> Vec<Offe
         (Action::Start, false) => {
             has_below(&[TaskStatus::Paused]) || (has_below(&[TaskStatus::Queued]) && !is_under_way)
         }
-        (Action::Resume, true) => next_for(task.status) == Some(Action::Resume),
+        (Action::Resume, true) => {
+            next_for(task.status) == Some(Action::Resume) && task.blocked_by.is_none()
+        }
         (Action::Resume, false) => has_below(&[TaskStatus::Failed, TaskStatus::Blocked]),
         (Action::Pause, true) => matches!(task.status, TaskStatus::Queued | TaskStatus::Running),
         (Action::Pause, false) => has_below(&[TaskStatus::Queued, TaskStatus::Running]),

@@ -40,12 +40,16 @@ await browse(async (page, base) => {
       await file("long.txt").getByLabel("Viewed").check();
       await file("count.py").getByRole("button", { name: "Comment on line 50" }).click();
       await page.keyboard.type("Shout it");
+      await file("count.py").getByRole("button", { name: "Comment on line 70" }).click();
+      await page.keyboard.type("Out of sight");
       await page.getByRole("button", { name: "Side by side" }).click();
       await file("count.py").locator(".split tr:has(.removed):has(.added)").waitFor();
       await page.screenshot({ path: `${given.screenshots}/card-split.png`, fullPage: true });
       await page.reload();
       assert.equal(await file("count.py").locator(".editor textarea").inputValue(), "Shout it");
       assert.equal(await file("long.txt").locator("[open]").count(), 0);
+      assert.equal(await page.getByLabel("Comment on count.py, line 70").inputValue(), "Out of sight");
+      await page.locator(".elsewhere").getByRole("button", { name: "Remove" }).click();
       await page.getByText("1 comment goes with a revision").waitFor();
       await press("Revise");
 

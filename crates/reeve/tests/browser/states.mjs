@@ -20,6 +20,7 @@ await browse(async (page, base) => {
     const answered = page.waitForResponse((response) => response.request().method() !== "GET");
     await button.dblclick();
     await answered;
+    await page.locator("#toast:not(:empty), .refusal:not(:empty)").first().waitFor();
     await page.locator("form[aria-busy]").waitFor({ state: "detached" });
     await page.waitForLoadState();
     const address = page.url();
@@ -88,7 +89,7 @@ await browse(async (page, base) => {
       assert.equal(await page.locator("main").getByText("this run is estimated at").count(), 1);
       await open("Open the card");
       await page.getByLabel("Cap, in dollars").fill("3");
-      await press("Save and run");
+      await press("Save and try again");
       await approve(capped);
 
       const asking = await add("asking");
@@ -105,7 +106,7 @@ await browse(async (page, base) => {
       await page.goto(`${base}inbox`);
       await sees("no such model");
       await page.getByLabel("Model").fill("m");
-      await press("Save and run");
+      await press("Save and try again");
       await approve(failing);
 
       await add("unchecked", { check: "false" });
@@ -118,7 +119,7 @@ await browse(async (page, base) => {
       assert.equal(writes, before);
       await page.reload();
       await page.getByText("Land it anyway…").click();
-      await press("Land it, though it has failed");
+      await press("Land it as it is");
       await sees("Nothing waits for you");
     },
 
@@ -144,6 +145,38 @@ await browse(async (page, base) => {
       await press("Save for its next run");
       await press("resume");
       await approve(needed);
+
+      const marked = await add("careless");
+      await open("Open the card");
+      await sees("conflict markers");
+      assert.equal(await page.getByRole("button", { name: "Approve and land" }).count(), 0);
+      await page.goto(marked);
+      await press("resolve");
+    },
+
+    async waiting() {
+      await page.goto(`${base}tasks/${given.after}`);
+      await is("blocked");
+      assert.equal(await page.getByRole("button", { name: "resume" }).count(), 0);
+      await page.goto(`${base}inbox`);
+      await page.getByLabel("Model").fill("m");
+      await press("Save and try again");
+      await approve(`${base}tasks/${given.needed}`);
+      await approve(`${base}tasks/${given.after}`);
+
+      const setDailyCap = async (dollars) => {
+        await page.getByLabel("Dollars a day").first().fill(dollars);
+        await press("Save the workspace's caps");
+      };
+      await page.goto(`${base}spend`);
+      await setDailyCap("0.05");
+      const later = await add("later");
+      await open("Open the card");
+      await open("Change the caps");
+      await setDailyCap("20");
+      await page.goto(`${base}inbox`);
+      await press("Save and try again");
+      await approve(later);
     },
 
     async planned() {
@@ -164,6 +197,14 @@ await browse(async (page, base) => {
       await press("Start a session");
       await page.goto(plan);
       await sees("3 results wait");
+      await page.getByRole("link", { name: "Open the card" }).last().click();
+      await page.getByLabel("Note").fill("half a thought");
+      await open("Approve it with those below…");
+      await page.locator(".has-draft:visible").waitFor();
+      assert.equal(await page.locator("[data-many]:checked").count(), 2);
+      await page.goBack();
+      await page.getByLabel("Note").fill("");
+      await page.goto(plan);
       await open("Approve several…");
       await sees("Approve 3 results");
       await press("Approve those that are ticked");

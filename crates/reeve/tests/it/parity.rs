@@ -106,8 +106,8 @@ fn cases() -> Vec<(&'static str, Subject, &'static str, Value)> {
         (
             "task list",
             InReview,
-            "--search write",
-            json!({ "q": "write" }),
+            "--search write --limit 2",
+            json!({ "q": "write", "limit": 2 }),
         ),
         ("stats", InReview, "", json!({})),
         ("task cancel", InReview, "ID", json!({})),

@@ -167,11 +167,12 @@ fn a_revised_document_shows_the_lines_that_changed() {
 #[test]
 fn the_terminal_explains_names_modes_line_ends_and_binary_files() {
     let world = world_with(
-        "echo x > 'café menu.txt'; head -c 3000 /dev/urandom > blob; chmod +x README.md; sed -i 's/$/\\r/' README.md",
+        "printf 'a\\342\\200\\213b\\n' > 'café menu.txt'; head -c 3000 /dev/urandom > blob; chmod +x README.md; sed -i 's/$/\\r/' README.md",
     );
     let card = world.reeve(&["decision", "show", &run(&world, &[])]).stdout;
     for part in [
         "(café menu.txt)",
+        "+a\\u{200b}b",
         "(blob; binary, 3.0 kB)",
         "made executable; line ends change from LF to CRLF",
         "3 files, +4 −3",
@@ -195,6 +196,23 @@ fn a_card_that_could_not_land_says_so() {
         &world.reeve(&["decision", "show", &card]).stdout,
         "it was approved, and could not land",
     );
+}
+
+#[test]
+fn a_message_outlasts_the_uncommitted_work_that_kept_it_from_landing() {
+    let mut world = crate::lone_world();
+    world.agent("echo more >> README.md");
+    let task = run(&world, &[]);
+    world.write("README.md", "mine\n");
+    has(
+        &world
+            .reeve(&["decision", "approve", &task, "--message", "Say more"])
+            .stderr,
+        "uncommitted",
+    );
+    world.git("checkout README.md");
+    world.json(&["decision", "approve", &task]);
+    assert_eq!(world.git("log -1 --format=%s"), "Say more");
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn a_task_is_found_by_its_request_its_result_its_verdict_and_its_id() {
     let world = world_with("mkdir -p src; touch src/invoice_export.rs");
     let queued = add(
         &world,
-        "fix the Zürich totals\n\nThey ignore authentication.",
+        "fix the Zürich totals\n\nThey ignore authentication. 日本語のテスト",
         &[],
     );
     let ran = run(&world, &[]);
@@ -27,6 +27,8 @@ fn a_task_is_found_by_its_request_its_result_its_verdict_and_its_id() {
         "totals fix",
         "authenticate",
         "authent",
+        "テスト",
+        "totals 日本",
         " \"totals\"* (",
         &queued[..6],
     ] {

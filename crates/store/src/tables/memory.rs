@@ -10,6 +10,12 @@ const MAX_WORDS: usize = 32;
 /// A shorter word of a search matches only whole words.
 const SHORTEST_PREFIX: usize = 3;
 
+/// Whether `letter` is of a script with no spaces between its words, which the index so cannot tell apart.
+fn is_unspaced(letter: char) -> bool {
+    // Thai and Lao; kana; Han.
+    matches!(letter, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}')
+}
+
 /// The words of `query`. None can act as a search operator.
 fn words_of(query: &str) -> impl Iterator<Item = &str> {
     query
@@ -78,19 +84,29 @@ impl Tx {
             (false, true) => format!("'{word}':*"),
             (false, false) => format!("'{word}'"),
         };
-        let terms: Vec<String> = words_of(&query.to_lowercase()).map(term).collect();
-        if terms.is_empty() {
+        let query = query.to_lowercase();
+        let (unspaced, words): (Vec<&str>, Vec<&str>) =
+            words_of(&query).partition(|word| word.chars().any(is_unspaced));
+        if unspaced.is_empty() && words.is_empty() {
             return Ok(Vec::new());
         }
-        let (condition, and) = if is_sqlite {
-            ("memory MATCH $2", " AND ")
-        } else {
-            ("words @@ to_tsquery('english', $2)", " & ")
-        };
-        let select = format!(
-            "SELECT rowid, task_id FROM memory WHERE workspace_id = $1 AND {condition} AND rowid < $3"
-        );
-        let mut query = self.query(select).bind(terms.join(and)).bind(before);
+        let mut query = self
+            .query("SELECT rowid, task_id FROM memory WHERE workspace_id = $1 AND rowid < $2")
+            .bind(before);
+        if !words.is_empty() {
+            let (condition, and) = if is_sqlite {
+                (" AND memory MATCH (", " AND ")
+            } else {
+                (" AND words @@ to_tsquery('english', ", " & ")
+            };
+            let terms: Vec<String> = words.into_iter().map(term).collect();
+            query.push(condition).push_bind(terms.join(and)).push(")");
+        }
+        for word in unspaced {
+            query
+                .push(" AND title || ' ' || text LIKE ")
+                .push_bind(format!("%{word}%"));
+        }
         if let Some(status) = status {
             query.push(" AND EXISTS (SELECT 1 FROM tasks WHERE workspace_id = $1 AND id = memory.task_id AND status = ").push_bind(status.as_str()).push(")");
         }

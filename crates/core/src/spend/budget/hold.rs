@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 
-use super::{Account, Cap, Period, Scope};
+use super::{Account, Cap, Period, SETS_A_CAP, Scope};
 use crate::id::{RequestId, RunId, SessionId, TaskId};
 use crate::money::{Charge, Usage, Usd};
 use crate::problem::{Cause, Code, Problem};
@@ -407,7 +407,7 @@ impl Cap {
             .iter()
             .map(|capability| format!(" --capability {capability}"));
         format!(
-            "reeve budget set --{} USD{}",
+            "{SETS_A_CAP} --{} USD{}",
             self.period.adjective(),
             agent.chain(capability).collect::<String>()
         )

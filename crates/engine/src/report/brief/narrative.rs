@@ -40,7 +40,7 @@ impl Brief {
         let statuses: Vec<String> = self
             .runs
             .iter()
-            .map(|(status, runs)| format!("{runs} {status}"))
+            .map(|(status, runs)| format!("{runs} {}", status.replace('_', " ")))
             .collect();
         let statuses = if statuses.is_empty() {
             String::new()
@@ -121,7 +121,11 @@ impl Brief {
                     .iter()
                     .map(|pause| pause.describe(Timestamp::now())),
             ),
-            open("Stuck", &[TaskStatus::Blocked, TaskStatus::Paused]),
+            match reader {
+                // A blocked task has a card, or waits for one that has.
+                Reader::Person => open("Paused", &[TaskStatus::Paused]),
+                Reader::Agent => open("Stuck", &[TaskStatus::Blocked, TaskStatus::Paused]),
+            },
             events,
             section_of(
                 "Initiatives",

@@ -194,9 +194,14 @@ async fn update_blockers(
     mut blocked: BTreeMap<&TaskId, Vec<TaskId>>,
 ) -> Result<()> {
     let summary = |cause: &TaskId, dependents: &[TaskId]| {
-        let state = tree
-            .get(cause)
-            .map(|cause| format!("{} {} is {}", cause.kind, cause.id, cause.status));
+        let state = tree.get(cause).map(|cause| {
+            let verb = if cause.status == TaskStatus::Failed {
+                "has"
+            } else {
+                "is"
+            };
+            format!("{} {} {verb} {}", cause.kind, cause.id, cause.status)
+        });
         format!(
             "{}, which blocks {}",
             state.unwrap_or_default(),

@@ -3,6 +3,7 @@
 use console::style;
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::patch::{self, FileDiff};
+use reeve_core::text::reveal_invisible;
 
 use super::clean;
 use crate::present::files;
@@ -64,7 +65,10 @@ fn patch(text: &str) -> Vec<String> {
         };
         Some(styled.to_string())
     };
-    clean(text).lines().filter_map(show).collect()
+    clean(&reveal_invisible(text))
+        .lines()
+        .filter_map(show)
+        .collect()
 }
 
 /// A further line for a file whose name git has quoted, or whose lines do not show all of its change.

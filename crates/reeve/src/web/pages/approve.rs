@@ -92,7 +92,7 @@ pub async fn show(request: RequestContext) -> Result<View> {
     Ok(View::new("Approve several", body))
 }
 
-/// A result that has failed can be approved only on its own card, where that takes a second step.
+/// A result that has raised an alarm can be approved only on its own card, where that takes a second step.
 fn can_be_ticked(
     Card {
         decision, receipt, ..
@@ -100,7 +100,7 @@ fn can_be_ticked(
 ) -> bool {
     decision.status == DecisionStatus::Pending
         && decision.subject == Subject::Result
-        && !receipt.as_ref().is_some_and(|run| run.has_failing_result())
+        && receipt.as_ref().is_none_or(|run| run.alarms().is_empty())
 }
 
 async fn entry(request: &RequestContext, card: &Card, cost: Cost) -> Markup {
@@ -113,6 +113,7 @@ async fn entry(request: &RequestContext, card: &Card, cost: Cost) -> Markup {
     } = card;
     let risks = review::risks_of(&request.cx, card).await;
     let covers = match (artifact, receipt) {
+        (Some(_), _) if content.is_empty() => "It changes nothing".to_owned(),
         (Some(artifact), Some(run)) if artifact.commits.is_some() => {
             let size = patch::size(&patch::parse(&String::from_utf8_lossy(content)));
             let branch = task.target_branch.as_deref().unwrap_or("a new branch");
@@ -133,6 +134,9 @@ async fn entry(request: &RequestContext, card: &Card, cost: Cost) -> Markup {
             }
             @if decision.status != DecisionStatus::Pending { p { (badge(decision.status.as_str())) } }
             @else if !can_be_ticked(card) { p.notice.bad { "This one is left out. Decide it on its own card." } }
+            p.notice.waiting.has-draft data-keep hidden {
+                "You have written on its card, and that would be lost here. Approve the others, and then decide it there."
+            }
             p.aside { (covers) }
             (card::marks(&verdict::marks(card, &risks, cost), &risks))
         }

@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 use reeve_core::actor::Actor;
+use reeve_core::budget::SETS_A_CAP;
 use reeve_core::decision::{Decision, DecisionStatus, Subject};
-use reeve_core::problem::Code;
 use reeve_core::task::Action;
 use reeve_engine::report::review::Review;
 use reeve_engine::work::lookup::{self, Card};
@@ -51,7 +51,10 @@ pub async fn render(request: &RequestContext, review: &Review, next: &str) -> Re
     Ok(html! {
         article.card data-key=(decision.id) data-address=(request.link(format!("inbox/{}", decision.id))) {
             header {
-                p.eyebrow { span class={ "badge " (heading.tone.class()) } { (heading.name) } (ago(decision.created_at)) }
+                p.eyebrow { span class={ "badge " (heading.tone.class()) } { (heading.name) }
+                    (ago(decision.created_at))
+                    @if review.revision.is_some() { a.badge.busy href="#revised" { "Revised: see what changed" } }
+                }
                 h2 {
                     @if let Some(title) = &model.own_title { (spaced(title)) }
                     @else { (task_link(request, &task.id, &task.title)) }
@@ -65,7 +68,7 @@ pub async fn render(request: &RequestContext, review: &Review, next: &str) -> Re
             @if let Some(error) = model.error { (run::failure(error)) }
             @if decision.status != DecisionStatus::Pending { (outcome(request, &review.card).await?) }
             @if can_decide {
-                @if decision.subject == Subject::Blocker { (remedies(request, &review.card, next)) }
+                (remedies(request, &review.card, next))
                 @if offers(Step::Move(Action::Handoff)) { (steer::handoff(request, task, Some(next)).await?) }
                 (verdicts::render(request, review, &model, next))
             }
@@ -94,16 +97,20 @@ pub fn marks(marks: &[Mark], risks: &[String]) -> Markup {
     }
 }
 
-/// What can free a blocked task, since trying again as it is would meet the same guard.
-fn remedies(request: &RequestContext, Card { task, receipt, .. }: &Card, next: &str) -> Markup {
-    let error = receipt.as_ref().and_then(|run| run.error.as_ref());
-    let is_about_money =
-        error.is_none_or(|error| matches!(error.code, Code::OverBudget | Code::CapReached));
+/// What can free a task that is stuck, since trying again as it is would meet the same obstacle.
+fn remedies(request: &RequestContext, card: &Card, next: &str) -> Markup {
+    let hint = card
+        .receipt
+        .as_ref()
+        .and_then(|run| run.error.as_ref()?.hint.as_ref());
+    let has_form = verdicts::has_remedy_form(card);
+    // A task that has a blocker's card and is still queued waits for a period's cap.
+    let is_queued = card.decision.subject == Subject::Blocker && !has_form;
     html! {
-        (steer::options(request, task, Some(next)))
-        @if is_about_money {
-            p.aside { "The workspace's own caps are under " a href=(request.link("spend#caps")) { "Spend" } "." }
+        @if is_queued || hint.is_some_and(|hint| hint.contains(SETS_A_CAP)) {
+            p { a.button.primary href=(request.link("spend#caps")) { "Change the caps" } }
         }
+        @if has_form { (steer::options(request, &card.task, Some(next))) }
     }
 }
 

@@ -12,9 +12,27 @@ const OPTIONS: Options = Options::ENABLE_TABLES
     .union(Options::ENABLE_STRIKETHROUGH)
     .union(Options::ENABLE_TASKLISTS);
 
+/// A single word between double underscores is far more often a name, as in `__init__.py`, than bold.
+fn parse(markdown: &str) -> impl Iterator<Item = Event<'_>> {
+    Parser::new_ext(markdown, OPTIONS)
+        .into_offset_iter()
+        .map(|(event, range)| {
+            let is_name = || {
+                markdown[range.clone()].starts_with("__")
+                    && !markdown[range.clone()].contains(char::is_whitespace)
+            };
+            match event {
+                Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if is_name() => {
+                    Event::Text("__".into())
+                }
+                event => event,
+            }
+        })
+}
+
 /// Raw HTML is shown as text, and an image as a link. Only http, https and mailto links are kept.
 pub fn render(markdown: &str) -> Markup {
-    html! { .document { (to_html(Parser::new_ext(markdown, OPTIONS))) } }
+    html! { .document { (to_html(parse(markdown))) } }
 }
 
 /// The same, with a button to comment on each passage: a paragraph, a heading, a list or a table.
@@ -22,7 +40,7 @@ pub fn render_for_comments(markdown: &str) -> Markup {
     let mut passages = Vec::new();
     let mut passage = Vec::new();
     let mut depth = 0;
-    for event in Parser::new_ext(markdown, OPTIONS) {
+    for event in parse(markdown) {
         depth +=
             i32::from(matches!(event, Event::Start(_))) - i32::from(matches!(event, Event::End(_)));
         passage.push(event);
@@ -52,7 +70,7 @@ pub fn plain(markdown: &str) -> String {
         | Event::End(TagEnd::Paragraph | TagEnd::Item | TagEnd::Heading(_)) => " ".into(),
         _ => "".into(),
     };
-    Parser::new(markdown)
+    parse(markdown)
         .map(|event| word(event).to_string())
         .collect()
 }
@@ -125,6 +143,14 @@ fn opening_tag(url: &Url) -> String {
 #[cfg(test)]
 mod tests {
     use super::render;
+
+    #[test]
+    fn a_name_keeps_its_underscores() {
+        assert_eq!(
+            super::plain("**Which** __init__.py?"),
+            "Which __init__.py? "
+        );
+    }
 
     #[test]
     fn markup_stays_text_and_nothing_is_loaded() {

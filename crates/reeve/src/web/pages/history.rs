@@ -9,7 +9,7 @@ use reeve_ops::history::ChronicleQuery;
 use serde::Deserialize;
 
 use super::forms::field;
-use super::parts::{ago, clock, cost, empty, masthead, older, table};
+use super::parts::{ago, clock, cost, empty, masthead, older, spaced, table};
 use super::prose::{recorded, title_of};
 use super::{View, run};
 use crate::Result;
@@ -99,9 +99,13 @@ fn without_ids(ChronicleEntry { summary, event, .. }: &ChronicleEntry) -> String
     let ids = ["task_id", "decision_id", "session_id"]
         .into_iter()
         .filter_map(|key| event.data[key].as_str());
-    ids.fold(summary.clone(), |line, id| {
-        line.replace(&format!(" {id}"), "")
-    })
+    let names = ["status", "kind"]
+        .into_iter()
+        .filter_map(|key| event.data[key].as_str());
+    let summary = names.fold(summary.clone(), |line, name| {
+        line.replacen(name, &spaced(name), 1)
+    });
+    ids.fold(summary, |line, id| line.replace(&format!(" {id}"), ""))
 }
 
 /// A few words from an event's data that say what it is about.
@@ -117,7 +121,7 @@ pub fn entries(request: &RequestContext, entries: &[ChronicleEntry]) -> Markup {
         @for entry in entries {
             @let summary = recorded(&headline(&without_ids(entry), 300));
             @let event = &entry.event;
-            @let is_failure = event.is_budget_breach() || event.data["error"].is_object();
+            @let is_failure = event.is_budget_breach() || event.data["error"].is_object() || event.data["check_passed"] == false;
             tr.failed[is_failure] data-key=(event.seq) {
                 td.lead.plain {
                     @if let Some(page) = subject_link(request, event) { a.sentence href=(page) { (summary) }

@@ -58,8 +58,8 @@ fn card_line(one: &Listed<Decision>) -> Markup {
         @match one.subject {
             Subject::Promotion(_) => span.sentence { (headline(&one.summary, 90)) },
             Subject::Result | Subject::Plan(_) => { span { (title) } (held_back(&one.held_back)) }
-            Subject::Question => { span { (title) } small { (headline(&document::plain(&one.summary), 120)) } }
-            _ => { span { (title) } small.sentence { (unlinked(&headline(&one.summary, 120))) } }
+            Subject::Question => { span { (title) } small { (headline(&document::plain(&one.summary), 400)) } }
+            _ => { span { (title) } small.sentence { (unlinked(&headline(&one.summary, 400))) } }
         }
     }
 }
@@ -68,7 +68,7 @@ fn stalled_line(one: &Stalled) -> Markup {
     html! {
         span.eyebrow { (badge(one.state)) span { (amount(one.cost_usd)) } }
         span { (one.title) }
-        small.sentence { (unlinked(&headline(&one.reason, 120))) }
+        small.sentence { (unlinked(&headline(&one.reason, 400))) }
     }
 }
 

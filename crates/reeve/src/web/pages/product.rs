@@ -39,7 +39,7 @@ impl Product<'_> {
                 .said { small { "The agent says" } (document::render(&head(reason, SHOWN_BYTES))) }
             }
             @if let Some(revision) = self.revision {
-                p.notice.busy { strong { "Revised. " } span.sentence { (shown(revision)) "." } }
+                p.notice.busy #revised { strong { "Revised. " } span.sentence { (shown(revision)) "." } }
             }
             @match difference {
                 Some((earlier, patch)) if !patch.is_empty() => {

@@ -22,7 +22,8 @@ pub async fn render(request: &RequestContext, entry: &Stalled, next: &str) -> Re
         .await?
         .remove(&task.id);
     let mut offers = moves::offered(&task, &pulse, state);
-    offers.retain(|offer| offer.action == entry.action || offer.action == Action::Cancel);
+    // A failed task is resumed by the form that has its options.
+    offers.retain(|offer| matches!(offer.action, Action::Start | Action::Cancel));
     let last_run = match &task.run_id {
         Some(run) if task.is_runnable() => Some(lookup::receipt(cx, run.as_str()).await?),
         _ => None,

@@ -72,7 +72,9 @@ pub fn options(request: &RequestContext, task: &Task, then: Option<&str>) -> Mar
             (field("Check", text("check", &options.check)))
         }
         .actions {
-            @if can_run { button.primary[is_stuck && task.status == TaskStatus::Blocked] data-with=r#"{"start":true}"# data-done="Started" { "Save and run" } }
+            @if can_run { button.primary[is_stuck && then.is_some()] data-with=r#"{"start":true}"# data-done="Started" {
+                    @if is_stuck { "Save and try again" } @else { "Save and run" }
+                } }
             button data-then="" { "Save for its next run" }
         }
     };

@@ -149,7 +149,7 @@ fn cards(request: &RequestContext, task: &Task, pending: &[Listed<Decision>]) ->
                 a.button.primary href=(approve::link(request, &results)) { "Approve several…" }
             }
         }
-        @for one in pending.iter().take(MAX_CARDS) {
+        @for one in pending.iter().rev().take(MAX_CARDS) {
             @let heading = Heading::in_list(one);
             @let is_question = one.subject == Subject::Question;
             p class={ "notice call " (heading.tone.class()) } {

@@ -17,7 +17,7 @@ pub fn render(request: &RequestContext, task: &Task, thread: &[Remark]) -> Marku
     }
     html! {
         ol.thread aria-label="The request, and what was said" {
-            li { small { "The request, " (ago(task.created_at)) } p.text tabindex="0" { (text) } }
+            li { small { "The request, " (ago(task.created_at)) } p.text { (text) } }
             @for Remark { at, by, act, text, decision_id } in thread {
                 li {
                     small {
@@ -30,11 +30,20 @@ pub fn render(request: &RequestContext, task: &Task, thread: &[Remark]) -> Marku
                     }
                     @match (text, by) {
                         (Some(text), Actor::Agent(_)) => (document::render(text)),
-                        (Some(text), _) => p.text tabindex="0" { (text.trim()) },
+                        (Some(text), _) => p.text { (with_quotes(text.trim())) },
                         (None, _) => {}
                     }
                 }
             }
+        }
+    }
+}
+
+/// A person's words as they typed them, with the lines that a comment quotes set apart.
+fn with_quotes(text: &str) -> Markup {
+    html! {
+        @for line in text.split_inclusive('\n') {
+            @match line.strip_prefix("> ") { Some(quoted) => samp { (quoted.trim_end()) }, None => (line) }
         }
     }
 }

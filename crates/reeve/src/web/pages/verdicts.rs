@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 use reeve_core::commit_message::without_trailers;
 use reeve_core::decision::Subject;
+use reeve_core::task::TaskStatus;
 use reeve_engine::report::review::Review;
 use reeve_engine::work::lookup::Card;
 use reeve_ops::decisions::VerdictKind;
@@ -14,6 +15,13 @@ use crate::web::request::RequestContext;
 
 const APPROVE: Step = Step::Decide(VerdictKind::Approve);
 const REVISE: Step = Step::Decide(VerdictKind::Revise);
+
+/// Whether the card is about a run that was stopped or has failed, and that other options might free.
+pub fn has_remedy_form(Card { decision, task, .. }: &Card) -> bool {
+    matches!(decision.subject, Subject::Blocker | Subject::Dependents(_))
+        && task.is_runnable()
+        && matches!(task.status, TaskStatus::Blocked | TaskStatus::Failed)
+}
 
 /// `next` is the page to open afterwards.
 pub fn render(
@@ -28,11 +36,16 @@ pub fn render(
         artifact,
         ..
     } = &review.card;
-    let buttons: Vec<(Step, Button)> = model
+    let mut buttons: Vec<(Step, Button)> = model
         .choices
         .iter()
         .filter_map(|choice| Some((choice.step, choice.button?)))
         .collect();
+    // The form above has the way to try again, so that nothing which is typed there is passed over.
+    if has_remedy_form(&review.card) {
+        buttons.retain(|(step, _)| *step != APPROVE);
+    }
+    let leads = !matches!(decision.subject, Subject::Blocker) && !has_remedy_form(&review.card);
     let offers = |wanted| buttons.iter().any(|(step, _)| *step == wanted);
     let placeholder = match (offers(Step::Answer), offers(REVISE)) {
         (true, _) => "Your answer",
@@ -58,7 +71,7 @@ pub fn render(
                         }
                     } @else if *step == APPROVE && !review.lands_after.is_empty() {
                         (stack_link(request, review))
-                    } @else { (verdict_button(request, &review.card, *step, *button, index == 0)) }
+                    } @else { (verdict_button(request, &review.card, *step, *button, leads && index == 0)) }
                 }
                 span.aside.comment-count data-keep role="status" {}
             }
@@ -77,6 +90,7 @@ pub fn render(
                     textarea name="message" rows="5" aria-label="Commit message" data-changed data-whole { (without_trailers(message)) }
                 }
             }
+            .elsewhere data-keep {}
         }
     };
     form(

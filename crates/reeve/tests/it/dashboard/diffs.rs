@@ -10,7 +10,7 @@ use crate::{has, run, text, world_with};
 
 const MIXED: &str = r#"
 if grep -q 'line 50:' /tmp/prompt; then
-    grep -A3 'On `count.py`' /tmp/prompt > heard
+    grep -A3 'On count.py' /tmp/prompt > heard
     sed -i 's/"fifty"/"FIFTY"/' count.py
 else
     sed -i 's/^x50 = 50/x50 = "fifty"  # in words/' count.py

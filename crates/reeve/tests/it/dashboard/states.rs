@@ -8,7 +8,7 @@ use serde_json::json;
 use super::browse;
 use crate::landing_queue::RESOLVE;
 use crate::team::{by_http, diligent};
-use crate::text;
+use crate::{add, text};
 
 /// The last word of a task says how its agent behaves.
 fn agent(call: &Call) -> Reply {
@@ -29,6 +29,9 @@ fn agent(call: &Call) -> Reply {
             .is_some_and(|prompt| prompt.contains("# Conflicts")) =>
         {
             shell(RESOLVE)
+        }
+        "careless" => {
+            shell("printf '<<<<<<< ours\\na\\n=======\\nb\\n>>>>>>> theirs\\n' >> README.md")
         }
         "left" | "right" => shell(&format!("echo {name} >> CHANGELOG.md")),
         _ => shell(&format!("echo made > {name}")),
@@ -78,10 +81,40 @@ fn blocked_by_a_cap_or_a_question_failed_and_failing_its_check() {
 }
 
 #[test]
-fn in_conflict_or_waiting_for_a_failed_task() {
+fn in_conflict_or_left_with_conflict_markers() {
     let world = finish("entangled");
     assert_eq!(world.read("CHANGELOG.md"), "# Changes\nleft\nright\n");
     assert_eq!(landed(&world), ["left", "right", "needed"]);
+}
+
+#[test]
+fn waiting_for_a_failed_task_or_for_a_daily_cap() {
+    let model = Model::scripted(|_, call| agent(call));
+    let world = by_http(&model);
+    // No form makes one task come after another.
+    let needed = add(
+        &world,
+        "Fix needed",
+        &["--capability", "code_remediation", "--start"],
+    );
+    let after = add(
+        &world,
+        "Fix after",
+        &[
+            "--capability",
+            "code_remediation",
+            "--start",
+            "--after",
+            &needed,
+        ],
+    );
+    browse(
+        &world,
+        &Server::start(&world, &[]),
+        "states",
+        json!({ "story": "waiting", "needed": needed, "after": after }),
+    );
+    assert_eq!(landed(&world), ["needed", "after", "later"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use maud::{Markup, html};
 use reeve_core::patch::{FileDiff, Line, LineKind};
-use reeve_core::text::count;
+use reeve_core::text::{count, reveal_invisible};
 
 use super::Viewer;
 use super::colours::{self, Spans};
@@ -263,8 +263,8 @@ fn code(text: &str, spans: &Spans, changed: Range<usize>) -> Markup {
         html! {
             @for piece in cuts.windows(2) {
                 @match spans.iter().find(|(span, _)| span.contains(&piece[0])) {
-                    Some((_, class)) => span class=(class) { (text[piece[0]..piece[1]]) },
-                    None => (text[piece[0]..piece[1]]),
+                    Some((_, class)) => span class=(class) { (reveal_invisible(&text[piece[0]..piece[1]])) },
+                    None => (reveal_invisible(&text[piece[0]..piece[1]])),
                 }
             }
         }
