@@ -8,7 +8,11 @@ await browse(async (page, base) => {
   page.on("request", (request) => (writes += Number(request.method() !== "GET")));
   const sees = (text) => page.locator("main").getByText(text).first().waitFor();
   const is = (status) => page.locator(`.masthead [data-status=${status}]`).waitFor();
-  const open = (name) => page.locator("main").getByRole("link", { name }).first().click();
+  const open = async (name) => {
+    const from = page.url();
+    await page.locator("main").getByRole("link", { name }).first().click();
+    await page.waitForURL((url) => url.href !== from);
+  };
   const sendsNobodyAway = async () => assert.doesNotMatch(await page.innerText("main"), /reeve (task|decision|budget|session)|--max/);
 
   async function press(name) {
@@ -198,11 +202,15 @@ await browse(async (page, base) => {
       await page.goto(plan);
       await sees("3 results wait");
       await page.getByRole("link", { name: "Open the card" }).last().click();
+      await page.waitForURL(/inbox/);
+      await look(page);
       await page.getByLabel("Note").fill("half a thought");
       await open("Approve it with those below…");
       await page.locator(".has-draft:visible").waitFor();
       assert.equal(await page.locator("[data-many]:checked").count(), 2);
       await page.goBack();
+      await look(page);
+      assert.equal(await page.getByLabel("Note").inputValue(), "half a thought");
       await page.getByLabel("Note").fill("");
       await page.goto(plan);
       await open("Approve several…");
