@@ -193,6 +193,8 @@ const TOOLS: &[&str] = &[
     r#"reeve_task_add {"text":"battlecard","agent":"sales"}"#,
     r#"spawn_agent_task {"task":"battlecard","agent":"sales"}"#,
     r#"reeve_task_update {"id":"NEW","note":"more"}"#,
+    r#"reeve_task_tell {"id":"NEW","note":"more"}"#,
+    "reeve_stats {}",
     r#"reeve_task_pause {"id":"NEW"}"#,
     r#"reeve_task_resume {"id":"NEW"}"#,
     r#"reeve_task_handoff {"id":"NEW","agent":"product"}"#,

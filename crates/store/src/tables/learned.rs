@@ -13,6 +13,9 @@ use crate::{Result, Tx, from_name};
 /// How many of the latest corrections the router is given.
 const LESSONS: u32 = 500;
 
+/// How many of the latest runs models are compared by.
+const COMPARED_RUNS: u32 = 5000;
+
 impl Tx {
     pub async fn levels(&mut self) -> Result<Levels> {
         self.parsed_one(self.query(format!("SELECT autonomy FROM workspaces WHERE id = {MAIN}")))
@@ -59,7 +62,8 @@ impl Tx {
         };
         let query = self.query(format!(
             "SELECT body ->> 'capability', body ->> 'model', COUNT(*), CAST(SUM({}) AS BIGINT), {}, {}
-             FROM receipts run WHERE workspace_id = $1 AND COALESCE(body ->> 'purpose', 'work') = 'work'
+             FROM (SELECT * FROM receipts WHERE workspace_id = $1 ORDER BY seq DESC LIMIT {COMPARED_RUNS}) run
+             WHERE COALESCE(body ->> 'purpose', 'work') = 'work'
              AND body ->> 'provider' IS NOT NULL AND status NOT IN ('running', 'refused')
              GROUP BY 1, 2 ORDER BY 1, 2",
             micros_in("cost_usd"),
