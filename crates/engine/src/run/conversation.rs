@@ -3,9 +3,12 @@
 //! The agent can write to its transcript, so it is trusted no more than the agent's other text. It
 //! only ever goes back to the same agent.
 
+use reeve_core::artifact::ArtifactKind;
 use reeve_core::audit::sha256;
+use reeve_core::id::RunId;
+use reeve_core::problem::Code;
 use reeve_core::provider::{Backend, Provider};
-use reeve_core::receipt::ConversationStart;
+use reeve_core::receipt::{ConversationStart, Receipt};
 use reeve_core::task::Task;
 use reeve_harness::Session;
 use serde::{Deserialize, Serialize};
@@ -16,6 +19,7 @@ use crate::{Context, Result};
 
 const DAMAGED: &str = "it is damaged";
 const HOLDS_SECRET: &str = "it held one of your secrets";
+const FILES_LOST: &str = "the edits of its last turn were lost with that run";
 
 /// What is stored beside a transcript.
 #[derive(Serialize, Deserialize)]
@@ -27,6 +31,8 @@ struct Description {
     program: Option<String>,
     reading_rules: Vec<Vec<String>>,
     told: Told,
+    /// The run that it was last stored by.
+    run: Option<RunId>,
     /// The transcript's digest. `None` if it held a secret, and so was not stored.
     sha256: Option<String>,
 }
@@ -41,6 +47,7 @@ impl Description {
             program: harness.executor().map(|executor| executor.name.clone()),
             reading_rules: dispatch.profile.reading_rules(),
             told,
+            run: None,
             sha256,
         }
     }
@@ -69,6 +76,19 @@ impl Description {
             return None;
         })
     }
+}
+
+/// Whether `run` has left the agent remembering edits that no later run has, as when its machine was
+/// lost between the turn and the push.
+async fn has_lost_edits(cx: &Context, dispatch: &Dispatch, run: Option<&RunId>) -> Result<bool> {
+    let Some(run) = run.filter(|_| dispatch.capability.produces == ArtifactKind::Diff) else {
+        return Ok(false);
+    };
+    let run: Receipt = cx.read().await?.get(run.as_str()).await?;
+    let was_cut_off = run
+        .error
+        .is_some_and(|error| matches!(error.code, Code::Interrupted | Code::OriginUnreachable));
+    Ok(was_cut_off && run.changed_files.is_empty())
 }
 
 /// A transcript is JSON within JSON, which puts backslashes into some secrets.
@@ -120,6 +140,7 @@ impl Conversation {
         let why = match serde_json::from_str::<Description>(&description) {
             Ok(description) => match description.objection(cx, dispatch, &transcript) {
                 Some(why) => why,
+                None if has_lost_edits(cx, dispatch, description.run.as_ref()).await? => FILES_LOST,
                 None if self.session.import(&transcript) => {
                     self.told = description.told;
                     self.stored = description.sha256;
@@ -147,6 +168,7 @@ impl Conversation {
         cx: &Context,
         task: &Task,
         dispatch: &Dispatch,
+        run: &RunId,
         told: Told,
     ) -> Result<()> {
         let Some(mut transcript) = self.session.export() else {
@@ -169,7 +191,10 @@ impl Conversation {
             self.stored = None;
             transcript.clear();
         }
-        let description = Description::of(dispatch, self.told.clone(), self.stored.clone());
+        let description = Description {
+            run: Some(run.clone()),
+            ..Description::of(dispatch, self.told.clone(), self.stored.clone())
+        };
         let mut tx = cx.write().await?;
         tx.save_conversation(
             &task.id,

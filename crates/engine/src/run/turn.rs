@@ -101,7 +101,10 @@ impl Work<'_> {
         };
         told.messages -= self.conversation.session.withdraw_unread();
         self.receipt.messages_read = told.messages;
-        let saved = self.conversation.save(cx, task, self.dispatch, told).await;
+        let saved = self
+            .conversation
+            .save(cx, task, self.dispatch, &self.receipt.run_id, told)
+            .await;
         answer.and_then(|answer| saved.map(|()| answer))
     }
 

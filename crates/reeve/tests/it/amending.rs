@@ -27,10 +27,13 @@ fn hand_edits_become_a_new_card_that_is_checked_again() {
         .output()
         .unwrap()
         .stderr;
-    has(
-        &String::from_utf8_lossy(&refusal),
-        "in your project's own folder",
-    );
+    // With PostgreSQL a workspace is known by its origin, which the checkout lacks.
+    let advice = if world.postgres.is_some() {
+        "origin"
+    } else {
+        "in your project's own folder"
+    };
+    has(&String::from_utf8_lossy(&refusal), advice);
     let receipt = world.json(&["task", "amend", &task, "../try"]);
     assert_eq!(
         (

@@ -156,6 +156,42 @@ fn the_same_push_within_the_lease_lands_and_another_machine_puts_it_on_record() 
 }
 
 #[test]
+fn an_agent_whose_edits_were_lost_with_their_machine_does_not_remember_making_them() {
+    let model = Model::scripted(|_, call| match call.turn() {
+        0 => Reply::call("fs_write", json!({ "path": "made", "content": "x" })),
+        _ => Reply::say("It was needed."),
+    });
+    let fleet = fleet();
+    let (desk, one, two) = (&fleet.desk, fleet.machine(&model), fleet.machine(&model));
+    let lost = one.worker(&[]);
+    // The check holds the run up between its turn and its end.
+    let task = add(desk, "fix it", &["--check", "sleep 5", "--start"]);
+    eventually("its turn is stored", || {
+        fleet.postgres.sql("SELECT COUNT(*) FROM conversations") == "1"
+    });
+    lost.kill();
+    let _other = two.worker(&[]);
+    until(desk, &task, "review");
+    assert_eq!(statuses(desk, &task), ["succeeded", "interrupted"]);
+    let last = desk.json(&["receipt", "show", &task]);
+    assert_eq!(
+        (&last["conversation"], &last["changed_files"]),
+        (&json!("new"), &json!(["made"]))
+    );
+}
+
+/// Prints what is still open if its test fails.
+struct Leftovers<'a>(&'a World);
+
+impl Drop for Leftovers<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.0.reeve(&["brief", "--hours", "1"]).stdout);
+        }
+    }
+}
+
+#[test]
 fn a_thousand_tasks_are_done_once_each_under_one_cap_whatever_fails() {
     const TASKS: usize = 1000;
     const DIFFS: usize = 100;
@@ -211,6 +247,7 @@ fn a_thousand_tasks_are_done_once_each_under_one_cap_whatever_fails() {
     let reach = |goal: usize| {
         (done()..goal).for_each(|so_far| eventually("more is done", || done() > so_far))
     };
+    let _leftovers = Leftovers(desk);
     desk.json(&["task", "start", &root, "--detach"]);
 
     reach(40);
