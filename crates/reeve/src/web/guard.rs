@@ -229,12 +229,7 @@ pub async fn admit(State(app): State<App>, request: Request, next: Next) -> Resp
         if is_page {
             response = pages::refused(&refusal);
         } else if is_from_a_form && refusal.error.hint.is_some() {
-            let hint = refusal
-                .error
-                .hint
-                .as_deref()
-                .map(pages::without_commands)
-                .filter(|hint| !hint.is_empty());
+            let hint = pages::shown_hint(refusal.error.hint.as_deref());
             let error = Problem {
                 hint,
                 ..refusal.error.clone()

@@ -40,7 +40,7 @@ use reeve_engine::work::lookup;
 
 use self::frame::{Section, View};
 pub use self::frame::{bare, refused};
-pub use self::prose::without_commands;
+pub use self::prose::shown_hint;
 use super::refusal::Refusal;
 use super::request::RequestContext;
 use super::{App, live};

@@ -15,7 +15,7 @@ use reeve_engine::work::lookup;
 use sha2::{Digest, Sha256};
 
 use super::parts::icon;
-use super::prose::{prose, with_titles, without_commands};
+use super::prose::{prose, shown_hint, with_titles};
 use crate::Result;
 use crate::web::refusal::Refusal;
 use crate::web::request::RequestContext;
@@ -90,11 +90,7 @@ impl View {
 
     pub fn of(Refusal { error, status }: &Refusal) -> Self {
         let title = status.canonical_reason().unwrap_or("Error");
-        let hint = error
-            .hint
-            .as_deref()
-            .map(without_commands)
-            .filter(|hint| !hint.is_empty());
+        let hint = shown_hint(error.hint.as_deref());
         let body = html! {
             section.empty {
                 h1 { (title) }

@@ -31,8 +31,13 @@ static TRAILING_COMMAND: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
+/// What a page shows of a hint, which is nothing if it only names a command.
+pub fn shown_hint(hint: Option<&str>) -> Option<String> {
+    hint.map(without_commands).filter(|rest| !rest.is_empty())
+}
+
 /// `advice` without what sends its reader to the command line.
-pub fn without_commands(advice: &str) -> String {
+fn without_commands(advice: &str) -> String {
     if !advice.contains('`') {
         return advice.to_owned();
     }

@@ -16,7 +16,7 @@ use reeve_engine::work::lookup;
 use super::document;
 use super::forms::{checkbox, field, form};
 use super::parts::{badge, capability, fact, spaced, task_link};
-use super::prose::{prose, without_commands};
+use super::prose::{prose, shown_hint};
 use crate::Result;
 use crate::present::findings::{self, FAILING_LINES, Observation};
 use crate::present::labels::capitalised;
@@ -27,11 +27,7 @@ use crate::web::request::RequestContext;
 const SHOWN_BYTES: usize = 512 << 10;
 
 pub fn failure(problem: &Problem) -> Markup {
-    let hint = problem
-        .hint
-        .as_deref()
-        .map(without_commands)
-        .filter(|hint| !hint.is_empty());
+    let hint = shown_hint(problem.hint.as_deref());
     html! {
         .notice.bad {
             p.sentence { strong { (prose(&problem.message)) } }
