@@ -30,7 +30,11 @@ await browse(async (page, base) => {
     const address = page.url();
     await page.reload();
     await page.goBack();
-    await page.goto(address);
+    // The page that Back returns to may reload itself, which cuts this navigation short.
+    await page.goto(address).catch((error) => {
+      if (!error.message.includes("interrupted by another navigation")) throw error;
+      return page.goto(address);
+    });
     assert.equal(writes, before + 1, `${name} acts once`);
   }
 
