@@ -471,10 +471,16 @@ impl Receipt {
 
     /// Why nobody should approve its result by one press: its failures, conflict markers, or a secret.
     pub fn alarms(&self) -> Vec<String> {
+        [self.failures(), self.hazards()].concat()
+    }
+
+    /// The conflict markers and secrets in its result.
+    pub fn hazards(&self) -> Vec<String> {
         let remarks = self.held_back.iter().chain(&self.warnings);
-        let grave =
-            remarks.filter(|remark| remark.starts_with(ADDS_MARKERS) || *remark == HOLDS_SECRET);
-        self.failures().into_iter().chain(grave.cloned()).collect()
+        remarks
+            .filter(|remark| remark.starts_with(ADDS_MARKERS) || *remark == HOLDS_SECRET)
+            .cloned()
+            .collect()
     }
 
     /// What its result has failed, as in "the check `make test` failed".

@@ -93,14 +93,18 @@ pub async fn risks_of(cx: &Context, card: &Card) -> Vec<String> {
     } else {
         &[]
     };
-    let mut risks = run.alarms().split_off(run.failures().len());
+    let mut risks = run.hazards();
     risks.extend(
         artifact
             .concerns
             .iter()
             .map(|concern| concern.message.clone()),
     );
-    risks.extend(guardrails.risks(run, patch, &[]));
+    let hooks = match &cx.repository {
+        Some(repository) if !patch.is_empty() => repository.hook_paths().await.unwrap_or_default(),
+        _ => Vec::new(),
+    };
+    risks.extend(guardrails.risks(run, patch, &hooks));
     risks
 }
 

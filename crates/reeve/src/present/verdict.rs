@@ -44,9 +44,7 @@ pub fn marks(card: &Card, risks: &[String], cost: Cost) -> Vec<Mark> {
     }
     marks.push(match risks.len() {
         0 => mark("risk", (Tone::Good, "none found")),
-        flags if run.alarms().len() > run.failures().len() => {
-            mark("risk", (Tone::Bad, &count(flags, "flag")))
-        }
+        flags if !run.hazards().is_empty() => mark("risk", (Tone::Bad, &count(flags, "flag"))),
         flags => mark("risk", (Tone::Waiting, &count(flags, "flag"))),
     });
     marks.push(mark("task's cost", (Tone::Quiet, &cost.to_string())));

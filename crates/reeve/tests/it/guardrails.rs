@@ -43,6 +43,28 @@ fn what_ci_a_hook_manager_an_editor_or_an_agent_obeys_waits() {
 }
 
 #[test]
+fn a_renamed_file_counts_once() {
+    let mut world = world_with("");
+    world.configure_more("[guardrails]\nmax_files = 1");
+    assert_eq!(
+        held_back(&mut world, AUTONOMOUS, "mv README.md NOTES.md"),
+        ""
+    );
+    has(
+        &held_back(&mut world, AUTONOMOUS, "mv NOTES.md README.md; echo x > y"),
+        "it changes 2 files",
+    );
+}
+
+#[test]
+fn a_card_flags_a_hook_in_a_folder_of_the_users_choice() {
+    let world = world_with(&writing("tools/pre-commit"));
+    world.git("config core.hooksPath tools");
+    let card = world.reeve(&["decision", "show", &crate::run(&world, &[])]);
+    has(&card.stdout, "the protected tools/pre-commit");
+}
+
+#[test]
 fn a_hook_waits_however_git_is_led_to_it() {
     for setting in [
         "git config core.hooksPath \"$PWD/tools\"",

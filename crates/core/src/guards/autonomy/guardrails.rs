@@ -84,10 +84,14 @@ impl Guardrails {
         if !protected.is_empty() {
             broken.push(format!("it touches the protected {}", some_of(&protected)));
         }
-        if run.changed_files.len() > self.max_files {
+        // A renamed file has two paths, and counts once.
+        let renames = patch
+            .split(|byte| *byte == b'\n')
+            .filter(|line| line.starts_with(b"rename from "));
+        let files = run.changed_files.len().saturating_sub(renames.count());
+        if files > self.max_files {
             broken.push(format!(
-                "it changes {} files, and the limit is {}",
-                run.changed_files.len(),
+                "it changes {files} files, and the limit is {}",
                 self.max_files
             ));
         }
