@@ -8,7 +8,7 @@ await browse(async (page, base) => {
   const line = (path, text) => file(path).locator(".code").getByText(text, { exact: true }).first();
   const press = async (name) => {
     await look(page);
-    await page.getByRole("button", { name }).first().click();
+    await page.getByRole("button", { name }).first().dblclick();
   };
 
   const stories = {
@@ -22,6 +22,9 @@ await browse(async (page, base) => {
       await file("deps.lock").locator("summary").click();
       await line("deps.lock", "50").waitFor();
 
+      await page.getByRole("button", { name: "Fold all" }).dblclick();
+      assert.equal(await page.locator(".file > [open]").count(), 0);
+      await page.getByRole("button", { name: "Unfold all" }).dblclick();
       await file("long.txt").scrollIntoViewIfNeeded();
       for (const rest of ["1501 lines to go", "501 lines to go"]) {
         await file("long.txt").getByRole("row", { name: `Show more ${rest}` }).getByRole("button").dblclick();
@@ -31,25 +34,25 @@ await browse(async (page, base) => {
 
       await file("count.py").locator(".comment").getByText("# in words").waitFor();
       for (const gap of ["46 unchanged lines", "26 unchanged lines", "6 unchanged lines", "The lines below"]) {
-        await file("count.py").getByRole("button", { name: `↕ ${gap}` }).click();
+        await file("count.py").getByRole("button", { name: `↕ ${gap}` }).dblclick();
       }
       await line("count.py", "x73 = 73").waitFor();
       const numbers = await file("count.py").locator(".number:not(.removed) .new").allInnerTexts();
       assert.deepEqual(numbers, Array.from({ length: 73 }, (_, index) => `${index + 1}`));
 
       await file("long.txt").getByLabel("Viewed").check();
-      await file("count.py").getByRole("button", { name: "Comment on line 50" }).click();
+      await file("count.py").getByRole("button", { name: "Comment on line 50" }).dblclick();
       await page.keyboard.type("Shout it");
       await file("count.py").getByRole("button", { name: "Comment on line 70" }).click();
       await page.keyboard.type("Out of sight");
-      await page.getByRole("button", { name: "Side by side" }).click();
+      await page.getByRole("button", { name: "Side by side" }).dblclick();
       await file("count.py").locator(".split tr:has(.removed):has(.added)").waitFor();
       await page.screenshot({ path: `${given.screenshots}/card-split.png`, fullPage: true });
       await page.reload();
       assert.equal(await file("count.py").locator(".editor textarea").inputValue(), "Shout it");
       assert.equal(await file("long.txt").locator("[open]").count(), 0);
       assert.equal(await page.getByLabel("Comment on count.py, line 70").inputValue(), "Out of sight");
-      await page.locator(".elsewhere").getByRole("button", { name: "Remove" }).click();
+      await page.locator(".elsewhere").getByRole("button", { name: "Remove" }).dblclick();
       await page.getByText("1 comment goes with a revision").waitFor();
       await press("Revise");
 
@@ -80,7 +83,7 @@ await browse(async (page, base) => {
     },
 
     async document() {
-      await page.locator(".passage", { hasText: "Ten dollars." }).getByRole("button").click();
+      await page.locator(".passage", { hasText: "Ten dollars." }).getByRole("button").dblclick();
       await page.keyboard.type("Too dear");
       await press("Revise");
       await page.locator(".code.added").getByText("Nine dollars.").waitFor();
@@ -97,7 +100,7 @@ await browse(async (page, base) => {
       await page.getByRole("link", { name: "Switch to token:vi" }).click();
       await page.getByText("Signed in as token:vi").waitFor();
       await page.locator(".switcher summary").click();
-      await page.getByRole("button", { name: "Sign out" }).click();
+      await page.getByRole("button", { name: "Sign out" }).dblclick();
       await page.getByText("You are signed out").waitFor();
       assert.equal((await page.goto(`${base}inbox`)).status(), 401);
     },

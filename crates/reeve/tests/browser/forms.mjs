@@ -2,10 +2,10 @@
 
 import assert from "node:assert/strict";
 import { browse, look } from "./browser.mjs";
+import { personAt } from "./person.mjs";
 
 await browse(async (page, base) => {
-  const press = (name) => page.getByRole("button", { name, exact: true }).first().click();
-  const sees = (text) => page.getByText(text).first().waitFor();
+  const { press, sees, leaveAndReturn } = personAt(page);
 
   await page.goto(`${base}spend`);
   await page.getByLabel("Dollars a day").first().fill("12.5");
@@ -15,15 +15,14 @@ await browse(async (page, base) => {
   await page.getByRole("combobox").selectOption({ label: "sales-agent: all its work" });
   await page.getByLabel("Dollars a week").last().fill("3");
   await press("Set its caps");
-  await press("Remove");
-  await sees("The cap is removed");
+  assert.equal(await press("Remove"), "The cap is removed");
 
   await page.goto(`${base}team/sales-agent`);
   await page.locator("#competitive_response").getByLabel("Autonomy").selectOption("tutor");
-  await page.locator("#competitive_response").getByRole("button").click();
+  await press("Set", page.locator("#competitive_response"));
   await sees("set by operator");
   await page.locator("#all").getByLabel("Autonomy").selectOption("shadow");
-  await page.locator("#all").getByRole("button").click();
+  await press("Set", page.locator("#all"));
   await page.locator("#all .badge").getByText("shadow").waitFor();
 
   await page.goto(`${base}schedules`);
@@ -67,7 +66,15 @@ await browse(async (page, base) => {
   await page.goto(`${base}chronicle`);
   await page.getByLabel("Search").fill("another");
   await page.getByLabel("About").selectOption("decision");
-  await press("Filter");
+  await page.getByRole("button", { name: "Filter" }).dblclick();
   await page.waitForURL(/q=another/);
+  await leaveAndReturn();
   assert.deepEqual((await page.locator("tbody tr").allInnerTexts()).map((row) => row.includes("Another")), [true, true]);
+
+  await page.goto(`${base}tasks`);
+  await page.locator("main").getByLabel("Search").fill("another");
+  await page.locator("main").getByRole("button", { name: "Search" }).dblclick();
+  await page.waitForURL(/q=another/);
+  await leaveAndReturn();
+  assert.equal(await page.locator("tbody tr").count(), 1);
 });

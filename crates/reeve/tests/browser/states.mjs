@@ -1,45 +1,15 @@
-// A person finishes work with nothing but the pages. Every press is a double click, followed by a reload and Back.
+// A person finishes work with nothing but the pages.
 
 import assert from "node:assert/strict";
 import { browse, given, look } from "./browser.mjs";
+import { personAt } from "./person.mjs";
 
 await browse(async (page, base) => {
-  let writes = 0;
-  page.on("request", (request) => (writes += Number(request.method() !== "GET")));
-  const sees = (text) => page.locator("main").getByText(text).first().waitFor();
-  const is = (status) => page.locator(`.masthead [data-status=${status}]`).waitFor();
-  const open = async (name) => {
-    const from = page.url();
-    await page.locator("main").getByRole("link", { name }).first().click();
-    await page.waitForURL((url) => url.href !== from);
-  };
-  const sendsNobodyAway = async () => assert.doesNotMatch(await page.innerText("main"), /reeve (task|decision|budget|session)|--max/);
+  const { press, sees, is, open, writes } = personAt(page);
 
-  async function press(name) {
-    const button = page.getByRole("button", { name }).first();
-    await button.waitFor();
-    await look(page);
-    await sendsNobodyAway();
-    const before = writes;
-    const answered = page.waitForResponse((response) => response.request().method() !== "GET");
-    await button.dblclick();
-    await answered;
-    await page.locator("#toast:not(:empty), .refusal:not(:empty)").first().waitFor();
-    await page.locator("form[aria-busy]").waitFor({ state: "detached" });
-    await page.waitForLoadState();
-    const address = page.url();
-    await page.reload();
-    await page.goBack();
-    // The page that Back returns to may reload itself, which cuts this navigation short.
-    await page.goto(address).catch((error) => {
-      if (!error.message.includes("interrupted by another navigation")) throw error;
-      return page.goto(address);
-    });
-    assert.equal(writes, before + 1, `${name} acts once`);
-  }
-
-  async function add(name, { starts = true, cap, check } = {}) {
-    await page.goto(`${base}new-task`);
+  async function add(name, { starts = true, cap, check, after } = {}) {
+    await page.goto(after ?? `${base}new-task`);
+    if (after) await open("Add a task after it");
     await page.getByLabel("What do you want done?").fill(`Fix ${name}`);
     await page.getByLabel("Who does it").selectOption({ label: "Fix or change code (code_remediation)" });
     await page.getByLabel("Start it at once").setChecked(starts);
@@ -121,10 +91,10 @@ await browse(async (page, base) => {
       await open("Open the card");
       await page.locator(".queue").getByText("check failed").waitFor();
       await look(page);
-      const before = writes;
+      const before = writes();
       await page.keyboard.press("a");
       await page.getByText("Land it anyway…").dblclick();
-      assert.equal(writes, before);
+      assert.equal(writes(), before);
       await page.reload();
       await page.getByText("Land it anyway…").click();
       await press("Land it as it is");
@@ -163,14 +133,18 @@ await browse(async (page, base) => {
     },
 
     async waiting() {
-      await page.goto(`${base}tasks/${given.after}`);
+      const needed = await add("needed", { starts: false });
+      const after = await add("after", { after: needed });
+      await page.goto(needed);
+      await press("start");
+      await page.goto(after);
       await is("blocked");
       assert.equal(await page.getByRole("button", { name: "resume" }).count(), 0);
       await page.goto(`${base}inbox`);
       await page.getByLabel("Model").fill("m");
       await press("Save and try again");
-      await approve(`${base}tasks/${given.needed}`);
-      await approve(`${base}tasks/${given.after}`);
+      await approve(needed);
+      await approve(after);
 
       const setDailyCap = async (dollars) => {
         await page.getByLabel("Dollars a day").first().fill(dollars);
@@ -185,6 +159,72 @@ await browse(async (page, base) => {
       await page.goto(`${base}inbox`);
       await press("Save and try again");
       await approve(later);
+    },
+
+    async unrouted() {
+      const vague = async (name) => {
+        await page.goto(`${base}new-task`);
+        await page.getByLabel("What do you want done?").fill(`Zorble the quux ${name}`);
+        await press("Add the task");
+        const task = page.url();
+        await is("blocked");
+        await open("Open the card");
+        await sees("Who takes it");
+        return task;
+      };
+      const guessed = await vague("guessed");
+      await press("Take the best guess");
+      await approve(guessed);
+
+      const chosen = await vague("chosen");
+      await page.getByText("Hand it to another agent").click();
+      await page.getByLabel("To").selectOption({ label: "Fix or change code (code_remediation)" });
+      await press("Hand it off");
+      await approve(chosen);
+    },
+
+    async abandoned() {
+      const asking = await add("asking");
+      await open("Answer it");
+      await press("Cancel the task");
+      await page.goto(asking);
+      await is("cancelled");
+
+      const agreed = await add("unsure");
+      await open("Answer it");
+      await press("Say yes");
+      await page.goto(agreed);
+      await open("Open the card");
+      await page.getByLabel("Note").fill("once more");
+      await press("Revise");
+      await approve(agreed);
+
+      const paused = await add("paused", { starts: false });
+      await press("pause");
+      await page.getByText("Change its cap, model or check").click();
+      await press("Save and run");
+      await approve(paused);
+
+      const needed = await add("needed", { starts: false });
+      const after = await add("after", { after: needed });
+      await page.goto(needed);
+      await press("start");
+      await is("failed");
+      await open("Open the card");
+      await press("Go on without it");
+      await approve(after);
+
+      const failing = await add("failing", { starts: false });
+      const dropped = await add("dropped", { after: failing });
+      await page.goto(failing);
+      await press("start");
+      await is("failed");
+      await open("Open the card");
+      await press("Cancel it and all that waits");
+      for (const task of [failing, dropped]) {
+        await page.goto(task);
+        await is("cancelled");
+      }
     },
 
     async planned() {

@@ -1,5 +1,6 @@
 //! The dashboard, in headless Chromium. The screenshots are left in `target/tmp/screenshots`.
 
+mod buttons;
 mod diffs;
 mod states;
 

@@ -95,7 +95,8 @@ impl View {
             section.empty {
                 h1 { (title) }
                 p.sentence { (prose(&error.message)) "." }
-                @if let Some(hint) = hint { p.sentence { (prose(&hint)) "." } }
+                @if *status == StatusCode::NOT_FOUND { p { a href="/" { "Go to the inbox" } } }
+                @else if let Some(hint) = hint { p.sentence { (prose(&hint)) "." } }
             }
         };
         Self::new(title, body)

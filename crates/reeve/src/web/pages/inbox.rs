@@ -66,7 +66,7 @@ fn card_line(one: &Listed<Decision>) -> Markup {
 
 fn stalled_line(one: &Stalled) -> Markup {
     html! {
-        span.eyebrow { (badge(one.state)) span { (amount(one.cost_usd)) } }
+        span.eyebrow { span.sentence { (badge(one.state)) } span { (amount(one.cost_usd)) } }
         span { (one.title) }
         small.sentence { (unlinked(&headline(&one.reason, 400))) }
     }

@@ -31,7 +31,7 @@ pub async fn render(request: &RequestContext, entry: &Stalled, next: &str) -> Re
     Ok(html! {
         article.card data-key=(task.id) data-address=(request.link(format!("inbox/{}", task.id))) {
             header {
-                p.eyebrow { (badge(entry.state)) (pulse.root.cost()) " so far" }
+                p.eyebrow { span.sentence { (badge(entry.state)) } (pulse.root.cost()) " so far" }
                 h2 { (task_link(request, &task.id, &task.title)) }
             }
             @match last_run.as_ref().and_then(|run| run.error.as_ref()) {

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use reeve_core::money::Usd;
 use reeve_core::provider::Provider;
-use reeve_core::task::{Action, Move, RunOptions, Task, TaskStatus};
+use reeve_core::task::{Action, Kind, Move, RunOptions, Task, TaskStatus};
 use reeve_engine::report::pulse::Pulse;
 
 use super::forms::{LEAST_CAP, field, form, whom};
@@ -37,7 +37,7 @@ pub fn buttons(
                 a.button href=(request.link(format!("sessions?scope={}", task.id))) { "Run under one cap" }
                 a.button href=(request.link(format!("new-task?parent={}", task.id))) { "Add a task" }
             }
-        }
+            }
     };
     form(request, &format!("tasks/{}", task.id), "", then, row)
 }
@@ -99,6 +99,17 @@ pub fn tell(request: &RequestContext, task: &Task) -> Markup {
                 summary { "Tell its agent something" }
                 (form(request, &format!("tasks/{}/tell", task.id), "The message is sent", None, fields))
             }
+        }
+    }
+}
+
+/// A link to the form for a task that waits for this one, in the same part of the plan.
+pub fn follow_up(request: &RequestContext, task: &Task) -> Markup {
+    let parent = task.parent_id.as_ref().map(|id| format!("&parent={id}"));
+    let address = format!("new-task?after={}{}", task.id, parent.unwrap_or_default());
+    html! {
+        @if task.kind == Kind::Task && !task.status.is_over() && request.may_write() {
+            p { a href=(request.link(address)) { "Add a task after it" } }
         }
     }
 }

@@ -98,6 +98,7 @@ pub async fn show(request: RequestContext) -> Result<View> {
             (steer::tell(&request, &task))
             (steer::revert(&request, &task))
             @if offers.iter().any(|offer| offer.action == Action::Handoff) { (steer::handoff(&request, &task, None).await?) }
+            (steer::follow_up(&request, &task))
         }
         @if let Some(plan) = &proposal {
             section { h2 { "The plan, as offered" } (outline::offered(plan)) }
@@ -157,7 +158,8 @@ fn cards(request: &RequestContext, task: &Task, pending: &[Listed<Decision>]) ->
                     strong { (heading.name) ": " }
                     @if one.task_id != task.id && heading.summary_label.is_some() { (one.task_title.as_deref().unwrap_or_default()) ". " }
                     @match one.subject {
-                        Subject::Result | Subject::Plan(_) => (one.summary),
+                        Subject::Result => (one.summary),
+                        Subject::Plan(_) => (one.summary.trim_start_matches("plan of ")),
                         Subject::Question => (headline(&document::plain(&one.summary), 300)),
                         _ => (prose(&headline(&one.summary, 300))),
                     }

@@ -135,8 +135,9 @@ pub async fn plans(request: RequestContext) -> Result<View> {
 }
 
 #[derive(Deserialize)]
-struct ParentQuery {
+struct PlaceQuery {
     parent: Option<String>,
+    after: Option<String>,
 }
 
 fn form_page(request: &RequestContext, title: &str, form: Markup) -> View {
@@ -152,13 +153,21 @@ fn form_page(request: &RequestContext, title: &str, form: Markup) -> View {
 }
 
 pub async fn new_task(request: RequestContext) -> Result<View> {
-    let ParentQuery { parent } = request.query()?;
+    let PlaceQuery { parent, after } = request.query()?;
     let catalog = request.cx.catalog().await?;
     let parent = match parent {
         Some(parent) => Some(lookup::task(&request.cx, &parent).await?),
         None => None,
     };
+    let after = match after {
+        Some(after) => Some(lookup::task(&request.cx, &after).await?),
+        None => None,
+    };
     let fields = html! {
+        @if let Some(after) = after {
+            input type="hidden" name="after" value=(after.id) data-list;
+            p.aside { "It will wait until " (task_link(&request, &after.id, &after.title)) " is done." }
+        }
         @if let Some(parent) = parent {
             input type="hidden" name="parent" value=(parent.id);
             p.aside { "It will be part of " (task_link(&request, &parent.id, &parent.title)) "." }

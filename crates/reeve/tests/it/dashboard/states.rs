@@ -8,7 +8,7 @@ use serde_json::json;
 use super::browse;
 use crate::landing_queue::RESOLVE;
 use crate::team::{by_http, diligent};
-use crate::{add, text};
+use crate::text;
 
 /// The last word of a task says how its agent behaves.
 fn agent(call: &Call) -> Reply {
@@ -16,7 +16,8 @@ fn agent(call: &Call) -> Reply {
     let name = task.rsplit(' ').next().unwrap();
     let shell = |command: &str| Reply::call("proc_spawn", json!({ "command": command }));
     match name {
-        _ if !task.starts_with("Fix") => diligent(call),
+        _ if call.mentions("You route tasks") => Reply::say("1. unsure"),
+        _ if !task.starts_with("Fix") && !task.starts_with("Zorble") => diligent(call),
         "failing" | "needed" if call.body["model"] != "m" => Reply::fail(404, "no such model"),
         "slow" if !call.mentions("hurry up") => Reply::say("Late.").after(Duration::from_secs(3)),
         _ if call.step() > 0 => Reply::say("It was wrong."),
@@ -30,6 +31,9 @@ fn agent(call: &Call) -> Reply {
         {
             shell(RESOLVE)
         }
+        "unsure" if !call.mentions("Shall I?") => {
+            Reply::call("reeve_task_escalate", json!({ "question": "Shall I?" }))
+        }
         "careless" => {
             shell("printf '<<<<<<< ours\\na\\n=======\\nb\\n>>>>>>> theirs\\n' >> README.md")
         }
@@ -38,7 +42,7 @@ fn agent(call: &Call) -> Reply {
     }
 }
 
-/// Runs one story of `states.mjs`, after which every task is done.
+/// Runs one story of `states.mjs`, after which every task is done, except those that it gives up.
 fn finish(story: &str) -> World {
     let model = Model::scripted(|_, call| agent(call));
     let world = by_http(&model);
@@ -50,7 +54,8 @@ fn finish(story: &str) -> World {
         json!({ "story": story }),
     );
     for task in world.items(&["task", "list"]) {
-        assert_eq!(task["status"], "done", "{}", task["title"]);
+        let is_given_up = story == "abandoned" && task["status"] == "cancelled";
+        assert!(task["status"] == "done" || is_given_up, "{task}");
     }
     world
 }
@@ -89,32 +94,17 @@ fn in_conflict_or_left_with_conflict_markers() {
 
 #[test]
 fn waiting_for_a_failed_task_or_for_a_daily_cap() {
-    let model = Model::scripted(|_, call| agent(call));
-    let world = by_http(&model);
-    // No form makes one task come after another.
-    let needed = add(
-        &world,
-        "Fix needed",
-        &["--capability", "code_remediation", "--start"],
-    );
-    let after = add(
-        &world,
-        "Fix after",
-        &[
-            "--capability",
-            "code_remediation",
-            "--start",
-            "--after",
-            &needed,
-        ],
-    );
-    browse(
-        &world,
-        &Server::start(&world, &[]),
-        "states",
-        json!({ "story": "waiting", "needed": needed, "after": after }),
-    );
-    assert_eq!(landed(&world), ["needed", "after", "later"]);
+    assert_eq!(landed(&finish("waiting")), ["needed", "after", "later"]);
+}
+
+#[test]
+fn waiting_for_a_person_to_choose_its_agent() {
+    assert_eq!(landed(&finish("unrouted")), ["guessed", "chosen"]);
+}
+
+#[test]
+fn given_up_on_or_agreed_to() {
+    assert_eq!(landed(&finish("abandoned")), ["unsure", "paused", "after"]);
 }
 
 #[test]

@@ -1,0 +1,134 @@
+//! The buttons that an ordinary task never shows survive a double click, a reload and Back too.
+
+use reeve_testkit::{Model, Reply, Server, World, eventually};
+use serde_json::{Value, json};
+
+use super::browse;
+use crate::team::by_http;
+use crate::tools::scribe;
+use crate::{add, pending, run, session, status, text, world_with};
+
+fn press_all(world: &World, presses: Vec<Value>) {
+    let server = Server::start(world, &[]);
+    browse(world, &server, "buttons", json!({ "presses": presses }));
+}
+
+fn on_card(card: &Value, button: &str, says: &str) -> Value {
+    json!({ "path": format!("inbox/{}", text(&card["id"])), "button": button, "says": says })
+}
+
+#[test]
+fn tool_calls_documents_and_promotions() {
+    let model = Model::scripted(|_, call| match (call.task().split_once(' '), call.turn()) {
+        (Some(("pause", id)), 0) => Reply::call("reeve_task_pause", json!({ "id": id })),
+        _ => Reply::say("Noted."),
+    });
+    let mut world = scribe(&model, "[reeve.task.*]", "continue");
+    world.configure_more("[runtime]\nbackend = 'http'");
+    let write = |order: &str| world.json(&["run", order, "--agent", "scribe"])["task_id"].clone();
+    let targets = ["first", "second"].map(|title| add(&world, title, &["--agent", "scribe"]));
+    for target in &targets {
+        write(&format!("pause {target}"));
+    }
+    let calls = pending(&world, "tool_approval");
+    press_all(
+        &world,
+        vec![
+            on_card(&calls[0], "Make the call", "The call is made"),
+            on_card(&calls[1], "Drop it", "Dropped"),
+            on_card(&pending(&world, "approval")[0], "Approve", "Approved"),
+        ],
+    );
+    assert_eq!(targets.map(|id| status(&world, &id)), ["paused", "queued"]);
+
+    for (button, says, level) in [
+        ("Keep its level", "Its level stays", "supervised"),
+        ("Promote", "Promoted", "autonomous"),
+    ] {
+        while pending(&world, "trust_promotion").is_empty() {
+            world.json(&["decision", "approve", text(&write("go"))]);
+        }
+        let card = &pending(&world, "trust_promotion")[0];
+        press_all(&world, vec![on_card(card, button, says)]);
+        let trust = world.json(&["trust", "scribe"]);
+        assert_eq!(trust["capabilities"][0]["autonomy"], level);
+    }
+}
+
+#[test]
+fn an_unconfirmed_cost_a_breach_and_a_paused_provider() {
+    let model = Model::replying([
+        Reply::hang_up(),
+        Reply::say("OK"),
+        Reply::say("Noted."),
+        Reply::say("Noted.").output(900_000).ignoring_limit(),
+        Reply::fail(429, "Come back tomorrow").retry_after(86_400),
+    ]);
+    let mut world = scribe(&model, "[fs.read]", "continue");
+    world.configure_more("[runtime]\nbackend = 'http'");
+    let unconfirmed = add(&world, "first", &["--agent", "scribe"]);
+    session(&world, 0, "5", &[]);
+    add(&world, "second", &["--agent", "scribe"]);
+    session(&world, 3, "0.5", &[]);
+    world.exits(1, &["run", "third", "--agent", "scribe"]);
+    press_all(
+        &world,
+        vec![
+            json!({
+                "path": format!("tasks/{unconfirmed}"), "unfold": "Settle the unconfirmed",
+                "fill": { "What the unconfirmed requests cost": "0" },
+                "button": "Correct the cost", "says": "corrected",
+            }),
+            on_card(
+                &pending(&world, "budget_breach")[0],
+                "Acknowledge",
+                "Acknowledged",
+            ),
+            json!({ "path": "providers", "button": "Try it now", "says": "The pause is over" }),
+        ],
+    );
+    assert_eq!(
+        world.json(&["receipt", "show", &unconfirmed])["unconfirmed_usd"],
+        0.0
+    );
+    assert!(pending(&world, "budget_breach").is_empty());
+}
+
+#[test]
+fn a_landing_that_failed() {
+    let world = world_with("echo $RANDOM$$ >> README.md");
+    let tasks = [run(&world, &[]), run(&world, &[])];
+    world.write("README.md", "not committed\n");
+    for task in &tasks {
+        world.exits(1, &["decision", "approve", task]);
+    }
+    world.git("checkout README.md");
+    let cards = pending(&world, "merge_conflict");
+    press_all(
+        &world,
+        vec![
+            on_card(&cards[0], "Land it again", "Landed"),
+            on_card(&cards[1], "Have the agent mend it", "Sent to its agent"),
+        ],
+    );
+    assert_eq!(status(&world, &tasks[0]), "done");
+}
+
+#[test]
+fn a_plan_that_waits_for_a_daily_cap() {
+    let model = Model::replying([Reply::say("Noted.")]);
+    let world = by_http(&model);
+    world.json(&["budget", "set", "--daily", "0.01"]);
+    let server = Server::start(&world, &[]);
+    let plan = add(&world, "Launch", &["--kind", "initiative"]);
+    add(
+        &world,
+        "Fix it",
+        &["--capability", "code_remediation", "--parent", &plan],
+    );
+    server.post(&format!("tasks/{plan}/start"), json!({}));
+    eventually("there is a card", || !pending(&world, "blocker").is_empty());
+    let press = on_card(&pending(&world, "blocker")[0], "Try again", "Queued again");
+    browse(&world, &server, "buttons", json!({ "presses": [press] }));
+    assert!(model.calls().is_empty());
+}
