@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// An actor is stored as text: `operator`, `reeve`, `token:NAME`, or an agent's name, which has no
+/// An actor is stored as text: `operator`, `reeve`, `token:NAME`, `forge:LOGIN`, or an agent's name, which has no
 /// colon.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
@@ -15,6 +15,8 @@ pub enum Actor {
     Reeve,
     /// The holder of the server's token with this name.
     Token(String),
+    /// A person on the forge, by their login.
+    Forge(String),
     Agent(String),
 }
 
@@ -24,6 +26,7 @@ impl fmt::Display for Actor {
             Self::Operator => formatter.write_str("operator"),
             Self::Reeve => formatter.write_str("reeve"),
             Self::Token(name) => write!(formatter, "token:{name}"),
+            Self::Forge(login) => write!(formatter, "forge:{login}"),
             Self::Agent(name) => formatter.write_str(name),
         }
     }
@@ -35,7 +38,10 @@ impl From<String> for Actor {
             ("operator", _) => Self::Operator,
             ("reeve", _) => Self::Reeve,
             (_, Some(name)) => Self::Token(name.to_owned()),
-            (_, None) => Self::Agent(text),
+            (_, None) => match text.strip_prefix("forge:") {
+                Some(login) => Self::Forge(login.to_owned()),
+                None => Self::Agent(text),
+            },
         }
     }
 }

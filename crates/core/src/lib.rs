@@ -21,6 +21,6 @@ pub use self::guards::{
 };
 pub use self::spend::{budget, money, outage, provider};
 pub use self::work::{
-    artifact, comments, commit_message, conflict, contract, decision, failing_lines, patch, plan,
-    proof, receipt, router, schedule, session, sheet, task, transcript, tree, worker,
+    artifact, comments, commit_message, conflict, contract, decision, failing_lines, forge, patch,
+    plan, proof, receipt, router, schedule, session, sheet, task, transcript, tree, worker,
 };

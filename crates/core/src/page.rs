@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::forge::{IssueLink, PullRequest};
 use crate::money::Usd;
 
 /// Which page to fetch.
@@ -43,6 +44,11 @@ pub struct Listed<T> {
     /// For a decision: the title of its task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_title: Option<String>,
+    /// For a decision: the issue and the pull request of its task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_issue: Option<IssueLink>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_pull_request: Option<Box<PullRequest>>,
     /// For a decision: whether it offers a plan, which a list may have taken out of it.
     #[serde(skip)]
     pub is_plan: bool,

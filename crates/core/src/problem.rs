@@ -48,6 +48,8 @@ named_enum! {
         ChainBroken = "chain_broken",
         Git = "git",
         OriginUnreachable = "origin_unreachable",
+        ForgeUnavailable = "forge_unavailable",
+        ForgeRefused = "forge_refused",
         Store = "store",
         Io = "io",
     }
@@ -75,7 +77,7 @@ impl Code {
             AgentFailed | MaxIterations | InvalidOutput | ToolFailed | ProviderError
             | ProviderBusy | TimedOut | Stalled | Interrupted | Cancelled | SetupFailed
             | TooLarge | MergeConflict | RepositoryBusy | LoginExpired | ChainBroken | Git
-            | OriginUnreachable | Store | Io => Class::Failed,
+            | OriginUnreachable | ForgeUnavailable | ForgeRefused | Store | Io => Class::Failed,
         }
     }
 

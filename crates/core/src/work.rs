@@ -7,6 +7,7 @@ pub mod conflict;
 pub mod contract;
 pub mod decision;
 pub mod failing_lines;
+pub mod forge;
 pub mod patch;
 pub mod plan;
 pub mod proof;

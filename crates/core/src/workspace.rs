@@ -117,6 +117,8 @@ named_enum! {
         Merge = "merge",
         /// Onto a new branch of its own.
         Branch = "branch",
+        /// Onto a new branch on the forge, with a pull request for it.
+        PullRequest = "pull_request",
     }
 }
 
@@ -125,7 +127,7 @@ impl Land {
     pub fn moves_target_branch(self) -> bool {
         match self {
             Self::Merge => true,
-            Self::Branch => false,
+            Self::Branch | Self::PullRequest => false,
         }
     }
 }

@@ -6,6 +6,7 @@ pub mod catalog;
 mod certificates;
 pub mod config;
 pub(crate) mod credential;
+pub(crate) mod forge;
 pub(crate) mod home;
 pub(crate) mod host;
 pub mod identity;

@@ -3,6 +3,7 @@
 pub(crate) mod interrupted;
 pub(crate) mod queue;
 pub mod revert;
+mod submit;
 pub(crate) mod target;
 
 use reeve_core::actor::Actor;
@@ -23,6 +24,9 @@ use crate::context::progress::Watcher;
 use crate::site::commits;
 use crate::site::lock::{self, Lock, TaskGuard};
 use crate::work::lookup::{self, Card};
+use crate::work::pulls::Submission;
+use crate::work::stack;
+use crate::work::verdict::Delivery;
 use crate::workdir::check::{self, Request};
 use crate::workdir::prepare::Goal;
 use crate::workdir::{Source, Workshop};
@@ -42,6 +46,8 @@ struct Landing<'a> {
     skip_check: bool,
     note: Option<&'a String>,
     watcher: &'a Watcher,
+    /// The tip of the task's target branch on the forge, if the change goes there.
+    forge_tip: Option<String>,
 }
 
 /// Lands the card's diff, if it has one that changes anything.
@@ -51,16 +57,16 @@ pub(crate) async fn land(
     skip_check: bool,
     note: Option<&String>,
     watcher: &Watcher,
-) -> Result<Option<Landed>> {
+) -> Result<Option<Delivery>> {
     let change = card
         .artifact
         .as_ref()
         .and_then(|artifact| artifact.commits.as_ref());
-    if card.content.is_empty() {
-        return Ok(None);
-    }
+    // With an open pull request, even an empty change can finish a merge.
+    let has_pull_request = card.task.open_pull_request().is_some();
+    let change = change.filter(|_| has_pull_request || !card.content.is_empty());
     let (Some(change), Some(receipt)) = (change, &card.receipt) else {
-        return Ok(None);
+        return Ok(has_pull_request.then(|| Delivery::Submitted(Submission::default())));
     };
     let task_repository = guard.repository_of(&card.task);
     let repository = match &task_repository {
@@ -81,10 +87,14 @@ pub(crate) async fn land(
         skip_check,
         note,
         watcher,
+        forge_tip: None,
     };
+    if stack::goes_to_pull_request(&card.task, &landing.catalog.settings) {
+        return Box::pin(landing.submit()).await;
+    }
     for _ in 0..ATTEMPTS {
         if let Some(landed) = landing.attempt().await? {
-            return Ok(Some(landed));
+            return Ok(Some(Delivery::Landed(landed)));
         }
     }
     Err(keeps_moving())
@@ -126,7 +136,7 @@ impl Landing<'_> {
         let task = &self.card.task;
         let wanted = match self.catalog.settings.land {
             Land::Merge => task.target_branch.clone(),
-            Land::Branch => None,
+            Land::Branch | Land::PullRequest => None,
         };
         if let Some(branch) = wanted
             && let Some(tip) = self.repository.branch_tip(&branch).await?
@@ -169,23 +179,12 @@ impl Landing<'_> {
                 commit: parent,
             }));
         }
-        if tree != repository.tree_of(&self.change.result).await? && !self.skip_check {
-            let candidate = repository
-                .private_commit(&tree, Some(&parent), &self.message())
-                .await?;
-            self.check_again(&parent, &candidate, &branch).await?;
-        }
+        self.check_if_changed(&parent, &tree, &branch).await?;
         let filtered_tree = repository.filtered(&parent, &tree).await?;
         let commit = repository
             .commit(&filtered_tree, &parent, &self.message())
             .await?;
-        let intent = Intent {
-            decision: self.card.decision.id.clone(),
-            actor: self.guard.actor.clone(),
-            note: self.note.cloned(),
-            landed: Landed { branch, commit },
-            is_revert: false,
-        };
+        let intent = self.intent(Landed { branch, commit });
         let update = BranchUpdate {
             repository,
             intent: &intent,
@@ -196,6 +195,17 @@ impl Landing<'_> {
             None => Ok(Some(intent.landed)),
             Some(Obstacle::Moved) => Ok(None),
             Some(Obstacle::Uncommitted(paths)) => Err(self.overlap(&paths)),
+        }
+    }
+
+    fn intent(&self, landed: Landed) -> Intent {
+        Intent {
+            decision: self.card.decision.id.clone(),
+            actor: self.guard.actor.clone(),
+            note: self.note.cloned(),
+            landed,
+            is_revert: false,
+            opens: None,
         }
     }
 
@@ -275,7 +285,10 @@ impl Landing<'_> {
         let source = Source {
             history: &shop.history(parent).await?,
             commit,
-            tip: &target::tip_for(guard, task).await?,
+            tip: &match &self.forge_tip {
+                Some(tip) => tip.clone(),
+                None => target::tip_for(guard, task).await?,
+            },
         };
         let (command, environment) = match choice {
             CheckChoice::Given(command) => (Some(command), None),
@@ -304,6 +317,18 @@ impl Landing<'_> {
         };
         let checked = check::run(shop, request, environment.as_ref()).await?;
         Ok(Some(checked.check))
+    }
+
+    /// Runs the check on `tree`, unless that is what the run has checked.
+    async fn check_if_changed(&self, parent: &str, tree: &str, branch: &str) -> Result<()> {
+        if self.skip_check || tree == self.repository.tree_of(&self.change.result).await? {
+            return Ok(());
+        }
+        let candidate = self
+            .repository
+            .private_commit(tree, Some(parent), &self.message())
+            .await?;
+        self.check_again(parent, &candidate, branch).await
     }
 
     async fn check_again(&self, parent: &str, commit: &str, branch: &str) -> Result<()> {

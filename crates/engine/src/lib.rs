@@ -29,6 +29,8 @@ pub mod tools;
 
 pub mod review;
 
+pub mod forge;
+
 pub mod run;
 
 pub mod schedule;

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod brief;
 pub mod chronicle;
+pub mod forge_trouble;
 pub mod listed;
 pub mod pulse;
 pub mod review;
@@ -18,6 +19,7 @@ pub mod workload;
 use std::collections::HashMap;
 
 use reeve_core::decision::Decision;
+use reeve_core::forge::{IssueLink, PullRequest};
 use reeve_core::id::{ArtifactId, TaskId};
 use reeve_core::money::{Cost, Usd};
 use reeve_core::page::Listed;
@@ -64,6 +66,10 @@ pub struct NodeSummary {
     pub tasks: usize,
     pub done: usize,
     pub cancelled: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issue: Option<IssueLink>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<Box<PullRequest>>,
 }
 
 /// A summary of each of `tasks`.
@@ -114,6 +120,8 @@ impl NodeSummary {
             tasks: is_counted.into(),
             cancelled: (task.kind == Kind::Task && !is_counted).into(),
             done: (is_counted && task.status == TaskStatus::Done).into(),
+            issue: task.issue.clone(),
+            pull_request: task.pull_request.clone(),
         }
     }
 
@@ -128,8 +136,11 @@ impl NodeSummary {
     }
 
     fn describe(&self) -> String {
+        let pull_request = self.pull_request.iter().map(|pull| &pull.url);
+        let urls = pull_request.chain(self.issue.iter().map(|issue| &issue.url));
+        let links: String = urls.map(|url| format!(" <{url}>")).collect();
         format!(
-            "{} ({} {}, {}): {}",
+            "{} ({} {}, {}): {}{links}",
             self.title,
             self.kind,
             self.id,
@@ -151,7 +162,7 @@ pub(crate) async fn standing(tx: &mut Tx, tree: &WorkTree, task: &Task) -> Resul
 /// Like [`standing`], given the task's latest run.
 fn standing_after(tree: &WorkTree, task: &Task, run: Option<&Receipt>) -> String {
     let held_back = run.map(|run| task.held_back(run)).unwrap_or_default();
-    let review_note = if run.is_some_and(|run| run.applied) {
+    let review_note = if run.is_some_and(|run| run.applied) && task.pull_request.is_none() {
         " with no review"
     } else {
         ""
@@ -161,9 +172,19 @@ fn standing_after(tree: &WorkTree, task: &Task, run: Option<&Receipt>) -> String
             format!("waits for your review{}", held_back_suffix(&held_back))
         }
         (TaskStatus::Queued | TaskStatus::Blocked, Some(waits)) => waits,
-        (TaskStatus::Queued, None) => match &task.unlanded {
-            Some(unlanded) => format!("goes back to its agent, since {}", unlanded.reason),
-            None => "is ready".to_owned(),
+        (TaskStatus::Queued, None) => {
+            let unlanded = task.unlanded.as_ref().map(|unlanded| &unlanded.reason);
+            let feedback = task
+                .open_pull_request()
+                .and_then(|pull| pull.feedback.first());
+            match unlanded.or(feedback.map(|first| &first.summary)) {
+                Some(reason) => format!("goes back to its agent, since {reason}"),
+                None => "is ready".to_owned(),
+            }
+        }
+        (TaskStatus::Submitted, _) => match task.open_pull_request().and_then(|pull| pull.ci) {
+            Some(ci) => format!("waits for a merge, with CI {ci}"),
+            None => "waits for a merge".to_owned(),
         },
         (TaskStatus::Running, _) => "is running".to_owned(),
         (TaskStatus::Review, _) => "waits for your review".to_owned(),

@@ -23,7 +23,7 @@ pub use self::meter::{LedgerGuard, Meter, ProbeTurn, Reservation};
 pub use self::prices::{
     Download, PRICES_URL, PriceChange, PriceLine, PriceSource, Prices, Rates, without_window,
 };
-pub use self::server::upstream::causes;
+pub use self::server::upstream::{causes, client_for};
 pub use self::server::{
     ApiKey, BuiltIns, Closed, DENIAL_HINT, Destination, Endpoint, Gateway, LastFailure, MCP_PATH,
     ToolGuard, ToolNames, Upstream, await_provider, denial, permit, termination,

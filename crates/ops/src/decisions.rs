@@ -8,6 +8,7 @@ use reeve_core::page::{Listed, Page};
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Action, TaskStatus};
 use reeve_engine::control::{self, Control};
+use reeve_engine::forge::comments;
 use reeve_engine::report::listed;
 use reeve_engine::report::review::{self, Review};
 use reeve_engine::report::stalled::{self, StalledWork};
@@ -201,6 +202,7 @@ impl Operation for Decide {
             };
             decided.task = control::act(&call.cx, &task.id, &start).await?.task;
         }
+        comments::post_or_warn(cx, &decided.task, watcher).await;
         Ok(decided)
     }
 }
@@ -228,6 +230,9 @@ impl Operation for ApproveAll {
             &call.watcher,
         )
         .await?;
+        for Decided { task, .. } in &items {
+            comments::post_or_warn(&call.cx, task, &call.watcher).await;
+        }
         Ok(Page { items, next: None })
     }
 }

@@ -4,6 +4,7 @@
 
 pub mod agents;
 pub mod decisions;
+pub mod forge;
 pub mod history;
 pub mod mcp;
 pub mod options;

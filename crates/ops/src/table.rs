@@ -19,6 +19,7 @@ use crate::agents::{
     ListAgents, SetAutonomy, ShowAgent, ShowAutonomy, ShowStats, ShowTrust, ShowWorkload,
 };
 use crate::decisions::{ApproveAll, Decide, ListDecisions, ShowDecision, VerdictKind};
+use crate::forge::SyncForge;
 use crate::history::{ChronicleQuery, ListEvents, SearchMemory, ShowBrief, VerifyAudit};
 use crate::plans::{ListPlans, MakePlan, RequestPlan, ShowPlan};
 use crate::runs::{ListArtifacts, ListReceipts, ReadTranscript, ShowArtifact, ShowReceipt};
@@ -163,6 +164,12 @@ fn tasks(table: &mut Table) {
         .command("task revert")
         .route(Post, "/tasks/{id}/revert")
         .tool(tool("reeve.task.revert").showing(|task| summary::task(&task)));
+    table
+        .write::<SyncForge>(
+            "Poll the forge once, for labelled issues, answers, CI, reviews and merges",
+        )
+        .command("forge sync")
+        .route(Post, "/forge/sync");
 }
 
 fn moves(table: &mut Table) {

@@ -8,14 +8,15 @@ use reeve_core::task::{Action, Kind, Priority, RunOptions, Task, TaskStatus};
 use reeve_engine::Context;
 use reeve_engine::control::options::OptionChanges;
 use reeve_engine::control::{self, Control, MoveResult};
+use reeve_engine::forge::comments;
 use reeve_engine::landing::revert;
 use reeve_engine::report::listed::{self, WaitReasons};
 use reeve_engine::report::search;
 use reeve_engine::schedule::started;
 use reeve_engine::site::background;
 use reeve_engine::spend::estimates;
-use reeve_engine::work::lookup;
 use reeve_engine::work::tasks::{self, NewTask};
+use reeve_engine::work::{issues, lookup};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -53,9 +54,11 @@ impl TaskDetails {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct AddTask {
-    /// What you want done.
-    #[serde(alias = "title")]
+    /// What you want done. With `issue` it may be left out, and is added to the issue's text.
+    #[serde(alias = "title", default)]
     pub text: String,
+    /// The number or the URL of an issue on the repository's forge.
+    pub issue: Option<IssueReference>,
     /// The specialist; chosen from the text unless set.
     pub agent: Option<String>,
     /// Which of its capabilities; chosen from the text unless set.
@@ -81,9 +84,17 @@ pub struct AddTask {
     pub teaches: bool,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum IssueReference {
+    Number(u64),
+    Text(String),
+}
+
 impl AddTask {
-    pub fn new(task: NewTask, start: bool) -> Self {
+    pub fn new(task: NewTask, issue: Option<String>, start: bool) -> Self {
         let NewTask {
+            issue: _,
             text,
             agent,
             capability,
@@ -97,6 +108,7 @@ impl AddTask {
         } = task;
         Self {
             text,
+            issue: issue.map(IssueReference::Text),
             agent,
             capability,
             kind,
@@ -117,6 +129,7 @@ impl Operation for AddTask {
     async fn run(self, call: &Call) -> Result<TaskDetails> {
         let Self {
             text,
+            issue,
             agent,
             capability,
             kind,
@@ -141,6 +154,14 @@ impl Operation for AddTask {
             base,
             options,
             teaches,
+            issue: None,
+        };
+        let new = match issue {
+            Some(IssueReference::Number(number)) => {
+                issues::fill_in(&call.cx, &number.to_string(), new).await?
+            }
+            Some(IssueReference::Text(text)) => issues::fill_in(&call.cx, &text, new).await?,
+            None => new,
         };
         let task = if start {
             started::add(&call.cx, new).await?
@@ -381,6 +402,9 @@ impl Operation for MoveTask {
         .await?;
         if starts && let Runner::Background(jobs) = runner {
             background::work_on_started(&call.cx, &node, jobs.get())?;
+        }
+        if moved.task.status.is_over() {
+            comments::post_or_warn(&call.cx, &moved.task, &call.watcher).await;
         }
         Ok(moved)
     }

@@ -39,6 +39,8 @@ function report(answer, done) {
   const landed = answer.task?.landed;
   const warnings = answer.decided_at ? answer.warnings : [];
   if (answer.items?.[0]?.decided_at) return `Approved ${answer.items.length}`;
+  if (answer.status === "approved" && answer.task?.status === "submitted") return [`Pull request #${answer.task.pull_request.number} has it`, ...warnings].join(". Note: ");
+  if (answer.problems?.length) return answer.problems[0].message;
   return [landed && answer.artifact_id ? `Landed ${landed.commit.slice(0, 10)} on ${landed.branch}` : done, ...warnings].join(". Note: ");
 }
 
@@ -81,7 +83,7 @@ async function send(form, button) {
       // It stays busy, so that a second key press cannot decide twice.
       return location.assign(then.replace("{id}", answer.id));
     } else {
-      say(done);
+      say(answer.problems ? report(answer, done) : done);
       await redraw();
       form.reset();
     }

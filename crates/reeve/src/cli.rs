@@ -15,6 +15,7 @@ mod control;
 mod decision;
 mod doctor;
 mod follow;
+mod forge;
 mod gc;
 mod init;
 mod log;
@@ -90,6 +91,8 @@ enum Command {
     Decision(decision::Command),
     #[command(subcommand)]
     Session(session::Command),
+    #[command(subcommand)]
+    Forge(forge::Command),
     #[command(subcommand)]
     Budget(budget::Command),
     #[command(subcommand)]
@@ -259,6 +262,7 @@ async fn execute(command: Command, ui: Ui) -> Result<Exit> {
         Command::Task(command) => task::execute(command, ui).await,
         Command::Decision(command) => decision::execute(command, ui).await,
         Command::Session(command) => session::execute(command, ui).await,
+        Command::Forge(command) => forge::execute(command, ui).await,
         Command::Budget(command) => budget::execute(command, ui).await,
         Command::Provider(command) => provider::execute(command, ui).await,
         Command::Price(command) => price::execute(command, ui).await,

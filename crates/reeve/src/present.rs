@@ -4,6 +4,7 @@ pub mod card;
 pub mod files;
 pub mod findings;
 pub mod labels;
+pub mod links;
 pub mod moves;
 pub mod verdict;
 pub mod words;

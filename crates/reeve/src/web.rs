@@ -217,6 +217,7 @@ impl Shared {
         self.start_work_for(Need::Worker, &mut seen).await;
         loop {
             self.start_work_for(Need::Schedule, &mut seen).await;
+            self.start_work_for(Need::Forge, &mut seen).await;
             self.start_work_for(Need::Delivery, &mut seen).await;
             changes.next().await;
             tokio::time::sleep(MIN_SCAN_INTERVAL).await;

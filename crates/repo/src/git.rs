@@ -174,6 +174,19 @@ impl Git {
         self
     }
 
+    /// Adds settings that no argument list shows, after those that the environment has.
+    pub fn with_secret_settings(mut self, settings: &[(String, String)]) -> Self {
+        let inherited = std::env::var("GIT_CONFIG_COUNT").ok();
+        let first: usize = inherited.and_then(|count| count.parse().ok()).unwrap_or(0);
+        for (index, (key, value)) in (first..).zip(settings) {
+            self.command
+                .env(format!("GIT_CONFIG_KEY_{index}"), key)
+                .env(format!("GIT_CONFIG_VALUE_{index}"), value)
+                .env("GIT_CONFIG_COUNT", (index + 1).to_string());
+        }
+        self
+    }
+
     pub fn by_reeve(mut self) -> Self {
         self.command
             .envs([("GIT_AUTHOR_NAME", NAME), ("GIT_AUTHOR_EMAIL", EMAIL)]);

@@ -37,9 +37,14 @@ pub enum Obstacle {
 impl Repository {
     /// Creates the commit to land, under the user's name, and signed if they sign their commits.
     pub async fn commit(&self, tree: &str, parent: &str, message: &str) -> Result<String> {
-        let mut commit = self
-            .git(&["commit-tree", "-p", parent, tree])
-            .input(message);
+        self.commit_on(tree, &[parent], message).await
+    }
+
+    /// Like [`Self::commit`], with several parents.
+    pub async fn commit_on(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        let mut args = vec!["commit-tree", tree];
+        args.extend(parents.iter().flat_map(|parent| ["-p", parent]));
+        let mut commit = self.git(&args).input(message);
         let signs = self
             .git(&["config", "--type=bool", "commit.gpgSign"])
             .answer()

@@ -23,50 +23,114 @@ const PUSH: &[&str] = &[
     "--no-signed",
 ];
 
-/// Normalises a remote's address to its host and path, with no user or password, so that all the
-/// addresses of one repository compare equal.
-fn identity(address: &str, root: &Path) -> String {
-    let like_scp = address
-        .split_once(':')
-        .filter(|(host, _)| host.len() > 1 && !host.contains('/'));
-    let url = if address.contains("://") {
-        Url::parse(address).ok()
-    } else {
-        None
-    };
-    let (host, path) = match (url, like_scp) {
-        (Some(url), _) if url.scheme() != "file" => (
-            url.host_str().unwrap_or_default().into(),
-            url.path().to_owned(),
-        ),
-        (None, Some((host, path))) => (
-            host.rsplit('@').next().unwrap_or(host).to_owned(),
-            path.to_owned(),
-        ),
-        (url, _) => {
-            let folder = root.join(
-                url.and_then(|url| url.to_file_path().ok())
-                    .unwrap_or(address.into()),
-            );
-            let folder = folder.canonicalize().unwrap_or(folder);
-            (String::new(), folder.display().to_string())
-        }
-    };
-    let path = path.trim_matches('/');
-    format!(
-        "{}/{}",
-        host.to_lowercase(),
-        path.strip_suffix(".git")
-            .unwrap_or(path)
-            .trim_end_matches('/')
-    )
+/// A remote's address, with no user or password.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Address {
+    /// `ssh` for the form `host:path`.
+    pub scheme: String,
+    /// Empty for a folder.
+    pub host: String,
+    pub port: Option<u16>,
+    /// Without `.git`, and without a slash at either end.
+    pub path: String,
 }
 
+impl Address {
+    fn parse(address: &str, root: &Path) -> Self {
+        let like_scp = address
+            .split_once(':')
+            .filter(|(host, _)| host.len() > 1 && !host.contains('/'));
+        let url = if address.contains("://") {
+            Url::parse(address).ok()
+        } else {
+            None
+        };
+        let port = url.as_ref().and_then(Url::port);
+        let (scheme, host, path) = match (url, like_scp) {
+            (Some(url), _) if url.scheme() != "file" => (
+                url.scheme().to_owned(),
+                url.host_str().unwrap_or_default().into(),
+                url.path().to_owned(),
+            ),
+            (None, Some((host, path))) => (
+                "ssh".to_owned(),
+                host.rsplit('@').next().unwrap_or(host).to_owned(),
+                path.to_owned(),
+            ),
+            (url, _) => {
+                let folder = root.join(
+                    url.and_then(|url| url.to_file_path().ok())
+                        .unwrap_or(address.into()),
+                );
+                let folder = folder.canonicalize().unwrap_or(folder);
+                (
+                    "file".to_owned(),
+                    String::new(),
+                    folder.display().to_string(),
+                )
+            }
+        };
+        let path = path.trim_matches('/');
+        let path = path
+            .strip_suffix(".git")
+            .unwrap_or(path)
+            .trim_end_matches('/');
+        Self {
+            scheme,
+            host: host.to_lowercase(),
+            port,
+            path: path.to_owned(),
+        }
+    }
+
+    /// The host, with its port if the address has one.
+    pub fn authority(&self) -> String {
+        match self.port {
+            Some(port) => format!("{}:{port}", self.host),
+            None => self.host.clone(),
+        }
+    }
+}
+
+/// A remote's host and path, which all the addresses of one repository share.
+fn identity(address: &str, root: &Path) -> String {
+    let Address { host, path, .. } = Address::parse(address, root);
+    format!("{host}/{path}")
+}
+
+/// The settings that have git send a token to one site, and to no other.
+#[derive(Clone)]
+pub(crate) struct Login(Vec<(String, String)>);
+
+impl std::fmt::Debug for Login {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Login")
+    }
+}
+
+/// What git says when origin has answered, and turned this user away.
+const REFUSALS: &[&str] = &[
+    "Authentication failed",
+    "could not read Username",
+    "Permission denied",
+    "returned error: 30",
+    "returned error: 401",
+    "returned error: 403",
+    "' not found",
+    "Repository not found",
+];
+
 /// Runs a git command that contacts the remote, with a timeout in case the remote never answers.
-async fn over_network(git: Git) -> Result<Vec<u8>> {
+async fn over_network(git: Git, login: Option<&Login>) -> Result<Vec<u8>> {
+    let git = git.with_secret_settings(login.map_or(&[], |login| &login.0));
+    let unreachable = if login.is_some() {
+        Code::ForgeUnavailable
+    } else {
+        Code::OriginUnreachable
+    };
     let timed_out = |_| {
         Problem::new(
-            Code::OriginUnreachable,
+            unreachable,
             format!("origin has not answered for {NETWORK_TIMEOUT:?}"),
         )
     };
@@ -78,9 +142,15 @@ async fn over_network(git: Git) -> Result<Vec<u8>> {
             // commit that origin lacks as "not our ref".
             let is_transport =
                 problem.message.contains("fatal: ") && !problem.message.contains("not our ref");
-            if is_transport {
+            if login.is_some() && REFUSALS.iter().any(|words| problem.message.contains(words)) {
                 Problem {
-                    code: Code::OriginUnreachable,
+                    code: Code::ForgeRefused,
+                    ..problem
+                }
+                .hint("see what is wrong with `reeve doctor`")
+            } else if is_transport {
+                Problem {
+                    code: unreachable,
                     ..problem
                 }
             } else {
@@ -95,6 +165,64 @@ impl Repository {
     pub async fn origin(&self) -> Result<Option<String>> {
         let address = self.git(&["remote", "get-url", "origin"]).answer().await?;
         Ok(address.map(|address| identity(&address, &self.root)))
+    }
+
+    /// The address of `origin` as git uses it, and then as it is written, before any `insteadOf`.
+    pub async fn origin_addresses(&self) -> Result<Vec<Address>> {
+        let used = self.git(&["remote", "get-url", "origin"]).answer();
+        let (used, written) = tokio::join!(used, self.setting(&["remote.origin.url"]));
+        let addresses = used?.into_iter().chain(written?);
+        Ok(addresses
+            .map(|address| Address::parse(&address, &self.root))
+            .collect())
+    }
+
+    /// The same repository, sending `authorization` with each request to `site`, such as
+    /// `https://example.com`. Over SSH, git uses the user's own keys.
+    pub fn signed_in(self, site: &str, authorization: &str) -> Self {
+        let header = format!("http.{site}/.extraHeader");
+        let settings = vec![
+            // An empty value drops the headers that the user's settings have for the site.
+            (header.clone(), String::new()),
+            (header, format!("Authorization: {authorization}")),
+            // After a redirect, git would send the header to the new host.
+            (format!("http.{site}/.followRedirects"), "false".to_owned()),
+        ];
+        Self {
+            login: Some(Login(settings)),
+            ..self
+        }
+    }
+
+    /// Moves origin's `branch` from `tip` to its descendant `commit`, or creates it. If the branch is
+    /// anywhere else, nothing is pushed. Repeating a push does no harm.
+    pub async fn push_branch(
+        &self,
+        branch: &str,
+        tip: Option<&str>,
+        commit: &str,
+    ) -> Result<Option<Obstacle>> {
+        self.push_lfs_objects(commit).await?;
+        let branch_is_at_tip = format!(
+            "--force-with-lease=refs/heads/{branch}:{}",
+            tip.unwrap_or_default()
+        );
+        let move_branch = format!("{commit}:refs/heads/{branch}");
+        let Err(problem) = self
+            .push(&[&branch_is_at_tip, "origin", &move_branch])
+            .await
+        else {
+            return Ok(None);
+        };
+        match self.tip_on_origin(branch).await? {
+            now if now.as_deref() == tip && problem.code == Code::Git => Err(Problem {
+                code: Code::ForgeRefused,
+                ..problem
+            }),
+            now if now.as_deref() == tip => Err(problem),
+            Some(now) if self.contains(&now, commit).await? => Ok(None),
+            _ => Ok(Some(Obstacle::Moved)),
+        }
     }
 
     /// Checks with a dry run that this machine may push to origin.
@@ -127,7 +255,7 @@ impl Repository {
             &[]
         };
         let listing = self.git(&[&["ls-remote"], heads, &["origin", pattern]].concat());
-        let listing = git::text(&over_network(listing).await?);
+        let listing = git::text(&over_network(listing, self.login.as_ref()).await?);
         let pairs = listing.lines().filter_map(|line| line.split_once('\t'));
         // `ls-remote` also matches a pattern against the end of a longer name, so filter again.
         let pairs = pairs.filter(|(_, name)| {
@@ -174,13 +302,13 @@ impl Repository {
             "--recurse-submodules=no",
             "origin",
         ];
-        over_network(self.git(&fetch).arg(commit))
+        over_network(self.git(&fetch).arg(commit), self.login.as_ref())
             .await
             .map(|_| true)
     }
 
     pub(crate) async fn push(&self, args: &[&str]) -> Result<()> {
-        over_network(self.git(&[PUSH, args].concat()))
+        over_network(self.git(&[PUSH, args].concat()), self.login.as_ref())
             .await
             .map(drop)
     }
@@ -259,7 +387,11 @@ impl Repository {
             .files_with_a_filter(&format!("{commit}^"), commit)
             .await?;
         if filtered.iter().any(|(_, filter)| filter == "lfs") {
-            over_network(self.git(&["lfs", "push", "origin", commit])).await?;
+            over_network(
+                self.git(&["lfs", "push", "origin", commit]),
+                self.login.as_ref(),
+            )
+            .await?;
         }
         Ok(())
     }

@@ -52,13 +52,18 @@ impl Repository {
         let ours = self
             .private_commit(&self.tree_of(onto).await?, Some(&change.base), "Target")
             .await?;
+        self.merge(&ours, &change.result).await
+    }
+
+    /// Merges the commit `change` into the commit `branch`, by their common history.
+    pub async fn merge(&self, branch: &str, change: &str) -> Result<Replay> {
         let merge = [
             "merge-tree",
             "--write-tree",
             "-z",
             "--no-messages",
-            &ours,
-            &change.result,
+            branch,
+            change,
         ];
         let output = self.git(&merge).output().await?;
         let mut fields = git::fields(&output.stdout).map(git::text);

@@ -9,6 +9,7 @@ use reeve_core::profile::Profile;
 use crate::Result;
 use crate::change::ScratchIndex;
 use crate::git::{self, Git};
+use crate::origin::Login;
 
 /// The first git whose `merge-tree` merges without a working tree, as Debian 12 ships it.
 const OLDEST_GIT: (u32, u32) = (2, 39);
@@ -20,6 +21,7 @@ pub struct Repository {
     pub(crate) is_shared: bool,
     /// The file that caches which blobs hold a credential.
     pub(crate) verdicts: Option<PathBuf>,
+    pub(crate) login: Option<Login>,
 }
 
 /// The commit that a run's change is measured from.
@@ -95,6 +97,7 @@ impl Repository {
             root,
             is_shared: false,
             verdicts: None,
+            login: None,
         }
     }
 
@@ -358,6 +361,23 @@ impl Repository {
         let hashed = self.git(&["hash-object", "--stdin-paths"]).input(paths);
         let blobs = git::text(&hashed.output().await?.stdout);
         Ok(blobs.lines().eq(files.iter().map(|(_, blob)| *blob)))
+    }
+
+    /// The first of `paths` that `commit` has as a regular file, in whatever letter case.
+    pub async fn find_file(&self, commit: &str, paths: &[&str]) -> Result<Option<String>> {
+        let mut listing = self.git(&["ls-tree", "-z", "--full-tree", commit, "--", "."]);
+        for (folder, _) in paths.iter().filter_map(|path| path.rsplit_once('/')) {
+            listing = listing.arg(format!("{folder}/"));
+        }
+        let listing = listing.bytes().await?;
+        let files: Vec<String> = git::fields(&listing)
+            .filter(|entry| entry.starts_with(b"100"))
+            .filter_map(|entry| Some(git::text(entry.split_once_str("\t")?.1)))
+            .collect();
+        let found = paths
+            .iter()
+            .find_map(|path| files.iter().find(|file| file.eq_ignore_ascii_case(path)));
+        Ok(found.cloned())
     }
 
     /// The text of each of `blobs`.

@@ -13,6 +13,7 @@ pub mod prune;
 pub mod queue;
 pub mod record;
 pub mod schedule;
+pub mod source;
 pub mod token;
 pub mod transcript;
 pub mod unfinished;

@@ -2,7 +2,9 @@
 
 mod bulk;
 mod fleet;
+mod forge;
 mod fuzz;
+mod gitea;
 mod measure;
 mod model;
 mod postgres;
@@ -17,6 +19,7 @@ mod world;
 
 pub use self::bulk::{plan_of, queue_of};
 pub use self::fleet::Fleet;
+pub use self::forge::Forge;
 pub use self::fuzz::garbled_events;
 pub use self::measure::{
     interleaved, median, memory, peak_resident, processor_time, run_metered, timed,

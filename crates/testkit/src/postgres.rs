@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::{Ran, eventually};
 
-/// PostgreSQL refuses to run as root.
+/// PostgreSQL, like Gitea, refuses to run as root.
 const NOBODY: u32 = 65534;
 
 /// Whether this pass of the tests keeps its records in PostgreSQL.
@@ -35,7 +35,11 @@ fn program(name: &str) -> Command {
         .map(|version| version.path().join("bin").join(name))
         .filter(|path| path.exists())
         .max();
-    let mut command = Command::new(newest.unwrap_or(name.into()));
+    unprivileged(&newest.unwrap_or(name.into()))
+}
+
+pub(crate) fn unprivileged(program: &Path) -> Command {
+    let mut command = Command::new(program);
     command.current_dir("/").stdin(Stdio::null());
     if rustix::process::geteuid().is_root() {
         command.uid(NOBODY).gid(NOBODY);
@@ -43,7 +47,7 @@ fn program(name: &str) -> Command {
     command
 }
 
-fn give_away(path: &Path) {
+pub(crate) fn give_away(path: &Path) {
     if rustix::process::geteuid().is_root() {
         std::os::unix::fs::chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
     }

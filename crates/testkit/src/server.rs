@@ -49,39 +49,7 @@ impl Server {
 
     /// `line` is a method and a path. The Host is the server's own unless one is given.
     pub fn send(&self, line: &str, headers: &[(&str, &str)], body: &str) -> Answer {
-        let ((method, path), address) = (
-            line.split_once(' ').unwrap(),
-            self.url.trim_start_matches("http://"),
-        );
-        let mut request = Request::builder().method(method).uri(path);
-        for (name, value) in headers {
-            request = request.header(*name, value.as_bytes());
-        }
-        let mut request = request
-            .body(Full::new(Bytes::from(body.to_owned())))
-            .unwrap();
-        request
-            .headers_mut()
-            .entry("host")
-            .or_insert(address.parse().unwrap());
-        tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .unwrap()
-            .block_on(async {
-                let stream = TokioIo::new(TcpStream::connect(address).await.unwrap());
-                let (mut sender, connection) =
-                    hyper::client::conn::http1::handshake(stream).await.unwrap();
-                tokio::spawn(connection);
-                let (head, body) = sender.send_request(request).await.unwrap().into_parts();
-                let text =
-                    String::from_utf8_lossy(&body.collect().await.unwrap().to_bytes()).into_owned();
-                Answer {
-                    status: head.status.as_u16(),
-                    headers: head.headers,
-                    text,
-                }
-            })
+        send(&self.url, line, headers, body)
     }
 
     pub fn send_as(&self, token: &str, line: &str, body: &str) -> Answer {
@@ -127,6 +95,42 @@ impl Server {
             .json()["result"]
             .take()
     }
+}
+
+pub(crate) fn send(url: &str, line: &str, headers: &[(&str, &str)], body: &str) -> Answer {
+    let ((method, path), address) = (
+        line.split_once(' ').unwrap(),
+        url.trim_start_matches("http://"),
+    );
+    let mut request = Request::builder().method(method).uri(path);
+    for (name, value) in headers {
+        request = request.header(*name, value.as_bytes());
+    }
+    let mut request = request
+        .body(Full::new(Bytes::from(body.to_owned())))
+        .unwrap();
+    request
+        .headers_mut()
+        .entry("host")
+        .or_insert(address.parse().unwrap());
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(async {
+            let stream = TokioIo::new(TcpStream::connect(address).await.unwrap());
+            let (mut sender, connection) =
+                hyper::client::conn::http1::handshake(stream).await.unwrap();
+            tokio::spawn(connection);
+            let (head, body) = sender.send_request(request).await.unwrap().into_parts();
+            let text =
+                String::from_utf8_lossy(&body.collect().await.unwrap().to_bytes()).into_owned();
+            Answer {
+                status: head.status.as_u16(),
+                headers: head.headers,
+                text,
+            }
+        })
 }
 
 impl Answer {

@@ -6,11 +6,13 @@
 mod content;
 mod format;
 mod keys;
+mod screen;
 mod settings;
 #[cfg(test)]
 mod tests;
 
 pub use self::format::Format;
+pub use self::screen::screened;
 
 /// A hash of the rules' source, which invalidates cached verdicts whenever the rules change.
 pub const RULES_VERSION: u64 = hash(&[

@@ -11,7 +11,7 @@ const SHORTEST: usize = 8;
 /// `sk-ant-api03-`.
 const SHORTEST_PIECE: usize = 16;
 
-const REDACTED: &str = "[secret]";
+pub(crate) const REDACTED: &str = "[secret]";
 
 /// The secret values to redact, longest first.
 #[derive(Clone, Default)]

@@ -53,6 +53,7 @@ impl Comment {
             (Some(path), Some(line)) => format!("On {path}, {removed}line {line}:"),
             (Some(path), None) => format!("On {path}:"),
             (None, Some(line)) => format!("On {removed}line {line}:"),
+            (None, None) if self.quote.is_none() => return self.text.trim().to_owned(),
             (None, None) => "On this passage:".to_owned(),
         };
         let quote = head(

@@ -32,6 +32,8 @@ named_enum! {
         TrustPromotion = "trust_promotion",
         /// A run took a cap past its limit. A verdict acknowledges it, and leaves the task alone.
         BudgetBreach = "budget_breach",
+        /// An agent's question waits to be posted on the forge.
+        ForgeComment = "forge_comment",
     }
 }
 
@@ -67,6 +69,8 @@ pub enum Subject {
     MergeConflict,
     Promotion(Promotion),
     BudgetBreach,
+    /// The decision's summary is an agent's question, which an approval posts on the forge.
+    ForgeComment,
 }
 
 impl Subject {
@@ -80,6 +84,7 @@ impl Subject {
             Self::MergeConflict => DecisionKind::MergeConflict,
             Self::Promotion(_) => DecisionKind::TrustPromotion,
             Self::BudgetBreach => DecisionKind::BudgetBreach,
+            Self::ForgeComment => DecisionKind::ForgeComment,
         }
     }
 
@@ -99,7 +104,9 @@ impl Subject {
             | Self::Dependents(_)
             | Self::Routing(_)
             | Self::MergeConflict => true,
-            Self::ToolCall(_) | Self::Promotion(_) | Self::BudgetBreach => false,
+            Self::ToolCall(_) | Self::Promotion(_) | Self::BudgetBreach | Self::ForgeComment => {
+                false
+            }
         }
     }
 }

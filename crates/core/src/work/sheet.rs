@@ -4,6 +4,7 @@ mod json;
 mod table;
 mod terms;
 
+use crate::forge::SourceRow;
 use crate::task::{Priority, TITLE_CHARS, Task, validate_text};
 use crate::text::{clean, headline};
 
@@ -38,7 +39,39 @@ const DESCRIPTION: &[&str] = &[
 ];
 /// Linear gives a priority's name beside its number.
 const PRIORITY: &[&str] = &["prioritylabel", "priority"];
-const FIELDS: [&[&str]; 5] = [TITLE, DESCRIPTION, &["agent"], &["capability"], PRIORITY];
+/// The name that people know a row by comes before a database's own.
+const ID: &[&str] = &[
+    "issuekey",
+    "key",
+    "identifier",
+    "number",
+    "iid",
+    "issueid",
+    "taskid",
+    "cardid",
+    "id",
+];
+/// GitHub's and GitLab's `url` can be that of the API.
+const URL: &[&str] = &[
+    "htmlurl",
+    "weburl",
+    "permalinkurl",
+    "shorturl",
+    "cardurl",
+    "issueurl",
+    "url",
+];
+const FIELDS: [&[&str]; 7] = [
+    TITLE,
+    DESCRIPTION,
+    &["agent"],
+    &["capability"],
+    PRIORITY,
+    ID,
+    URL,
+];
+/// The longest id or URL that is kept.
+const MAX_SOURCE_BYTES: usize = 2000;
 
 /// Where in its file a task is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,6 +97,7 @@ pub struct SheetRow {
     pub agent: Option<String>,
     pub capability: Option<String>,
     pub priority: Priority,
+    pub source: Option<SourceRow>,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -78,7 +112,7 @@ pub struct Sheet {
 /// Which columns are read.
 struct Columns {
     /// One for each of [`FIELDS`].
-    fields: [Option<usize>; 5],
+    fields: [Option<usize>; 7],
     /// The columns that tell whether a row is closed.
     closing: Vec<usize>,
 }
@@ -185,7 +219,7 @@ impl Sheet {
     fn push(
         &mut self,
         place: RowPosition,
-        [title, description, agent, capability, priority]: [&str; 5],
+        [title, description, agent, capability, priority, id, url]: [&str; 7],
     ) -> Result<(), String> {
         let title = title.trim();
         let description = description.trim();
@@ -207,6 +241,7 @@ impl Sheet {
             agent: given(agent),
             capability: given(capability),
             priority,
+            source: source_of(id, url),
         });
         if self.rows.len() > MAX_ROWS {
             Err("there are more than a million tasks".to_owned())
@@ -214,6 +249,24 @@ impl Sheet {
             Ok(())
         }
     }
+}
+
+/// A cell such as `n/a` names no row, and many rows could have it.
+fn source_of(id: &str, url: &str) -> Option<SourceRow> {
+    let kept = |cell: &str| {
+        let is_usable = cell.len() <= MAX_SOURCE_BYTES && !cell.contains(char::is_control);
+        (is_usable && cell.contains(char::is_alphanumeric)).then(|| cell.to_owned())
+    };
+    let is_web_address = |url: &String| {
+        ["https://", "http://"]
+            .iter()
+            .any(|scheme| url.starts_with(scheme))
+    };
+    let source = SourceRow {
+        id: kept(id.trim().trim_start_matches('#')),
+        url: kept(url.trim()).filter(is_web_address),
+    };
+    (source != SourceRow::default()).then_some(source)
 }
 
 /// A task's cells, in the order of [`COLUMNS`]. They are escaped so that a spreadsheet sees no

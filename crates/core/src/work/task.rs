@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::lifecycle::{Action, Move};
 pub use self::options::RunOptions;
+use crate::forge::{IssueLink, PullRequest, PullState, SourceRow};
 use crate::id::{ArtifactId, RunId, TaskId};
 use crate::moment::Moment;
 use crate::money::Usd;
@@ -27,6 +28,8 @@ named_enum! {
         Queued = "queued",
         Running = "running",
         Review = "review",
+        /// Its pull request is open, and waits for a review or a merge.
+        Submitted = "submitted",
         Blocked = "blocked",
         Paused = "paused",
         Done = "done",
@@ -38,6 +41,11 @@ named_enum! {
 impl TaskStatus {
     pub fn is_over(self) -> bool {
         matches!(self, Self::Done | Self::Cancelled)
+    }
+
+    /// Whether the tasks that come after one with this status may run.
+    pub fn frees_dependents(self) -> bool {
+        matches!(self, Self::Done | Self::Submitted)
     }
 }
 
@@ -206,6 +214,13 @@ pub struct Task {
     /// The commit that has undone its landing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reverted: Option<Landed>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issue: Option<IssueLink>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<Box<PullRequest>>,
+    /// The id and the URL that its row had in an imported file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceRow>,
 }
 
 /// A fallback model's turn at a task.
@@ -334,12 +349,41 @@ impl Task {
             built_on: Vec::new(),
             built_on_by: Vec::new(),
             reverted: None,
+            issue: None,
+            pull_request: None,
+            source: None,
         }
     }
 
-    /// Gives the task its whole cap again, as a person's start, resume, revision or answer does.
+    /// Gives the task its whole cap and all its rounds again, as the operator's start, resume, revision or answer does.
     pub fn renew_cap(&mut self) {
         self.cap_used_usd = Usd::ZERO;
+        if let Some(pull) = &mut self.pull_request {
+            pull.rounds = 0;
+        }
+    }
+
+    pub fn open_pull_request(&self) -> Option<&PullRequest> {
+        let pull = self.pull_request.as_deref();
+        pull.filter(|pull| pull.state == PullState::Open)
+    }
+
+    /// Whether a result of its has been accepted, or is in an open pull request.
+    pub fn has_delivered(&self) -> bool {
+        match self.status {
+            TaskStatus::Done => true,
+            TaskStatus::Cancelled => false,
+            _ => self.open_pull_request().is_some(),
+        }
+    }
+
+    /// Whether `reeve task revert` can undo its landing. A merged pull request is reverted on its forge.
+    pub fn is_revertible(&self) -> bool {
+        let is_merged = self
+            .pull_request
+            .as_ref()
+            .is_some_and(|pull| pull.state == PullState::Merged);
+        self.landed.is_some() && self.reverted.is_none() && !is_merged
     }
 
     /// Keeps `options` for the task's later runs. A model that is chosen so ends a takeover.

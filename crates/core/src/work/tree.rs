@@ -49,7 +49,7 @@ impl WorkTree {
     pub fn waits_for(&self, task: &Task) -> Option<String> {
         let open = self
             .prerequisites(task)
-            .filter(|other| other.status != TaskStatus::Done);
+            .filter(|other| !other.status.frees_dependents());
         let open: Vec<String> = open
             .map(|other| format!("{} {} ({})", other.kind, other.id, other.status))
             .collect();

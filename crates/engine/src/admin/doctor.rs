@@ -1,5 +1,6 @@
 //! Tries what a run needs, for real, and says how to fix what fails.
 
+mod forge;
 mod live;
 
 use jiff::Timestamp;
@@ -101,6 +102,9 @@ pub async fn doctor(live: Option<&Watcher>) -> Result<Vec<Finding>> {
                 .await
                 .map(|()| "takes pushes from this machine".to_owned());
             findings.push(Finding::new("origin", tried, Health::Failed));
+        }
+        if let Ok(cx) = cx {
+            findings.extend(Box::pin(forge::findings(cx)).await);
         }
     }
     findings.push(Finding::new(

@@ -29,6 +29,7 @@ use serde::Deserialize;
 use serde::Deserializer;
 use serde::de::DeserializeOwned;
 
+use super::forge::{ForgeConfig, Intake};
 use super::home::Home;
 use crate::Result;
 
@@ -50,6 +51,8 @@ pub(crate) struct Config {
     pub guardrails: Guardrails,
     pub limits: Limits,
     pub webhook: Option<Webhook>,
+    /// By the host of `origin`.
+    pub forges: BTreeMap<String, ForgeConfig>,
     pub store: Store,
     /// The folder that it was read from.
     #[serde(skip)]
@@ -97,6 +100,8 @@ pub(crate) struct Limits {
     pub retries: u32,
     /// How often an agent may try again after its check or a hook has failed.
     pub repairs: u32,
+    /// How often a pull request may send its task back before a person is asked.
+    pub rounds: u32,
     /// How often agents may move one task with no person's approval.
     pub agent_moves: u32,
 }
@@ -108,6 +113,7 @@ impl Default for Limits {
             tasks_per_run: 10,
             retries: 2,
             repairs: 2,
+            rounds: 3,
             agent_moves: 3,
         }
     }
@@ -206,6 +212,7 @@ pub(crate) struct WorkspaceConfig {
     #[serde(deserialize_with = "paths")]
     pub copy: Vec<String>,
     pub land: Land,
+    pub intake: Option<Intake>,
     pub agents: Agents,
     /// Paths whose change always waits for a person at `autonomous`.
     pub protected: Vec<Rule>,

@@ -60,7 +60,18 @@ impl Context {
         let headers = headers
             .flat_map(|(_, value)| secrets_in_header(value))
             .map(str::to_owned);
+        let forge_variables = self
+            .config
+            .forges
+            .values()
+            .filter_map(|forge| forge.token_env.clone());
         let variables = keys
+            .chain(forge_variables)
+            .chain(
+                reeve_forge::TOKEN_VARIABLES
+                    .iter()
+                    .map(|name| (*name).to_owned()),
+            )
             .chain(tool_variables)
             .filter_map(|name| variable(&name));
         variables

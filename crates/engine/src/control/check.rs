@@ -108,12 +108,18 @@ pub async fn ensure_can_run(cx: &Context, task: &Task, options: &RunOptions) -> 
 /// Finds out whether any interrupted landing of `tasks` arrived. Such a task cannot be moved until
 /// origin answers.
 pub(crate) async fn judge_cut_off_landings(cx: &Context, tasks: &[&TaskId]) -> Result<()> {
-    let target = target::of(cx);
-    let landings = target.unfinished(cx).await?;
-    for task in landings
-        .iter()
-        .filter(|id| tasks.iter().any(|task| task.as_str() == *id))
-    {
+    let mut landings = Vec::new();
+    for target in target::all(cx) {
+        landings.extend(
+            target
+                .unfinished(cx)
+                .await?
+                .into_iter()
+                .map(|task| (task, target)),
+        );
+    }
+    landings.retain(|(id, _)| tasks.iter().any(|task| task.as_str() == id));
+    for (task, target) in &landings {
         let Some(guard) = lock::try_task(cx, task).await? else {
             continue;
         };

@@ -19,7 +19,7 @@ use reeve_store::Tx;
 use self::handoff::Reassigner;
 use super::{Control, add_note, check, move_tasks, reaches};
 use crate::closing::dead;
-use crate::landing::target::Intent;
+use crate::landing::target;
 use crate::site;
 use crate::site::lock::{self, Lock};
 use crate::work::tree::{self, settle};
@@ -143,7 +143,7 @@ impl<'a> MoveInProgress<'a> {
             return Ok(false);
         };
         // An interrupted landing must be resolved first, since its push may still arrive.
-        if tx.step::<Intent>(task.id.as_str()).await?.is_some() {
+        if target::has_unfinished_push(tx, &task.id).await? {
             return Ok(false);
         }
         locks.push(lock);

@@ -46,7 +46,8 @@ pub async fn revert(
 
 fn landing_of(task: &Task) -> Result<&Landed> {
     let state = match (&task.landed, &task.reverted) {
-        (Some(landed), None) => return Ok(landed),
+        (Some(landed), None) if task.is_revertible() => return Ok(landed),
+        (Some(_), None) => "was merged on the forge, so revert its pull request there".to_owned(),
         (_, Some(Landed { commit, .. })) => format!("is reverted already, by commit {commit}"),
         (None, None) => "has landed no commit".to_owned(),
     };
@@ -102,6 +103,7 @@ async fn attempt(guard: &TaskGuard, task: &Task, note: Option<&String>) -> Resul
         note: note.cloned(),
         landed: on_branch(repository.commit(&replay.tree, &tip, &message).await?),
         is_revert: true,
+        opens: None,
     };
     let update = BranchUpdate {
         repository,

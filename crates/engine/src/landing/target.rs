@@ -1,4 +1,4 @@
-//! Where a landing goes: a local branch, or a branch on origin.
+//! Where a landing goes: a local branch, a branch on origin, or a pull request's branch.
 //!
 //! Before it moves a branch, a target saves its [`Intent`]. The intent is removed once the
 //! landing is recorded. If the process dies in between, the next command uses the intent to finish
@@ -6,18 +6,23 @@
 
 mod local;
 mod origin;
+mod pull_request;
 
 use async_trait::async_trait;
 use reeve_core::actor::Actor;
-use reeve_core::id::DecisionId;
+use reeve_core::id::{DecisionId, TaskId};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::task::{Landed, Task};
+use reeve_forge::NewPull;
 use reeve_repo::{Obstacle, Repository};
+use reeve_store::Tx;
 use serde::{Deserialize, Serialize};
 
 use self::local::LocalBranch;
 use self::origin::Origin;
+pub(crate) use self::pull_request::PullRequestBranch;
 use crate::site::lock::TaskGuard;
+use crate::work::verdict::Delivery;
 use crate::{Context, Result};
 
 #[async_trait]
@@ -32,6 +37,12 @@ pub(crate) trait Target: Sync {
     /// outcome is final. Returns its intent.
     async fn halt(&self, guard: &TaskGuard) -> Result<Option<Intent>>;
 
+    /// What `intent` has delivered. `None` if its branch has not moved.
+    async fn delivery(&self, guard: &TaskGuard, intent: &Intent) -> Result<Option<Delivery>> {
+        let has_arrived = has_arrived(guard.repository()?, &intent.landed).await?;
+        Ok(has_arrived.then(|| Delivery::Landed(intent.landed.clone())))
+    }
+
     /// Removes the task's intent, if it has one.
     async fn forget(&self, guard: &TaskGuard) -> Result<()>;
 
@@ -39,6 +50,21 @@ pub(crate) trait Target: Sync {
     fn is_remote(&self) -> bool;
 }
 
+/// The targets that may have an unfinished landing.
+pub(crate) fn all(cx: &Context) -> [&'static dyn Target; 2] {
+    [of(cx), &PullRequestBranch]
+}
+
+/// Whether a push for the task was cut off, and so may still arrive.
+pub(crate) async fn has_unfinished_push(tx: &mut Tx, task: &TaskId) -> Result<bool> {
+    Ok(tx.step::<Intent>(task.as_str()).await?.is_some()
+        || tx
+            .step::<pull_request::Push>(task.as_str())
+            .await?
+            .is_some())
+}
+
+/// The target for a landing that is no pull request.
 pub(crate) fn of(cx: &Context) -> &'static dyn Target {
     if cx.is_shared() {
         &Origin
@@ -58,7 +84,7 @@ pub(crate) struct BranchUpdate<'a> {
 }
 
 /// What is needed to record a landing if its process dies after the branch has moved.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Intent {
     pub decision: DecisionId,
     pub actor: Actor,
@@ -67,6 +93,9 @@ pub(crate) struct Intent {
     /// Whether the commit undoes the task's earlier landing.
     #[serde(default)]
     pub is_revert: bool,
+    /// The pull request to open for the branch, and the task that it is stacked on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opens: Option<(NewPull, Option<TaskId>)>,
 }
 
 pub(crate) async fn has_arrived(

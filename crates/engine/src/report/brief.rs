@@ -14,6 +14,7 @@ use reeve_core::moment::Moment;
 use reeve_core::money::Usd;
 use reeve_core::outage::Pause;
 use reeve_core::page::{Listed, PageRequest};
+use reeve_core::problem::Problem;
 use reeve_core::task::{Kind, Task, TaskStatus};
 use reeve_core::text::count;
 use reeve_store::{Filter, Look, Tx};
@@ -23,7 +24,7 @@ use serde::Serialize;
 use self::narrative::Reader;
 use super::chronicle::{self, ChronicleEntry};
 use super::stalled::{self, StalledWork};
-use super::{LISTED, NodeSummary, listed, pulse, summaries_of, totals};
+use super::{LISTED, NodeSummary, forge_trouble, listed, pulse, summaries_of, totals};
 use crate::spend::budget::{self, Standing};
 use crate::spend::pauses;
 use crate::work::tree;
@@ -69,6 +70,9 @@ pub struct Brief {
     pub caps: Vec<Standing>,
     /// The providers that are paused.
     pub pauses: Vec<Pause>,
+    /// What went wrong in the latest poll of the forge.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub forge_problems: Vec<Problem>,
     pub counts: BriefCounts,
     /// The same information as Markdown prose.
     pub narrative: String,
@@ -156,6 +160,7 @@ async fn brief_of(
     let (events, event_count) = notable_events(&mut tx, first_seq, limit).await?;
     let (decisions, decision_count) = pending_decisions(&mut tx, limit).await?;
     let stalled = stalled::within(&mut tx, limit as u32).await?;
+    let forge_problems = forge_trouble::within(&mut tx).await?;
 
     let ended = tx.overview().done_since(first_seq).await?;
     let ended_of = |wanted: Kind| {
@@ -226,6 +231,7 @@ async fn brief_of(
         open,
         initiatives,
         caps,
+        forge_problems,
         pauses,
         counts,
         narrative: String::new(),

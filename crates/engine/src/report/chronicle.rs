@@ -2,9 +2,10 @@
 
 use reeve_core::actor::Actor;
 use reeve_core::audit::event::{
-    ApplyingEnded, Asked, BudgetSet, ByControl, ByVerdict, DecisionSettled, EventKind, NewLevel,
-    PlanAdded, ProviderResumed, ReceiptCorrected, RunFinished, ScheduleFired, SessionFinished,
-    SessionSkipped, SessionStarted, TaskReverted, TaskStartCancelled, ToolExecuted, WebhookDropped,
+    ApplyingEnded, Asked, BudgetSet, ByControl, ByPullRequest, ByVerdict, DecisionSettled,
+    EventKind, ForgeFeedback, NewLevel, PlanAdded, ProviderResumed, ReceiptCorrected, RunFinished,
+    ScheduleFired, SessionFinished, SessionSkipped, SessionStarted, TaskReverted,
+    TaskStartCancelled, ToolExecuted, WebhookDropped,
 };
 use reeve_core::audit::{Event, Stored};
 use reeve_core::budget::Scope;
@@ -33,6 +34,7 @@ const INCLUDED_KINDS: &[EventKind] = &[
     EventKind::DecisionRaised,
     EventKind::DecisionRejected,
     EventKind::DecisionRevised,
+    EventKind::ForgeFeedback,
     EventKind::PlanAdded,
     EventKind::ProviderPaused,
     EventKind::ProviderResumed,
@@ -49,6 +51,7 @@ const INCLUDED_KINDS: &[EventKind] = &[
     EventKind::TaskHandedOff,
     EventKind::TaskReverted,
     EventKind::TaskStartCancelled,
+    EventKind::TaskSubmitted,
     EventKind::ToolExecuted,
     EventKind::WebhookDropped,
 ];
@@ -56,7 +59,7 @@ const INCLUDED_KINDS: &[EventKind] = &[
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct ChronicleEntry {
     /// `run`, `decision`, `budget_breach`, `task`, `tool`, `plan`, `session`, `budget`, `autonomy`,
-    /// `schedule`, `provider`, `receipt` or `webhook`.
+    /// `schedule`, `forge`, `provider`, `receipt` or `webhook`.
     pub kind: String,
     pub summary: String,
     pub cost_usd: Option<Usd>,
@@ -241,6 +244,21 @@ fn summarize(event: &Event, task: &str) -> Option<String> {
         EventKind::TaskReverted => format!(
             "{task} is reverted on {}",
             event.read::<TaskReverted>()?.landed.branch
+        ),
+        EventKind::TaskSubmitted => {
+            let ByPullRequest {
+                pull_request,
+                pushed,
+                ..
+            } = event.read()?;
+            match pushed {
+                Some(commit) => format!("{task} was pushed to {pull_request}, as {commit:.10}"),
+                None => format!("{task} leaves {pull_request} as it is"),
+            }
+        }
+        EventKind::ForgeFeedback => format!(
+            "{task} is back from the forge: {}",
+            event.read::<ForgeFeedback>()?.summary
         ),
         EventKind::TaskCancelled => format!("{task} is cancelled"),
         EventKind::TaskHandedOff => {

@@ -94,6 +94,8 @@ pub(crate) async fn with_reasons<T: Waiting>(tx: &mut Tx, items: Vec<T>) -> Resu
             held_back: run.map(|run| item.held_back(run)).unwrap_or_default(),
             task_cost_usd: task.map(|task| task.cost_usd),
             task_title: task.map(|task| task.title.clone()),
+            task_issue: task.and_then(|task| task.issue.clone()),
+            task_pull_request: task.and_then(|task| task.pull_request.clone()),
             is_plan: task.is_some_and(|task| {
                 task.next == Purpose::Planning && task.status == TaskStatus::Review
             }),

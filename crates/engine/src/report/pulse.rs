@@ -129,6 +129,10 @@ fn narrate(summaries: &[NodeSummary], decisions: &[Listed<Decision>], is_propose
         format!("# {}\n\n{}\n", summaries[0].title, summaries[0].summary()),
         section("Waiting for you", decisions.iter().map(describe_decision)),
         section("Stuck", with_status(summaries, STUCK)),
+        section(
+            "Open pull requests",
+            with_status(summaries, &[TaskStatus::Submitted]),
+        ),
         section("Done", with_status(summaries, &[TaskStatus::Done])),
         section(
             "Cancelled",

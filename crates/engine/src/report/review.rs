@@ -13,7 +13,7 @@ use similar::TextDiff;
 use super::thread::{self, Remark};
 use crate::site::commits;
 use crate::work::lookup::{self, Card};
-use crate::work::{ahead, tree};
+use crate::work::{ahead, stack, tree};
 use crate::{Context, Result};
 
 /// How many of the tasks that a card blocks are named.
@@ -36,6 +36,8 @@ pub struct Review {
     pub lands_after: Vec<Task>,
     /// The first of the tasks that wait for this one.
     pub blocks: Vec<Task>,
+    /// Whether an approved diff goes to a pull request.
+    pub is_for_pull_request: bool,
 }
 
 /// How a result differs from the last one that a person judged.
@@ -71,6 +73,10 @@ pub async fn of(cx: &Context, prefix: &str) -> Result<Review> {
         cost: costs.remove(&task.id).unwrap_or_default(),
         lands_after,
         blocks,
+        is_for_pull_request: cx
+            .catalog()
+            .await
+            .is_ok_and(|catalog| stack::goes_to_pull_request(task, &catalog.settings)),
         card,
     })
 }
@@ -123,6 +129,9 @@ async fn revision_of(cx: &Context, card: &Card) -> Result<Option<Revision>> {
                 .is_some_and(|by| *by != Actor::Reeve)
     };
     let judged = newest_first.into_iter().find(is_judged);
+    // A change on top of a pull request is no new version of what has been pushed there.
+    let is_open = card.task.open_pull_request().is_some();
+    let judged = judged.filter(|judged| !is_open || judged.status == DecisionStatus::Revised);
     let Some(judged) = judged.filter(|judged| judged.artifact_id != card.decision.artifact_id)
     else {
         return Ok(None);

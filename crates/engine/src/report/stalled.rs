@@ -49,6 +49,8 @@ pub enum PlanState {
     Queued,
     Running,
     Review,
+    /// It waits for a pull request to be merged.
+    Submitted,
     Blocked,
     Paused,
     /// Some of it is done, and nothing will run the rest.
@@ -63,6 +65,7 @@ impl PlanState {
             Self::Queued => "queued",
             Self::Running => "running",
             Self::Review => "review",
+            Self::Submitted => "submitted",
             Self::Blocked => "blocked",
             Self::Paused => "paused",
             Self::Idle => "idle",
@@ -85,11 +88,13 @@ impl PlanState {
             Self::Review
         } else if has(TaskStatus::Paused) {
             Self::Paused
+        } else if has(TaskStatus::Submitted) && (!has(TaskStatus::Queued) || plan.has_started) {
+            Self::Submitted
         } else if !has(TaskStatus::Queued) {
             Self::Empty
         } else if plan.has_started || is_in_session {
             Self::Queued
-        } else if has(TaskStatus::Done) {
+        } else if has(TaskStatus::Done) || has(TaskStatus::Submitted) {
             Self::Idle
         } else {
             Self::NotStarted

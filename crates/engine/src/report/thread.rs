@@ -15,7 +15,8 @@ use super::audit;
 use crate::{Context, Result};
 
 /// The events that can have a note which no decision has, and what each means.
-const NOTED: [(EventKind, &str); 7] = [
+const NOTED: [(EventKind, &str); 8] = [
+    (EventKind::ForgeFeedback, "sent it back"),
     (EventKind::TaskUpdated, "wrote"),
     (EventKind::TaskQueued, "queued it"),
     (EventKind::TaskPaused, "paused it"),
@@ -54,7 +55,8 @@ pub async fn of(cx: &Context, task: &Task) -> Result<Vec<Remark>> {
         || !task.messages.is_empty()
         || !task.handoffs.is_empty()
         || task.resolution.is_some()
-        || task.reverted.is_some();
+        || task.reverted.is_some()
+        || task.pull_request.is_some();
     if has_other_notes {
         for stored in tx.notes_on(&task.id, &NOTED.map(|(kind, _)| kind)).await? {
             let event = audit::parse(&stored)?;

@@ -54,6 +54,11 @@ pub(crate) async fn apply(
     };
     match approved {
         Err(problem) if problem.code == Code::Store => return Err(problem),
+        // The step stays unfinished, so the result is applied once the forge answers.
+        Err(problem) if problem.code == Code::ForgeUnavailable => {
+            run.warnings.push(format!("{problem}; a server, a worker or `reeve forge sync` pushes the result once it answers"));
+            return Ok(run);
+        }
         Ok(_) => {
             run.applied = true;
             run.decision_id = None;
@@ -105,7 +110,10 @@ async fn finish_applying_to(guard: &TaskGuard, watcher: &Watcher) -> Result<()> 
     else {
         return Ok(());
     };
-    finished?;
+    match finished {
+        Err(problem) if problem.code == Code::ForgeUnavailable => return Ok(()),
+        finished => finished?,
+    }
     let run = lookup::receipt(guard, run.as_str()).await?;
     let decision = lookup::decision(
         guard,

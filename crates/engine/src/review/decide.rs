@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use reeve_core::commit_message::reworded;
 use reeve_core::decision::{Decision, DecisionStatus, Subject};
 use reeve_core::problem::{Code, Problem};
-use reeve_core::task::{Action, Landed, Move, Task, TaskStatus, validate_text};
+use reeve_core::task::{Action, Move, Task, TaskStatus, validate_text};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -172,14 +172,21 @@ async fn decide_with(
             let ensure_pending = || async { lookup::decision(cx, id).await?.ensure_pending() };
             let guard = lock::task(cx, task_id.as_str(), ensure_pending).await?;
             interrupted::finish(&guard).await?;
-            ensure_pending().await?;
             let card = lookup::card(cx, id).await?;
-            carry_out(&guard, card, verdict, note, message, watcher).await?
+            // An earlier approval may have been waiting for the forge until just now.
+            if card.decision.status == verdict.status() && card.task.status == TaskStatus::Submitted
+            {
+                card.decision
+            } else {
+                card.decision.ensure_pending()?;
+                carry_out(&guard, card, verdict, note, message, watcher).await?
+            }
         }
         Subject::Dependents(_) => decide_for_dependents(cx, id, verdict, note).await?,
-        Subject::ToolCall(_) | Subject::Promotion(_) | Subject::BudgetBreach => {
-            decide_without_moving_task(cx, id, verdict, note).await?
-        }
+        Subject::ToolCall(_)
+        | Subject::Promotion(_)
+        | Subject::BudgetBreach
+        | Subject::ForgeComment => decide_without_moving_task(cx, id, verdict, note).await?,
     };
     // The verdict is already recorded, so a failure to read `.reeve/` is ignored.
     let untrusted = cx.settings_warning().await.ok().flatten();
@@ -221,7 +228,7 @@ pub(crate) async fn carry_out(
         artifact.commit_message = Some(reworded(&proposed, words));
     }
     let task_move = verdict::move_for(&card, verdict);
-    let landed: Option<Landed> = match (task_move, verdict) {
+    let delivery = match (task_move, verdict) {
         (Move::Accept, Verdict::Approve { skip_check }) => {
             ahead::ensure_next_in_order(&mut guard.read().await?, &card.task).await?;
             match landing::land(guard, &card, skip_check, note.as_ref(), watcher).await {
@@ -229,15 +236,17 @@ pub(crate) async fn carry_out(
                     conflict::record(guard, &card, note, message, &conflict).await?;
                     return Err(conflict);
                 }
-                landed => landed?,
+                delivery => delivery?,
             }
         }
         _ => None,
     };
-    let decision = verdict::record(guard, &card, verdict, note, landed).await?;
+    let decision = verdict::record(guard, &card, verdict, note, delivery).await?;
     // The verdict is already recorded. If the landing's intent record cannot be removed now, the
     // next command removes it.
-    let _ = target::of(guard).forget(guard).await;
+    for target in target::all(guard) {
+        let _ = target.forget(guard).await;
+    }
     Ok(decision)
 }
 
@@ -291,7 +300,7 @@ async fn decide_for_dependents(
     Ok(decision)
 }
 
-/// Decides a breach, a promotion or a queued call. The task has its own decision, and is left
+/// Decides a breach, a promotion, a queued call or a comment. The task has its own decision, and is left
 /// alone.
 async fn decide_without_moving_task(
     cx: &Context,

@@ -1,5 +1,7 @@
 //! The commit that a run starts from.
 
+mod on_forge;
+
 use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 
@@ -7,20 +9,21 @@ use reeve_core::artifact::{Commits, Concern, ConcernKind};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::task::{Task, Unreviewed};
 use reeve_core::text::some_of;
-use reeve_repo::{Base, Repository, hiding_among};
+use reeve_repo::{Base, Replay, Repository, hiding_among};
 
-use super::briefing;
 use super::work::Work;
 use crate::Result;
 use crate::context::progress::Progress;
 use crate::landing::target;
 use crate::site::commits;
-use crate::work::lookup;
+use crate::work::{ahead, lookup, stack};
 
 /// The commit that a run works from, and the tip of the target branch that it is built on.
 pub(super) struct Origin {
     pub base: Base,
     pub tip: String,
+    /// Set if `base` is a merge that the agent has to finish.
+    pub merge: Option<Replay>,
 }
 
 impl Origin {
@@ -39,6 +42,9 @@ impl Work<'_> {
     pub(super) async fn origin(&mut self, repository: &Repository) -> Result<Origin> {
         self.watcher
             .tell(Progress::Phase("making a private checkout".to_owned()));
+        if stack::goes_to_pull_request(self.task, &self.dispatch.settings) {
+            return Box::pin(self.origin_on_forge(repository)).await;
+        }
         if self.cx.is_shared() {
             let tip = self
                 .supervision
@@ -55,7 +61,11 @@ impl Work<'_> {
                 commit: self.stack(repository, tip.clone()).await?,
                 dirty: false,
             };
-            return Ok(Origin { base, tip });
+            return Ok(Origin {
+                base,
+                tip,
+                merge: None,
+            });
         }
         let head = repository.head().await?;
         self.is_on_users_branch = head.branch == self.task.target_branch;
@@ -82,13 +92,21 @@ impl Work<'_> {
             let profile = &hiding_among(repository.root(), uncommitted, &self.dispatch.profile);
             self.note_hidden(profile.hidden_credentials());
             let base = repository.with_uncommitted(&tip, profile).await?;
-            return Ok(Origin { base, tip });
+            return Ok(Origin {
+                base,
+                tip,
+                merge: None,
+            });
         }
         let base = Base {
             commit: stacked,
             dirty: false,
         };
-        Ok(Origin { base, tip })
+        Ok(Origin {
+            base,
+            tip,
+            merge: None,
+        })
     }
 
     /// Warns if the user has edits that the base leaves out. Looking for them takes as long as a
@@ -141,7 +159,7 @@ impl Work<'_> {
     /// prerequisites that landed none.
     async fn nearest_diffs(&self) -> Result<Vec<Task>> {
         let mut tx = self.cx.read().await?;
-        let mut queue = VecDeque::from(briefing::prerequisites(&mut tx, self.task).await?);
+        let mut queue = VecDeque::from(ahead::prerequisites(&mut tx, self.task).await?);
         let mut seen = HashSet::new();
         let mut diffs = Vec::new();
         let lands_on_branches =
@@ -154,7 +172,7 @@ impl Work<'_> {
             if prerequisite.landed.is_some() {
                 diffs.push(prerequisite);
             } else if lands_on_branches {
-                queue.extend(briefing::prerequisites(&mut tx, &prerequisite).await?);
+                queue.extend(ahead::prerequisites(&mut tx, &prerequisite).await?);
             }
         }
         Ok(diffs)
@@ -194,6 +212,15 @@ impl Work<'_> {
                 base = repository.commit(&tree, &base, &title).await?;
             }
         }
+        self.with_unreviewed(repository, base).await
+    }
+
+    /// `base`, plus the results that the task builds on before their review.
+    async fn with_unreviewed(
+        &mut self,
+        repository: &Repository,
+        mut base: String,
+    ) -> Result<String> {
         for Unreviewed {
             task_id,
             artifact_id,
@@ -205,9 +232,13 @@ impl Work<'_> {
                 continue;
             };
             // It may have landed since this run began.
-            if let Some(landed) = lookup::task(self.cx, task_id.as_str()).await?.landed
+            let below = lookup::task(self.cx, task_id.as_str()).await?;
+            if let Some(landed) = &below.landed
                 && repository.contains(&base, &landed.commit).await?
             {
+                continue;
+            }
+            if below.pull_request.is_some() && below.has_delivered() {
                 continue;
             }
             commits::obtain(self.cx, task_id, &change.result).await?;
@@ -236,13 +267,18 @@ impl Work<'_> {
             return Ok((replay.tree != repository.tree_of(base).await?).then_some(replay.tree));
         }
         let files = some_of(&replay.conflicting_paths());
-        let message = format!("the agent starts without {name}, which conflicts in {files}");
+        self.go_without(name, &format!("conflicts in {files}"));
+        Ok(None)
+    }
+
+    /// Notes that the base lacks the work called `name`. `why` follows "which".
+    fn go_without(&mut self, name: &str, why: &str) {
+        let message = format!("the agent starts without {name}, which {why}");
         self.warn(vec![message.clone()]);
         self.concerns.push(Concern {
             kind: ConcernKind::MissingPrerequisite,
             path: name.to_owned(),
             message,
         });
-        Ok(None)
     }
 }

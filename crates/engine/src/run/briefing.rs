@@ -1,21 +1,19 @@
 //! What an agent is told beside its task: the workspace's context, the goal, and what is handed
 //! over.
 
-use std::collections::HashSet;
-
 use reeve_core::artifact::{Artifact, ArtifactKind};
 use reeve_core::asset::Agent;
 use reeve_core::decision::Decision;
 use reeve_core::id::{ArtifactId, TaskId};
 use reeve_core::profile::{HiddenFile, Profile};
-use reeve_core::task::{Kind, Purpose, Task, TaskStatus};
+use reeve_core::task::{Purpose, Task, TaskStatus};
 use reeve_core::text::{count, head};
 use reeve_store::{Filter, Tx};
 
 use crate::context::catalog::Catalog;
 use crate::dispatch::Dispatch;
 use crate::report::brief;
-use crate::work::{artifacts, tree};
+use crate::work::{ahead, artifacts, tree};
 use crate::{Context, Result};
 
 const PLAN_FORMAT: &str = include_str!("../../assets/plan-format.md");
@@ -71,7 +69,7 @@ pub(crate) async fn brief_agent(
             goals.join("\n\n")
         ));
     }
-    let prerequisites = prerequisites(&mut tx, task).await?;
+    let prerequisites = ahead::prerequisites(&mut tx, task).await?;
     briefing
         .hand_over(&mut tx, task, &prerequisites, &dispatch.profile)
         .await?;
@@ -155,6 +153,9 @@ impl Briefing {
             let state = match (&prerequisite.resolution, &prerequisite.landed) {
                 (Some(note), _) => format!("The operator resolved it by hand. {note}"),
                 (None, Some(landed)) => format!("It has landed, as commit {}.", landed.commit),
+                (None, None) if prerequisite.has_delivered() && is_unreviewed => {
+                    "Its pull request is open, and its change is in your files.".to_owned()
+                }
                 (None, None) if is_unreviewed => {
                     "It still waits for review. Any change of its is in your files.".to_owned()
                 }
@@ -213,32 +214,6 @@ fn goal(node: &Task) -> String {
         &format!("The {}: {}{notes}", node.kind, node.description.trim()),
         MAX_GOAL_BYTES,
     )
-}
-
-/// The prerequisites of `task` that are finished, or that it builds on before their review. One that
-/// is a node is expanded into its tasks.
-pub(crate) async fn prerequisites(tx: &mut Tx, task: &Task) -> Result<Vec<Task>> {
-    let direct: Vec<Task> = tree::around(tx, task)
-        .await?
-        .prerequisites(task)
-        .cloned()
-        .collect();
-    let mut tasks = Vec::new();
-    for prerequisite in direct {
-        tasks.extend(
-            tree::subtree(tx, prerequisite)
-                .await?
-                .into_iter()
-                .map(|(_, task)| task),
-        );
-    }
-    let is_built_on = |other: &Task| task.built_on.iter().any(|below| below.task_id == other.id);
-    tasks.retain(|other| {
-        other.kind == Kind::Task && (other.status == TaskStatus::Done || is_built_on(other))
-    });
-    let mut seen = HashSet::new();
-    tasks.retain(|task| seen.insert(task.id.clone()));
-    Ok(tasks)
 }
 
 /// The capabilities that work can be given to, a line each.

@@ -192,7 +192,14 @@ impl Work<'_> {
     ) -> Result<(Prepared<'b>, Start)> {
         let repository = shop.repository;
         let origin = self.origin(repository).await?;
-        let start = self.earlier_work(repository, &origin.base).await?;
+        let mut start = self.earlier_work(repository, &origin.base).await?;
+        if let Some(merge) = origin.merge.clone().filter(|_| !start.earlier.has_changes) {
+            start.earlier.conflicts.clone_from(&merge.conflicts);
+            start
+                .concerns
+                .extend(merge.conflicts.iter().map(Conflict::if_untouched));
+            start.replay = Some(merge);
+        }
         let cx = self.cx;
         let receipt = self.receipt.clone();
         let kept = site::of(cx).keep_start(cx, &receipt, &start.commit);
@@ -311,7 +318,14 @@ impl Work<'_> {
             earlier,
             concerns: Vec::new(),
         };
-        let Some(id) = &self.task.artifact_id else {
+        // What has been pushed is in the base, unless a person has undone it since.
+        let pushed = self.task.open_pull_request().map(|pull| &pull.artifact_id);
+        let Some(id) = self
+            .task
+            .artifact_id
+            .as_ref()
+            .filter(|id| pushed != Some(id))
+        else {
             return Ok(afresh(Earlier::default()));
         };
         let (artifact, content) = lookup::artifact(self.cx, id.as_str()).await?;
@@ -327,6 +341,13 @@ impl Work<'_> {
         };
         commits::obtain(self.cx, &self.task.id, &commits.result).await?;
         let replay = repository.replay(&commits, &base.commit).await?;
+        if !replay.conflicts.is_empty() && repository.merged_in(&commits.base).await?.is_some() {
+            let lost = "A branch has moved since you resolved its conflicts, so your last change is not in the files.";
+            return Ok(afresh(Earlier {
+                setbacks: vec![lost.to_owned()],
+                ..Earlier::default()
+            }));
+        }
         let has_changes = replay.tree != repository.tree_of(&base.commit).await?;
         let commit = repository
             .private_commit(&replay.tree, Some(&base.commit), EARLIER_WORK)

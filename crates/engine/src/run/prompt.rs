@@ -22,6 +22,9 @@ use crate::workdir::DISPLACED;
 
 const GUIDES: &[&str] = &["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
 const MAX_GUIDE_BYTES: usize = 64 << 10;
+const SUBMITTED: &str = "# Your pull request\n\nYour work on this task is in an open pull request. The files are those of its \
+    branch, with any commits that people have added: keep those. What you change from now on is added as a further commit, \
+    so describe only that in your final answer.";
 
 /// What came before this turn.
 #[derive(Debug, Default)]
@@ -94,6 +97,9 @@ impl Material<'_> {
         if is_new_run {
             let files = match (self.dispatch.capability.produces, self.earlier.has_changes) {
                 (ArtifactKind::Document, _) => "The files may have changed.",
+                (ArtifactKind::Diff, _) if self.task.open_pull_request().is_some() => {
+                    "You are in a new checkout. Its files may differ from how you left them, so read one before you edit it."
+                }
                 (ArtifactKind::Diff, true) => {
                     "You are in a new checkout, with your earlier work on top of the branch as it is now. Its files may \
                      differ from how you left them, so read one before you edit it."
@@ -149,6 +155,14 @@ impl Material<'_> {
         parts.push(format!("# Task\n\n{}", self.task.description));
         if let Some(folder) = &self.task.folder {
             parts.push(format!("This was asked in the folder `{folder}`."));
+        }
+        if let Some(pull) = self.task.open_pull_request() {
+            parts.push(SUBMITTED.to_owned());
+            parts.extend(
+                pull.feedback
+                    .iter()
+                    .map(|one| one.for_the_agent(&pull.head)),
+            );
         }
         parts
     }

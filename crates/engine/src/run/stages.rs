@@ -14,6 +14,7 @@ use crate::closing::{close, outcome};
 use crate::context::catalog::Catalog;
 use crate::context::progress::{Progress, Watcher};
 use crate::dispatch::Starter;
+use crate::forge::comments;
 use crate::landing::queue;
 use crate::review::apply;
 use crate::site::lock;
@@ -76,7 +77,9 @@ pub(crate) async fn run_admitted(admitted: Admitted, watcher: &Watcher) -> Resul
     } = admitted;
     let guard = guard.in_worktree_of(&task);
     if receipt.error.is_some() {
-        return close::close(&guard, receipt, None).await;
+        let receipt = close::close(&guard, receipt, None).await?;
+        comments::post_or_warn(&guard, &task, watcher).await;
+        return Ok(receipt);
     }
     tracing::debug!(target: "run", task = %task.id, run = %receipt.run_id, "admitted");
     watcher.tell(Progress::Started {
@@ -122,7 +125,8 @@ pub(crate) async fn run_admitted(admitted: Admitted, watcher: &Watcher) -> Resul
         let outcome = stages(&mut work).await;
         work.end(outcome)
     };
-    let ((mut receipt, product), denials) = tokio::join!(working, recording);
+    let telling = comments::post_or_warn(&guard, &task, watcher);
+    let ((mut receipt, product), denials, ()) = tokio::join!(working, recording, telling);
     match denials {
         Ok(denials) => receipt.denials = denials,
         Err(problem) => {
@@ -137,6 +141,7 @@ pub(crate) async fn run_admitted(admitted: Admitted, watcher: &Watcher) -> Resul
 
     // Apply: approve that decision, if the run's level of autonomy allows it.
     let receipt = apply::apply(&guard, receipt, head_of_queue, watcher).await?;
+    comments::post_or_warn(&guard, &task, watcher).await;
     tracing::debug!(target: "run", run = %receipt.run_id, status = %receipt.status, "closed");
     watcher.tell(Progress::Finished(receipt.clone().into()));
     Ok(receipt)

@@ -1,14 +1,16 @@
 //! The background chores of a long-lived process. Each chore sleeps until something changes.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{cron, recovery, webhook};
 use crate::context::progress::{Progress, Watcher};
+use crate::forge::poll;
 use crate::landing::interrupted;
 use crate::review::apply;
 use crate::{Context, Result};
 
 const RETRY_DELAY: Duration = Duration::from_secs(5);
+const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(30);
 
 /// The delay between a change and the chore, since a busy workspace changes hundreds of times a
 /// second.
@@ -27,16 +29,20 @@ pub(crate) async fn run_all(cx: &Context, watcher: &Watcher) {
         repeat(cx, watcher, || cron::fire_due(cx)),
         repeat(cx, watcher, || recover_from_crashes(cx, watcher)),
         repeat(cx, watcher, || finish_unapplied(cx, watcher)),
+        Box::pin(poll::keep_polling(cx, watcher)),
     );
 }
 
 /// Finishes interrupted landings and unapplied results. This is a chore of its own, so that a slow
 /// landing and its check cannot delay crash recovery.
 async fn finish_unapplied(cx: &Context, watcher: &Watcher) -> Result<Option<Duration>> {
+    let began = Instant::now();
     while finish_unapplied_once(cx, watcher).await? && !watcher.cancel.is_cancelled() {
+        // What stays unfinished for long is waiting for a forge, which should be left some peace.
+        let wait = (began.elapsed() / 10).clamp(RECOVERY_INTERVAL, LONGEST_RETRY_DELAY);
         watcher
             .cancel
-            .run_until_cancelled(tokio::time::sleep(RECOVERY_INTERVAL))
+            .run_until_cancelled(tokio::time::sleep(wait))
             .await;
     }
     Ok(None)

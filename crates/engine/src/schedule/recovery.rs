@@ -25,8 +25,9 @@ pub(crate) async fn deregister(cx: &Context, worker: &Worker, change: WorkerChan
 /// whether any run, session or worker was on record as live.
 pub async fn recover(cx: &Context) -> Result<bool> {
     // Recovery must not wait for a target that does not answer.
-    if !target::of(cx).is_remote() {
-        Box::pin(interrupted::finish_all(cx)).await?;
+    let target = target::of(cx);
+    if !target.is_remote() {
+        Box::pin(interrupted::finish_all_on(cx, target)).await?;
     }
     let had_runs = dead::close_all(cx).await;
     let had_schedulers = end_dead_schedulers(cx).await?;

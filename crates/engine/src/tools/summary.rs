@@ -9,7 +9,7 @@ use crate::control::MoveResult;
 use crate::report::workload::Workload;
 
 pub fn task(task: &Task) -> Value {
-    json!({
+    let mut shown = json!({
         "id": task.id,
         "kind": task.kind,
         "title": task.title,
@@ -19,7 +19,15 @@ pub fn task(task: &Task) -> Value {
         "parent_id": task.parent_id,
         "depends_on": task.depends_on,
         "cost_usd": task.cost_usd,
-    })
+    });
+    if let Some(issue) = &task.issue {
+        shown["issue"] = json!({ "url": issue.url, "number": issue.number });
+    }
+    if let Some(pull) = &task.pull_request {
+        shown["pull_request"] =
+            json!({ "url": pull.url, "number": pull.number, "state": pull.state, "ci": pull.ci });
+    }
+    shown
 }
 
 pub fn listed_task(listed: &Listed<Task>) -> Value {

@@ -1,5 +1,7 @@
 //! Work that is built on results which still wait for review.
 
+use std::collections::HashSet;
+
 use reeve_core::actor::Actor;
 use reeve_core::artifact::Artifact;
 use reeve_core::audit::event::{MoveCause, TaskMoved};
@@ -42,13 +44,37 @@ pub(crate) async fn foundation(
     Ok(results)
 }
 
+/// The prerequisites of `task` that have delivered, or that it builds on before their review. One that
+/// is a node is expanded into its tasks.
+pub(crate) async fn prerequisites(tx: &mut Tx, task: &Task) -> Result<Vec<Task>> {
+    let direct: Vec<Task> = tree::around(tx, task)
+        .await?
+        .prerequisites(task)
+        .cloned()
+        .collect();
+    let mut tasks = Vec::new();
+    for prerequisite in direct {
+        tasks.extend(
+            tree::subtree(tx, prerequisite)
+                .await?
+                .into_iter()
+                .map(|(_, task)| task),
+        );
+    }
+    let is_built_on = |other: &Task| task.built_on.iter().any(|below| below.task_id == other.id);
+    tasks.retain(|other| other.kind == Kind::Task && (other.has_delivered() || is_built_on(other)));
+    let mut seen = HashSet::new();
+    tasks.retain(|task| seen.insert(task.id.clone()));
+    Ok(tasks)
+}
+
 /// What `task` still waits for. A node that has parts is replaced by them.
 async fn open_prerequisites(tx: &mut Tx, task: &Task) -> Result<Vec<Task>> {
     let near = tree::around(tx, task).await?;
     let mut open = Vec::new();
     for prerequisite in near
         .prerequisites(task)
-        .filter(|one| one.status != TaskStatus::Done)
+        .filter(|one| !one.status.frees_dependents())
     {
         let below = tree::at_or_below(tx, &prerequisite.id).await?;
         let has_parts = |node: &Task| {
@@ -59,7 +85,7 @@ async fn open_prerequisites(tx: &mut Tx, task: &Task) -> Result<Vec<Task>> {
         let leaves = below
             .iter()
             .filter(|one| one.kind == Kind::Task || !has_parts(one));
-        open.extend(leaves.filter(|one| one.status != TaskStatus::Done).cloned());
+        open.extend(leaves.filter(|one| !one.status.frees_dependents()).cloned());
     }
     Ok(open)
 }
@@ -151,7 +177,7 @@ pub(crate) async fn awaited_by(tx: &mut Tx, task: &Task) -> Result<Vec<Task>> {
     let mut awaited = Vec::new();
     for Unreviewed { task_id, .. } in &task.built_on {
         let below: Task = tx.get(task_id.as_str()).await?;
-        if below.status != TaskStatus::Done {
+        if !below.has_delivered() {
             awaited.push(below);
         }
     }
@@ -192,7 +218,8 @@ pub(crate) async fn lost_foundation(tx: &mut Tx, task: &Task) -> Result<Option<T
         let is_offered = below.status == TaskStatus::Review
             || below.accepted().is_some()
             || below.unlanded.is_some();
-        if !is_offered || below.artifact_id.as_ref() != Some(artifact_id) {
+        let is_submitted = below.pull_request.is_some() && below.has_delivered();
+        if !is_submitted && (!is_offered || below.artifact_id.as_ref() != Some(artifact_id)) {
             return Ok(Some(below.id));
         }
     }
@@ -206,6 +233,10 @@ pub(crate) fn why_withdrawn(foundation: &TaskId) -> String {
 /// Withdraws the results that are built on that of `task`, which has been sent back or dropped, and
 /// queues their tasks again. A run that is still building on it is dealt with when it ends.
 pub(crate) async fn withdraw_built_on(tx: &mut Tx, task: &Task) -> Result<()> {
+    // They are built on its pull request, which stands.
+    if task.pull_request.is_some() && task.has_delivered() {
+        return Ok(());
+    }
     for mut above in tree::load(tx, &task.built_on_by).await? {
         let is_on_it = above.built_on.iter().any(|below| below.task_id == task.id);
         if !is_on_it || above.status != TaskStatus::Review {

@@ -100,6 +100,9 @@ pub(crate) async fn settle(
     decision.decide(status, note, by, Timestamp::now())?;
     tx.record(by, decision.run_id.as_ref(), DecisionSettled::of(decision))
         .await?;
+    if decision.subject == Subject::Question {
+        withdraw_comment_cards(tx, &decision.task_id).await?;
+    }
     if *by != Actor::Reeve {
         let title = format!("{status}: {}", decision.summary);
         let note = decision.note.as_deref().unwrap_or_default();
@@ -113,6 +116,23 @@ pub(crate) async fn settle(
         .await?;
     }
     Ok(tx.save(decision).await?)
+}
+
+/// A question that is settled need not be posted any more.
+async fn withdraw_comment_cards(tx: &mut Tx, task: &TaskId) -> Result<()> {
+    for mut card in pending(tx, Some(task)).await? {
+        if card.subject == Subject::ForgeComment {
+            Box::pin(settle(
+                tx,
+                &mut card,
+                DecisionStatus::Superseded,
+                None,
+                &Actor::Reeve,
+            ))
+            .await?;
+        }
+    }
+    Ok(())
 }
 
 /// A warning that lists the task's tool calls that await approval, if there are any.

@@ -25,6 +25,16 @@ pub struct Imported {
     pub ignored: Vec<String>,
     /// How many rows were left out because they are closed.
     pub closed: usize,
+    pub duplicates: Vec<Duplicate>,
+}
+
+/// A row that has a task already.
+#[derive(Debug, Clone, Serialize)]
+pub struct Duplicate {
+    /// Where in the file it is, as in "line 7".
+    pub place: String,
+    pub title: String,
+    pub task_id: TaskId,
 }
 
 /// `-` is stdin.
@@ -52,12 +62,14 @@ pub async fn from_file(cx: &Context, file: &Path) -> Result<Imported> {
             agent,
             capability,
             priority,
+            source,
         } = row;
         let mut task = Task {
             target_branch: template.target_branch.clone(),
             base_commit: template.base_commit.clone(),
             folder: template.folder.clone(),
             priority: *priority,
+            source: source.clone(),
             ..Task::new(id.clone(), secrets.redacted(text), template.created_at)
         };
         let assigned = selector.assign(&mut task, agent.as_deref(), capability.as_deref());
@@ -94,22 +106,76 @@ pub async fn from_file(cx: &Context, file: &Path) -> Result<Imported> {
     });
     let chunks = chunks.into_iter().collect::<Result<_>>()?;
     cx.store.trim().await;
-    let added = add_all(cx, chunks).await;
+    let added = add_new(cx, chunks, &sheet.rows).await;
     cx.store.trim().await;
-    added.map(|()| Imported {
+    let (ids, duplicates) = added?;
+    Ok(Imported {
         imported: ids.len(),
         ids,
         ignored: sheet.ignored,
         closed: sheet.closed,
+        duplicates,
     })
 }
 
-async fn add_all(cx: &Context, chunks: Vec<Vec<Task>>) -> Result<()> {
+/// Stores the tasks whose rows are new, and returns their ids. `rows` has the row of each task.
+async fn add_new(
+    cx: &Context,
+    mut chunks: Vec<Vec<Task>>,
+    rows: &[SheetRow],
+) -> Result<(Vec<TaskId>, Vec<Duplicate>)> {
+    let keys_of = |task: &Task| {
+        task.source
+            .iter()
+            .flat_map(|source| source.keys(&task.title))
+            .collect()
+    };
+    let keys: Vec<Vec<String>> = chunks.iter().flatten().map(keys_of).collect();
     let mut tx = cx.write().await?;
-    for batch in chunks.iter().flat_map(|chunk| chunk.chunks(BATCH)) {
-        tx.add_queued(batch, &cx.actor).await?;
+    let mut owners = tx
+        .tasks_from(
+            &keys
+                .iter()
+                .flatten()
+                .map(String::as_str)
+                .collect::<Vec<_>>(),
+        )
+        .await?;
+    let mut ids = Vec::new();
+    let mut duplicates = Vec::new();
+    let mut new_keys = Vec::new();
+    let mut rows = rows.iter().zip(&keys);
+    for chunk in &mut chunks {
+        chunk.retain(|task| {
+            let Some((row, keys)) = rows.next() else {
+                return true;
+            };
+            if let Some(owner) = keys.iter().find_map(|key| owners.get(key.as_str())) {
+                duplicates.push(Duplicate {
+                    place: row.place.to_string(),
+                    title: task.title.clone(),
+                    task_id: owner.clone(),
+                });
+                return false;
+            }
+            owners.extend(keys.iter().map(|key| (key.as_str(), task.id.clone())));
+            new_keys.extend(keys.iter().map(String::as_str));
+            ids.push(task.id.clone());
+            true
+        });
+        for batch in chunk.chunks(BATCH) {
+            tx.add_queued(batch, &cx.actor).await?;
+        }
     }
+    tx.save_sources(
+        &new_keys
+            .iter()
+            .map(|key| (*key, &owners[key]))
+            .collect::<Vec<_>>(),
+    )
+    .await?;
     // Free the tasks on another thread: that takes a tenth as long as the rest of the import.
     tokio::task::spawn_blocking(|| drop(chunks));
-    Ok(tx.commit().await?)
+    tx.commit().await?;
+    Ok((ids, duplicates))
 }

@@ -4,17 +4,19 @@ use jiff::Timestamp;
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::audit::event::TaskUpdated;
 use reeve_core::audit::event::{MoveCause, TaskCreated, TaskMoved};
+use reeve_core::forge::IssueLink;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::router::Route;
 use reeve_core::task::{Kind, Move, Priority, RunOptions, Task, TaskStatus, validate_text};
 use reeve_core::tree::WorkTree;
+use reeve_core::workspace::Land;
 use reeve_store::Tx;
 
-use super::lookup;
 use super::routing::{self, Selector};
 use super::tree::{self, settle};
+use super::{issues, lookup};
 use crate::context::catalog::Catalog;
-use crate::context::new_id;
+use crate::context::{forge, new_id};
 use crate::{Context, Result};
 
 #[derive(Debug, Clone, Default)]
@@ -34,6 +36,7 @@ pub struct NewTask {
     /// Whether a person chose `agent` because the router was unsure. If so, the router learns from
     /// the choice.
     pub teaches: bool,
+    pub issue: Option<IssueLink>,
 }
 
 pub async fn add(cx: &Context, new: NewTask) -> Result<Task> {
@@ -68,13 +71,14 @@ pub(crate) async fn draft(cx: &Context, new: NewTask) -> Result<(Task, Catalog)>
     let mut task = Task {
         kind: new.kind,
         options: new.options,
+        issue: new.issue,
         ..blank(cx, new.text).await?
     };
+    let catalog = cx.catalog().await?;
     if let Some(branch) = new.base {
-        task.base_commit = Some(tip_of(cx, &branch).await?);
+        task.base_commit = Some(tip_of(cx, &branch, catalog.settings.land).await?);
         task.target_branch = Some(branch);
     }
-    let catalog = cx.catalog().await?;
     let lessons = cx.read().await?.lessons().await?;
     if let Some(profile) = &task.options.profile {
         catalog.policies.profile(profile)?;
@@ -102,13 +106,15 @@ pub(crate) async fn draft(cx: &Context, new: NewTask) -> Result<(Task, Catalog)>
     Ok((task, catalog))
 }
 
-async fn tip_of(cx: &Context, branch: &str) -> Result<String> {
+async fn tip_of(cx: &Context, branch: &str, land: Land) -> Result<String> {
     let repository = cx.repository()?;
-    if !branch.contains('\0')
-        && repository.is_branch_name(branch).await?
-        && let Some(tip) = repository.branch_tip(branch).await?
-    {
-        return Ok(tip);
+    if !branch.contains('\0') && repository.is_branch_name(branch).await? {
+        if land == Land::PullRequest {
+            return forge::connect(cx).await?.tip_of(branch).await;
+        }
+        if let Some(tip) = repository.branch_tip(branch).await? {
+            return Ok(tip);
+        }
     }
     let (place, hint) = if cx.is_shared() {
         ("origin", "push the branch first")
@@ -162,6 +168,9 @@ pub(crate) async fn insert(cx: &Context, tx: &mut Tx, task: &Task, near: &WorkTr
     tx.record(&cx.actor, task.proposed_by.as_ref(), TaskCreated::of(task))
         .await?;
     tx.save(task).await?;
+    if let Some(issue) = &task.issue {
+        issues::claim(tx, task, issue).await?;
+    }
     if task.is_runnable() {
         let waits: Vec<_> = near
             .lineage(task)
@@ -205,9 +214,15 @@ pub async fn add_note(cx: &Context, prefix: &str, note: &str) -> Result<Task> {
     add_words(cx, prefix, note, |task| Ok(&mut task.notes)).await
 }
 
-/// Sends a message to the task's agent: at once if it is at work, and otherwise with its next run.
+/// Sends a message to the task's agent: at once if it is at work, and otherwise with its next run. A
+/// submitted task is started for that, since the author of a pull request cannot review it.
 pub async fn tell(cx: &Context, prefix: &str, note: &str) -> Result<Task> {
     add_words(cx, prefix, note, |task| {
+        if task.status == TaskStatus::Submitted {
+            task.apply(Move::Revise)?;
+            task.renew_cap();
+            task.started = true;
+        }
         let id = &task.id;
         let (state, hint) = match task.status {
             _ if !task.is_runnable() => (
@@ -241,6 +256,7 @@ async fn add_words(
     let id = lookup::task(cx, prefix).await?.id;
     let mut tx = cx.write().await?;
     let mut task: Task = tx.get(id.as_str()).await?;
+    let was_submitted = task.status == TaskStatus::Submitted;
     list_of(&mut task)?.push(note.clone());
     let updated = TaskUpdated {
         task_id: id,
@@ -248,6 +264,15 @@ async fn add_words(
         options: None,
     };
     tx.record(&cx.actor, None, updated).await?;
+    if was_submitted && task.status == TaskStatus::Queued {
+        let reason = "its agent was told something".to_owned();
+        tx.record(
+            &cx.actor,
+            None,
+            TaskMoved::of(&task, MoveCause::Requeued { reason }),
+        )
+        .await?;
+    }
     tx.save(&task).await?;
     tx.commit().await?;
     Ok(task)

@@ -1,5 +1,6 @@
 //! Records a verdict and moves its task.
 
+use reeve_core::actor::Actor;
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::audit::event::{ByVerdict, MoveCause, TaskMoved, TaskReverted};
 use reeve_core::decision::{Decision, DecisionKind, DecisionStatus, Subject};
@@ -8,6 +9,7 @@ use reeve_core::task::{Answer, Landed, Move, Purpose, Task, TaskStatus};
 use reeve_store::Tx;
 
 use super::lookup::Card;
+use super::pulls::{self, Submission};
 use super::tree::settle;
 use super::{ahead, autonomy, decisions, plans, routing};
 use crate::site::commits;
@@ -35,6 +37,13 @@ impl Verdict {
     }
 }
 
+/// Where an approved diff has gone.
+#[derive(Debug)]
+pub(crate) enum Delivery {
+    Landed(Landed),
+    Submitted(Submission),
+}
+
 /// The status change that a verdict causes for the card's task.
 pub(crate) fn move_for(card: &Card, verdict: Verdict) -> Move {
     let suggests_diff = card
@@ -51,11 +60,14 @@ pub(crate) fn move_for(card: &Card, verdict: Verdict) -> Move {
         Subject::Dependents(_)
         | Subject::ToolCall(_)
         | Subject::Promotion(_)
-        | Subject::BudgetBreach => Move::Revise,
+        | Subject::BudgetBreach
+        | Subject::ForgeComment => Move::Revise,
     };
     match verdict {
         Verdict::Approve { .. } => on_approval,
         Verdict::Revise => Move::Revise,
+        // Only this round is dropped. People have the pull request before them.
+        Verdict::Reject if card.task.open_pull_request().is_some() => Move::Submit,
         Verdict::Reject => Move::Cancel,
     }
 }
@@ -65,27 +77,37 @@ pub(crate) async fn record(
     card: &Card,
     verdict: Verdict,
     note: Option<String>,
-    landed: Option<Landed>,
+    delivery: Option<Delivery>,
 ) -> Result<Decision> {
-    let transition = move_for(card, verdict);
+    let (transition, landed, submission) = match delivery {
+        Some(Delivery::Submitted(submission)) => (Move::Submit, None, Some(submission)),
+        Some(Delivery::Landed(landed)) => (move_for(card, verdict), Some(landed), None),
+        None => (move_for(card, verdict), None, None),
+    };
     let mut tx = cx.write().await?;
-    let decision = settle_card(cx, &mut tx, card, verdict.status(), note).await?;
+    let decision = if submission.is_some() {
+        // It counts towards trust once its pull request is merged or closed.
+        let mut decision = tx.get(card.decision.id.as_str()).await?;
+        decisions::settle(&mut tx, &mut decision, verdict.status(), note, &cx.actor).await?;
+        decision
+    } else {
+        settle_card(cx, &mut tx, card, verdict.status(), note).await?
+    };
     let mut task = Task {
         landed,
         ..tx.get(card.task.id.as_str()).await?
     };
     task.apply(transition)?;
+    let mut cause = MoveCause::Verdict(ByVerdict {
+        landed: task.landed.clone(),
+    });
     match transition {
         Move::Revise => send_back(cx, &mut tx, &mut task, &decision).await?,
         Move::Acknowledge => task.options.autonomy = None,
+        Move::Submit => cause = pulls::end_round(&mut tx, &mut task, card, submission).await?,
         _ => {}
     }
-    let moved = TaskMoved::of(
-        &task,
-        MoveCause::Verdict(ByVerdict {
-            landed: task.landed.clone(),
-        }),
-    );
+    let moved = TaskMoved::of(&task, cause);
     tx.record(&cx.actor, decision.run_id.as_ref(), moved)
         .await?;
     tx.save(&task).await?;
@@ -181,7 +203,12 @@ pub(crate) async fn settle_card(
 async fn send_back(cx: &Context, tx: &mut Tx, task: &mut Task, decision: &Decision) -> Result<()> {
     let approved = decision.status == DecisionStatus::Approved;
     let note = decision.note.clone();
-    task.renew_cap();
+    // Nothing that is said on a forge renews a cap, and nobody there can start the task afterwards.
+    if matches!(cx.actor, Actor::Forge(_)) {
+        task.started = true;
+    } else {
+        task.renew_cap();
+    }
     match &decision.subject {
         Subject::Question => {
             let answer = note.unwrap_or_else(|| "Yes. Go on as you propose.".to_owned());

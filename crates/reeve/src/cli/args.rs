@@ -66,8 +66,11 @@ impl Paging {
 #[derive(Debug, clap::Args)]
 pub struct TaskArgs {
     /// What you want done, in quotes; `-` reads it from stdin
-    #[arg(allow_hyphen_values = true, value_parser = prose)]
-    text: String,
+    #[arg(allow_hyphen_values = true, value_parser = prose, required_unless_present = "issue")]
+    text: Option<String>,
+    /// Take the task from this issue on the repository's forge; any text is added to the issue's
+    #[arg(long, value_name = "NUMBER|URL")]
+    pub issue: Option<String>,
     /// The specialist to give it to [default: chosen from the text]
     #[arg(long)]
     agent: Option<String>,
@@ -86,7 +89,7 @@ pub struct TaskArgs {
 
 impl TaskArgs {
     pub fn read(self) -> Result<NewTask> {
-        let text = text_or_stdin(self.text)?;
+        let text = text_or_stdin(self.text.unwrap_or_default())?;
         Ok(NewTask {
             text,
             agent: self.agent,

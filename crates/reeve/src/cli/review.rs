@@ -76,7 +76,9 @@ impl<'a> InteractiveReview<'a> {
                     self.ui
                         .write(card::excerpt(&artifact, &content, Length::Brief).as_bytes())?;
                 }
-                self.ui.show(&receipt, view::receipt::ending)?;
+                let task = lookup::task(self.cx, receipt.task_id.as_str()).await?;
+                self.ui
+                    .show(&receipt, |run| view::receipt::ending(run, &task))?;
                 return Ok(exit);
             };
             let Some(next) = self.review(id.as_str()).await? else {

@@ -1,5 +1,6 @@
 use reeve_engine::admin::open;
 use reeve_engine::run::start;
+use reeve_engine::work::issues;
 
 use super::args::TaskArgs;
 use super::review::InteractiveReview;
@@ -12,8 +13,12 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args, ui: Ui) -> Result<Exit> {
-    let new = args.task.read()?;
+    let issue = args.task.issue.clone();
+    let mut new = args.task.read()?;
     let cx = open::current().await?;
+    if let Some(issue) = issue {
+        new = issues::fill_in(&cx, &issue, new).await?;
+    }
     let review = InteractiveReview::new(&cx, ui)?;
     let new = review.choose_agent(new).await?;
     let receipt = review

@@ -97,8 +97,8 @@ pub enum Command {
     },
     /// Queue the tasks in a file of CSV or JSON lines, all or none
     ///
-    /// It reads `title`, and `description`, `agent`, `capability` and `priority` where they are
-    /// given.
+    /// It reads `title`, and `description`, `agent`, `capability`, `priority`, `id` and `url` where
+    /// they are given. A row that has been imported before is skipped.
     Import {
         /// `-` reads stdin
         file: PathBuf,
@@ -152,17 +152,18 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             after,
             start,
         } => {
+            let issue = task.issue.clone();
             let mut new = NewTask {
                 kind,
                 parent,
                 after,
                 ..task.read()?
             };
-            if ui.is_attended() {
+            if ui.is_attended() && issue.is_none() {
                 new = InteractiveReview::new(cx, ui)?.choose_agent(new).await?;
             }
             ui.show(
-                &AddTask::new(new, start).run(&call).await?,
+                &AddTask::new(new, issue, start).run(&call).await?,
                 view::task::added,
             )
         }

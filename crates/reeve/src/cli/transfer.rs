@@ -8,9 +8,12 @@ use reeve_core::sheet;
 use reeve_core::task::TaskStatus;
 use reeve_core::text::{count, some_of};
 use reeve_engine::Context;
-use reeve_engine::work::{import, lookup};
+use reeve_engine::work::import::{self, Duplicate};
+use reeve_engine::work::lookup;
 
 use super::{Exit, Result, Ui, view};
+
+const MAX_NAMED: usize = 50;
 
 pub async fn import(cx: &Context, file: &Path, ui: Ui) -> Result<Exit> {
     ui.show(&import::from_file(cx, file).await?, |done| {
@@ -18,10 +21,30 @@ pub async fn import(cx: &Context, file: &Path, ui: Ui) -> Result<Exit> {
         if done.closed > 0 {
             text += &format!(" Skipped {}.", count(done.closed, "closed row"));
         }
+        if !done.duplicates.is_empty() {
+            text += &format!(
+                " Skipped {} already imported.",
+                count(done.duplicates.len(), "row")
+            );
+        }
         if !done.ignored.is_empty() {
             text += &format!(
                 " These columns were not read: {}.",
                 view::clean(&some_of(&done.ignored))
+            );
+        }
+        for Duplicate {
+            place,
+            title,
+            task_id,
+        } in done.duplicates.iter().take(MAX_NAMED)
+        {
+            text += &format!("\n  {place} is task {task_id}: {}", view::clean(title));
+        }
+        if done.duplicates.len() > MAX_NAMED {
+            text += &format!(
+                "\n  and {} more, which `--json` lists",
+                done.duplicates.len() - MAX_NAMED
             );
         }
         let commands = [

@@ -2,6 +2,7 @@
 
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::decision::{Decision, DecisionStatus, Subject};
+use reeve_core::forge::FeedbackKind;
 use reeve_core::money::Usd;
 use reeve_core::page::Listed;
 use reeve_core::problem::Problem;
@@ -50,6 +51,7 @@ impl Heading {
             Subject::MergeConflict => ("Conflict", Tone::Bad, Some("cause")),
             Subject::Promotion(_) => ("Promotion", Tone::Good, Some("asks")),
             Subject::BudgetBreach => ("Budget breach", Tone::Bad, Some("cause")),
+            Subject::ForgeComment => ("Post it?", Tone::Waiting, Some("to post")),
         };
         Self {
             name,
@@ -186,6 +188,7 @@ pub fn has_not_landed(
             .as_ref()
             .is_some_and(|artifact| artifact.commits.is_some())
         && task.accepted() != decision.artifact_id.as_ref()
+        && task.pull_request.is_none()
 }
 
 fn facts_of_result(review: &Review) -> Vec<(&'static str, Fact<'_>)> {
@@ -201,6 +204,19 @@ fn facts_of_result(review: &Review) -> Vec<(&'static str, Fact<'_>)> {
         .and_then(|artifact| artifact.commit_message.as_ref());
     if let Some(subject) = message.and_then(|message| message.lines().next()) {
         facts.push(("commit", Fact::Code(subject.to_owned())));
+    }
+    if review.is_for_pull_request && message.is_some() && decision.status == DecisionStatus::Pending
+    {
+        let effect = match review.card.task.open_pull_request() {
+            None => {
+                "pushes a branch, which runs CI, and opens a pull request with the agent's words"
+            }
+            Some(pull) if pull.has_feedback(FeedbackKind::Review) => {
+                "pushes this on top of the pull request, and answers the review with the agent's words"
+            }
+            Some(_) => "pushes this on top of the pull request",
+        };
+        facts.push(("approval", Fact::Text(effect.to_owned())));
     }
     if !review.lands_after.is_empty() {
         facts.push((
@@ -264,7 +280,8 @@ fn facts(review: &Review) -> Vec<(&'static str, Fact<'_>)> {
         | Subject::Blocker
         | Subject::Routing(None)
         | Subject::MergeConflict
-        | Subject::BudgetBreach => Vec::new(),
+        | Subject::BudgetBreach
+        | Subject::ForgeComment => Vec::new(),
     }
 }
 
@@ -326,7 +343,19 @@ fn choices(review: &Review, has_failed: bool) -> Vec<Choice> {
         "Sent back",
         "ask for changes",
     );
-    let cancel = reject("Cancel the task", "Cancelled", "cancel the task");
+    let has_pull_request = review.card.task.open_pull_request().is_some();
+    let give_up = |label, done| {
+        if has_pull_request {
+            reject(
+                "Drop this round",
+                "Dropped",
+                "leave the pull request as it is",
+            )
+        } else {
+            reject(label, done, "cancel the task")
+        }
+    };
+    let cancel = give_up("Cancel the task", "Cancelled");
     let try_again = approve("Try again", "Queued again", "queue it again");
     let land = |label, effect| {
         if has_failed {
@@ -344,12 +373,19 @@ fn choices(review: &Review, has_failed: bool) -> Vec<Choice> {
                     "Acknowledged",
                     "acknowledge it; nothing lands",
                 )
+            } else if is_diff && has_pull_request {
+                land("Approve and push", "push it to its pull request")
+            } else if is_diff && !review.card.content.is_empty() && review.is_for_pull_request {
+                land(
+                    "Approve and open a pull request",
+                    "open a pull request for it",
+                )
             } else if is_diff && !review.card.content.is_empty() {
                 land("Approve and land", "land it")
             } else {
                 approve("Approve", "Approved", "accept it")
             };
-            let turn_down = reject("Reject", "Rejected", "cancel the task");
+            let turn_down = give_up("Reject", "Rejected");
             if has_failed {
                 vec![revise, turn_down, accept]
             } else {
@@ -418,6 +454,10 @@ fn choices(review: &Review, has_failed: bool) -> Vec<Choice> {
                 "Its level stays",
                 "keep its level, and count anew",
             ),
+        ],
+        Subject::ForgeComment => vec![
+            approve("Post the question", "Posted", "post it on the forge"),
+            reject("Keep it here", "Not posted", "keep it off the forge"),
         ],
         Subject::BudgetBreach => vec![
             approve("Acknowledge", "Acknowledged", "acknowledge it"),

@@ -82,6 +82,7 @@ pub fn offered(task: &Task, pulse: &Pulse, state: Option<PlanState>) -> Vec<Offe
         (Action::Resume, false) => has_below(&[TaskStatus::Failed, TaskStatus::Blocked]),
         (Action::Pause, true) => matches!(task.status, TaskStatus::Queued | TaskStatus::Running),
         (Action::Pause, false) => has_below(&[TaskStatus::Queued, TaskStatus::Running]),
+        (Action::Restart | Action::Handoff, _) if task.status == TaskStatus::Submitted => false,
         (Action::Restart, _) if task.status == TaskStatus::Cancelled => true,
         (Action::Restart, is_runnable) => {
             is_runnable && task.run_id.is_some() && !task.status.is_over()
@@ -100,6 +101,9 @@ pub fn offered(task: &Task, pulse: &Pulse, state: Option<PlanState>) -> Vec<Offe
             card.is_none() && (action != Action::Start || state.is_none_or(PlanState::is_stalled));
         if action == Action::Resume && card.is_some_and(|card| card.subject == Subject::Question) {
             offer.question = Some("Have the agent go on without an answer?");
+        }
+        if action == Action::Cancel && task.open_pull_request().is_some() {
+            offer.question = Some("Cancel it, and close its pull request?");
         }
         offer
     };

@@ -44,7 +44,7 @@ pub fn tone(status: &str) -> Tone {
     match status {
         "done" | "succeeded" | "approved" | "completed" | "applied" | "routed" | "accepted"
         | "passed" | "ready" => Tone::Good,
-        "queued" | "running" | "open" | "working" => Tone::Busy,
+        "queued" | "running" | "open" | "working" | "submitted" => Tone::Busy,
         "review" | "pending" | "paused" | "revised" | "awaiting_review" | "escalated"
         | "handed_on" | "draining" | "not_started" | "idle" => Tone::Waiting,
         "cancelled" | "superseded" | "rejected" | "stopped" | "proposed" | "declined"

@@ -7,6 +7,7 @@ mod card;
 mod chart;
 mod diff;
 mod document;
+mod forge;
 mod forms;
 mod frame;
 mod graph;

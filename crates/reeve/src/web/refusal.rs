@@ -28,6 +28,7 @@ impl From<Problem> for Refusal {
             | Code::MergeConflict
             | Code::RepositoryBusy => StatusCode::CONFLICT,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::ForgeUnavailable => StatusCode::BAD_GATEWAY,
             Code::Store | Code::Io | Code::Git | Code::OriginUnreachable => {
                 StatusCode::INTERNAL_SERVER_ERROR
             }

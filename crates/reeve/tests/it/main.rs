@@ -20,6 +20,7 @@ mod credentials;
 mod dashboard;
 mod failures;
 mod fallback;
+mod forges;
 mod gateway;
 mod growth;
 mod guarantees;

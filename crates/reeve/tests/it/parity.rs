@@ -429,10 +429,9 @@ fn the_table_has_every_command_and_each_operation_has_a_case() {
         .flat_map(|row| &row.commands)
         .map(String::as_str)
         .collect();
-    assert_eq!(
-        cases().iter().map(|case| case.0).collect::<BTreeSet<_>>(),
-        shared
-    );
+    // `forge sync` needs a forge. `forges::pulls` compares its two interfaces.
+    let covered = cases().into_iter().map(|case| case.0).chain(["forge sync"]);
+    assert_eq!(covered.collect::<BTreeSet<_>>(), shared);
 
     let alone = CLI_ONLY
         .iter()

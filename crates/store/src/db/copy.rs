@@ -30,6 +30,7 @@ const TABLES: &[&str] = &[
     "unfinished",
     "conversations",
     "looks",
+    "sources",
 ];
 /// Tables that all workspaces share. If both stores have a row with the same name, the target's row
 /// is kept.

@@ -51,6 +51,11 @@ const MIGRATIONS: &[Migration] = &[
         sqlite: "",
         postgres: include_str!("../../migrations/0006_search.postgres.sql"),
     },
+    Migration {
+        common: include_str!("../../migrations/0007_forges.sql"),
+        sqlite: "",
+        postgres: "",
+    },
 ];
 const LATEST_FORMAT: i64 = MIGRATIONS.len() as i64;
 

@@ -148,10 +148,14 @@ impl Tx {
             return Ok(());
         }
         self.queue().requeue(tasks).await?;
-        let was_done = |task: &Task| before.get(&task.id) == Some(&TaskStatus::Done);
+        let freed = |task: &Task| {
+            before
+                .get(&task.id)
+                .is_some_and(|status| status.frees_dependents())
+        };
         let ended_or_reopened = tasks
             .iter()
-            .filter(|task| (task.status == TaskStatus::Done) != was_done(task));
+            .filter(|task| task.status.frees_dependents() != freed(task));
         self.queue()
             .refresh_dependents(&ended_or_reopened.map(|task| &task.id).collect::<Vec<_>>())
             .await?;

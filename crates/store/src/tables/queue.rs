@@ -40,13 +40,13 @@ const WITH_SCOPE: &str = "WITH RECURSIVE scope (id) AS (
     UNION SELECT part.id FROM scope CROSS JOIN tasks part WHERE part.workspace_id = $1 AND part.task_id = scope.id
 )";
 
-/// An SQL expression that is 1 if the task named by `id_column` waits only for tasks that are done.
+/// An SQL expression that is 1 if the task named by `id_column` waits only for tasks that are done or submitted.
 // In SQLite, `CROSS JOIN` also fixes which table is read first.
 fn is_ready(id_column: &str) -> String {
     format!(
         "CASE WHEN EXISTS (
            SELECT 1 FROM waits CROSS JOIN tasks awaited WHERE waits.workspace_id = $1 AND waits.task_id = {id_column}
-           AND awaited.workspace_id = $1 AND awaited.id = waits.first_id AND awaited.status <> 'done'
+           AND awaited.workspace_id = $1 AND awaited.id = waits.first_id AND awaited.status NOT IN ('done', 'submitted')
          ) THEN 0 ELSE 1 END"
     )
 }
@@ -176,7 +176,7 @@ impl Queue<'_> {
                 " AND NOT EXISTS (
                    SELECT 1 FROM waits CROSS JOIN tasks awaited WHERE waits.workspace_id = $1
                    AND waits.task_id = queue.task_id AND awaited.workspace_id = $1 AND awaited.id = waits.first_id
-                   AND awaited.status NOT IN ('done', 'review') AND awaited.body ->> 'kind' = 'task'
+                   AND awaited.status NOT IN ('done', 'submitted', 'review') AND awaited.body ->> 'kind' = 'task'
                  ) AND NOT ",
             );
         } else {

@@ -1,6 +1,7 @@
 //! Steps that have begun but whose result is not recorded yet. If the process that began a step
 //! dies, another process finishes it.
 
+use reeve_core::task::Task;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -37,6 +38,15 @@ impl Tx {
             "SELECT body FROM unfinished WHERE workspace_id = $1 AND step = $2 AND task_id = $3",
         );
         Ok(self.parsed(query.bind(U::STEP).bind(task)).await?.pop())
+    }
+
+    /// The tasks that have an unfinished step of kind `U`, oldest first.
+    pub async fn tasks_with_step<U: Unfinished>(&mut self) -> Result<Vec<Task>> {
+        let query = self.query(
+            "SELECT tasks.body FROM unfinished CROSS JOIN tasks WHERE unfinished.workspace_id = $1 AND step = $2
+             AND tasks.workspace_id = $1 AND tasks.id = unfinished.task_id ORDER BY tasks.seq",
+        );
+        self.parsed(query.bind(U::STEP)).await
     }
 
     /// The ids of the tasks that have an unfinished step of kind `U`.

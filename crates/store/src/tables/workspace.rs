@@ -23,6 +23,8 @@ pub enum Need {
     Worker,
     /// The workspace has events that its webhook has not processed yet.
     Delivery,
+    /// The workspace has issues or pull requests to follow, or may take issues in.
+    Forge,
 }
 
 /// A workspace's entry in the registry.
@@ -119,6 +121,10 @@ impl Store {
         let cause = match need {
             Need::Schedule => "schedules WHERE workspace_id = own.id",
             Need::Worker => "queue WHERE workspace_id = own.id AND started = 1",
+            Need::Forge => {
+                "unfinished WHERE workspace_id = own.id AND step = 'following'
+                 UNION ALL SELECT 1 WHERE own.trusted LIKE '%intake%'"
+            }
             Need::Delivery => {
                 "events WHERE workspace_id = own.id AND seq > CAST(outbox ->> 'seq' AS BIGINT)"
             }

@@ -51,6 +51,22 @@ event_data! {
         pub artifacts: Vec<ArtifactId>,
     }
 
+    /// reeve has posted `text` on the issue or the pull request at `url`.
+    pub struct ForgeCommented {
+        pub task_id: TaskId,
+        pub url: String,
+        pub text: String,
+    }
+
+    /// The task's pull request has come back with a failed job, a review or a conflict.
+    #[derive(Deserialize)]
+    pub struct ForgeFeedback {
+        pub task_id: TaskId,
+        pub summary: String,
+        /// The summary and the detail.
+        pub note: String,
+    }
+
     #[derive(Deserialize)]
     pub struct PlanAdded {
         pub task_id: TaskId,
@@ -104,6 +120,8 @@ pub enum MoveCause {
     Dependency { blocked_by: Option<TaskId> },
     /// reeve has queued the task again, for this reason.
     Requeued { reason: String },
+    /// Its pull request was opened, pushed to, merged or closed.
+    PullRequest(ByPullRequest),
     /// The node's children have all ended, or one of them is open again.
     Parts {},
 }
@@ -121,6 +139,14 @@ pub struct ByControl {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ByVerdict {
+    pub landed: Option<Landed>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ByPullRequest {
+    pub pull_request: String,
+    /// The commit that was pushed, if one was.
+    pub pushed: Option<String>,
     pub landed: Option<Landed>,
 }
 
@@ -150,6 +176,7 @@ impl EventData for TaskMoved {
             TaskStatus::Queued => EventKind::TaskQueued,
             TaskStatus::Running => EventKind::TaskRunning,
             TaskStatus::Review => EventKind::TaskReview,
+            TaskStatus::Submitted => EventKind::TaskSubmitted,
             TaskStatus::Blocked => EventKind::TaskBlocked,
             TaskStatus::Paused => EventKind::TaskPaused,
             TaskStatus::Failed => EventKind::TaskFailed,

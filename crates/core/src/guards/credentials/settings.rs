@@ -69,11 +69,16 @@ pub fn has_secret(text: &str, strictness: Strictness) -> bool {
 }
 
 fn line_has_secret(line: &str, strictness: Strictness) -> bool {
-    // A comment may be prose, or a real token that was commented out.
-    let is_comment = line.starts_with(['#', ';']) || line.starts_with("// ");
     // NuGet writes `key="Password" value="…"`, and Yarn 1 `"name" "value"`.
     let line = line.replace("\" value=", "=").replace("\" \"", "=\"");
-    let is_secret = |(name, value): (String, &str)| {
+    secret_values(&line, strictness).next().is_some() || has_url_with_password(&line)
+}
+
+/// The secrets that `line` assigns to a name.
+pub fn secret_values(line: &str, strictness: Strictness) -> impl Iterator<Item = &str> {
+    // A comment may be prose, or a real token that was commented out.
+    let is_comment = line.starts_with(['#', ';']) || line.starts_with("// ");
+    let is_secret = move |(name, value): &(String, &str)| {
         let has_secret_ending = SECRET_ENDINGS
             .split(' ')
             .any(|ending| name.ends_with(ending))
@@ -90,10 +95,10 @@ fn line_has_secret(line: &str, strictness: Strictness) -> bool {
             strictness == Strictness::Name || is_more_than_a_word(value)
         } else {
             let only_refers = REFERRING_WORDS.iter().any(|word| name.contains(word));
-            has_token_prefix(value) || (is_random(value) && is_secret_name(&name) && !only_refers)
+            has_token_prefix(value) || (is_random(value) && is_secret_name(name) && !only_refers)
         }
     };
-    assignments(&line).any(is_secret) || has_url_with_password(&line)
+    assignments(line).filter(is_secret).map(|(_, value)| value)
 }
 
 /// Each name on the line, in lower case without punctuation, with its value.

@@ -74,7 +74,8 @@ impl From<super::Decision> for DecisionJson {
             | Subject::Question
             | Subject::Blocker
             | Subject::MergeConflict
-            | Subject::BudgetBreach => {}
+            | Subject::BudgetBreach
+            | Subject::ForgeComment => {}
         }
         json
     }
@@ -98,6 +99,7 @@ impl TryFrom<DecisionJson> for super::Decision {
                 Subject::Promotion(json.promotion.ok_or("a trust_promotion has no promotion")?)
             }
             DecisionKind::BudgetBreach => Subject::BudgetBreach,
+            DecisionKind::ForgeComment => Subject::ForgeComment,
         };
         Ok(Self {
             id: json.id,

@@ -106,13 +106,20 @@ impl Sheet {
             }
             _ => Ok(Cow::from("")),
         };
-        let [title, description, agent, capability, priority] = columns.fields;
+        let [title, description, agent, capability, priority, id, url] = columns.fields;
+        let scalar = |column: Option<usize>| match column.map(|column| values[column]) {
+            Some(Value::String(text)) => Cow::from(text),
+            Some(Value::Number(number)) => Cow::from(number.to_string()),
+            _ => Cow::from(""),
+        };
         let cells = [
             cell(title, string)?,
             cell(description, rich_text)?,
             cell(agent, string)?,
             cell(capability, string)?,
             cell(priority, |value| labels(value).into_iter().next())?,
+            scalar(id),
+            scalar(url),
         ];
         self.push(place, cells.each_ref().map(AsRef::as_ref))
     }

@@ -22,6 +22,10 @@ named_enum! {
 
         /// Its diff has landed, or its document is accepted.
         Accept = "accept",
+        /// Its pull request is open, and nothing more is to be pushed to it for now.
+        Submit = "submit",
+        /// Its pull request was merged.
+        Merge = "merge",
         /// Its suggested diff has been read. Nothing was applied.
         Acknowledge = "acknowledge",
         /// A person sent it back with a note or an answer, or approved its plan.
@@ -75,19 +79,28 @@ impl TaskStatus {
             (Move::Claim, Queued | Blocked | Paused | Failed) => Running,
             (Move::Offer, Queued | Running) => Review,
             (Move::Finish, Running) => Done,
-            (Move::Block, Queued | Running | Review) | (Move::Strand, Queued) => Blocked,
+            (Move::Block, Queued | Running | Review | Submitted) | (Move::Strand, Queued) => {
+                Blocked
+            }
             (Move::Requeue, Running) => Queued,
             (Move::Fail, Running) => Failed,
             // A task that is queued to resolve a conflict may still land as it is.
             (Move::Accept, Queued | Review | Blocked) => Done,
+            (Move::Submit, Queued | Review | Blocked) => Submitted,
+            (Move::Merge, Queued | Review | Submitted | Blocked | Paused | Failed | Cancelled) => {
+                Done
+            }
             (Move::Acknowledge, Review) => Paused,
-            (Move::Revise, Queued | Review | Blocked) => Queued,
+            (Move::Revise, Queued | Review | Submitted | Blocked) => Queued,
             (Move::Pause, Queued | Running | Paused) | (Move::Handoff, Paused) => Paused,
             (Move::Resume, Queued | Blocked | Paused | Failed) => Queued,
             (Move::Restart, Queued | Review | Blocked | Paused | Failed | Cancelled) => Queued,
             (Move::Handoff, Queued | Review | Blocked | Failed) => Queued,
-            (Move::Resolve, Queued | Review | Blocked | Paused | Failed | Cancelled) => Done,
-            (Move::Cancel, Queued | Review | Blocked | Paused | Failed) => Cancelled,
+            (
+                Move::Resolve,
+                Queued | Review | Submitted | Blocked | Paused | Failed | Cancelled,
+            ) => Done,
+            (Move::Cancel, Queued | Review | Submitted | Blocked | Paused | Failed) => Cancelled,
             (Move::Reopen, Done | Cancelled) => Queued,
             _ => return None,
         })
@@ -109,11 +122,11 @@ impl Task {
         }
         if matches!(
             self.status,
-            TaskStatus::Paused | TaskStatus::Done | TaskStatus::Cancelled
+            TaskStatus::Paused | TaskStatus::Submitted | TaskStatus::Done | TaskStatus::Cancelled
         ) {
             self.started = false;
         }
-        if self.status.is_over() || matches!(what, Move::Restart | Move::Handoff) {
+        if self.status.is_over() || matches!(what, Move::Submit | Move::Restart | Move::Handoff) {
             self.unlanded = None;
             self.approved_artifact_id = None;
             self.approved_message = None;
@@ -180,6 +193,10 @@ impl Task {
                 "waiting for review".to_owned(),
                 format!("see its card with `reeve decision show {id}`"),
             ),
+            TaskStatus::Submitted => (
+                "submitted, and its pull request is open".to_owned(),
+                format!("ask for changes in a review there, or with `reeve task tell {id} NOTE`"),
+            ),
             TaskStatus::Done => (
                 "done".to_owned(),
                 "make a new task with `reeve run`".to_owned(),
@@ -215,25 +232,27 @@ mod tests {
             .trim_end()
             .to_owned()
         };
-        //           queued    running   review    blocked   paused    done      failed    cancelled
+        //           queued    running   review    submitted blocked   paused    done      failed    cancelled
         let expected = "\
-start       running   -         -         running   running   -         running   -
-offer       review    review    -         -         -         -         -         -
-finish      -         done      -         -         -         -         -         -
-block       blocked   blocked   blocked   -         -         -         -         -
-requeue     -         queued    -         -         -         -         -         -
-fail        -         failed    -         -         -         -         -         -
-accept      done      -         done      done      -         -         -         -
-acknowledge -         -         paused    -         -         -         -         -
-revise      queued    -         queued    queued    -         -         -         -
-strand      blocked   -         -         -         -         -         -         -
-pause       paused    paused    -         -         paused    -         -         -
-resume      queued    -         -         queued    queued    -         queued    -
-restart     queued    -         queued    queued    queued    -         queued    queued
-resolve     done      -         done      done      done      -         done      done
-cancel      cancelled -         cancelled cancelled cancelled -         cancelled -
-hand off    queued    -         queued    queued    paused    -         queued    -
-reopen      -         -         -         -         -         queued    -         queued";
+start       running   -         -         -         running   running   -         running   -
+offer       review    review    -         -         -         -         -         -         -
+finish      -         done      -         -         -         -         -         -         -
+block       blocked   blocked   blocked   blocked   -         -         -         -         -
+requeue     -         queued    -         -         -         -         -         -         -
+fail        -         failed    -         -         -         -         -         -         -
+accept      done      -         done      -         done      -         -         -         -
+submit      submitted -         submitted -         submitted -         -         -         -
+merge       done      -         done      done      done      done      -         done      done
+acknowledge -         -         paused    -         -         -         -         -         -
+revise      queued    -         queued    queued    queued    -         -         -         -
+strand      blocked   -         -         -         -         -         -         -         -
+pause       paused    paused    -         -         -         paused    -         -         -
+resume      queued    -         -         -         queued    queued    -         queued    -
+restart     queued    -         queued    -         queued    queued    -         queued    queued
+resolve     done      -         done      done      done      done      -         done      done
+cancel      cancelled -         cancelled cancelled cancelled cancelled -         cancelled -
+hand off    queued    -         queued    -         queued    paused    -         queued    -
+reopen      -         -         -         -         -         -         queued    -         queued";
         assert_eq!(
             Move::ALL.iter().map(row).collect::<Vec<_>>().join("\n"),
             expected

@@ -121,6 +121,13 @@ impl Brief {
                     .iter()
                     .map(|pause| pause.describe(Timestamp::now())),
             ),
+            section(
+                "The forge",
+                self.forge_problems
+                    .iter()
+                    .map(|problem| problem.message.clone()),
+            ),
+            open("Open pull requests", &[TaskStatus::Submitted]),
             match reader {
                 // A blocked task has a card, or waits for one that has.
                 Reader::Person => open("Paused", &[TaskStatus::Paused]),

@@ -92,7 +92,7 @@ async fn affect_dependents(tx: &mut Tx, tasks: &[Task]) -> Result<bool> {
     }
     let near = around_all(tx, tasks).await?;
     let can_finish = |prerequisite: &Task| match prerequisite.status {
-        TaskStatus::Done => true,
+        TaskStatus::Done | TaskStatus::Submitted => true,
         TaskStatus::Queued | TaskStatus::Running | TaskStatus::Review => {
             prerequisite.kind == Kind::Task
         }

@@ -16,10 +16,11 @@ use reeve_engine::review::decide::Decided;
 use reeve_engine::work::lookup::Card;
 use reeve_ops::decisions::{Inbox, VerdictKind};
 
-use super::task::{check_cell, cost_cell, held_back};
+use super::task::{add_links, check_cell, cost_cell, held_back, linked};
 use super::toned;
 use super::{Fields, ago, clean, content, next, plan, receipt, status};
 use crate::present::card::{CardModel, Fact, Step, has_not_landed, shown};
+use crate::present::links;
 use crate::present::verdict::Mark;
 use crate::present::words::in_local_time;
 
@@ -139,6 +140,7 @@ pub fn render(review: &Review, length: Length) -> String {
     }
     if model.own_title.is_none() {
         fields.add(task.kind.as_str(), &task.id);
+        add_links(task, &mut fields);
     }
     if let Some(run) = model.run {
         fields.add("agent", receipt::who(run));
@@ -251,6 +253,33 @@ fn effect(Decided { decision, task, .. }: &Decided) -> String {
         _ if decision.kind() == DecisionKind::BudgetBreach => {
             format!("The breach {} is acknowledged.", decision.id)
         }
+        _ if decision.kind() == DecisionKind::ForgeComment => {
+            let fate = if is_approved {
+                "goes to the forge"
+            } else {
+                "stays here"
+            };
+            format!(
+                "The question {fate}.\n{}",
+                next(&[(
+                    format!("decision answer {id} \"ANSWER\""),
+                    "answer it yourself"
+                )])
+            )
+        }
+        (_, TaskStatus::Submitted) => {
+            let url = clean(task.pull_request.as_ref().map_or("", |pull| &pull.url));
+            let next_steps = super::task::next_commands(id, task.status);
+            if is_approved {
+                format!(
+                    "{} {url}: {}\n{next_steps}",
+                    style("Submitted").green().bold(),
+                    clean(&task.title)
+                )
+            } else {
+                format!("Nothing was pushed, and {url} stays open.\n{next_steps}")
+            }
+        }
         (_, TaskStatus::Cancelled) if !decision.dependents().is_empty() => {
             format!(
                 "Task {id} is cancelled, with the {} that waited for it.",
@@ -341,6 +370,12 @@ pub fn list(Inbox { cards, stalled }: &Inbox) -> String {
                 .iter()
                 .map(|one| (one.id.as_str(), &one.held_back)),
         )
+        + &linked(cards.items.iter().map(|one| {
+            (
+                one.id.as_str(),
+                links::to(one.task_issue.as_ref(), one.task_pull_request.as_deref()),
+            )
+        }))
         + &stalled_work(stalled)
 }
 

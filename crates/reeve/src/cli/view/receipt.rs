@@ -7,6 +7,7 @@ use reeve_core::page::Page;
 use reeve_core::profile::HiddenFile;
 use reeve_core::receipt::{Check, EnvironmentRecord, Receipt};
 use reeve_core::task::Purpose;
+use reeve_core::task::Task;
 use reeve_core::text::{count, some_of};
 
 use super::{Fields, ago, clean, next, status, task, time, toned};
@@ -201,12 +202,13 @@ pub fn details(run: &Receipt) -> String {
 }
 
 /// A run that left nothing to review: why it ended, what is kept, and what to do next.
-pub fn ending(run: &Receipt) -> String {
+pub fn ending(run: &Receipt, own_task: &Task) -> String {
     let mut fields = Fields::default();
     fields.add(
         "task",
         format!("{} ({})", run.task_id, status(run.task_status.as_str())),
     );
+    task::add_links(own_task, &mut fields);
     fields.add("agent", who(run));
     observations(run, &mut fields);
     // A run with no provider is a shell activity, which cannot be resumed.

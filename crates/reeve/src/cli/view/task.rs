@@ -12,6 +12,7 @@ use reeve_engine::report::thread::Remark;
 use reeve_ops::tasks::TaskDetails;
 
 use super::{Fields, ago, card, clean, next, plan, receipt, status, time};
+use crate::present::links::{self, Link};
 use crate::present::moves::{self, Offer};
 
 use crate::present::words::why_this_agent;
@@ -176,6 +177,7 @@ pub fn details(
         "target",
         clean(task.target_branch.as_deref().unwrap_or_default()),
     );
+    add_links(task, &mut fields);
     if let Some(landed) = &task.landed {
         fields.add("landed", commit_on_branch(landed));
     }
@@ -219,6 +221,24 @@ pub fn details(
     )
 }
 
+pub fn add_links(task: &Task, fields: &mut Fields) {
+    for link in links::of(task) {
+        fields.add(link.noun, clean(&link.in_words()));
+    }
+}
+
+/// The lines under a table: one for each row that has an issue or a pull request. `rows` are (id, links).
+pub fn linked<'a>(rows: impl Iterator<Item = (&'a str, Vec<Link<'a>>)>) -> String {
+    let line = |(id, links): (&str, Vec<Link<'_>>)| {
+        let links: Vec<String> = links
+            .iter()
+            .map(|link| format!("{} {}", link.noun, link.in_words()))
+            .collect();
+        (!links.is_empty()).then(|| format!("{}: {}\n", style(id).dim(), clean(&links.join(", "))))
+    };
+    rows.filter_map(line).collect()
+}
+
 pub fn next_commands(id: &TaskId, status: TaskStatus) -> String {
     let mut commands = Vec::new();
     if let Some(action) = moves::next_for(status) {
@@ -229,6 +249,10 @@ pub fn next_commands(id: &TaskId, status: TaskStatus) -> String {
         TaskStatus::Running | TaskStatus::Blocked | TaskStatus::Paused | TaskStatus::Failed => {
             commands.push((format!("task logs {id}"), "see what the agent did"));
         }
+        TaskStatus::Submitted => commands.push((
+            "forge sync".to_owned(),
+            "see what has become of its pull request",
+        )),
         TaskStatus::Queued | TaskStatus::Done | TaskStatus::Cancelled => {}
     }
     next(&commands)
@@ -270,6 +294,12 @@ pub fn list(page: &Page<Listed<Task>>, is_filtered: bool) -> String {
                 .iter()
                 .map(|task| (task.id.as_str(), &task.held_back)),
         )
+        + &linked(page.items.iter().map(|task| {
+            (
+                task.id.as_str(),
+                links::to(task.issue.as_ref(), task.pull_request.as_deref()),
+            )
+        }))
 }
 
 /// A waiting result's check in a table.

@@ -116,7 +116,10 @@ async fn entry(request: &RequestContext, card: &Card, cost: Cost) -> Markup {
         (Some(_), _) if content.is_empty() => "It changes nothing".to_owned(),
         (Some(artifact), Some(run)) if artifact.commits.is_some() => {
             let size = patch::size(&patch::parse(&String::from_utf8_lossy(content)));
-            let branch = task.target_branch.as_deref().unwrap_or("a new branch");
+            let branch = match task.open_pull_request() {
+                Some(pull) => &pull.branch,
+                None => task.target_branch.as_deref().unwrap_or("a new branch"),
+            };
             format!("{size}, for {branch}: {}", some_of(&run.changed_files))
         }
         (Some(artifact), _) => format!("A document, {}", words::file_name(artifact)),

@@ -10,8 +10,9 @@ use serde::Deserialize;
 
 use super::parts::{clock, cost, table, task_link};
 use super::prose::prose;
-use super::{View, history, inbox};
+use super::{View, forge, history, inbox};
 use crate::Result;
+use crate::present::links;
 use crate::web::request::RequestContext;
 
 /// How many lines each list has at most.
@@ -58,6 +59,8 @@ pub async fn show(request: RequestContext) -> Result<View> {
             }
             @if waiting_count > LISTED { p { a href=(request.link("inbox")) { "See all " (waiting_count) " in the inbox" } } }
         }
+        (forge::trouble(&brief.forge_problems))
+        (open("Open pull requests", TaskStatus::Submitted))
         (open("Paused", TaskStatus::Paused))
         section data-key="span" {
             h2 { "Since " (clock(brief.since)) }
@@ -91,7 +94,13 @@ fn tasks<'a>(
 ) -> Markup {
     let rows = html! {
         @for task in tasks.take(LISTED) {
-            tr { td.lead { (task_link(request, &task.id, &task.title)) small { (remark(task)) } } td.figure { (cost(task.cost())) } }
+            tr {
+                td.lead {
+                    (task_link(request, &task.id, &task.title)) small { (remark(task)) }
+                    (forge::line(&links::to(task.issue.as_ref(), task.pull_request.as_deref())))
+                }
+                td.figure { (cost(task.cost())) }
+            }
         }
     };
     html! {

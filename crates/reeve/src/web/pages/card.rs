@@ -11,10 +11,11 @@ use reeve_engine::work::lookup::{self, Card};
 use super::parts::{ago, badge, fact, spaced, task_link};
 use super::product::Product;
 use super::prose::prose;
-use super::{document, outline, run, steer, thread, verdicts};
+use super::{document, forge, outline, run, steer, thread, verdicts};
 use crate::Result;
 use crate::present::card::{CardModel, Fact, Step, has_not_landed};
 use crate::present::labels::capitalised;
+use crate::present::links;
 use crate::present::verdict::Mark;
 use crate::web::request::RequestContext;
 
@@ -61,7 +62,8 @@ pub async fn render(request: &RequestContext, review: &Review, next: &str) -> Re
                 }
             }
             (marks(&model.marks, risks))
-            @if decision.subject == Subject::Question { .notice.waiting { (document::render(&decision.summary)) } }
+            @if decision.subject == Subject::ForgeComment { .notice.waiting { p.text { (decision.summary) } } }
+            @else if decision.subject == Subject::Question { .notice.waiting { (document::render(&decision.summary)) } }
             @else if heading.summary_label.is_some() {
                 p class={ "notice text sentence " (heading.tone.class()) } { (prose(&decision.summary)) }
             }
@@ -75,6 +77,7 @@ pub async fn render(request: &RequestContext, review: &Review, next: &str) -> Re
             @if model.own_title.is_none() { (thread::render(request, task, &review.thread)) }
             dl.facts {
                 @for (label, value) in &model.facts { (render_fact(request, label, value)) }
+                @if model.own_title.is_none() { (forge::facts(&links::of(task))) }
                 @if offers(Step::ShowBudget) { (fact("Caps", html! { a href=(request.link("spend")) { "See the caps" } })) }
                 @if let Some(run) = model.run { (run::observations(request, run, &said).await?) }
             }

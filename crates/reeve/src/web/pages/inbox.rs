@@ -11,8 +11,8 @@ use reeve_core::problem::Code;
 use reeve_core::text::{count, headline};
 use reeve_core::workspace::WorkspaceState;
 use reeve_engine::admin::workspaces;
-use reeve_engine::report::review;
 use reeve_engine::report::stalled::Stalled;
+use reeve_engine::report::{forge_trouble, review};
 use reeve_engine::work::lookup;
 use reeve_ops::Operation;
 use reeve_ops::decisions::{Inbox, ListDecisions};
@@ -24,6 +24,7 @@ use super::prose::{prose, unlinked};
 use super::{View, approve, card, document, stalled};
 use crate::Result;
 use crate::present::card::Heading;
+use crate::present::links;
 use crate::web::request::RequestContext;
 
 /// One line of the inbox.
@@ -54,11 +55,12 @@ fn card_line(one: &Listed<Decision>) -> Markup {
             @else { span class={ "badge " (heading.tone.class()) } { (heading.name) } }
             (ago(one.created_at))
             span { (amount(one.task_cost_usd.unwrap_or_default())) }
+            @if let Some(link) = links::to(one.task_issue.as_ref(), one.task_pull_request.as_deref()).last() { span { (link.noun) " " (link.name) } }
         }
         @match one.subject {
             Subject::Promotion(_) => span.sentence { (headline(&one.summary, 90)) },
             Subject::Result | Subject::Plan(_) => { span { (title) } (held_back(&one.held_back)) }
-            Subject::Question => { span { (title) } small { (headline(&document::plain(&one.summary), 400)) } }
+            Subject::Question | Subject::ForgeComment => { span { (title) } small { (headline(&document::plain(&one.summary), 400)) } }
             _ => { span { (title) } small.sentence { (unlinked(&headline(&one.summary, 400))) } }
         }
     }
@@ -178,6 +180,7 @@ async fn top(request: &RequestContext, cards: &[Listed<Decision>]) -> Result<Mar
     Ok(html! {
         (masthead(request, "Inbox", &[], "", actions))
         @if let Some(warning) = request.cx.settings_warning().await? { p.notice.waiting.sentence { (prose(&warning)) } }
+        (super::forge::trouble(&forge_trouble::of(&request.cx).await?))
         @if status.workspace.state == WorkspaceState::Missing {
             p.notice.waiting { "This workspace's folder has been moved, replaced or deleted, so nothing runs or lands." }
         }

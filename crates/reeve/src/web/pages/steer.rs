@@ -120,7 +120,7 @@ pub fn revert(request: &RequestContext, task: &Task) -> Markup {
         .actions { button.danger { "Revert it" } }
     };
     html! {
-        @if task.landed.is_some() && task.reverted.is_none() && request.may_write() {
+        @if task.is_revertible() && request.may_write() {
             details data-key="revert" {
                 summary { "Undo it with a new commit" }
                 (form(request, &format!("tasks/{}/revert", task.id), "Reverted", None, fields))

@@ -21,6 +21,7 @@ use super::prose::prose;
 use super::{View, approve, document, outline, run, steer};
 use crate::Result;
 use crate::present::card::Heading;
+use crate::present::links;
 use crate::present::{labels, moves, words};
 use crate::web::request::RequestContext;
 
@@ -99,6 +100,7 @@ pub async fn show(request: RequestContext) -> Result<View> {
             (steer::revert(&request, &task))
             @if offers.iter().any(|offer| offer.action == Action::Handoff) { (steer::handoff(&request, &task, None).await?) }
             (steer::follow_up(&request, &task))
+            @if task.open_pull_request().is_some() || (task.issue.is_some() && task.status == TaskStatus::Blocked) { (super::forge::sync_button(&request)) }
         }
         @if let Some(plan) = &proposal {
             section { h2 { "The plan, as offered" } (outline::offered(plan)) }
@@ -160,7 +162,7 @@ fn cards(request: &RequestContext, task: &Task, pending: &[Listed<Decision>]) ->
                     @match one.subject {
                         Subject::Result => (one.summary),
                         Subject::Plan(_) => (one.summary.trim_start_matches("plan of ")),
-                        Subject::Question => (headline(&document::plain(&one.summary), 300)),
+                        Subject::Question | Subject::ForgeComment => (headline(&document::plain(&one.summary), 300)),
                         _ => (prose(&headline(&one.summary, 300))),
                     }
                     " " (check_failed(one.check_passed))
@@ -230,6 +232,7 @@ async fn facts(
             "; what has yet to run is estimated at " (root.estimate_usd)
         }
     }))
+    (super::forge::facts(&links::of(task)))
     @if let Some(landed) = &task.landed {
         (fact("Landed", html! {
             code { (landed.commit.get(..10).unwrap_or(&landed.commit)) } " on " (landed.branch)

@@ -18,6 +18,7 @@ use super::parts::{
     table, task_link,
 };
 use crate::Result;
+use crate::present::links;
 use crate::web::request::RequestContext;
 
 pub fn top(request: &RequestContext, current: &str) -> Markup {
@@ -51,6 +52,7 @@ pub async fn tasks(request: RequestContext) -> Result<View> {
             tr data-key=(task.id) {
                 td.lead {
                     (task_link(&request, &task.id, &task.title)) (held_back(&task.held_back))
+                    (super::forge::line(&links::of(task)))
                 }
                 td { (badge(status_of(task, states.get(&task.id)))) " " (check_failed(task.check_passed)) }
                 td {
@@ -159,6 +161,7 @@ pub async fn new_task(request: RequestContext) -> Result<View> {
         Some(parent) => Some(lookup::task(&request.cx, &parent).await?),
         None => None,
     };
+    let uses_forge = request.cx.has_forge().await;
     let after = match after {
         Some(after) => Some(lookup::task(&request.cx, &after).await?),
         None => None,
@@ -173,9 +176,12 @@ pub async fn new_task(request: RequestContext) -> Result<View> {
             p.aside { "It will be part of " (task_link(&request, &parent.id, &parent.title)) "." }
         }
         (field("What do you want done?", html! {
-            textarea name="text" rows="6" required autofocus
+            textarea name="text" rows="6" required[!uses_forge] autofocus
                 placeholder="Fix the failing date test, and say what caused it." {}
         }))
+        @if uses_forge {
+            (field("Or take it from an issue", html! { input name="issue" placeholder="Its number or URL"; }))
+        }
         (assignment(&catalog))
         details {
             summary { "More options" }

@@ -1,0 +1,74 @@
+//! A merge of a pull request's base into its branch, which an agent has to finish.
+//!
+//! The agent starts from a private commit that has the conflict markers. So its change is only the
+//! resolution, and whatever people have put on either branch stays outside that change.
+
+use bstr::ByteSlice;
+use reeve_core::conflict::{ConflictKind, is_marker};
+
+use crate::{Replay, Repository, Result};
+
+const UNFINISHED_MERGE: &str = "Merge of the base branch, with its conflicts";
+
+impl Repository {
+    /// Merges `base` into `head`. Returns the private commit, and its conflicts.
+    pub async fn begin_merge(&self, head: &str, base: &str) -> Result<(String, Replay)> {
+        let merge = self.merge(base, head).await?;
+        let commit = [
+            "commit-tree",
+            "--no-gpg-sign",
+            "-m",
+            UNFINISHED_MERGE,
+            "-p",
+            head,
+            "-p",
+            base,
+            &merge.tree,
+        ];
+        Ok((self.git(&commit).by_reeve().line().await?, merge))
+    }
+
+    /// The base that `commit` merges, if [`Self::begin_merge`] has made it.
+    pub async fn merged_in(&self, commit: &str) -> Result<Option<String>> {
+        if self.message_of(commit).await?.trim() != UNFINISHED_MERGE {
+            return Ok(None);
+        }
+        self.resolve(&format!("{commit}^2")).await
+    }
+
+    /// The files that conflict in `merge`, and in which `tree` has a marker that neither of `sides` has.
+    pub async fn unresolved(
+        &self,
+        merge: &Replay,
+        tree: &str,
+        sides: [&str; 2],
+    ) -> Result<Vec<String>> {
+        let mut files = Vec::new();
+        for conflict in merge
+            .conflicts
+            .iter()
+            .filter(|one| one.kind == ConflictKind::Lines)
+        {
+            let markers_in = async |tree: &str| -> Result<Vec<Vec<u8>>> {
+                let content = self
+                    .file_at(tree, &conflict.path, u64::MAX)
+                    .await?
+                    .unwrap_or_default();
+                Ok(content
+                    .lines()
+                    .filter(|line| is_marker(line))
+                    .map(<[u8]>::to_vec)
+                    .collect())
+            };
+            let known = [markers_in(sides[0]).await?, markers_in(sides[1]).await?].concat();
+            if markers_in(tree)
+                .await?
+                .iter()
+                .any(|marker| !known.contains(marker))
+            {
+                files.push(conflict.path.clone());
+            }
+        }
+        Ok(files)
+    }
+}
