@@ -8,7 +8,7 @@ use tracing_subscriber::prelude::*;
 use crate::Result;
 
 const VARIABLE: &str = "REEVE_LOG";
-const TARGETS: &[&str] = &["git", "lock", "provider", "run", "sandbox"];
+const TARGETS: &[&str] = &["forge", "git", "lock", "provider", "run", "sandbox"];
 
 pub fn init() -> Result<()> {
     let setting = std::env::var(VARIABLE)

@@ -376,7 +376,7 @@ impl Repository {
             Ok(()) => Ok(None),
             Err(_) if self.tip_on_origin(branch).await?.as_deref() != tip => Ok(Some(Obstacle::Moved)),
             Err(problem) => Err(Problem { code: Code::RepositoryBusy, ..problem }.hint(
-                "nothing has landed; try again, and if the branch is protected, first set `land = \"branch\"`",
+                "nothing has landed; try again, and if the branch is protected, first set `land = \"pull_request\"` or `\"branch\"`",
             )),
         }
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::task::Task;
 
+use crate::context::forge;
 use crate::site::commits;
 use crate::work::lookup;
 use crate::{Context, Result};
@@ -46,6 +47,10 @@ pub async fn check_out(cx: &Context, task: &Task, folder: Option<PathBuf>) -> Re
         .as_ref()
         .map_or(&commits.result, |landed| &landed.commit);
     commits::restore(cx, &task.id).await?;
+    // The forge has made the commit of a merge.
+    if task.landed.is_some() && task.pull_request.is_some() {
+        forge::connect(cx).await?.remote.obtain(commit).await?;
+    }
     cx.repository()?.check_out(commit, &folder).await?;
     Ok(folder)
 }

@@ -148,6 +148,15 @@ impl Work<'_> {
                     .and_then(|output| output.err())
                     .unwrap_or_default(),
             );
+            // To change nothing can be the right answer to a review or a failed job. A person judges that.
+            let has_declined = self.task.open_pull_request().is_some()
+                && collected.paths.is_empty()
+                && !said.trim().is_empty();
+            let to_mend = if has_declined {
+                Vec::new()
+            } else {
+                misses.clone()
+            };
             let (subject, reason) = split_subject(&said);
             *earlier = Earlier {
                 answer: said.clone(),
@@ -155,7 +164,7 @@ impl Work<'_> {
                 has_changes: !collected.paths.is_empty(),
                 conflicts: Vec::new(),
                 setbacks: std::mem::take(&mut earlier.setbacks),
-                misses: [misses.clone(), ignored_sources(&collected, inherited)].concat(),
+                misses: [to_mend, ignored_sources(&collected, inherited)].concat(),
                 failures: Vec::new(),
             };
             let subject = earlier.subject.as_ref().unwrap_or(&self.task.title);

@@ -71,6 +71,18 @@ pub struct TaskArgs {
     /// Take the task from this issue on the repository's forge; any text is added to the issue's
     #[arg(long, value_name = "NUMBER|URL")]
     pub issue: Option<String>,
+    #[command(flatten)]
+    assignment: AssignmentArgs,
+}
+
+impl TaskArgs {
+    pub fn read(self) -> Result<NewTask> {
+        self.assignment.with_text(self.text.unwrap_or_default())
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct AssignmentArgs {
     /// The specialist to give it to [default: chosen from the text]
     #[arg(long)]
     agent: Option<String>,
@@ -87,9 +99,9 @@ pub struct TaskArgs {
     run: RunArgs,
 }
 
-impl TaskArgs {
-    pub fn read(self) -> Result<NewTask> {
-        let text = text_or_stdin(self.text.unwrap_or_default())?;
+impl AssignmentArgs {
+    pub fn with_text(self, text: String) -> Result<NewTask> {
+        let text = text_or_stdin(text)?;
         Ok(NewTask {
             text,
             agent: self.agent,

@@ -9,7 +9,7 @@ use reeve_engine::work::tasks::NewTask;
 use reeve_ops::Operation;
 use reeve_ops::schedules::{AddSchedule, ListSchedules, RemoveSchedule};
 
-use super::args::{Paging, TaskArgs};
+use super::args::{AssignmentArgs, Paging, prose};
 use super::open_call;
 use super::view::{self, clean};
 use super::{Exit, Result, Ui};
@@ -27,8 +27,11 @@ pub enum Command {
         /// Whose clock that is [default: the budget's]
         #[arg(long, value_name = "ZONE")]
         time_zone: Option<String>,
+        /// What you want done, in quotes; `-` reads it from stdin
+        #[arg(allow_hyphen_values = true, value_parser = prose)]
+        text: String,
         #[command(flatten)]
-        task: Box<TaskArgs>,
+        assignment: Box<AssignmentArgs>,
     },
     /// List the schedules
     List(Paging),
@@ -43,7 +46,8 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
             name,
             cron,
             time_zone,
-            task,
+            text,
+            assignment,
         } => {
             let NewTask {
                 text,
@@ -53,7 +57,7 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
                 base,
                 options,
                 ..
-            } = task.read()?;
+            } = assignment.with_text(text)?;
             let request = AddSchedule {
                 name,
                 cron,

@@ -73,14 +73,14 @@ fn agent(call: &Call) -> Reply {
 }
 
 /// A workspace that takes issues in, opens pull requests, and has a daily cap.
-struct Team {
-    world: World,
-    forge: Forge,
+pub struct Team {
+    pub world: World,
+    pub forge: Forge,
     model: Model,
 }
 
 impl Team {
-    fn new(kind: &'static str, autonomy: &str) -> Self {
+    pub fn new(kind: &'static str, autonomy: &str) -> Self {
         Self::with(kind, autonomy, Model::scripted(|_, call| agent(call)))
     }
 
@@ -103,7 +103,7 @@ impl Team {
     }
 
     #[track_caller]
-    fn work(&self) -> Value {
+    pub fn work(&self) -> Value {
         self.world.json(&["forge", "sync", "--run"])
     }
 
@@ -111,17 +111,17 @@ impl Team {
         self.world.json(&["task", "show", id])
     }
 
-    fn status(&self, id: &str) -> String {
+    pub fn status(&self, id: &str) -> String {
         crate::status(&self.world, id)
     }
 
-    fn labelled(&self, title: &str) -> u64 {
+    pub fn labelled(&self, title: &str) -> u64 {
         let issue = self.forge.open_issue("writer", title, "");
         self.forge.label("writer", issue);
         issue
     }
 
-    fn task_of(&self, issue: u64) -> String {
+    pub fn task_of(&self, issue: u64) -> String {
         let tasks = self.world.items(&["task", "list"]);
         text(
             &tasks
@@ -132,7 +132,7 @@ impl Team {
         .to_owned()
     }
 
-    fn pull_of(&self, task: &str) -> u64 {
+    pub fn pull_of(&self, task: &str) -> u64 {
         let task = self.task(task);
         task["pull_request"]["number"]
             .as_u64()

@@ -4,6 +4,7 @@ use reeve_testkit::{Model, Reply, Server, World, eventually};
 use serde_json::{Value, json};
 
 use super::browse;
+use crate::forges::Team;
 use crate::team::by_http;
 use crate::tools::scribe;
 use crate::{add, pending, run, session, status, text, world_with};
@@ -131,4 +132,71 @@ fn a_plan_that_waits_for_a_daily_cap() {
     let press = on_card(&pending(&world, "blocker")[0], "Try again", "Queued again");
     browse(&world, &server, "buttons", json!({ "presses": [press] }));
     assert!(model.calls().is_empty());
+}
+
+#[test]
+fn an_issue_its_question_and_its_pull_request() {
+    let team = Team::new("gitlab", "supervised");
+    let Team { world, forge, .. } = &team;
+    let [asked, kept, fixed] =
+        ["Fix asking", "Also fix asking", "Fix dates"].map(|title| team.labelled(title));
+    let unlabelled = forge.open_issue("writer", "Fix the <script> tag", "");
+    team.work();
+    let (task, cards) = (team.task_of(fixed), pending(world, "forge_comment"));
+    let card = json!({ "id": task });
+    let look_at = |pages: Value| {
+        browse(
+            world,
+            &Server::start(world, &[]),
+            "pages",
+            json!({ "pages": pages }),
+        )
+    };
+    look_at(json!([[
+        "card-comment",
+        format!("inbox/{}", text(&cards[0]["id"])),
+        "Which colour"
+    ]]));
+    press_all(
+        world,
+        vec![
+            on_card(&cards[0], "Post the question", "Posted"),
+            on_card(&cards[1], "Keep it here", "Not posted"),
+            on_card(
+                &card,
+                "Approve and open a pull request",
+                "Pull request #\\d+ has it",
+            ),
+            json!({ "path": format!("tasks/{task}"), "button": "Check the forge now", "says": "is checked" }),
+        ],
+    );
+    assert_eq!(
+        [asked, kept].map(|issue| forge.said(issue).concat().contains("Which colour")),
+        [true, false]
+    );
+
+    let pull = team.pull_of(&task);
+    forge.fail_job(pull, "FAILED <img src=x onerror=alert(1)>");
+    team.work();
+    look_at(json!([
+        ["card-round", format!("inbox/{task}"), "FAILED <img"],
+        ["task-round", format!("tasks/{task}"), "CI failed"],
+        ["tasks-linked", "tasks", "Pull request #"],
+        ["new-task-issue", "new-task", "from an issue"],
+    ]));
+    press_all(world, vec![on_card(&card, "Drop this round", "Dropped")]);
+    forge.ask_for_changes("writer", pull, "Again.", &[]);
+    team.work();
+    let from_issue = json!({
+        "path": "new-task", "fill": { "Or take it from an issue": unlabelled.to_string() }, "button": "Add the task", "says": "Added",
+    });
+    press_all(
+        world,
+        vec![on_card(&card, "Approve and push", "has it"), from_issue],
+    );
+    assert_eq!(
+        (team.status(&task).as_str(), forge.said(pull).len()),
+        ("submitted", 1)
+    );
+    assert_ne!(team.task_of(unlabelled), task);
 }

@@ -128,7 +128,11 @@ fn a_labelled_issue_is_followed_to_its_merge(kind: &'static str) {
         ended["landed"],
         json!({ "branch": "main", "commit": team.git("rev-parse origin/main") })
     );
-    assert_eq!(team.file("main", "notes"), "mine");
+    let tried = world.json(&["task", "checkout", &task, "../tried"]);
+    assert_eq!(
+        world.read(&format!("{}/notes", text(&tried["path"]))),
+        "mine\n"
+    );
     assert_eq!((model.calls().len(), forge.pulls().len()), (calls, 1));
     let said = forge.said(issue).join("\n");
     let lines: Vec<&str> = said
