@@ -71,7 +71,6 @@ pub struct Brief {
     /// The providers that are paused.
     pub pauses: Vec<Pause>,
     /// What went wrong in the latest poll of the forge.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub forge_problems: Vec<Problem>,
     pub counts: BriefCounts,
     /// The same information as Markdown prose.

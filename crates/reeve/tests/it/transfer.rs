@@ -184,7 +184,7 @@ fn ranked_priorities_are_read_and_bare_numbers_are_named_as_ambiguous() {
 
 #[test]
 fn closed_rows_are_skipped_and_counted_also_in_an_export() {
-    let (world, other) = (world(), world());
+    let (world, others) = (world(), [world(), world()]);
     let rows = "Summary,Status\nOne,Done\nTwo,In Progress\nThree,Resolved\nFour,\n";
     has(
         &world
@@ -194,13 +194,13 @@ fn closed_rows_are_skipped_and_counted_also_in_an_export() {
         "Queued 2 tasks. Skipped 2 closed rows.",
     );
     world.json(&["task", "cancel", &add(&world, "Five", &[])]);
-    for flags in [&[][..], &["--json"]] {
+    for (flags, other) in [&[][..], &["--json"]].into_iter().zip(&others) {
         let export = world
             .reeve(&[flags, &["task", "export"]].concat())
             .ok()
             .stdout;
         assert_eq!(
-            import(&other, &export),
+            import(other, &export),
             (
                 json!(1),
                 vec!["Two normal".to_owned(), "Four normal".to_owned()]
