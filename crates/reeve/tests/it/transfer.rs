@@ -208,7 +208,7 @@ fn closed_rows_are_skipped_and_counted_also_in_an_export() {
         );
     }
     assert_eq!(
-        import(&other, "title,state\nOne,closed\n"),
+        import(&others[0], "title,state\nOne,closed\n"),
         (json!(1), Vec::new())
     );
 }
