@@ -108,8 +108,9 @@ impl Dialect for Gitea {
     }
 
     /// An edit leaves no trace but the time of the last update, so any update counts.
-    async fn was_edited(&self, _: &Hub, _: &Issue, _: Timestamp) -> Result<bool> {
-        Ok(true)
+    async fn was_edited(&self, _: &Hub, issue: &Issue, time: Timestamp) -> Result<bool> {
+        // The labelling is itself an update.
+        Ok(issue.updated_at > time)
     }
 
     async fn jobs(&self, hub: &Hub, commit: &str) -> Result<Vec<Job>> {

@@ -160,7 +160,7 @@ impl Forge for GitLab {
                 || note.body.contains("changed title");
             note.system && is_edit && note.created_at.max(note.updated_at) >= time
         };
-        Ok(issue.updated_at > time
+        Ok(issue.updated_at >= time
             && self
                 .notes(Thread::Issue(issue.number))
                 .await?

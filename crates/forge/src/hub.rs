@@ -253,7 +253,7 @@ impl Forge for Hub {
     }
 
     async fn was_edited(&self, issue: &Issue, time: Timestamp) -> Result<bool> {
-        Ok(issue.updated_at > time && self.dialect.was_edited(self, issue, time).await?)
+        Ok(issue.updated_at >= time && self.dialect.was_edited(self, issue, time).await?)
     }
 
     async fn jobs(&self, pull: &Pull) -> Result<Vec<Job>> {

@@ -4,6 +4,7 @@
 //! resolution, and whatever people have put on either branch stays outside that change.
 
 use bstr::ByteSlice;
+use reeve_core::artifact::Commits;
 use reeve_core::conflict::{ConflictKind, is_marker};
 
 use crate::{Replay, Repository, Result};
@@ -14,6 +15,36 @@ impl Repository {
     /// Merges `base` into `head`. Returns the private commit, and its conflicts.
     pub async fn begin_merge(&self, head: &str, base: &str) -> Result<(String, Replay)> {
         let merge = self.merge(base, head).await?;
+        Ok((self.unfinished_merge(&merge.tree, head, base).await?, merge))
+    }
+
+    /// Like [`Self::begin_merge`], but with the markers of the `earlier` such commit wherever they
+    /// still fit. A marker names its commit, so a resolution would otherwise conflict with any new `head`.
+    pub async fn continue_merge(
+        &self,
+        earlier: &str,
+        head: &str,
+        base: &str,
+    ) -> Result<(String, Replay)> {
+        let mut merge = self.merge(base, head).await?;
+        if let Some(old_head) = self.resolve(&format!("{earlier}^1")).await? {
+            let tree = self.tree_of(earlier).await?;
+            let change = Commits {
+                result: self
+                    .private_commit(&tree, Some(&old_head), UNFINISHED_MERGE)
+                    .await?,
+                base: old_head,
+                dirty_base: false,
+            };
+            let carried = self.replay(&change, head).await?;
+            if carried.conflicts.is_empty() {
+                merge.tree = carried.tree;
+            }
+        }
+        Ok((self.unfinished_merge(&merge.tree, head, base).await?, merge))
+    }
+
+    async fn unfinished_merge(&self, tree: &str, head: &str, base: &str) -> Result<String> {
         let commit = [
             "commit-tree",
             "--no-gpg-sign",
@@ -23,9 +54,9 @@ impl Repository {
             head,
             "-p",
             base,
-            &merge.tree,
+            tree,
         ];
-        Ok((self.git(&commit).by_reeve().line().await?, merge))
+        self.git(&commit).by_reeve().line().await
     }
 
     /// The base that `commit` merges, if [`Self::begin_merge`] has made it.

@@ -2,6 +2,7 @@
 
 use reeve_core::actor::Actor;
 use reeve_core::decision::Subject;
+use reeve_core::forge::without_hidden_text;
 use reeve_core::task::{MAX_TEXT_BYTES, Task};
 use reeve_core::text::head;
 
@@ -48,7 +49,10 @@ pub(super) async fn take(
     let Some(by) = answers.first().map(|first| first.author.login.clone()) else {
         return unknown.map_or(Ok(None), Err);
     };
-    let texts: Vec<&str> = answers.iter().map(|comment| comment.body.trim()).collect();
+    let texts: Vec<String> = answers
+        .iter()
+        .map(|comment| without_hidden_text(comment.body.trim()))
+        .collect();
     let answer = head(
         &forge.redacted(&texts.join("\n\n")).replace('\0', ""),
         MAX_TEXT_BYTES / 2,

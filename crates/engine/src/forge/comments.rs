@@ -65,7 +65,9 @@ fn pull_of(task: &Task) -> Option<Place> {
 
 /// Where the task's questions are asked and answered.
 pub(super) fn place_for_questions(task: &Task) -> Option<Place> {
-    issue_of(task).or_else(|| pull_of(task).filter(|_| task.open_pull_request().is_some()))
+    pull_of(task)
+        .filter(|_| task.open_pull_request().is_some())
+        .or_else(|| issue_of(task))
 }
 
 pub(super) fn question_key(question: &Decision) -> String {
@@ -195,9 +197,7 @@ fn posts(task: &Task, following: &Following, question: Option<&Question>) -> Vec
             "reeve's agent has a question, which waits for reeve's operator.",
         ),
         (TaskStatus::Blocked | TaskStatus::Failed, None) if task.blocked_by.is_none() => (
-            pull_of(task)
-                .filter(|_| task.open_pull_request().is_some())
-                .or(issue_of(task)),
+            place_for_questions(task),
             "reeve has stopped, and waits for its operator.",
         ),
         (TaskStatus::Done, None) if is_merged => {

@@ -134,7 +134,7 @@ async fn end(cx: &Context, forge: &Connection, task: &Task, pull: &Pull) -> Resu
     };
     let guard = guard?;
     interrupted::finish(&guard).await?;
-    pulls::conclude(&guard, pull, &forge.host).await?;
+    pulls::conclude(&guard, pull, forge).await?;
     let status = lookup::task(cx, task.id.as_str()).await?.status;
     Ok(Some(format!(
         "is {status}, since its pull request is {}",

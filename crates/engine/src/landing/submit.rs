@@ -119,7 +119,7 @@ impl Landing<'_> {
         // A forge takes a push to the branch of a merged pull request, where nobody would see it.
         let now = forge.api.pull(pull.number).await?;
         if now.state != PullState::Open {
-            pulls::conclude(self.guard, &now, &forge.host).await?;
+            pulls::conclude(self.guard, &now, forge).await?;
             let message = format!("nothing was pushed, since {} is {}", pull.url, now.state);
             return Err(Problem::new(Code::WrongState, message).hint(format!(
                 "this change is still in `reeve artifact show {}`",
@@ -145,7 +145,9 @@ impl Landing<'_> {
         }
         let commit = match &merged {
             Some(base) => {
-                let (onto, merge) = repository.begin_merge(&head, base).await?;
+                let (onto, merge) = repository
+                    .continue_merge(&self.change.base, &head, base)
+                    .await?;
                 let tree = self.reapply(&onto, branch).await?;
                 let unresolved = repository.unresolved(&merge, &tree, [&head, base]).await?;
                 if !unresolved.is_empty() {

@@ -19,7 +19,8 @@ use serde::{Deserialize, Serialize};
 
 use super::lookup::Card;
 use super::tree::settle;
-use super::{ahead, autonomy, decisions};
+use super::{ahead, autonomy, decisions, lookup, stack};
+use crate::context::forge::Connection;
 use crate::site::commits;
 use crate::site::lock::TaskGuard;
 use crate::{Context, Result};
@@ -199,8 +200,13 @@ pub(crate) async fn send_back(
 }
 
 /// Ends the task as its pull request has ended, and counts that for or against its agent.
-pub(crate) async fn conclude(guard: &TaskGuard, ended: &Pull, host: &str) -> Result<()> {
-    let who = ended.ended_by.as_ref().map_or(host, |user| &user.login);
+pub(crate) async fn conclude(guard: &TaskGuard, ended: &Pull, forge: &Connection) -> Result<()> {
+    let task = lookup::task(guard, guard.task_id()).await?;
+    let is_lost = stack::is_merged_into_dead_end(guard, forge, &task, ended).await?;
+    let who = ended
+        .ended_by
+        .as_ref()
+        .map_or(&forge.host, |user| &user.login);
     let guard = guard.acting_as(Actor::Forge(who.to_owned()));
     let mut tx = guard.write().await?;
     let mut task: Task = tx.get(guard.task_id()).await?;
@@ -229,6 +235,10 @@ pub(crate) async fn conclude(guard: &TaskGuard, ended: &Pull, host: &str) -> Res
         return Ok(tx.commit().await?);
     }
     decisions::supersede(&mut tx, &mut task).await?;
+    if is_lost && !task.status.is_over() {
+        block_as_lost(&mut tx, task, &ended.base).await?;
+        return Ok(tx.commit().await?);
+    }
     task.apply(transition)?;
     task.landed = is_merged.then(|| Landed {
         branch: ended.base.clone(),
@@ -271,4 +281,29 @@ pub(crate) async fn conclude(guard: &TaskGuard, ended: &Pull, host: &str) -> Res
         let _ = commits::release(&guard, &task.id).await;
     }
     Ok(())
+}
+
+/// Blocks a task whose pull request was merged into `branch`, which leads nowhere. Its next run starts afresh.
+async fn block_as_lost(tx: &mut Tx, mut task: Task, branch: &str) -> Result<()> {
+    let reason = format!(
+        "its pull request was merged into {branch} after that branch's own had ended, so the change has not landed"
+    );
+    if task.status.after(Move::Block).is_none() {
+        task.apply(Move::Resume)?;
+    }
+    task.apply(Move::Block)?;
+    task.artifact_id = None;
+    decisions::raise(
+        tx,
+        &decisions::about(&task.id, Subject::Blocker, reason.clone())?,
+    )
+    .await?;
+    tx.record(
+        &Actor::Reeve,
+        None,
+        TaskMoved::of(&task, MoveCause::Requeued { reason }),
+    )
+    .await?;
+    tx.save(&task).await?;
+    settle::settle(tx, &[task]).await
 }

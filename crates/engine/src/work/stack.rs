@@ -3,12 +3,18 @@
 
 use std::collections::{HashSet, VecDeque};
 
+use reeve_core::actor::Actor;
+use reeve_core::audit::event::{MoveCause, TaskMoved};
+use reeve_core::decision::Subject;
+use reeve_core::forge::PullState;
 use reeve_core::id::TaskId;
-use reeve_core::task::Task;
+use reeve_core::task::{Move, Task, TaskStatus};
 use reeve_core::text::some_of;
 use reeve_core::workspace::Land;
+use reeve_forge::Pull;
+use reeve_store::Tx;
 
-use super::{ahead, tree};
+use super::{ahead, decisions, lookup, tree};
 use crate::context::config::WorkspaceConfig;
 use crate::context::forge::Connection;
 use crate::{Context, Result};
@@ -106,4 +112,73 @@ async fn open_branches_below(cx: &Context, task: &Task) -> Result<Vec<(TaskId, S
         }
     }
     Ok(branches)
+}
+
+/// Whether `ended` was merged into the branch of a pull request that has itself ended without it. Its
+/// change then goes no further.
+pub(crate) async fn is_merged_into_dead_end(
+    cx: &Context,
+    forge: &Connection,
+    task: &Task,
+    ended: &Pull,
+) -> Result<bool> {
+    let stacked_on = task
+        .open_pull_request()
+        .and_then(|pull| pull.stacked_on.as_ref());
+    let Some(id) = stacked_on.filter(|_| ended.state == PullState::Merged) else {
+        return Ok(false);
+    };
+    let below = lookup::task(cx, id.as_str()).await?.pull_request;
+    let Some(below) = below.filter(|below| below.branch == ended.base) else {
+        return Ok(false);
+    };
+    // The poll may not have come to that one yet.
+    let below = forge.api.pull(below.number).await?;
+    let landed = match (below.state, below.merge_commit) {
+        (PullState::Open, _) => return Ok(false),
+        (PullState::Closed, _) => return Ok(true),
+        (PullState::Merged, Some(commit)) => commit,
+        (PullState::Merged, None) => forge.tip_of(&below.base).await?,
+    };
+    // After a squash only the content tells.
+    let remote = &forge.remote;
+    remote.obtain(&landed).await?;
+    remote.obtain(&ended.head).await?;
+    Ok(remote.merge(&landed, &ended.head).await?.tree != remote.tree_of(&landed).await?)
+}
+
+/// Stops the results that hold the change of `dropped`, a cancelled task that had a pull request.
+pub(crate) async fn hold_back_dependents(tx: &mut Tx, dropped: &Task) -> Result<()> {
+    let reason = format!(
+        "it holds the change of task {}, whose pull request is closed",
+        dropped.id
+    );
+    for (id, status) in tx.tree().open_dependents(&[&dropped.id]).await? {
+        if !matches!(status, TaskStatus::Submitted | TaskStatus::Review) {
+            continue;
+        }
+        let mut above: Task = tx.get(id.as_str()).await?;
+        decisions::supersede(tx, &mut above).await?;
+        if above.open_pull_request().is_some() {
+            above.notes.push(format!(
+                "Your branch holds the change \"{}\", which has been turned down. Take it out, as far as your task can do without it.",
+                dropped.title
+            ));
+            above.apply(Move::Block)?;
+            decisions::raise(
+                tx,
+                &decisions::about(&above.id, Subject::Blocker, reason.clone())?,
+            )
+            .await?;
+        } else {
+            above.apply(Move::Revise)?;
+        }
+        let cause = MoveCause::Requeued {
+            reason: reason.clone(),
+        };
+        tx.record(&Actor::Reeve, None, TaskMoved::of(&above, cause))
+            .await?;
+        tx.save(&above).await?;
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use pulldown_cmark::{Event, Parser, Tag};
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::text::{clean, head};
 
@@ -26,6 +26,13 @@ static SKIPS_CI: LazyLock<Regex> = LazyLock::new(|| {
 });
 static HTML_COMMENT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?s)<!--.*?(-->|\z)").expect("the pattern is valid"));
+/// An opening tag's name, and its attributes.
+static HTML_TAG: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"<([a-zA-Z][\w-]*)(\s(?:"[^"]*"|'[^']*'|[^>"'])*)>"#)
+        .expect("the pattern is valid")
+});
+static ADDRESS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#" (?:href|src)="[^"\s]*""#).expect("the pattern is valid"));
 
 /// `text` for a title or a commit message, where a fence means nothing. A word joiner, which does
 /// not show, breaks each mention, reference and order to CI.
@@ -52,20 +59,53 @@ pub fn fenced(text: &str) -> String {
     format!("{fence}text\n{lines}{fence}")
 }
 
-/// Markdown without its HTML comments. A forge does not show them, so whoever vouched for the text
-/// has not read them.
+/// Markdown without what a forge does not show of it. Whoever vouched for the text has not read that.
 pub fn without_hidden_text(markdown: &str) -> String {
+    let markdown = &without_unused_definitions(markdown);
+    let plain_tag = |tag: &Captures<'_>| {
+        let addresses: String = ADDRESS
+            .find_iter(&tag[2])
+            .map(|found| found.as_str())
+            .collect();
+        format!("<{}{addresses}>", &tag[1])
+    };
     let mut shown = String::new();
     let mut copied = 0;
     for (event, range) in Parser::new(markdown).into_offset_iter() {
         let is_html = matches!(event, Event::Start(Tag::HtmlBlock) | Event::InlineHtml(_));
         if is_html && range.start >= copied {
             shown += &markdown[copied..range.start];
-            shown += &HTML_COMMENT.replace_all(&markdown[range.clone()], "");
+            let html = HTML_COMMENT.replace_all(&markdown[range.clone()], "");
+            shown += &HTML_TAG.replace_all(&html, plain_tag);
             copied = range.end;
         }
     }
     shown + &markdown[copied..]
+}
+
+/// The definition of a link that nothing uses is Markdown's own way to write a comment. The parser
+/// lists only the first of each label, so this looks for the lines that give no event.
+fn without_unused_definitions(markdown: &str) -> String {
+    let mut is_shown = vec![false; markdown.len()];
+    let mut events = Parser::new(markdown).into_offset_iter();
+    while let Some((event, range)) = events.next() {
+        match event {
+            Event::Start(Tag::BlockQuote(_) | Tag::List(_) | Tag::Item) | Event::End(_) => continue,
+            Event::Start(Tag::Link { id, .. } | Tag::Image { id, .. }) => {
+                if let Some(definition) = events.reference_definitions().get(&id) {
+                    is_shown[definition.span.clone()].fill(true);
+                }
+            }
+            _ => {}
+        }
+        is_shown[range].fill(true);
+    }
+    let mut end = 0;
+    let keeps = |line: &&str| {
+        end += line.len();
+        line.trim().is_empty() || is_shown[end - line.len()..end].contains(&true)
+    };
+    markdown.split_inclusive('\n').filter(keeps).collect()
 }
 
 #[cfg(test)]
@@ -97,6 +137,13 @@ mod tests {
             block.contains("\n /merge\n") && block.contains("\n /close\n"),
             "{block}"
         );
+    }
+
+    #[test]
+    fn unused_definitions_and_attributes_go() {
+        let issue = "See [it].\n\n[//]: # (a)\n[//]: # (b)\n[it]: /url\n\n> [x]: # (c)\n\n<img title=\"d > e\" src=\"f.png\">\n";
+        let shown = "See [it].\n\n[it]: /url\n\n\n<img src=\"f.png\">\n";
+        assert_eq!(without_hidden_text(issue), shown);
     }
 
     #[test]

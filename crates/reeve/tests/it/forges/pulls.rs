@@ -287,6 +287,77 @@ fn dependents_stack_on_its_branch_and_move_down_after_its_merge() {
 }
 
 #[test]
+fn a_merge_into_a_branch_that_has_ended_is_not_done() {
+    let team = Team::new("gitea", "autonomous");
+    for (names, is_too_late) in [(["one", "two"], false), (["three", "four"], true)] {
+        let (lower, lower_pull) = team.submit(names[0], &[]);
+        let flags = ["--after", &lower, "--capability", "code_remediation"];
+        let upper = add(&team.world, &format!("Fix {}", names[1]), &flags);
+        crate::session(&team.world, 0, "20", &[]);
+        let mut order = [team.pull_of(&upper), lower_pull];
+        if is_too_late {
+            order.reverse();
+        }
+        order.into_iter().for_each(|pull| team.forge.squash(pull));
+        team.work();
+        assert_eq!(
+            team.status(&upper),
+            if is_too_late { "blocked" } else { "done" }
+        );
+    }
+    let cards = team.world.items(&["decision", "list"]);
+    has(text(&cards[0]["summary"]), "has not landed");
+    let upper = text(&cards[0]["task_id"]);
+    team.world.json(&["task", "resume", upper]);
+    assert_eq!(team.forge.pull(team.pull_of(upper))["base"]["ref"], "main");
+}
+
+#[test]
+fn closing_a_pull_request_stops_those_that_hold_its_change() {
+    let team = Team::new("gitea", "supervised");
+    let world = &team.world;
+    let (lower, pull) = team.submit("one", &[]);
+    let flags = ["--after", &lower, "--capability", "code_remediation"];
+    let [submitted, reviewed] = ["Fix two", "Fix three"].map(|text| add(world, text, &flags));
+    crate::session(world, 0, "20", &[]);
+    world.json(&["decision", "approve", &submitted]);
+    team.forge.act(
+        "writer",
+        &format!("PATCH /pulls/{pull}"),
+        json!({ "state": "closed" }),
+    );
+    team.work();
+    team.work();
+    assert_eq!(
+        [team.status(&submitted), team.status(&reviewed)],
+        ["blocked"; 2]
+    );
+    has(
+        &json!(world.items(&["decision", "list"])).to_string(),
+        "whose pull request is closed",
+    );
+    has(
+        &team.forge.said(team.pull_of(&submitted)).concat(),
+        "reeve has stopped",
+    );
+}
+
+#[test]
+fn a_resolution_survives_a_persons_commit_on_the_branch() {
+    let team = Team::new("gitea", "supervised");
+    let (task, pull) = team.submit("one", &[]);
+    team.push("main", "one", "theirs\n");
+    team.work();
+    let branch = team.branch_of(pull);
+    team.push(&branch, "other", "by a person\n");
+    team.world.json(&["decision", "approve", &task]);
+    assert_eq!(
+        [team.file(&branch, "one"), team.file(&branch, "other")],
+        ["theirs\nmade", "by a person"]
+    );
+}
+
+#[test]
 fn a_merge_stops_a_run_that_is_under_way() {
     let slow = |call: &reeve_testkit::Call| {
         let seconds = if call.mentions("asks for changes") {
