@@ -2,6 +2,7 @@
 
 mod activity;
 mod agent;
+mod agent_override;
 mod executor;
 mod plan;
 mod policy;
@@ -11,7 +12,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 pub use self::activity::{Activity, ActivityType, Role};
 pub use self::agent::{Agent, Capability, Tokens};
-pub use self::executor::{Executor, SandboxChoice, StdoutFormat};
+pub use self::agent_override::AgentOverride;
+pub use self::executor::{Acp, Executor, SandboxChoice, StdoutFormat};
 pub use self::plan::Plan;
 pub use self::policy::{Policies, Policy};
 use crate::problem::{Code, Problem};

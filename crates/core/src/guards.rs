@@ -5,6 +5,7 @@ pub mod autonomy;
 pub mod changes;
 pub mod credentials;
 pub mod egress;
+pub mod open_web;
 pub mod profile;
 pub mod runs_unasked;
 pub mod secrets;

@@ -17,10 +17,12 @@ mod work;
 pub mod workspace;
 
 pub use self::guards::{
-    allowlist, autonomy, changes, credentials, egress, profile, runs_unasked, secrets, token,
+    allowlist, autonomy, changes, credentials, egress, open_web, profile, runs_unasked, secrets,
+    token,
 };
 pub use self::spend::{budget, money, outage, provider};
 pub use self::work::{
-    artifact, comments, commit_message, conflict, contract, decision, failing_lines, forge, patch,
-    plan, proof, receipt, router, schedule, session, sheet, task, transcript, tree, worker,
+    artifact, attachment, citations, comments, commit_message, conflict, contract, decision,
+    destination, failing_lines, forge, knowledge, patch, plan, proof, receipt, router, schedule,
+    session, sheet, task, transcript, tree, worker,
 };

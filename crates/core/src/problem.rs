@@ -104,6 +104,8 @@ pub enum Cause {
     TaskCap,
     /// A change cannot land as it is, and its agent can mend that.
     Mendable,
+    /// A connected server wants `reeve tool login`.
+    NeedsLogin,
 }
 
 /// What happened, and what to do next.

@@ -3,9 +3,11 @@
 pub mod adopt;
 pub mod agents_tools;
 pub mod checkout;
+mod config_file;
 pub mod connect;
 pub mod doctor;
 pub mod gc;
+pub mod grant;
 mod head;
 pub mod login;
 pub mod open;

@@ -7,9 +7,11 @@ mod certificates;
 pub mod config;
 pub(crate) mod credential;
 pub(crate) mod forge;
+pub mod grants;
 pub(crate) mod home;
 pub(crate) mod host;
 pub mod identity;
+pub(crate) mod knowledge;
 pub mod progress;
 pub mod schema;
 mod secrets;
@@ -79,6 +81,13 @@ impl Context {
 
     pub(crate) fn root(&self) -> &Path {
         Path::new(&self.workspace.root)
+    }
+
+    /// The top of the user's own files: the worktree that is in use.
+    pub(crate) fn files_root(&self) -> &Path {
+        self.repository
+            .as_ref()
+            .map_or(self.root(), Repository::root)
     }
 
     /// The repository, or an error if the workspace has none or its folder has moved.

@@ -4,12 +4,16 @@
 pub(crate) mod capability;
 mod fallback;
 mod level;
+mod reach;
+mod saving;
 
 use std::time::Duration;
 
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::asset::{Activity, Capability};
+use reeve_core::destination::Destination;
 use reeve_core::money::Usd;
+use reeve_core::open_web::{Material, Sight};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
 use reeve_core::provider::{Auth, Backend, BackendChoice, Effort, Provider};
@@ -51,6 +55,10 @@ pub(crate) struct Dispatch {
     pub capability: Capability,
     pub profile: Profile,
     pub grant: Grant,
+    /// Set if the run may fetch any public page.
+    pub open_web: Option<Sight>,
+    /// Set if its document is to be saved in the repository.
+    pub destination: Option<Destination>,
     pub backend: Backend,
     pub access: Access,
     /// Set if the model is a fallback.
@@ -70,6 +78,14 @@ pub(crate) struct Dispatch {
     pub warnings: Vec<String>,
 }
 
+impl Dispatch {
+    pub fn sees(&self, material: Material) -> bool {
+        self.open_web
+            .as_ref()
+            .is_none_or(|sight| sight.has(material))
+    }
+}
+
 /// Resolves the settings of the task's next run without starting it, so it can also be used to
 /// price a run.
 pub(crate) async fn resolve_settings(
@@ -82,6 +98,10 @@ pub(crate) async fn resolve_settings(
     let branch_catalog = cx.catalog_of_branch(task).await?;
     let catalog = branch_catalog.as_ref().unwrap_or(catalog);
     let (agent, role, mut capability) = capability::for_next_run(task, catalog)?;
+    let reach::Reach {
+        open_web,
+        warnings: reach_warnings,
+    } = reach::extend(cx, task, &agent, &mut capability)?;
     let activity = &capability.activity;
     let chosen = catalog
         .settings
@@ -89,7 +109,16 @@ pub(crate) async fn resolve_settings(
         .of(&agent)
         .over(cx.config.agents.of(&agent));
     let options = task.options.clone().over(chosen);
-    let access_with = |options: &RunOptions| access_for(cx, options, activity, catalog);
+    let access_with = |options: &RunOptions| {
+        let (backend, access) = access_for(cx, options, activity, catalog)?;
+        if open_web
+            .as_ref()
+            .is_none_or(|sight| sight.has(Material::Attachments))
+        {
+            reach::ensure_takes_attachments(task, &access, &activity.tools)?;
+        }
+        Ok((backend, access))
+    };
     let Choice {
         backend,
         mut access,
@@ -137,6 +166,8 @@ pub(crate) async fn resolve_settings(
         capability,
         profile,
         grant: Grant::default(),
+        open_web,
+        destination: None,
         backend,
         access,
         takeover,
@@ -152,6 +183,7 @@ pub(crate) async fn resolve_settings(
         stall: cx.config.stall(),
         warnings,
     };
+    dispatch.warnings.extend(reach_warnings);
     dispatch.warnings.extend(cx.caps_warning().await?);
     if let Some(catalog) = &branch_catalog {
         dispatch.warnings.extend(cx.branch_warnings(catalog).await?);
@@ -160,6 +192,7 @@ pub(crate) async fn resolve_settings(
     if dispatch.capability.produces == ArtifactKind::Document {
         dispatch.profile = dispatch.profile.read_only();
     }
+    saving::resolve(task, &mut dispatch)?;
     if !dispatch.access.harness.can_call_tools()
         && dispatch.capability.produces == ArtifactKind::Diff
     {
@@ -211,15 +244,15 @@ fn access_for(
         .transpose();
     let from_environment = from_environment
         .map_err(|why| Problem::new(Code::InvalidInput, format!("REEVE_BACKEND: {why}")))?;
-    let (named, built_in) = match options.executor.as_deref() {
-        None => (None, None),
-        Some(name) => match (catalog.executor(name), cli_called(name)) {
-            (Ok(declared), _) => (Some(declared), None),
+    let find =
+        |name: Option<&str>| match name.map(|name| (catalog.executor(name), cli_called(name))) {
+            None => Ok((None, None)),
+            Some((Ok(declared), _)) => Ok((Some(declared), None)),
             // With a warning, the operator's own executor of that name may be the file that is broken.
-            (Err(_), Some(cli)) if catalog.warning().is_none() => (None, Some(cli)),
-            (Err(missing), _) => return Err(missing),
-        },
-    };
+            Some((Err(_), Some(cli))) if catalog.warning().is_none() => Ok((None, Some(cli))),
+            Some((Err(missing), _)) => Err(missing),
+        };
+    let (mut named, mut built_in) = find(options.executor.as_deref())?;
     let choices = [
         options.backend,
         options.executor.as_ref().map(|_| BackendChoice::Cli),
@@ -233,7 +266,24 @@ fn access_for(
         .or(activity.provider);
     let provider = match (wanted, named) {
         (Some(provider), _) => provider,
-        (None, Some(executor)) => executor.name.parse().unwrap_or(Provider::OpenaiCompat),
+        (None, Some(executor)) => match &executor.spec.acp {
+            Some(acp) => {
+                let usual = cx
+                    .config
+                    .runtime
+                    .provider
+                    .into_iter()
+                    .chain(cx.config.providers.keys().copied());
+                let mut usable = usual.filter(|one| acp.providers.contains(one));
+                let has_model = |one: &Provider| cx.config.provider(*one).model.is_some();
+                usable
+                    .clone()
+                    .find(has_model)
+                    .or_else(|| usable.find(|one| Some(*one) == cx.config.runtime.provider))
+                    .unwrap_or(acp.providers[0])
+            }
+            None => executor.name.parse().unwrap_or(Provider::OpenaiCompat),
+        },
         (None, None) => match cx.config.runtime.provider {
             Some(provider) => provider,
             None => cx
@@ -241,7 +291,15 @@ fn access_for(
                 .first_provider(|one| Backend::resolve(one, choices))?,
         },
     };
-    let backend = Backend::resolve(provider, choices);
+    let mut backend = Backend::resolve(provider, choices);
+    let asks_for_http = choices.into_iter().flatten().next() == Some(BackendChoice::Http);
+    if let Some(name) = cx.config.provider(provider).harness
+        && options.executor.is_none()
+        && !asks_for_http
+    {
+        (named, built_in) = find(Some(&name))?;
+        backend = Backend::Cli;
+    }
     if options.executor.is_some() && backend == Backend::Http {
         return Err(Problem::new(
             Code::UnsupportedBackend,
@@ -298,6 +356,7 @@ pub(crate) fn dispatch_key(task: &Task) -> String {
         &task.activity,
         &task.target_branch,
         &task.takeover,
+        task.has_own_settings().then_some(&task.id),
     ))
     .unwrap_or_default()
 }

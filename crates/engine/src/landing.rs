@@ -243,7 +243,7 @@ impl Landing<'_> {
             return Err(self.for_the_agent(message, ""));
         }
         // If a folder was renamed meanwhile, a new file in it can end up at a forbidden path.
-        let profile = self.catalog.policies.profile(&self.receipt.profile)?;
+        let profile = self.catalog.policies.profile_of(self.receipt)?;
         if let Some(denial) = self
             .repository
             .violations(parent, &replay.tree, &profile)
@@ -276,7 +276,7 @@ impl Landing<'_> {
             cx: guard,
             repository: self.repository,
             host: &guard.host_as_for(&receipt.run_id, self.repository),
-            profile: &self.catalog.policies.profile(&receipt.profile)?,
+            profile: &self.catalog.policies.profile_of(receipt)?,
             settings: &self.catalog.settings,
             branch: task.target_branch.as_deref(),
             supervision: &supervision,

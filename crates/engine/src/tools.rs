@@ -3,7 +3,7 @@
 pub(crate) mod approval;
 pub(crate) mod own;
 pub(crate) mod specs;
-mod steer;
+pub(crate) mod steer;
 pub mod summary;
 
 use std::sync::{Arc, OnceLock};
@@ -21,6 +21,7 @@ use reeve_harness::Connection;
 use reeve_repo::Graph;
 use serde_json::Value;
 
+use crate::context::grants;
 use crate::context::schema::violations;
 use crate::dispatch::capability::PING;
 use crate::{Context, Result};
@@ -110,9 +111,13 @@ pub(crate) async fn connect_to(
     cx: &Context,
     wanted: impl Fn(&str) -> bool,
 ) -> Vec<Result<Connection>> {
-    let servers = cx.config.tools.iter().filter(|(name, _)| wanted(name));
+    let config = match cx.config.current() {
+        Ok(config) => config,
+        Err(problem) => return vec![Err(problem)],
+    };
+    let servers = config.tools.iter().filter(|(name, _)| wanted(name));
     let opening: Vec<_> = servers
-        .map(|(name, server)| Connection::open(name, server))
+        .map(|(name, server)| Connection::open(name, server, &config.home))
         .collect();
     join_all(opening).await
 }
@@ -123,9 +128,9 @@ pub(crate) fn knows_tool(cx: &Context, entry: &str) -> bool {
         || specs::for_agents()
             .iter()
             .any(|spec| covers(entry, &spec.name))
-        || entry
-            .split_once('.')
-            .is_some_and(|(server, _)| cx.config.tools.contains_key(server))
+        || entry.split_once('.').is_some_and(|(server, _)| {
+            grants::servers(cx).is_ok_and(|all| all.iter().any(|one| one == server))
+        })
 }
 
 /// The registry that has the tool `name`, with its server started if it is a connected one.
@@ -168,11 +173,9 @@ impl Toolbox for Registry {
     /// a configured server's prefix therefore counts as existing.
     fn exists(&self, name: &str) -> bool {
         let name = wire_name(name);
-        let mut prefixes = self
-            .cx
-            .config
-            .tools
-            .keys()
+        let mut prefixes = grants::servers(&self.cx)
+            .unwrap_or_default()
+            .into_iter()
             .map(|server| wire_name(&format!("{server}.")));
         specs::for_agents()
             .iter()

@@ -28,7 +28,7 @@ pub use self::server::{
     ApiKey, BuiltIns, Closed, DENIAL_HINT, Destination, Endpoint, Gateway, LastFailure, MCP_PATH,
     ToolGuard, ToolNames, Upstream, await_provider, denial, permit, termination,
 };
-pub use self::supervision::{Supervision, cancelled, stalled, timed_out};
+pub use self::supervision::{Supervision, Web, cancelled, stalled, timed_out};
 pub use self::toolbox::{MAX_RESULT_BYTES, ToolSpec, Toolbox, as_text, is_a_name};
 pub use self::vendor::{Vendor, vendor};
 pub use self::webhook::post_json;

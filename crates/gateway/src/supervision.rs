@@ -1,6 +1,6 @@
 //! The limits that every process of one run works under, and the errors of a run that meets one.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use reeve_core::egress::HostRule;
@@ -15,11 +15,36 @@ use tokio_util::sync::CancellationToken;
 pub struct Supervision {
     /// The hosts that the gateway tunnels to.
     pub egress: Arc<[HostRule]>,
+    pub web: Web,
     pub deadline: Instant,
     /// The operator's request to stop.
     pub cancel: CancellationToken,
     /// Receives the run's steps for the transcript.
     pub steps: mpsc::Sender<Step>,
+}
+
+/// What `web.fetch` may reach in one run, and what it has fetched.
+#[derive(Debug, Clone, Default)]
+pub struct Web {
+    /// Whether it may reach any public host.
+    pub is_open: bool,
+    fetched: Arc<Mutex<Vec<String>>>,
+}
+
+impl Web {
+    pub fn note_fetched(&self, address: &str) {
+        let mut fetched = self.fetched.lock().unwrap_or_else(PoisonError::into_inner);
+        if !fetched.iter().any(|other| other == address) {
+            fetched.push(address.to_owned());
+        }
+    }
+
+    pub fn fetched(&self) -> Vec<String> {
+        self.fetched
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
+    }
 }
 
 impl Supervision {

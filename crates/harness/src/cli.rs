@@ -16,17 +16,18 @@ use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use reeve_core::allowlist::{Allowlist, Tool};
+use reeve_core::attachment::Attachment;
 use reeve_core::problem::Problem;
 use reeve_core::provider::Provider;
 use reeve_core::receipt::ToolEnforcement;
 use reeve_core::transcript::Step;
-use reeve_gateway::{BuiltIns, MCP_PATH, ToolSpec, Toolbox, cancelled, timed_out};
+use reeve_gateway::{BuiltIns, MCP_PATH, ToolNames, ToolSpec, Toolbox, cancelled, timed_out};
 use reeve_sandbox::{GATEWAY, SandboxSpec};
 use tempfile::TempDir;
 use tokio::time::Instant;
 
 use self::events::Reader;
-use self::supervise::{Ended, Launch, supervise};
+use self::supervise::{Ended, Launch, supervise, whole_input};
 use self::transcript::Transcript;
 use crate::session::{Delivery, Memory};
 use crate::{Harness, Login, Session, ToolSet, Turn};
@@ -40,6 +41,9 @@ pub const PLACEHOLDER_KEY: &str = "added-by-the-reeve-gateway";
 /// One day, in effect no timeout. A request may wait in the gateway for budget or for its provider,
 /// and reeve enforces its own time limits.
 const NO_TIMEOUT_MS: &str = "86400000";
+
+/// What each CLI puts before the name of a tool that reeve serves.
+const SERVED_PREFIXES: &[&str] = &["mcp__reeve__", "mcp__reeve.", "mcp_reeve_"];
 
 /// Every CLI that reeve can drive. Of several that speak one API, the first is that provider's own.
 const CLIS: &[&dyn Cli] = &[
@@ -93,6 +97,16 @@ pub enum Persistence<'a> {
     Resume(&'a str),
 }
 
+impl Persistence<'_> {
+    /// The images and PDFs to send. A conversation that is resumed has them already.
+    fn media<'a>(self, turn: &Turn<'a>) -> &'a [Attachment] {
+        match self {
+            Self::None | Self::New => turn.media,
+            Self::Resume(_) => &[],
+        }
+    }
+}
+
 /// What differs between the CLIs.
 #[async_trait]
 pub trait Cli: Debug + Sync {
@@ -127,7 +141,7 @@ pub trait Cli: Debug + Sync {
     /// no built-in for.
     fn served_tools(&self, turn: &Turn<'_>) -> ToolSet {
         let allowed = &turn.activity.tools;
-        ToolSet::for_turn(lacking(self.built_ins(allowed), allowed), turn)
+        ToolSet::for_turn(lacking(&owned(self.built_ins(allowed)), allowed), turn)
     }
 
     /// The tools that the CLI adds whenever any MCP server is configured. They must have no effect
@@ -136,8 +150,13 @@ pub trait Cli: Debug + Sync {
         &[]
     }
 
+    /// Whether it can send this image or PDF to its model.
+    fn takes(&self, _media: &Attachment, _tools: &Allowlist) -> bool {
+        false
+    }
+
     /// The text to write to the CLI's stdin.
-    fn input(&self, prompt: &str) -> String {
+    fn input(&self, prompt: &str, _media: &[Attachment]) -> String {
         prompt.to_owned()
     }
 
@@ -204,10 +223,16 @@ impl OfficialCli {
                 .cli
                 .configure(sandbox, turn, tools.specs(), persistence)
                 .await?,
-            stdin: self.cli.input(start.prompt),
+            stdin: whole_input(self.cli.input(start.prompt, persistence.media(turn))),
             reader: &mut *reader,
+            names: tool_names(
+                self.cli.built_ins(&turn.activity.tools),
+                self.cli.mcp_extras(),
+                tools.specs(),
+            ),
             tools,
-            cli: Some(self.cli),
+            ends_with_answer: true,
+            forgets_when_interrupted: self.cli.forgets_when_interrupted(),
             delivery: start.delivery,
         };
         let text = start.prompt.to_owned();
@@ -301,6 +326,14 @@ impl Harness for OfficialCli {
         self.cli.tool_enforcement(tools)
     }
 
+    fn name(&self) -> &str {
+        self.cli.about().program
+    }
+
+    fn takes(&self, media: &Attachment, _: Provider, tools: &Allowlist) -> bool {
+        self.cli.takes(media, tools)
+    }
+
     fn program(&self) -> Option<&Path> {
         Some(&self.program)
     }
@@ -341,13 +374,14 @@ fn transcript_folder(
     make().map_err(|error| Problem::io("write to", parent, error))
 }
 
-/// The allowed tools that none of `built_ins` covers. A shell covers every tool.
-fn lacking(built_ins: BuiltIns, allowed: &Allowlist) -> Vec<Tool> {
+/// The allowed tools that none of `built_ins` covers. A shell covers all but `web.fetch`, whose pages
+/// reeve must see.
+pub fn lacking(built_ins: &[(String, Tool)], allowed: &Allowlist) -> Vec<Tool> {
     // One built-in can be several tools, and is offered only if all of them are allowed.
     let is_offered = |native: &str| {
         built_ins
             .iter()
-            .all(|(name, tool)| *name != native || allowed.allows(*tool))
+            .all(|(name, tool)| name != native || allowed.allows(*tool))
     };
     let has = |wanted: Tool| {
         built_ins
@@ -356,8 +390,27 @@ fn lacking(built_ins: BuiltIns, allowed: &Allowlist) -> Vec<Tool> {
     };
     allowed
         .tools()
-        .filter(|tool| !has(Tool::ProcSpawn) && !has(*tool))
+        .filter(|tool| *tool == Tool::WebFetch || (!has(Tool::ProcSpawn) && !has(*tool)))
         .collect()
+}
+
+fn owned(built_ins: BuiltIns) -> Vec<(String, Tool)> {
+    built_ins
+        .iter()
+        .map(|(name, tool)| ((*name).to_owned(), *tool))
+        .collect()
+}
+
+/// The tool names that may appear in the calls of an official CLI's model.
+pub fn tool_names(built_ins: BuiltIns, mcp_extras: &[&str], served: &[ToolSpec]) -> ToolNames {
+    let prefixes = SERVED_PREFIXES.iter().map(ToString::to_string).collect();
+    let mut names = ToolNames::new(owned(built_ins), prefixes, served);
+    if !served.is_empty() {
+        names
+            .allowed
+            .extend(mcp_extras.iter().map(ToString::to_string));
+    }
+    names
 }
 
 /// The environment variables that point a CLI at the gateway; `key` and `base_url` are their names.

@@ -75,6 +75,7 @@ pub async fn version_of(
 ) -> Result<Result<String, String>, Problem> {
     let supervision = Supervision {
         egress: [].into(),
+        web: Default::default(),
         deadline: tokio::time::Instant::now() + VERSION_TIMEOUT,
         cancel: Default::default(),
         steps: tokio::sync::mpsc::channel(1).0,

@@ -2,6 +2,7 @@
 //! declared, or reeve's own loop. Whichever it is, it runs in a sandbox, and reaches its model only
 //! through the gateway.
 
+mod acp;
 mod cli;
 mod command;
 mod declared;
@@ -19,12 +20,14 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reeve_core::allowlist::Allowlist;
 use reeve_core::asset::{Activity, Asset, Executor};
+use reeve_core::attachment::Attachment;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::{Effort, Provider};
 use reeve_core::receipt::ToolEnforcement;
 use reeve_gateway::{Supervision, Toolbox, Upstream};
 use reeve_sandbox::SandboxSpec;
 
+pub use self::acp::AcpAgent;
 pub use self::cli::{CliInfo, OfficialCli, about_cli, cli_called, login_of};
 pub use self::command::{
     Finished, OUTPUT_BYTES, run_attached, run_command, run_command_keeping, run_unconfined,
@@ -34,7 +37,7 @@ pub use self::declared::Declared;
 pub use self::login::{Login, LoginGrant};
 pub use self::own_loop::OwnLoop;
 pub use self::session::{MessageSender, Session};
-pub use self::tools::{Connection, Server, ToolSet, file_tool_spec};
+pub use self::tools::{Connection, Server, SignIn, TokenFile, ToolSet, file_tool_spec};
 
 #[async_trait]
 pub trait Harness: Debug + Send + Sync {
@@ -42,6 +45,14 @@ pub trait Harness: Debug + Send + Sync {
     /// supervision receives each step, and can stop the turn. A message from
     /// [`Session::sender`] extends the turn, and the answer is then the one that follows it.
     async fn run(&self, turn: Turn<'_>, session: &mut Session) -> Result<String, Problem>;
+
+    /// What a receipt calls it.
+    fn name(&self) -> &str;
+
+    /// Whether it can send this image or PDF to a model of `provider`, with these tools.
+    fn takes(&self, _media: &Attachment, _provider: Provider, _tools: &Allowlist) -> bool {
+        false
+    }
 
     /// Whether the gateway sees every tool call by name, or some are visible only to the harness.
     fn tool_enforcement(&self, tools: &Allowlist) -> ToolEnforcement;
@@ -92,6 +103,8 @@ pub struct Turn<'a> {
     pub effort: Option<Effort>,
     /// All that the agent needs to know; or, in a session that can continue, only what is new.
     pub prompt: &'a str,
+    /// The images and PDFs that open a conversation. The sandbox has them too, in [`reeve_sandbox::ATTACHMENTS`].
+    pub media: &'a [Attachment],
     pub activity: &'a Activity,
     /// reeve's own and connected tools, as far as the activity allows them.
     pub toolbox: Arc<dyn Toolbox>,

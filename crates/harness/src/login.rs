@@ -110,6 +110,7 @@ impl Login {
     ) -> Result<(), Problem> {
         let supervision = Supervision {
             egress: on_https(self.token_host).into_iter().collect(),
+            web: Default::default(),
             deadline: tokio::time::Instant::now() + RENEWAL_TIMEOUT,
             cancel: Default::default(),
             steps: tokio::sync::mpsc::channel(1).0,
@@ -124,6 +125,7 @@ impl Login {
             host: self.token_host,
             port: 443,
             is_tunnel: true,
+            is_page: false,
         };
         let route = permit(&supervision, token_host)
             .await

@@ -12,6 +12,7 @@ mod responses;
 
 use async_trait::async_trait;
 use reeve_core::allowlist::{Allowlist, OnDenial};
+use reeve_core::attachment::{Attachment, AttachmentKind};
 use reeve_core::problem::{Cause, Code, Problem};
 use reeve_core::provider::{Effort, Provider};
 use reeve_core::receipt::ToolEnforcement;
@@ -22,6 +23,8 @@ use reeve_gateway::{DENIAL_HINT, Gateway, ToolSpec, Toolbox, as_text, cancelled,
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::anthropic::message as anthropic_message;
+pub use self::gemini::takes as gemini_takes;
 pub use self::history::Conversation;
 use self::history::History;
 use crate::session::{Inbox, Memory};
@@ -32,8 +35,11 @@ const MAX_ITERATIONS: u32 = 200;
 /// One provider's wire format for a conversation.
 trait LoopTransport: Sync {
     /// A message from the user.
-    fn opening(&self, prompt: &str) -> Value {
-        serde_json::json!({ "role": "user", "content": prompt })
+    fn opening(&self, prompt: &str, media: &[Attachment]) -> Value;
+
+    /// Whether [`Self::opening`] can hold this image or PDF.
+    fn takes(&self, _media: &Attachment) -> bool {
+        true
     }
 
     fn request(&self, model: &str, messages: Vec<Value>, tools: &[ToolSpec]) -> Value;
@@ -146,6 +152,19 @@ fn append(holder: &mut Value, key: &str, piece: &Value) {
     }
 }
 
+/// A user's message in OpenAI's APIs: plain text, unless it has further `parts`.
+fn with_parts(prompt: &str, text_type: &str, mut parts: Vec<Value>) -> Value {
+    if parts.is_empty() {
+        return serde_json::json!({ "role": "user", "content": prompt });
+    }
+    parts.push(serde_json::json!({ "type": text_type, "text": prompt }));
+    serde_json::json!({ "role": "user", "content": parts })
+}
+
+fn is_image(media: &Attachment) -> bool {
+    media.kind == AttachmentKind::Image
+}
+
 /// `body`, with `tools` if there are any. Several providers refuse an empty list.
 fn with_tools(mut body: Value, tools: Vec<Value>) -> Value {
     if !tools.is_empty() {
@@ -171,7 +190,10 @@ impl Harness for OwnLoop {
         let transport = transport_of(turn.provider);
         let (conversation, is_continued) = match session.memory.take() {
             Some(Memory::OwnLoop(earlier)) => (earlier, true),
-            _ => (Conversation::new(transport.opening(turn.prompt)), false),
+            _ => (
+                Conversation::new(transport.opening(turn.prompt, turn.media), turn.media),
+                false,
+            ),
         };
         session.draft.clear();
         let mut history = History::new(
@@ -212,6 +234,14 @@ impl Harness for OwnLoop {
 
     fn tool_enforcement(&self, _: &Allowlist) -> ToolEnforcement {
         ToolEnforcement::Enforced
+    }
+
+    fn name(&self) -> &str {
+        "reeve"
+    }
+
+    fn takes(&self, media: &Attachment, provider: Provider, _: &Allowlist) -> bool {
+        transport_of(provider).takes(media)
     }
 
     fn takes_effort(&self) -> bool {

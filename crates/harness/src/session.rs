@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::inbox::MessageSender;
 pub(crate) use self::inbox::{Delivery, Inbox};
+use crate::acp::KeptState;
 use crate::cli::transcript::{SavedTranscript, Transcript};
 use crate::own_loop::Conversation;
 
@@ -29,6 +30,8 @@ pub struct Session {
 pub(crate) enum Memory {
     Cli(Transcript),
     OwnLoop(Conversation),
+    /// It lasts for one run, since reeve cannot search an unknown program's files for secrets.
+    Acp(KeptState),
 }
 
 /// A [`Memory`] in a form that another machine can take up.
@@ -64,6 +67,7 @@ impl Session {
         let saved = match self.memory.as_ref()? {
             Memory::Cli(transcript) => Saved::Cli(transcript.save()?),
             Memory::OwnLoop(conversation) => Saved::OwnLoop(conversation),
+            Memory::Acp(_) => return None,
         };
         serde_json::to_string(&saved).ok()
     }

@@ -2,6 +2,7 @@
 
 mod connected;
 mod file_tools;
+mod sign_in;
 mod web;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use serde_json::Value;
 
 pub use self::connected::{Connection, Server};
 pub use self::file_tools::file_tool_spec;
+pub use self::sign_in::{SignIn, TokenFile};
 use crate::Turn;
 
 const RENAMED_FETCH: &str = "web.get";

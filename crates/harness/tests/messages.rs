@@ -235,6 +235,7 @@ impl Fixture {
         let activity: Activity = serde_json::from_value(activity).unwrap();
         let supervision = Supervision {
             egress: [].into(),
+            web: Default::default(),
             deadline: Instant::now() + self.timeout,
             cancel: self.cancel.clone(),
             steps: tokio::sync::mpsc::channel(1).0,
@@ -248,6 +249,7 @@ impl Fixture {
             grant: self.grant.as_ref(),
             max_output_tokens: None,
             prompt: PROMPT,
+            media: &[],
             activity: &activity,
             toolbox: Arc::new(NoTools),
             stall: Duration::from_secs(300),

@@ -1,10 +1,16 @@
 //! The specialists: what they can do, what they are doing, and how far they may go.
 
+use reeve_core::allowlist::Allowlist;
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::asset::{Agent, Asset, Capability};
 use reeve_core::autonomy::{Autonomy, Setting};
 use reeve_core::contract::demands;
+use reeve_core::open_web::Sight;
 use reeve_core::page::Page;
+use reeve_core::problem::{Code, Problem};
+use reeve_engine::admin::grant::{self, Grant};
+use reeve_engine::context::config::Agents;
+use reeve_engine::context::grants;
 use reeve_engine::report::stats::{self, ModelRecord};
 use reeve_engine::report::workload::{self, Workload};
 use reeve_engine::work::autonomy::{self, AgentTrust};
@@ -18,6 +24,8 @@ use crate::{Call, Operation, Result};
 pub struct AgentDetails {
     pub name: String,
     pub description: String,
+    /// Set if its `web.fetch` may reach any public host: what such a run sees beside its task.
+    pub open_web_sees: Option<Sight>,
     pub capabilities: Vec<CapabilityDetails>,
 }
 
@@ -29,15 +37,18 @@ pub struct CapabilityDetails {
     pub description: String,
     pub sections: Vec<String>,
     pub tools: Vec<String>,
+    /// What the operator has added to `tools`.
+    pub granted: Vec<String>,
     pub profile: String,
     pub rules: Vec<String>,
     examples: Vec<String>,
     estimate: Value,
 }
 
-impl From<&Capability> for CapabilityDetails {
-    fn from(capability: &Capability) -> Self {
+impl CapabilityDetails {
+    fn of(capability: &Capability, granted: &Allowlist) -> Self {
         Self {
+            granted: granted.entries().to_vec(),
             name: capability.name.clone(),
             produces: capability.produces,
             description: capability.activity.description.clone(),
@@ -51,16 +62,17 @@ impl From<&Capability> for CapabilityDetails {
     }
 }
 
-impl From<&Asset<Agent>> for AgentDetails {
-    fn from(agent: &Asset<Agent>) -> Self {
+impl AgentDetails {
+    fn of(agent: &Asset<Agent>, grants: &Agents) -> Self {
         Self {
+            open_web_sees: grants.open_web(&agent.name).cloned(),
             name: agent.name.clone(),
             description: agent.spec.description.clone(),
             capabilities: agent
                 .spec
                 .capabilities
                 .iter()
-                .map(CapabilityDetails::from)
+                .map(|one| CapabilityDetails::of(one, &grants.added_to(&agent.name, &one.name)))
                 .collect(),
         }
     }
@@ -74,8 +86,12 @@ impl Operation for ListAgents {
 
     async fn run(self, call: &Call) -> Result<Self::Response> {
         let catalog = call.cx.catalog().await?;
+        let grants = grants::current(&call.cx)?;
         Ok(Page::slice(
-            catalog.agents.iter().map(AgentDetails::from),
+            catalog
+                .agents
+                .iter()
+                .map(|agent| AgentDetails::of(agent, &grants)),
             call.page,
         ))
     }
@@ -91,11 +107,11 @@ impl Operation for ShowAgent {
     type Response = AgentDetails;
 
     async fn run(self, call: &Call) -> Result<AgentDetails> {
-        call.cx
-            .catalog()
-            .await?
-            .agent(&self.id)
-            .map(AgentDetails::from)
+        let catalog = call.cx.catalog().await?;
+        Ok(AgentDetails::of(
+            catalog.agent(&self.id)?,
+            &grants::current(&call.cx)?,
+        ))
     }
 }
 
@@ -187,5 +203,34 @@ impl Operation for SetAutonomy {
         )
         .await?;
         ShowAutonomy {}.run(call).await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ChangeGrant {
+    /// `web.fetch`, a connected server's name for all its tools, or one of those as `SERVER.TOOL`.
+    pub tools: Vec<String>,
+    pub agent: Option<String>,
+    pub capability: Option<String>,
+    pub revokes: bool,
+}
+
+impl Operation for ChangeGrant {
+    type Response = Grant;
+
+    async fn run(self, call: &Call) -> Result<Grant> {
+        if call.opens.is_some() {
+            return Err(Problem::new(
+                Code::Forbidden,
+                "a grant holds in every workspace, and this token opens only some",
+            )
+            .hint("use the link that `reeve serve` prints, or `reeve tool grant` on its machine"));
+        }
+        let (agent, capability) = (self.agent.as_deref(), self.capability.as_deref());
+        if self.revokes {
+            grant::revoke(&call.cx, agent, capability, &self.tools).await
+        } else {
+            grant::grant(&call.cx, agent, capability, &self.tools).await
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Component, Path};
 use std::str::FromStr;
 
 use reeve_core::budget::Period;
+use reeve_core::destination::Destination;
 use reeve_core::money::Usd;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::CapKind;
@@ -79,12 +80,24 @@ pub(crate) async fn check(call: &Call, options: &RunOptions) -> Result<()> {
             "`options.check_folder` must be a path below the repository's top",
         ));
     }
+    if let Some(path) = &options.save {
+        Destination::new(None, path).map_err(invalid)?;
+    }
     if !call.may_decide
         && let Some(name) = loosening(call, options).await?
     {
         return Err(needs_decisions(&format!("options.{name}")));
     }
     Ok(())
+}
+
+/// Like [`check`], for the options that each task of a plan gets.
+pub(crate) async fn check_for_plan(call: &Call, options: &RunOptions) -> Result<()> {
+    if options.save.is_some() {
+        return Err(invalid("a plan's tasks cannot all be saved at one path")
+            .hint("say in the goal where each document goes"));
+    }
+    check(call, options).await
 }
 
 /// Reads a field that may be left out, null or given, as `None`, `Some(None)` or `Some(Some(_))`.
@@ -133,6 +146,7 @@ async fn loosening(call: &Call, options: &RunOptions) -> Result<Option<&'static 
         check,
         check_folder,
         include_dirty,
+        save,
         max_cost_usd,
         cap,
         estimate_usd,
@@ -142,6 +156,8 @@ async fn loosening(call: &Call, options: &RunOptions) -> Result<Option<&'static 
         ("executor", executor.is_some()),
         ("profile", profile.is_some()),
         ("include_dirty", *include_dirty),
+        // It lets a document replace a file with no review.
+        ("save", save.is_some()),
         ("autonomy", autonomy.is_some()),
         ("estimate_usd", estimate_usd.is_some()),
         ("cap", softens(call, *cap)),

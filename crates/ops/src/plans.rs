@@ -49,7 +49,7 @@ impl Operation for MakePlan {
             options,
         } = self;
         let cx = &call.cx;
-        options::check(call, &options).await?;
+        options::check_for_plan(call, &options).await?;
         let card = match (plan, goal, pattern) {
             (Some(_), ..) if options != RunOptions::default() => {
                 return Err(invalid("a whole `plan` takes no `options`"));
@@ -100,7 +100,7 @@ impl Operation for RequestPlan {
             pattern,
             options,
         } = self;
-        options::check(call, &options).await?;
+        options::check_for_plan(call, &options).await?;
         let Some(pattern) = pattern else {
             return started::request_plan(&call.cx, goal, options).await;
         };

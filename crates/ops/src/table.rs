@@ -16,7 +16,8 @@ use self::row::Method::{Create, Delete, Get, Post};
 pub use self::row::{Effect, Method, Route, Row, Table, Tool};
 use self::row::{ToolOptions, tool};
 use crate::agents::{
-    ListAgents, SetAutonomy, ShowAgent, ShowAutonomy, ShowStats, ShowTrust, ShowWorkload,
+    ChangeGrant, ListAgents, SetAutonomy, ShowAgent, ShowAutonomy, ShowStats, ShowTrust,
+    ShowWorkload,
 };
 use crate::decisions::{ApproveAll, Decide, ListDecisions, ShowDecision, VerdictKind};
 use crate::forge::SyncForge;
@@ -58,8 +59,11 @@ pub const CLI_ONLY: &[(&str, &[&str])] = &[
             "login",
             "sandbox",
             "tool call",
+            "tool confirm",
             "tool connect",
+            "tool disconnect",
             "tool list",
+            "tool login",
         ],
     ),
     (
@@ -93,6 +97,7 @@ pub const CLI_ONLY: &[(&str, &[&str])] = &[
     (
         "prints a file",
         &[
+            "agent export",
             "audit export",
             "completions",
             "schema",
@@ -384,6 +389,16 @@ fn agents(table: &mut Table) {
         .command("autonomy set")
         .command("autonomy unset")
         .route(Post, "/autonomy");
+    table
+        .decision::<ChangeGrant>("Give connected tools or `web.fetch` to an agent or a capability")
+        .fixing("revokes", false)
+        .command("tool grant")
+        .route(Post, "/grants");
+    table
+        .decision::<ChangeGrant>("Take granted tools back")
+        .fixing("revokes", true)
+        .command("tool revoke")
+        .route(Post, "/grants/revoke");
 }
 
 fn spend(table: &mut Table) {

@@ -1,5 +1,6 @@
 //! Add, read and move tasks.
 
+use reeve_core::attachment::Upload;
 use reeve_core::budget::Estimate;
 use reeve_core::money::Usd;
 use reeve_core::page::{Listed, Page};
@@ -74,6 +75,9 @@ pub struct AddTask {
     pub priority: Option<Priority>,
     /// The branch to start from and to land on; the one that is checked out unless set.
     pub base: Option<String>,
+    /// Images, PDFs and text files: 10 at most, of 10 MiB together.
+    #[serde(default)]
+    pub attachments: Vec<Upload>,
     #[serde(default)]
     pub options: RunOptions,
     /// Run it as soon as it is ready.
@@ -103,6 +107,7 @@ impl AddTask {
             after,
             priority,
             base,
+            attachments,
             options,
             teaches,
         } = task;
@@ -116,6 +121,7 @@ impl AddTask {
             after,
             priority,
             base,
+            attachments,
             options,
             start,
             teaches,
@@ -137,6 +143,7 @@ impl Operation for AddTask {
             after,
             priority,
             base,
+            attachments,
             options,
             start,
             teaches,
@@ -152,6 +159,7 @@ impl Operation for AddTask {
             after,
             priority,
             base,
+            attachments,
             options,
             teaches,
             issue: None,

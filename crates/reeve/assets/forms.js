@@ -1,5 +1,6 @@
 // Sends forms to the API. `web/pages/forms.rs` lists the attributes.
 
+import { attachmentsIn } from "./attachments.js";
 import { forgetViewed } from "./changes.js";
 import { forgetDraft, writtenComments } from "./comments.js";
 import { isSaying, redraw, say } from "./page.js";
@@ -17,7 +18,7 @@ function valueIn(field) {
 
 function bodyOf(form, only) {
   const body = {};
-  for (const field of [...form.elements].filter((field) => field.name && (!only || field.name === only))) {
+  for (const field of [...form.elements].filter((field) => field.name && field.type !== "file" && (!only || field.name === only))) {
     const isBlank = field.value.trim() === "" && !field.required;
     if ((isBlank && !("null" in field.dataset)) || ("changed" in field.dataset && isUnchanged(field))) continue;
     if ("json" in field.dataset) {
@@ -66,7 +67,7 @@ async function send(form, button) {
   form.ariaBusy = "true";
   refusal.textContent = "";
   try {
-    const request = { method, headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+    const request = { method, headers: { "content-type": "application/json" }, body: JSON.stringify({ ...body, ...(await attachmentsIn(form)) }) };
     const response = await fetch(routeOf(form, button), request);
     const answer = await response.json();
     if (!response.ok) {
@@ -87,8 +88,8 @@ async function send(form, button) {
       await redraw();
       form.reset();
     }
-  } catch {
-    refusal.textContent = "reeve cannot be reached. Look whether this took effect before you try again.";
+  } catch (error) {
+    refusal.textContent = error instanceof RangeError ? error.message : "reeve cannot be reached. Look whether this took effect before you try again.";
   }
   form.ariaBusy = null;
 }

@@ -22,7 +22,7 @@ pub use self::limits::Limits;
 pub use self::overlay::Overlay;
 pub use self::process::Sandboxed;
 pub use self::series::Series;
-pub use self::spec::{GATEWAY, HOME, SandboxSpec, Streams, WORK, has_mounts};
+pub use self::spec::{ATTACHMENTS, GATEWAY, HOME, SandboxSpec, Streams, WORK, has_mounts};
 pub use self::tree::{Tree, TreeKind};
 
 /// If this process was started as a launcher, does that job and exits. Call it first in `main`:

@@ -32,7 +32,7 @@ pub struct Sandboxed {
     /// The gateway's socket, if the spec has one.
     pub gateway: Option<TcpListener>,
     watch: Option<Watch>,
-    _stage: Option<Stage>,
+    stage: Option<Stage>,
 }
 
 #[derive(Debug)]
@@ -57,7 +57,7 @@ impl SandboxSpec {
         let started = launcher.run(&stage.spec, streams).await?;
         let started = Sandboxed {
             gateway: stage.gateway.take(),
-            _stage: Some(stage),
+            stage: Some(stage),
             ..started
         };
         started.watched(self, written)
@@ -123,7 +123,7 @@ impl Launcher {
             stderr,
             gateway,
             watch: None,
-            _stage: None,
+            stage: None,
         })
     }
 
@@ -187,6 +187,11 @@ fn open(streams: Streams) -> io::Result<([OwnedFd; 3], Ends)> {
 }
 
 impl Sandboxed {
+    /// The command's working folder, if the sandbox has no mounts and so has moved it.
+    pub fn staged_folder(&self) -> Option<&std::path::Path> {
+        self.stage.as_ref().map(|stage| stage.spec.working_folder())
+    }
+
     fn watched(mut self, spec: &SandboxSpec, written: Vec<PathBuf>) -> Result<Self, Problem> {
         if let Some(launcher) = self.launcher.process.id() {
             let control = self.launcher.control.as_fd().try_clone_to_owned();

@@ -15,6 +15,8 @@ use crate::stage::Setting;
 pub const WORK: &str = "/sandbox/work";
 /// `$HOME` inside.
 pub const HOME: &str = "/sandbox/home";
+/// Where a task's attachments appear.
+pub const ATTACHMENTS: &str = "/sandbox/attachments";
 /// Where the gateway listens, on the sandbox's own loopback.
 pub const GATEWAY: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 18787);
 /// The user and group id inside, whoever runs reeve.
@@ -126,6 +128,42 @@ impl SandboxSpec {
         self.mounts.push(mount);
         self.mounts.extend(inside);
         self
+    }
+
+    /// Makes all that is shown at the working folder or below it read-only.
+    pub fn with_read_only_workspace(mut self) -> Self {
+        let inside = self
+            .mounts
+            .iter_mut()
+            .filter(|mount| Path::new(&mount.at).starts_with(&self.cwd));
+        for mount in inside {
+            match &mut mount.holds {
+                Holds::Host { writable, .. } | Holds::Rebound { writable, .. } => *writable = false,
+                Holds::Overlay { work, .. } => *work = None,
+                Holds::Mask | Holds::Scratch | Holds::Symlink(_) | Holds::Text(_) => {}
+            }
+        }
+        for folder in &mut self.ruled {
+            folder.profile.grants.modify.clear();
+        }
+        self
+    }
+
+    /// The host's folder that is shown as the working folder, if there is one.
+    pub fn workspace_on_host(&self) -> Option<&Path> {
+        match &self
+            .mounts
+            .iter()
+            .rfind(|mount| mount.at == self.cwd)?
+            .holds
+        {
+            Holds::Host { source, .. } => Some(source.as_ref()),
+            _ => None,
+        }
+    }
+
+    pub fn has_mounts(&self) -> bool {
+        has_mounts(self.level)
     }
 
     /// Takes back all that is shown at `path` or below it.

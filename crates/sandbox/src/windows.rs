@@ -32,7 +32,7 @@ pub struct Sandboxed {
     pub stderr: Option<ChildStderr>,
     /// The gateway's socket, if the spec has one.
     pub gateway: Option<TcpListener>,
-    _stage: Stage,
+    stage: Stage,
 }
 
 /// Scripts run in the shell of Git for Windows.
@@ -95,12 +95,16 @@ impl SandboxSpec {
             stdout,
             stderr,
             gateway: stage.gateway.take(),
-            _stage: stage,
+            stage,
         })
     }
 }
 
 impl Sandboxed {
+    pub fn staged_folder(&self) -> Option<&std::path::Path> {
+        Some(self.stage.spec.working_folder())
+    }
+
     /// Windows has no limits.
     pub fn exceeded(&self) -> Option<Problem> {
         None

@@ -1,5 +1,6 @@
 //! The queries, one file per table or group of tables. Both databases run the same queries.
 
+pub mod attachment;
 pub mod audit;
 pub mod bulk;
 pub mod conversation;

@@ -32,4 +32,4 @@ pub use self::reply::{Reply, Tokens};
 pub use self::server::Server;
 pub use self::strict::Limits;
 pub use self::terminal::Terminal;
-pub use self::world::{KEY, World, document, has_only_loopback, project_root};
+pub use self::world::{KEY, World, document, has_only_loopback, on_opencode, project_root};

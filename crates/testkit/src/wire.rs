@@ -282,7 +282,7 @@ fn responses(answer: &Answer<'_>) -> Events {
 
 fn chat(answer: &Answer<'_>) -> Events {
     let tokens = answer.tokens;
-    let deltas = match call_or_text(answer, "") {
+    let deltas = match call_or_text(answer, "bash") {
         Ok((name, arguments)) => {
             let (index, arguments) = (answer.number, arguments.to_string());
             let first = json!({ "index": index, "id": format!("call_{index}"), "function": { "name": name, "arguments": arguments[..1] } });

@@ -1,5 +1,6 @@
 //! A throwaway home, data folder and git repository, and reeve run in them with nothing inherited.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
@@ -39,6 +40,17 @@ pub struct World {
     /// Its own server, in the pass of the tests that runs on PostgreSQL.
     pub postgres: Option<Postgres>,
     _folder: TempDir,
+}
+
+thread_local! {
+    static USES_OPENCODE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs a test that takes a provider on `openai_compat`, which OpenCode then drives in each of the test's worlds.
+pub fn on_opencode(test: fn(&str)) {
+    USES_OPENCODE.set(true);
+    test("openai_compat");
+    USES_OPENCODE.set(false);
 }
 
 pub fn project_root() -> PathBuf {
@@ -117,6 +129,18 @@ impl World {
                 .into_iter()
                 .filter_map(|name| Some((name, std::env::var_os(name)?))),
         );
+        if USES_OPENCODE.get() {
+            let bin = root.join("bin");
+            fs::create_dir(&bin).unwrap();
+            let pinned = project_root().join(".tools/clis/node_modules/.bin/opencode");
+            std::os::unix::fs::symlink(pinned.canonicalize().unwrap(), bin.join("opencode"))
+                .unwrap();
+            let rest: Vec<PathBuf> = std::env::split_paths(&env["PATH"]).collect();
+            env.insert(
+                "PATH",
+                std::env::join_paths([bin].into_iter().chain(rest)).unwrap(),
+            );
+        }
         env.extend([("TZ", "UTC".into()), ("GIT_CONFIG_NOSYSTEM", "1".into())]);
         let pinned = |name| {
             (
@@ -269,6 +293,12 @@ impl World {
             "[providers.openai_compat]\nbase_url = \"{}/v1\"\n{}\n",
             self.base_url, self.provider_settings
         );
+        let compatible = if USES_OPENCODE.get() {
+            compatible
+                + "harness = 'opencode'\nmodel = 'local'\n[prices.local]\ninput = 4\noutput = 20\n"
+        } else {
+            compatible
+        };
         let providers: String = self
             .commands
             .iter()

@@ -46,6 +46,9 @@ pub struct Capability {
     /// Whether the document must hold a plan that can be imported.
     #[serde(default)]
     pub proposes_plan: bool,
+    /// Whether it is shown the change on the branch that its task names.
+    #[serde(default)]
+    pub reviews_change: bool,
     #[serde(default)]
     pub estimate: Tokens,
     pub activity: Activity,
@@ -70,6 +73,7 @@ impl Capability {
             examples: Vec::new(),
             reads_record: false,
             proposes_plan: false,
+            reviews_change: false,
             estimate: Tokens::default(),
             activity,
         }

@@ -1,4 +1,5 @@
-//! An executor: a program that takes a prompt on stdin, and so can be an agent.
+//! An executor: a program that takes a prompt on stdin or speaks the Agent Client Protocol, and so can be
+//! an agent.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Spec;
+use crate::allowlist::{Allowlist, Tool};
+use crate::attachment::AttachmentKind;
+use crate::provider::Provider;
 
 named_enum! {
     pub enum ExecutorType as "executor type" {
@@ -54,6 +58,63 @@ pub struct Executor {
     #[serde(default)]
     pub allow_fallback: bool,
     pub sandbox: Option<SandboxChoice>,
+    pub acp: Option<Acp>,
+}
+
+/// How to drive a program that speaks the Agent Client Protocol.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Acp {
+    /// The providers whose API it can use. The first is its default.
+    pub providers: Vec<Provider>,
+    /// Its own tools, each with all the tools of reeve's that must be allowed for it.
+    pub tools: BTreeMap<String, Vec<Tool>>,
+    /// What it puts before the name of a tool that reeve serves.
+    pub served_prefix: String,
+    /// Files to write below `${state}`, by path.
+    pub files: BTreeMap<String, String>,
+    /// Files and folders at the workspace's top from which it would load plugins or settings.
+    pub hide: Vec<String>,
+    /// The files below `${state}` that hold its conversation.
+    pub keep: Vec<String>,
+    /// What it can send to a model, beside text.
+    pub attachments: Vec<AttachmentKind>,
+    /// The command that installs it.
+    pub install: Option<String>,
+}
+
+impl Acp {
+    /// Whether the program's own tool `name` may be offered under `allowed`.
+    pub fn offers(&self, name: &str, allowed: &Allowlist) -> bool {
+        self.tools
+            .get(name)
+            .is_some_and(|needed| needed.iter().all(|tool| allowed.allows(*tool)))
+    }
+
+    fn validate(&self) -> Result<(), String> {
+        let leaves_its_folder =
+            |path: &&String| path.split('/').any(|name| ["", ".", ".."].contains(&name));
+        if let Some(path) = self
+            .files
+            .keys()
+            .chain(&self.hide)
+            .chain(&self.keep)
+            .find(leaves_its_folder)
+        {
+            return Err(format!(
+                "{path:?} under `acp` must be a plain relative path"
+            ));
+        }
+        if let Some((name, _)) = self.tools.iter().find(|(_, needed)| needed.is_empty()) {
+            return Err(format!(
+                "the tool `{name}` under `acp` must name what it does, such as `fs.read`"
+            ));
+        }
+        if self.providers.is_empty() {
+            return Err("`acp` needs `providers`".to_owned());
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -87,7 +148,7 @@ impl Spec for Executor {
             (ExecutorType::DirectAgent, None) => {
                 Err("a `direct_agent` needs a `command`".to_owned())
             }
-            _ => Ok(()),
+            _ => self.acp.as_ref().map_or(Ok(()), Acp::validate),
         }
     }
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::Spec;
 use crate::problem::{Code, Problem};
 use crate::profile::{Credentials, Denies, Grants, Profile, Rule};
+use crate::receipt::Receipt;
 
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -52,6 +53,15 @@ impl Policies {
             credentials,
             profiles,
         }
+    }
+
+    /// The profile that the result of `run` is held to.
+    pub fn profile_of(&self, run: &Receipt) -> Result<Profile, Problem> {
+        let profile = self.profile(&run.profile)?;
+        Ok(match &run.destination {
+            Some(destination) => profile.saving_to(destination),
+            None => profile,
+        })
     }
 
     pub fn profile(&self, name: &str) -> Result<Profile, Problem> {

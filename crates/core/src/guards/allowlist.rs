@@ -7,10 +7,13 @@ named_enum! {
     pub enum Tool as "tool" {
         FsRead = "fs.read",
         FsSearch = "fs.search",
+        FsLog = "fs.log",
         FsWrite = "fs.write",
         FsEdit = "fs.edit",
         FsDelete = "fs.delete",
         ProcSpawn = "proc.spawn",
+        /// A shell with no network, which can write only to a scratch folder.
+        ProcCompute = "proc.compute",
         WebFetch = "web.fetch",
     }
 }
@@ -95,13 +98,36 @@ impl Allowlist {
             .any(|entry| entry.split('.').next() == Some(server))
     }
 
-    /// The same list, without the file and process tools that can change anything.
+    /// The same list, without the tools that change a file or run a command.
     pub fn reading_only(&self) -> Self {
         let reading = self
             .tools()
-            .filter(|tool| !tool.writes())
+            .filter(|tool| !tool.writes() && *tool != Tool::ProcCompute)
             .map(|tool| tool.as_str());
         Self(reading.chain(self.unknown()).map(str::to_owned).collect())
+    }
+
+    /// The same list, with the entries of `more` that it lacks.
+    pub fn with(&self, more: &Self) -> Self {
+        let mut entries = self.0.clone();
+        for entry in &more.0 {
+            if !entries.contains(entry) {
+                entries.push(entry.clone());
+            }
+        }
+        Self(entries)
+    }
+
+    /// The tools that both lists allow.
+    pub fn within(&self, other: &Self) -> Self {
+        let own = self.0.iter().filter(|entry| other.names(entry));
+        let narrower = other.0.iter().filter(|entry| self.names(entry));
+        Self::default().with(&Self(own.chain(narrower).cloned().collect()))
+    }
+
+    /// Whether an agent with these tools can read a file that it knows the path of.
+    pub fn reads_files(&self) -> bool {
+        self.allows(Tool::FsRead) || self.allows(Tool::ProcSpawn)
     }
 
     pub fn entries(&self) -> &[String] {
@@ -120,6 +146,27 @@ impl Allowlist {
             .map(String::as_str)
             .filter(|entry| !Tool::ALL.iter().any(|tool| covers(entry, tool.as_str())))
     }
+}
+
+/// The server whose tools `entry` names, unless it names some of reeve's own.
+pub fn server_of(entry: &str) -> Option<&str> {
+    let family = entry.split('.').next()?;
+    let is_own = ["fs", "proc", "web", "reeve", "get_my_trust_context"].contains(&family);
+    (!is_own).then_some(family)
+}
+
+/// Whether `entry` names what the operator grants: `web.fetch`, or tools of a connected server.
+pub fn is_grantable(entry: &str) -> bool {
+    server_of(entry).is_some() || covers(entry, Tool::WebFetch.as_str())
+}
+
+/// The entries for `names`, in which a server's name stands for all its tools.
+pub fn entries_for(names: &[String]) -> Result<Allowlist, String> {
+    let entry = |name: &String| match name.trim() {
+        name if name.contains('.') => name.to_owned(),
+        name => format!("{name}.*"),
+    };
+    names.iter().map(entry).collect::<Vec<_>>().try_into()
 }
 
 /// Whether the allowlist entry `entry`, which may end in `*`, matches `tool`.

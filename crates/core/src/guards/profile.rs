@@ -15,6 +15,7 @@ pub use self::hidden::{Credentials, HiddenFile};
 pub use self::pattern::{Pattern, literal};
 pub use self::rule::Rule;
 use crate::credentials::{Credential, RULES_VERSION};
+use crate::destination::Destination;
 
 /// The profile of an activity that names none.
 pub const UNRESTRICTED: &str = "unrestricted";
@@ -178,6 +179,12 @@ impl Profile {
     /// The same profile with nothing to modify.
     pub fn read_only(mut self) -> Self {
         self.grants.modify.clear();
+        self
+    }
+
+    /// The same profile with only `destination` to modify. The denies still apply.
+    pub fn saving_to(mut self, destination: &Destination) -> Self {
+        self.grants.modify = destination.rule().parse().into_iter().collect();
         self
     }
 

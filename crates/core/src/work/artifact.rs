@@ -54,6 +54,8 @@ named_enum! {
         /// The agent had to start without the work of a prerequisite task. The path is that work's
         /// branch.
         MissingPrerequisite = "missing_prerequisite",
+        /// A document takes the place of the file, and only the task's text has asked for that.
+        ReplacedFile = "replaced_file",
     }
 }
 

@@ -8,10 +8,12 @@ use crate::actor::Actor;
 use crate::artifact::ArtifactKind;
 use crate::autonomy::{Autonomy, AutonomyBasis, Explanation};
 use crate::budget::EstimateBasis;
+use crate::destination::Destination;
 use crate::failing_lines::failing_lines;
 use crate::id::{ArtifactId, DecisionId, RunId, SessionId, TaskId, WorkerId};
 use crate::moment::Moment;
 use crate::money::{Charge, Cost, Usage, Usd};
+use crate::open_web::Sight;
 use crate::problem::{Code, Problem};
 use crate::profile::HiddenFile;
 use crate::proof::Proof;
@@ -299,6 +301,8 @@ pub struct Receipt {
     pub provider: Option<Provider>,
     /// The declared executor, or `local-shell`.
     pub executor: Option<String>,
+    /// The program that drove the agent, or `reeve` for its own loop.
+    pub harness: Option<String>,
     pub backend: Backend,
     pub model: String,
     pub auth: Auth,
@@ -371,6 +375,16 @@ pub struct Receipt {
     /// Other tasks' artifacts that were in its prompt.
     #[serde(default)]
     pub handed_over: Vec<ArtifactId>,
+    /// Where its document was to be saved.
+    pub destination: Option<Destination>,
+    /// Set if it could fetch any public page: what it was shown beside its task.
+    pub open_web_sees: Option<Sight>,
+    /// The first 100 pages that it fetched.
+    #[serde(default)]
+    pub fetched: Vec<String>,
+    /// The links in its document that neither it nor a run that it builds on has fetched.
+    #[serde(default)]
+    pub unfetched_links: Vec<String>,
     /// What the agent asked a person, if it escalated.
     pub question: Option<String>,
     /// The worker that ran it, if one did.
@@ -402,6 +416,11 @@ impl Receipt {
             capability: task.capability.clone(),
             provider: None,
             executor: None,
+            harness: None,
+            destination: None,
+            open_web_sees: None,
+            fetched: Vec::new(),
+            unfetched_links: Vec::new(),
             backend: Backend::Cli,
             model: String::new(),
             auth: Auth::None,

@@ -1,5 +1,6 @@
 //! Picks the specialist for a task, offline, and says why and how sure it is.
 
+mod form;
 mod index;
 mod lessons;
 mod score;
@@ -9,14 +10,18 @@ mod words;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::form::Form;
 use self::index::Index;
 use self::lessons::{Lessons, Precedent};
 use self::score::Scores;
 pub use self::table::Table;
 use crate::artifact::ArtifactKind;
 use crate::asset::{Agent, Asset};
+use crate::destination;
 use crate::text::headline;
 
+/// The capability that answers a question with no template.
+const PLAIN_ANSWER: &str = "plain_answer";
 /// The least confidence at which a route may be taken without asking.
 const CONFIDENT: f64 = 0.75;
 /// The confidence in a task that the operator has already routed.
@@ -90,6 +95,13 @@ impl<'a> Router<'a> {
     }
 
     pub fn route(&self, text: &str, among: Candidates<'_>) -> Route {
+        // The path that a document is to be saved at would count as code.
+        let text = &match destination::request_in(text) {
+            Some((request, _)) if request.start > 0 => {
+                [&text[..request.start], &text[request.end..]].concat()
+            }
+            _ => text.to_owned(),
+        };
         let only = among
             .agent
             .and_then(|name| self.agents.iter().position(|agent| agent.name == name));
@@ -105,7 +117,16 @@ impl<'a> Router<'a> {
         if let Some(precedent) = &precedent {
             scores.lean(precedent);
         }
-        let ranked = rank(&scores, &offered, only, precedent.as_ref());
+        let mut ranked = rank(&scores, &offered, only, precedent.as_ref());
+        let mut reason = reason(&scores, &ranked[0], only.is_some(), precedent.as_ref());
+        if precedent.is_none()
+            && let Some((fitting, why)) =
+                self.fit_to_form(form::of(text, &words), &ranked[0], &scores, &offered)
+        {
+            ranked.retain(|other| other.agent != fitting.agent);
+            ranked.insert(0, fitting);
+            reason = format!("{reason}, and {why}");
+        }
         let best = &ranked[0];
         let Alternative {
             agent,
@@ -117,12 +138,62 @@ impl<'a> Router<'a> {
             capability,
             confidence,
             confident: confidence >= CONFIDENT,
-            reason: reason(&scores, best, only.is_some(), precedent.as_ref()),
+            reason,
             alternatives: ranked[1..]
                 .iter()
                 .take(ALTERNATIVES)
                 .map(|other| self.name(other))
                 .collect(),
+        }
+    }
+
+    /// The candidate to take in place of `best`, if that makes the wrong kind of result, and why.
+    fn fit_to_form(
+        &self,
+        form: Form,
+        best: &Candidate,
+        scores: &Scores,
+        offered: &[Vec<usize>],
+    ) -> Option<(Candidate, &'static str)> {
+        let capability = |agent: usize, one: usize| &self.agents[agent].spec.capabilities[one];
+        let diffs = |agent: usize| {
+            let all = offered[agent].iter().copied();
+            all.filter(move |one| capability(agent, *one).produces == ArtifactKind::Diff)
+        };
+        let is_diff = diffs(best.agent).any(|one| one == best.capability);
+        match form {
+            Form::Edit { has_place }
+                if !is_diff && self.index.is_built_in(best.agent, best.capability) =>
+            {
+                let own = scores.best_capability(best.agent, diffs(best.agent));
+                let fitting =
+                    match own.filter(|one| scores.points_to(best.agent, *one) && best.agent != 0) {
+                        Some(capability) => Candidate {
+                            capability,
+                            ..*best
+                        },
+                        None if has_place && best.agent != 0 => Candidate {
+                            agent: 0,
+                            capability: diffs(0).next()?,
+                            confidence: best.confidence.max(CONFIDENT),
+                        },
+                        None => return None,
+                    };
+                Some((fitting, "it asks for a change"))
+            }
+            Form::Question if is_diff || !scores.points_to(best.agent, best.capability) => {
+                let mut all = offered[best.agent].iter().copied();
+                let capability =
+                    all.find(|one| capability(best.agent, *one).name == PLAIN_ANSWER)?;
+                Some((
+                    Candidate {
+                        capability,
+                        ..*best
+                    },
+                    "it is a question",
+                ))
+            }
+            _ => None,
         }
     }
 

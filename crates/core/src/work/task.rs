@@ -10,6 +10,8 @@ use sha2::{Digest, Sha256};
 
 pub use self::lifecycle::{Action, Move};
 pub use self::options::RunOptions;
+use crate::attachment::Attachment;
+use crate::destination;
 use crate::forge::{IssueLink, PullRequest, PullState, SourceRow};
 use crate::id::{ArtifactId, RunId, TaskId};
 use crate::moment::Moment;
@@ -221,6 +223,8 @@ pub struct Task {
     /// The id and the URL that its row had in an imported file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<SourceRow>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
 }
 
 /// A fallback model's turn at a task.
@@ -272,10 +276,11 @@ impl RunShape {
             unlanded,
             ..
         } = task;
+        let own = task.has_own_settings().then_some(&task.id);
         let so_far = (room_needed_usd, cap_used_usd, takeover, unlanded.is_some());
         let digest = Sha256::digest(format!(
             "{:?}",
-            (agent, capability, activity, next, options, so_far)
+            (agent, capability, activity, next, options, so_far, own)
         ));
         Self(hex::encode(&digest[..8]))
     }
@@ -352,6 +357,7 @@ impl Task {
             issue: None,
             pull_request: None,
             source: None,
+            attachments: Vec::new(),
         }
     }
 
@@ -361,6 +367,11 @@ impl Task {
         if let Some(pull) = &mut self.pull_request {
             pull.rounds = 0;
         }
+    }
+
+    /// Whether its attachments or its text can decide how it runs, or keep it from starting.
+    pub fn has_own_settings(&self) -> bool {
+        !self.attachments.is_empty() || destination::request_in(&self.description).is_some()
     }
 
     pub fn open_pull_request(&self) -> Option<&PullRequest> {

@@ -46,7 +46,7 @@ spec:
           or lost connection, double submission, missing permission, long text, narrow screens, and undoing a
           destructive action. A good spec can be built and tested without asking you anything. Do not assume an
           endpoint, limit or component that you did not find; mark it as new.
-        tools: [fs.read, fs.search, reeve.graph.*, reeve.memory.search, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.graph.*, reeve.memory.search, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
 
@@ -83,7 +83,7 @@ spec:
           preference to ARIA. State a contrast ratio only if you worked it out from both colours. You have not
           seen the page rendered or heard a screen reader, so list what needs that under "Not checked", with any
           advice that fails no criterion. Never claim conformance. If nothing fails, write "No findings".
-        tools: [fs.read, fs.search, reeve.graph.*, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.graph.*, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
 
@@ -116,7 +116,7 @@ spec:
           accessible name, and when not to use it. Point out hard-coded values to replace, and for a change list
           the uses it affects and how to migrate them. Never present a name that you did not find as existing.
           If there is no system, say so and propose the smallest start.
-        tools: [fs.read, fs.search, reeve.graph.*, reeve.memory.search, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.graph.*, reeve.memory.search, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
 
@@ -154,6 +154,37 @@ spec:
           and from taste, and cite no study or test that you were not given. Choose one, give the reason that
           decided it, and name who is worse off. A good rationale lets a newcomer see why the others lost. Say
           what finding would reopen the decision, and the cheapest test for it.
-        tools: [fs.read, fs.search, reeve.memory.search, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.escalate]
         fsProfile: read_only
+        on_denial: continue
+
+    - name: accessibility_fixes
+      produces: diff
+      estimate: { input_tokens: 120000, output_tokens: 6000 }
+      activity:
+        type: agent_loop
+        description: Barriers removed in the markup and styles
+        instruction: >-
+          Mend the barriers that the task names, or the findings under "Handed over", to WCAG 2.2 at level AA.
+          Prefer native HTML to ARIA, and mend a shared component once. Keep the look and the behaviour, except
+          where they are the barrier. Take colours from the design system, and work out each contrast ratio that
+          you rely on. Write alternative text for what an image is for, and never invent what it shows. Run the
+          project's tests and linter. In your reason name each success criterion that you dealt with, and what
+          still needs a person with a screen reader.
+        tools: [fs.*, proc.spawn, reeve.graph.*, reeve.task.escalate]
+        on_denial: continue
+
+    - name: token_updates
+      produces: diff
+      estimate: { input_tokens: 120000, output_tokens: 6000 }
+      activity:
+        type: agent_loop
+        description: The values of the system changed at their source
+        instruction: >-
+          Find where the design tokens are defined, and make the change there, in every theme. If other files are
+          generated from them, run the generator and do not edit its output. Follow the naming convention. When
+          you rename or remove a token, update every use. Replace only the hard-coded values that the task or the
+          guidance under "Handed over" names. Work out the contrast of each pair of text and background that you
+          alter. Run the project's tests. In your reason list each token with its old and its new value.
+        tools: [fs.*, proc.spawn, reeve.graph.*, reeve.task.escalate]
         on_denial: continue

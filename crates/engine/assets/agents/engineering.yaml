@@ -113,15 +113,48 @@ spec:
         type: agent_loop
         description: A change narrative fit to commit
         instruction: >-
-          Describe the change for a reviewer who has not seen the task. Read the diff under "Handed over", or
-          the files that the task names, and describe what the code does, even where the task said otherwise.
+          Describe the change for a reviewer who has not seen the task. Read the diff under "Handed over", the
+          git log, or the files that the task names, and describe what the code does, even where the task said otherwise.
           Open the summary with one imperative line of under 72 characters that can be the commit subject. Then
           give the problem, and why this approach. Group the changes by behaviour, most important first, and
           point to the part that needs the closest look. Call out breaking changes, migrations, new settings and
           how to roll back. For release notes or a changelog, say what a user will notice, in the project's
           existing format. Under testing, keep what was run apart from what a reviewer should run; you cannot
-          run anything yourself, so write "Not run" where no result is on record. Invent no issue numbers,
+          run the tests yourself, so write "Not run" where no result is on record. Invent no issue numbers,
           benchmarks or results. Escalate if you cannot find the change.
-        tools: [fs.read, fs.search, reeve.graph.*, reeve.artifact.show, reeve.task.show, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.graph.*, reeve.artifact.show, reeve.task.show, reeve.task.escalate]
+        fsProfile: read_only
+        on_denial: continue
+
+    - name: code_review
+      produces: document
+      keywords: [code review, review branch, review diff]
+      examples:
+        - review the branch fix/retry-loop before I merge it
+        - look over this diff for bugs
+        - is this pull request safe to merge?
+      reviews_change: true
+      estimate: { input_tokens: 80000, output_tokens: 3000 }
+      sections: [Verdict, Findings]
+      rules:
+        - in: [Findings]
+          must: give each finding its file and line, as in `src/main.rs:12`, or say "No findings"
+          each: { has: [file_and_line] }
+          unless: [none, no findings]
+      activity:
+        type: agent_loop
+        description: Findings on a branch or a diff, by file and line
+        instruction: >-
+          Review the change under "The change to review", "Attachments" or "Handed over", or else the commits or
+          files that the task names. Read the code around each edit, and the callers of whatever it alters. Look
+          for wrong results first, then for lost data, security holes, races, missing error handling and broken
+          interfaces, and last for behaviour that no test covers. For each finding give its file and line in the
+          new version, a severity (blocker, major or minor), the input or the order of events that shows it, and
+          the smallest fix. Put the worst first. Report only what you traced in the code, and leave style to the
+          linter. In the verdict say whether it can be merged, and what you did not check. You cannot run the
+          tests. If nothing is wrong, write "No findings". Escalate if you cannot find the change.
+        tools:
+          [fs.read, fs.search, fs.log, proc.compute, reeve.graph.*, reeve.artifact.show, reeve.task.show,
+           reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue

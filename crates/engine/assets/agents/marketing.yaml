@@ -42,7 +42,7 @@ spec:
           you were given dates, and say what must be true to go ahead. Give measures of behaviour, such as
           sign-ups, in preference to impressions, and say when to stop or spend more. Invent no budget, baseline
           or industry benchmark, and mark a target that you chose "proposed".
-        tools: [fs.read, fs.search, reeve.memory.search, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
 
@@ -77,7 +77,7 @@ spec:
           thing, and you say which. Good copy could not be run by a competitor with the name changed. Keep the
           claim and the price the same everywhere. Use no superlative, testimonial, statistic or deadline that
           the material does not support.
-        tools: [fs.read, fs.search, reeve.memory.search, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
 
@@ -112,7 +112,7 @@ spec:
           A good one starts with a verb, says what happens next, and asks for no more than the visitor is ready
           to give. Use no false urgency, hidden cost or shaming. End with the one experiment to run first, and
           its measure.
-        tools: [fs.read, fs.search, reeve.memory.search, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
 
@@ -148,6 +148,6 @@ spec:
           it. Flag anything that you left off-voice on purpose. A good draft could sit beside the company's own
           writing unnoticed. If no voice is on record, say so, write plainly and mark your traits as assumed;
           never make up a guideline.
-        tools: [fs.read, fs.search, reeve.memory.search, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue

@@ -50,7 +50,7 @@ spec:
           done. Propose tasks only for the few that matter most. If the incident is still going on, put
           mitigation first.
         tools:
-          [fs.read, fs.search, reeve.memory.search, reeve.task.show, reeve.receipt.list, reeve.task.add,
+          [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.show, reeve.receipt.list, reeve.task.add,
            reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
@@ -87,7 +87,7 @@ spec:
           something. Verification names the signal, its healthy value and how long to watch it. Escalation says
           at what threshold or after how long, to which role, and with what information. Never invent a command,
           host or contact: leave a <placeholder>. You have run none of it, so say that it needs a rehearsal.
-        tools: [fs.read, fs.search, reeve.memory.search, reeve.receipt.list, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.receipt.list, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
 
@@ -129,7 +129,7 @@ spec:
           action, with an owner by role. You cannot raise a cap or change autonomy, so put those to the operator
           with the figures. If all is well, say so in a line.
         tools:
-          [fs.read, fs.search, reeve.task.show, reeve.task.list, reeve.receipt.list, reeve.budget.show,
+          [fs.read, fs.search, fs.log, proc.compute, reeve.task.show, reeve.task.list, reeve.receipt.list, reeve.budget.show,
            reeve.decision.list, get_my_trust_context, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
@@ -171,7 +171,7 @@ spec:
           with the record in every figure. Invent no percentages of completion, trends or dates. If nothing
           moved, say so.
         tools:
-          [reeve.memory.search, reeve.task.show, reeve.task.list, reeve.receipt.list, reeve.budget.show,
-           reeve.decision.list, reeve.task.escalate]
+          [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.show, reeve.task.list,
+           reeve.receipt.list, reeve.budget.show, reeve.decision.list, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue

@@ -44,7 +44,7 @@ spec:
           evidence against. A good frame allows several solutions and could be proved wrong. Make up no
           personas, interviews or market sizes: with no evidence, say so. End with the riskiest open questions,
           and the cheapest way to answer each.
-        tools: [fs.read, fs.search, reeve.memory.search, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
 
@@ -80,7 +80,7 @@ spec:
           done. Add a dependency only where a task needs another's result, and allow no cycle. A good plan
           covers the goal with the fewest tasks, usually 5 to 15. Invent no dates, staff or scope. Escalate if
           the goal has two readings that lead to different plans.
-        tools: [fs.read, fs.search, reeve.memory.search, reeve.task.list, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.list, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
 
@@ -122,7 +122,7 @@ spec:
           Deadlines and dependencies that force an order come before scores. A good recommendation is one order
           without ties, says what is dropped or put off and who loses by that, and names the fact that would
           change it.
-        tools: [fs.read, fs.search, reeve.memory.search, reeve.task.list, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.list, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
 
@@ -166,6 +166,6 @@ spec:
           criterion is good if two testers would reach the same verdict; "fast" and "intuitive" fail that test.
           Invent no baselines or customer demands, and mark a target that you chose "proposed". Say what is out
           of scope, and list the open questions there too, without settling them by a guess.
-        tools: [fs.read, fs.search, reeve.memory.search, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue

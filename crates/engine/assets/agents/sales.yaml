@@ -45,7 +45,7 @@ spec:
           score. Where the notes are silent write "Unknown - no evidence in the notes"; never fill a gap with a
           likely name, budget or date. End with a verdict that follows the weakest parts, not the total, and the
           next step.
-        tools: [fs.read, fs.search, reeve.memory.search, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
 
@@ -82,7 +82,7 @@ spec:
           Invent no news, mutual contact, earlier conversation or customer result; leave a [placeholder] and say
           what to look up. Use no personal details. Escalate if the notes say that they asked not to be
           contacted.
-        tools: [fs.read, fs.search, reeve.memory.search, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
 
@@ -123,7 +123,7 @@ spec:
           next best action, with an owner by role, a due date, and the buyer's response that would show it
           worked. "Follow up" is not an action; closing a dead deal is. Invent no amounts or win probabilities:
           an empty field is a gap to report. Escalate if there is no deal data at all.
-        tools: [fs.read, fs.search, reeve.memory.search, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue
 
@@ -161,6 +161,6 @@ spec:
           proof, and a question that moves the talk to what the buyer needs. A good card would still be fair if
           the competitor read it. Do not disparage, promise unreleased features, offer a discount, or invent a
           customer who switched.
-        tools: [fs.read, fs.search, reeve.memory.search, reeve.task.escalate]
+        tools: [fs.read, fs.search, fs.log, proc.compute, reeve.memory.search, reeve.task.escalate]
         fsProfile: read_only
         on_denial: continue

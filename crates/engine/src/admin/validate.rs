@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use reeve_core::asset::{Activity, Agent, Asset, Executor, Plan, Policy, kind_of};
+use reeve_core::asset::{Activity, Asset, Executor, Plan, Policy, kind_of};
 use reeve_core::problem::{Code, Problem};
 use serde::Serialize;
 
+use crate::context::catalog::parse_agent;
 use crate::context::config::{self, Config, WorkspaceConfig, read_text};
 use crate::context::schema;
 use crate::{Context, Result, tools};
@@ -64,7 +65,7 @@ fn check_file(cx: &Context, path: &Path, file: &str, text: &str) -> Result<Vec<S
             return Ok(warnings);
         }
         Some("plan") => Asset::<Plan>::parse(file, text).map(|_| Vec::new())?,
-        Some("agent") => Asset::<Agent>::parse(file, text)?
+        Some("agent" | "agentoverride") => parse_agent(file, text)?
             .spec
             .capabilities
             .into_iter()
@@ -76,7 +77,7 @@ fn check_file(cx: &Context, path: &Path, file: &str, text: &str) -> Result<Vec<S
                 Code::InvalidFile,
                 format!("{file}: the kind `{other}` is not supported"),
             )
-            .hint("the kinds are Activity, Agent, Executor, Plan and Policy"));
+            .hint("the kinds are Activity, Agent, AgentOverride, Executor, Plan and Policy"));
         }
     };
     for activity in &activities {

@@ -151,8 +151,10 @@ async fn save_artifact(
     tx.save(artifact).await?;
     tx.save_content(artifact, content).await?;
     let text = match &artifact.reason {
-        Some(reason) => format!("{reason}\n{}", run.changed_files.join("\n")),
-        None => String::from_utf8_lossy(content).into_owned(),
+        Some(reason) if run.destination.is_none() => {
+            format!("{reason}\n{}", run.changed_files.join("\n"))
+        }
+        _ => String::from_utf8_lossy(content).into_owned(),
     };
     tx.remember_result(artifact.id.as_str(), &task.id, &task.title, &text)
         .await?;

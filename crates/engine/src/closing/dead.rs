@@ -91,7 +91,7 @@ async fn salvage(cx: &Context, receipt: &Receipt) -> Result<Option<Product>> {
     let profile = cx
         .catalog()
         .await
-        .and_then(|catalog| catalog.policies.profile(&receipt.profile));
+        .and_then(|catalog| catalog.policies.profile_of(receipt));
     let profile =
         profile.map_err(|problem| collect::keep_uncollected_files(cx, receipt, problem))?;
     let already_cancelled = CancellationToken::new();

@@ -11,7 +11,7 @@ use reeve_core::provider::{Auth, Backend, Provider};
 use reeve_core::receipt::SandboxLevel;
 use reeve_gateway::{ApiKey, Endpoint, PriceLine, Prices, vendor};
 use reeve_harness::CliInfo;
-use reeve_harness::{Declared, Harness, OfficialCli, OwnLoop, about_cli, login_of};
+use reeve_harness::{AcpAgent, Declared, Harness, OfficialCli, OwnLoop, about_cli, login_of};
 
 use super::config::{Config, expand_home, variable};
 use super::credential::Credential;
@@ -103,7 +103,7 @@ impl Config {
                 let not_wired = || {
                     Problem::new(Code::UnsupportedBackend, format!("{provider} is not wired to the cli backend")).hint(
                         format!(
-                            "use `--backend http`, or declare an executor called {provider} in $REEVE_HOME/executors/"
+                            "use `--backend http` or `--harness opencode`, or declare an executor called {provider} in $REEVE_HOME/executors/"
                         ),
                     )
                 };
@@ -156,16 +156,37 @@ impl Config {
         }
         let program = match &executor.spec.command {
             Some(command) => find(&expand_home(command.as_ref())).ok_or_else(|| {
-                unavailable(format!(
-                    "`{command}`, the command of the executor `{name}`, is not a program"
-                ))
+                let install = executor
+                    .spec
+                    .acp
+                    .as_ref()
+                    .and_then(|acp| acp.install.as_ref());
+                Problem {
+                    hint: install.map(|install| format!("install it with `{install}`")),
+                    ..unavailable(format!(
+                        "`{command}`, the command of the executor `{name}`, is not a program"
+                    ))
+                }
             })?,
             None => self.program(provider)?,
         };
-        Ok(Box::new(Declared {
-            program,
-            executor: executor.clone(),
-        }))
+        let executor = executor.clone();
+        match executor.spec.acp.clone() {
+            None => Ok(Box::new(Declared { program, executor })),
+            Some(acp) if acp.providers.contains(&provider) => Ok(Box::new(AcpAgent {
+                program,
+                executor,
+                acp,
+            })),
+            Some(acp) => {
+                let providers: Vec<&str> = acp.providers.iter().map(|one| one.as_str()).collect();
+                Err(Problem::new(
+                    Code::UnsupportedBackend,
+                    format!("{name} cannot use the provider {provider}"),
+                )
+                .hint(format!("it can use {}", providers.join(" or "))))
+            }
+        }
     }
 
     pub fn program(&self, provider: Provider) -> Result<PathBuf> {
@@ -198,6 +219,7 @@ impl Config {
         let configured = self.provider(provider);
         let section = format!("under [providers.{provider}] in config.toml");
         let executor = harness.executor().map(|executor| &executor.spec);
+        let may_lack_model = executor.is_some_and(|executor| executor.acp.is_none());
         let prices = self.prices_of(provider);
         let model = model
             .or(executor.and_then(Executor::model))
@@ -214,14 +236,14 @@ impl Config {
                 ));
             }
             Some(model) => prices.resolve(&model)?,
-            None if executor.is_some() => String::new(),
+            None if may_lack_model => String::new(),
             None => {
                 return Err(unavailable(format!("{provider} has no default model"))
                     .hint(format!("pass `--model`, or set `model` {section}")));
             }
         };
         let address = configured.base_url.as_deref().unwrap_or(vendor.base_url);
-        if address.is_empty() && executor.is_none() {
+        if address.is_empty() && !may_lack_model {
             return Err(unavailable(format!("{provider} has no address"))
                 .hint(format!("set `base_url` {section}")));
         }

@@ -7,7 +7,9 @@ mod tests;
 use std::ops::Deref;
 
 use reeve_core::actor::Actor;
-use reeve_core::asset::{Activity, Agent, Asset, Capability, Executor, Policies, Policy, Spec};
+use reeve_core::asset::{
+    Activity, Agent, AgentOverride, Asset, Capability, Executor, Policies, Policy, Spec, kind_of,
+};
 use reeve_core::budget::Scope;
 use reeve_core::problem::{Cause, Code, Problem};
 use reeve_core::router::{Lesson, Router};
@@ -182,7 +184,7 @@ impl Catalog {
             .collect();
         let mut broken_agents = Vec::new();
         for (file, text) in in_workspace("agents/") {
-            let own = match Asset::<Agent>::parse(&file, &text) {
+            let own = match parse_agent(&file, &text) {
                 Ok(own) => own,
                 Err(fault) => {
                     faults.push(fault.clone());
@@ -274,11 +276,15 @@ impl Catalog {
             .executors
             .iter()
             .find(|executor| fold_name(&executor.name) == fold_name(name));
-        found.ok_or_else(|| {
-            self.missing(format!(
-                "there is no executor `{name}` in $REEVE_HOME/executors/"
-            ))
-        })
+        // With a fault, the operator's own executor of that name may be the file that is broken.
+        let is_bundled = fold_name(name) == "opencode" && self.faults.is_empty();
+        found
+            .or(is_bundled.then(|| &*built_in::OPENCODE))
+            .ok_or_else(|| {
+                self.missing(format!(
+                    "there is no executor `{name}` in $REEVE_HOME/executors/"
+                ))
+            })
     }
 
     fn missing(&self, message: String) -> Problem {
@@ -385,6 +391,32 @@ impl Catalog {
     }
 }
 
+/// The agent that a file in `.reeve/agents/` describes: one of its own, or a built-in one with changes.
+pub(crate) fn parse_agent(file: &str, text: &str) -> Result<Asset<Agent>> {
+    if kind_of(text).as_deref() != Some("agentoverride") {
+        return Asset::parse(file, text);
+    }
+    let Asset { name, spec } = Asset::<AgentOverride>::parse(file, text)?;
+    let original = built_in::agent_file(&name).ok_or_else(|| {
+        Problem::new(
+            Code::InvalidFile,
+            format!("{file}: there is no built-in agent `{name}` to override"),
+        )
+    })?;
+    spec.apply(file, original)
+}
+
+/// The file of the built-in agent called `name`, to start one's own from.
+pub fn export_agent(name: &str) -> Result<&'static str> {
+    let known = || {
+        built_in::AGENTS
+            .iter()
+            .map(|agent| agent.name.as_str())
+            .collect()
+    };
+    built_in::agent_file(name).ok_or_else(|| unknown("built-in agent", name, known()))
+}
+
 fn load_policies(
     home: &Home,
     files: &WorkspaceFiles,
@@ -441,6 +473,22 @@ impl config::Agents {
         let unknown = self.names().filter(|name| catalog.agent(name).is_err());
         unknown
             .map(|name| format!("config.toml has `[agents.{name}]`, and there is no such agent"))
+            .collect()
+    }
+
+    /// A warning for each capability that is granted tools, and that `agent` lacks.
+    pub(crate) fn unknown_capability_warnings(
+        &self,
+        catalog: &Catalog,
+        agent: &str,
+    ) -> Vec<String> {
+        let unknown = self
+            .capabilities_of(agent)
+            .filter(|name| catalog.capability(Some(agent), name).is_err());
+        unknown
+            .map(|name| {
+                format!("config.toml grants tools to `{name}`, and {agent} has no such capability")
+            })
             .collect()
     }
 }

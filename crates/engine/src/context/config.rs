@@ -10,9 +10,11 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use reeve_core::allowlist::Allowlist;
 use reeve_core::asset::Agent;
 use reeve_core::autonomy::Guardrails;
 use reeve_core::egress::{HostRule, REGISTRIES};
+use reeve_core::open_web::Sight;
 use reeve_core::outage::Backoff;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Rule;
@@ -30,6 +32,7 @@ use serde::Deserializer;
 use serde::de::DeserializeOwned;
 
 use super::forge::{ForgeConfig, Intake};
+use super::grants::{self, CapabilityConfig};
 use super::home::Home;
 use crate::Result;
 
@@ -74,19 +77,25 @@ pub(crate) struct Store {
     pub url: Option<String>,
 }
 
-/// `[agents.NAME]`: what each agent runs on, where its task does not say.
+/// `[agents.NAME]`: what each agent runs on where its task does not say, and what it is granted.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(transparent)]
-pub struct Agents(BTreeMap<String, AgentConfig>);
+pub struct Agents(pub(super) BTreeMap<String, AgentConfig>);
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct AgentConfig {
+pub(super) struct AgentConfig {
     provider: Option<Provider>,
     model: Option<String>,
     backend: Option<BackendChoice>,
     #[serde(deserialize_with = "fallbacks")]
     fallback: Option<Vec<Fallback>>,
+    #[serde(deserialize_with = "grants::tools")]
+    pub(super) tools: Allowlist,
+    pub(super) capabilities: BTreeMap<String, CapabilityConfig>,
+    pub(super) open_web: bool,
+    #[serde(deserialize_with = "grants::sight")]
+    pub(super) open_web_sees: Sight,
 }
 
 /// Limits that stop agents from looping forever.
@@ -134,6 +143,8 @@ pub(crate) struct Runtime {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ProviderConfig {
     pub command: Option<PathBuf>,
+    /// In place of the provider's own CLI.
+    pub harness: Option<String>,
     pub model: Option<String>,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
@@ -213,6 +224,7 @@ pub(crate) struct WorkspaceConfig {
     pub copy: Vec<String>,
     pub land: Land,
     pub intake: Option<Intake>,
+    #[serde(deserialize_with = "grants::granting_nothing")]
     pub agents: Agents,
     /// Paths whose change always waits for a person at `autonomous`.
     pub protected: Vec<Rule>,
@@ -232,6 +244,13 @@ impl Config {
         Ok(Self {
             home: home.path.clone(),
             ..parse(&file.display().to_string(), &text)?
+        })
+    }
+
+    /// The file as it is now. A server must see a grant or a connection that has changed since it started.
+    pub fn current(&self) -> Result<Self> {
+        Self::load(&Home {
+            path: self.home.clone(),
         })
     }
 
@@ -266,6 +285,7 @@ impl Agents {
             model,
             backend,
             fallback,
+            ..
         } = own.map(|(_, own)| own.clone()).unwrap_or_default();
         RunOptions {
             provider,

@@ -72,6 +72,7 @@ impl Context {
         let (steps, receiver) = mpsc::channel(STEP_BACKLOG);
         let supervision = Supervision {
             egress: self.config.egress.rules().into(),
+            web: Default::default(),
             cancel: watcher.cancel.child_token(),
             deadline: tokio::time::Instant::now() + timeout,
             steps,

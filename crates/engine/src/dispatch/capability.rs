@@ -15,7 +15,9 @@ const PLANNING: &str = "Turn the goal into a plan for the specialists. Look at t
     fits what is there. Use the fewest tasks that reach the goal, each small enough for one run. Make a task come \
     after another only if it needs that one's artifact, and name every artifact that it needs; the rest runs side by \
     side. Where more than one agent works, end with one `cross_domain_synthesis` task that comes after all the \
-    others. Invent no dates, figures or customers. Open with a few sentences on the approach and its assumptions.";
+    others. Where the goal needs facts from the web and a capability is marked as able to fetch them, make that \
+    research a task of its own, with its `agent` and `plain_answer`, and have the tasks that need it come after it. Its \
+    description may be sent to any site, so put nothing private in it. Invent no dates, figures or customers. Open with a few sentences on the approach and its assumptions.";
 
 const PLANNING_TOOLS: &[&str] = &[
     "fs.read",

@@ -282,6 +282,9 @@ fn opening_receipt(task: &Task, hold: Hold, estimate: Estimate, dispatch: &Dispa
             .harness
             .executor()
             .map(|executor| executor.name.clone()),
+        harness: Some(access.harness.name().to_owned()),
+        destination: dispatch.destination.clone(),
+        open_web_sees: dispatch.open_web.clone(),
         backend: dispatch.backend,
         model: hold.model,
         auth: access.auth(),

@@ -135,7 +135,7 @@ impl<'a> Amendment<'a> {
                 format!("{} has no edits", folder.display()),
             ));
         }
-        let profile = catalog.policies.profile(&maker.profile)?;
+        let profile = catalog.policies.profile_of(&maker)?;
         let mut edited = repository.collect_tree(earlier, &tree, &profile).await?;
         if let Some(first) = edited.refused.first() {
             let paths: Vec<&str> = edited
@@ -228,7 +228,7 @@ impl<'a> Amendment<'a> {
             cx: guard,
             repository,
             host: &guard.host_as_for(&maker.run_id, repository),
-            profile: &catalog.policies.profile(&maker.profile)?,
+            profile: &catalog.policies.profile_of(maker)?,
             settings: &catalog.settings,
             branch: task.target_branch.as_deref(),
             supervision: &supervision,

@@ -1,16 +1,20 @@
 //! What an agent is told beside its task: the workspace's context, the goal, and what is handed
 //! over.
 
+use reeve_core::allowlist::Tool;
 use reeve_core::artifact::{Artifact, ArtifactKind};
 use reeve_core::asset::Agent;
 use reeve_core::decision::Decision;
 use reeve_core::id::{ArtifactId, TaskId};
+use reeve_core::open_web::Material;
 use reeve_core::profile::{HiddenFile, Profile};
 use reeve_core::task::{Purpose, Task, TaskStatus};
 use reeve_core::text::{count, head};
 use reeve_store::{Filter, Tx};
 
 use crate::context::catalog::Catalog;
+use crate::context::config::Agents;
+use crate::context::grants;
 use crate::dispatch::Dispatch;
 use crate::report::brief;
 use crate::work::{ahead, artifacts, tree};
@@ -36,6 +40,7 @@ pub(crate) struct Briefing {
     /// The subjects of the project's latest commits.
     pub subjects: Vec<String>,
     pub handed_over: Vec<ArtifactId>,
+    pub warnings: Vec<String>,
 }
 
 pub(crate) async fn brief_agent(
@@ -43,10 +48,15 @@ pub(crate) async fn brief_agent(
     task: &Task,
     dispatch: &Dispatch,
 ) -> Result<Briefing> {
-    let mut briefing = Briefing {
-        sections: context(cx, &task.agent, &dispatch.profile).await?,
-        ..Briefing::default()
-    };
+    let mut briefing = Briefing::default();
+    if dispatch.sees(Material::Context) {
+        briefing.sections = context(cx, &task.agent, &dispatch.profile).await?;
+    }
+    if dispatch.open_web.is_some() {
+        let note = "# The open web\n\nYou may fetch any public page, and so are shown little beside your task. Work from what you \
+            have and from the web, and put nothing private into an address.";
+        briefing.sections.push(note.to_owned());
+    }
     if dispatch.capability.reads_record {
         briefing.sections.push(format!(
             "# The record\n\n{}",
@@ -54,7 +64,11 @@ pub(crate) async fn brief_agent(
         ));
     }
     if dispatch.capability.proposes_plan {
-        let capabilities = list_capabilities(&cx.catalog().await?, task.base_commit.is_none());
+        let capabilities = list_capabilities(
+            &cx.catalog().await?,
+            &grants::current(cx)?,
+            task.base_commit.is_none(),
+        );
         briefing.plan_format = Some(format!(
             "{PLAN_FORMAT}\nThe capabilities are:\n\n{capabilities}"
         ));
@@ -63,16 +77,21 @@ pub(crate) async fn brief_agent(
     let near = tree::around(&mut tx, task).await?;
     let mut goals: Vec<String> = near.lineage(task).skip(1).map(goal).collect();
     goals.reverse();
-    if !goals.is_empty() {
+    if !goals.is_empty() && dispatch.sees(Material::Record) {
         briefing.sections.push(format!(
             "# The goal\n\nYour task is one part of this.\n\n{}",
             goals.join("\n\n")
         ));
     }
     let prerequisites = ahead::prerequisites(&mut tx, task).await?;
-    briefing
-        .hand_over(&mut tx, task, &prerequisites, &dispatch.profile)
-        .await?;
+    if dispatch.sees(Material::Handoffs) {
+        briefing
+            .hand_over(&mut tx, task, &prerequisites, &dispatch.profile)
+            .await?;
+    } else if !prerequisites.is_empty() || !task.handoffs.is_empty() {
+        let warning = "on the open web the agent is handed no earlier result, since `open_web_sees` does not list `handoffs`";
+        briefing.warnings.push(warning.to_owned());
+    }
     if task.next == Purpose::Planning && task.artifact_id.is_none() {
         briefing
             .sections
@@ -217,15 +236,32 @@ fn goal(node: &Task) -> String {
 }
 
 /// The capabilities that work can be given to, a line each.
-pub(crate) fn list_capabilities(catalog: &Catalog, documents_only: bool) -> String {
+pub(crate) fn list_capabilities(
+    catalog: &Catalog,
+    grants: &Agents,
+    documents_only: bool,
+) -> String {
     let all = catalog
         .agents
         .iter()
         .flat_map(|agent| agent.spec.capabilities.iter().map(move |one| (agent, one)));
     let offered = all.filter(|(_, one)| !documents_only || one.produces == ArtifactKind::Document);
     let lines = offered.map(|(agent, one)| {
+        let added = grants.added_to(&agent.name, &one.name);
+        let reach = match grants.open_web(&agent.name) {
+            _ if added.is_empty() => String::new(),
+            Some(sight) if added.allows(Tool::WebFetch) => {
+                let seen: String = sight
+                    .entries()
+                    .iter()
+                    .map(|entry| format!(", {entry}"))
+                    .collect();
+                format!(". It can fetch any page of the web, and sees only its task{seen}")
+            }
+            _ => format!(". It also has {}", added.entries().join(", ")),
+        };
         format!(
-            "- {} {} ({}): {}",
+            "- {} {} ({}): {}{reach}",
             agent.name, one.name, one.produces, one.activity.description
         )
     });

@@ -6,6 +6,7 @@
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::audit::sha256;
 use reeve_core::id::RunId;
+use reeve_core::open_web::{Sight, may_follow};
 use reeve_core::problem::Code;
 use reeve_core::provider::{Backend, Provider};
 use reeve_core::receipt::{ConversationStart, Receipt};
@@ -30,6 +31,7 @@ struct Description {
     /// The name of the CLI or of the declared program.
     program: Option<String>,
     reading_rules: Vec<Vec<String>>,
+    open_web_sees: Option<Sight>,
     told: Told,
     /// The run that it was last stored by.
     run: Option<RunId>,
@@ -46,6 +48,7 @@ impl Description {
             backend: dispatch.backend,
             program: harness.executor().map(|executor| executor.name.clone()),
             reading_rules: dispatch.profile.reading_rules(),
+            open_web_sees: dispatch.open_web.clone(),
             told,
             run: None,
             sha256,
@@ -68,6 +71,8 @@ impl Description {
             "the agent's program has changed"
         } else if dispatch.profile.may_hide_more_than(&self.reading_rules) {
             "the profile hides more than before"
+        } else if !may_follow(now.open_web_sees.as_ref(), self.open_web_sees.as_ref()) {
+            "it has seen more than the agent may on the open web"
         } else if self.sha256.is_none() || holds_secret(cx, transcript) {
             HOLDS_SECRET
         } else if self.sha256 != Some(sha256(transcript)) {

@@ -33,8 +33,9 @@ const SHOWN_SUBJECTS: usize = 10;
 
 /// The state that a run starts from.
 pub(crate) struct Start {
+    pub base: String,
     /// The base, with what earlier runs of the task did.
-    commit: String,
+    pub commit: String,
     replay: Option<Replay>,
     pub earlier: Earlier,
     /// The concerns about the earlier work, and one for each conflict.
@@ -47,7 +48,7 @@ pub(super) struct Prepared<'a> {
     pub history: History,
     pub tip: String,
     pub environment: Environment,
-    workdir: Workdir<'a>,
+    pub workdir: Workdir<'a>,
 }
 
 /// What an agent has made so far.
@@ -222,6 +223,7 @@ impl Work<'_> {
         let environment = environment?;
         self.briefing.subjects = subjects?
             .iter()
+            .filter(|_| self.dispatch.destination.is_none())
             .map(|subject| headline(subject, 100))
             .collect();
         let source = Source {
@@ -322,6 +324,7 @@ impl Work<'_> {
 
     async fn earlier_work(&self, repository: &Repository, base: &Base) -> Result<Start> {
         let afresh = |earlier| Start {
+            base: base.commit.clone(),
             commit: base.commit.clone(),
             replay: None,
             earlier,
@@ -390,6 +393,7 @@ impl Work<'_> {
         concerns.retain(|concern| concern.kind != ConcernKind::MissingPrerequisite);
         concerns.extend(replay.conflicts.iter().map(Conflict::if_untouched));
         Ok(Start {
+            base: base.commit.clone(),
             commit,
             replay: Some(replay),
             earlier,

@@ -1,10 +1,12 @@
 //! A run that writes a document. The agent may read the workspace, and its answer is the artifact.
 
+use reeve_core::allowlist::Tool;
 use reeve_core::artifact::Artifact;
 use reeve_core::contract::document_misses;
+use reeve_core::open_web::{Material, may_follow};
 use reeve_core::plan::{Proposal, in_document};
 use reeve_core::problem::{Cause, Code, Problem};
-use reeve_core::receipt::SandboxLevel;
+use reeve_core::receipt::{Receipt, SandboxLevel};
 use reeve_core::task::Purpose;
 use reeve_sandbox::{HOME, Host, SandboxSpec, Tree, TreeKind, WORK};
 
@@ -17,16 +19,39 @@ use crate::work::artifacts;
 use crate::workdir::Source;
 use crate::workdir::environment::Environment;
 
+/// The sandbox of an agent that sees no file of the workspace.
+pub(super) fn empty_sandbox(host: &Host) -> SandboxSpec {
+    host.spec().scratch(HOME).scratch(WORK).cwd(WORK)
+}
+
 impl Work<'_> {
-    pub(super) async fn write_document(&mut self, sandbox: SandboxSpec) -> Result<()> {
-        let capability = &self.dispatch.capability;
-        let mut earlier = Earlier::default();
-        if let Some(id) = &self.task.artifact_id {
-            let mut tx = self.cx.read().await?;
-            let artifact: Artifact = tx.get(id.as_str()).await?;
-            earlier.answer =
-                artifacts::readable(&mut tx, &artifact, &self.dispatch.profile).await?;
+    /// The task's latest result, unless it could hold what this run may not see.
+    pub(super) async fn earlier_answer(&self) -> Result<String> {
+        let Some(id) = &self.task.artifact_id else {
+            return Ok(String::new());
+        };
+        let mut tx = self.cx.read().await?;
+        let artifact: Artifact = tx.get(id.as_str()).await?;
+        let maker: Receipt = tx.get(artifact.run_id.as_str()).await?;
+        // A diff that replaces a file quotes that file.
+        let quotes_files = artifact.commits.is_some() && !self.dispatch.sees(Material::Repository);
+        if quotes_files
+            || !may_follow(
+                self.dispatch.open_web.as_ref(),
+                maker.open_web_sees.as_ref(),
+            )
+        {
+            return Ok(String::new());
         }
+        artifacts::readable(&mut tx, &artifact, &self.dispatch.profile).await
+    }
+
+    pub(super) async fn write_document(
+        &mut self,
+        sandbox: SandboxSpec,
+        mut earlier: Earlier,
+    ) -> Result<()> {
+        let capability = &self.dispatch.capability;
         let mut may_repair = true;
         loop {
             let answer = match self.turn(sandbox.clone(), &earlier).await {
@@ -49,6 +74,12 @@ impl Work<'_> {
                 || document_misses(capability, &answer),
                 |output| output.err().unwrap_or_default(),
             );
+            let destination = self
+                .dispatch
+                .destination
+                .as_ref()
+                .filter(|one| one.is_folder());
+            misses.extend(destination.and_then(|folder| folder.files(&answer).err()));
             let proposal = if capability.proposes_plan {
                 Some(self.proposal_in(&answer).await)
             } else {
@@ -127,13 +158,18 @@ impl Work<'_> {
         let supervision = self.supervision.clone();
         let tools = &dispatch.capability.activity.tools;
         let has_tools = dispatch.access.harness.can_call_tools()
-            && (tools.tools().next().is_some() || tools.reads_graph());
+            && dispatch.sees(Material::Repository)
+            && (tools.tools().any(|tool| tool != Tool::WebFetch) || tools.reads_graph());
         if !has_tools {
-            return Ok(host.spec().scratch(HOME).scratch(WORK).cwd(WORK));
+            self.learn_project(None, None)?;
+            return Ok(empty_sandbox(host));
         }
         match &cx.repository {
             Some(repository) if self.task.base_commit.is_some() => {
-                let origin = self.origin(repository).await?;
+                let mut origin = self.origin(repository).await?;
+                if dispatch.capability.reviews_change {
+                    origin = Box::pin(self.change_under_review(repository, origin)).await?;
+                }
                 let shop = self.workshop(repository, host, &supervision);
                 let source = Source {
                     history: &shop.history(origin.committed()).await?,
@@ -163,6 +199,7 @@ impl Work<'_> {
             _ => {
                 let profile = &cx.for_live_files(&dispatch.profile);
                 self.note_hidden(profile.hidden_credentials());
+                self.learn_project(Some(cx.root()), None)?;
                 let folder = Tree {
                     source: cx.root(),
                     at: WORK.as_ref(),

@@ -9,10 +9,11 @@ use futures_util::future::BoxFuture;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::text::headline;
 use reeve_gateway::{ToolSpec, Toolbox};
-use reeve_sandbox::{HOME, Host, WORK};
+use reeve_sandbox::Host;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::document::empty_sandbox;
 use super::work::Work;
 use crate::Result;
 use crate::dispatch::capability::PING;
@@ -54,9 +55,7 @@ impl Work<'_> {
             cancel: self.supervision.cancel.clone(),
         });
         self.toolbox = Some(ping.clone());
-        let answer = self
-            .ask(host.spec().scratch(HOME).scratch(WORK).cwd(WORK), PROMPT)
-            .await;
+        let answer = self.ask(empty_sandbox(host), PROMPT).await;
         let unfit = |message: String| {
             Err(Problem::new(Code::InvalidOutput, message)
                 .hint("without tools it can only write documents from the prompt; choose a model that can use them"))

@@ -1,27 +1,23 @@
 //! What an agent is told. It is the same text for every CLI.
 
-use std::io::Read;
-use std::path::Path;
-
+use reeve_core::allowlist::Tool;
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::audit::sha256;
 use reeve_core::commit_message::SUBJECT_LABEL;
 use reeve_core::conflict::Conflict;
 use reeve_core::contract::demands;
-use reeve_core::profile::Profile;
+use reeve_core::forge::FeedbackKind;
+use reeve_core::open_web::Material as Seen;
 use reeve_core::proof::Finding;
 use reeve_core::receipt::{Check, CheckCommand, HookRun, HookStatus};
 use reeve_core::task::{Answer, Task};
-use reeve_core::text::head;
-use reeve_repo::credential_in;
 use serde::{Deserialize, Serialize};
 
 use super::briefing::Briefing;
 use crate::dispatch::Dispatch;
+use crate::tools::steer::AGENTS_NOTE;
 use crate::workdir::DISPLACED;
 
-const GUIDES: &[&str] = &["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
-const MAX_GUIDE_BYTES: usize = 64 << 10;
 const SUBMITTED: &str = "# Your pull request\n\nYour work on this task is in an open pull request. The files are those of its \
     branch, with any commits that people have added: keep those. What you change from now on is added as a further commit, \
     so describe only that in your final answer.";
@@ -153,7 +149,12 @@ impl Material<'_> {
         parts.extend_from_slice(&self.briefing.sections);
         parts.extend(self.briefing.hidden_files.clone());
         parts.push(format!("# Task\n\n{}", self.task.description));
-        if let Some(folder) = &self.task.folder {
+        if let Some(folder) = self
+            .task
+            .folder
+            .as_ref()
+            .filter(|_| self.dispatch.sees(Seen::Repository))
+        {
             parts.push(format!("This was asked in the folder `{folder}`."));
         }
         if let Some(pull) = self.task.open_pull_request() {
@@ -161,6 +162,9 @@ impl Material<'_> {
             parts.extend(
                 pull.feedback
                     .iter()
+                    .filter(|one| {
+                        one.kind == FeedbackKind::Review || self.dispatch.sees(Seen::Repository)
+                    })
                     .map(|one| one.for_the_agent(&pull.head)),
             );
         }
@@ -192,7 +196,20 @@ impl Material<'_> {
     /// What people have said beyond `told`, and what the last turn has left to do.
     fn news(&self, told: &Told) -> Vec<String> {
         let mut parts = Vec::new();
-        for Answer { question, answer } in self.task.answers.iter().skip(told.answers) {
+        // Another agent's question or note may hold whatever that agent saw.
+        let sees_questions = self.task.handoffs.is_empty() || self.dispatch.sees(Seen::Handoffs);
+        let notes = self.task.notes.iter().skip(told.notes);
+        let notes: Vec<String> = notes
+            .filter(|note| self.dispatch.sees(Seen::Record) || !note.starts_with(AGENTS_NOTE))
+            .cloned()
+            .collect();
+        for Answer { question, answer } in self
+            .task
+            .answers
+            .iter()
+            .skip(told.answers)
+            .filter(|_| sees_questions)
+        {
             let answer = answer
                 .as_deref()
                 .unwrap_or("Nobody answered. Use your judgement, and say what you assumed.");
@@ -201,10 +218,7 @@ impl Material<'_> {
             ));
         }
         let lists = [
-            (
-                "What the reviewer asks for",
-                self.task.notes.get(told.notes..),
-            ),
+            ("What the reviewer asks for", Some(&notes[..])),
             (
                 "Messages from the operator",
                 self.messages.get(told.messages..),
@@ -311,7 +325,17 @@ fn expectation(dispatch: &Dispatch, check: Option<&CheckCommand>) -> String {
             "In this run you can change nothing. Answer with the change that you would make, as a unified diff in a \
              fenced block, and why, in Markdown{headings}."
         ),
-        ArtifactKind::Document => format!("Answer with the whole document, in Markdown{headings}."),
+        ArtifactKind::Document => match &dispatch.destination {
+            Some(destination) if destination.is_markdown() => {
+                format!(
+                    "Answer with the whole document, in Markdown{headings}. {}",
+                    destination.instruction()
+                )
+            }
+            Some(destination) => destination.instruction(),
+            None if headings.is_empty() => "Answer in Markdown.".to_owned(),
+            None => format!("Answer with the whole document, in Markdown{headings}."),
+        },
         ArtifactKind::Diff => format!(
             "Change the files in the current folder; you need not commit. The network reaches only listed hosts.{} End \
              with the commit message for the whole change: one short line in the style of the project's commits, after \
@@ -321,6 +345,10 @@ fn expectation(dispatch: &Dispatch, check: Option<&CheckCommand>) -> String {
                 .unwrap_or_default()
         ),
     };
+    if capability.activity.tools.allows(Tool::WebFetch) {
+        text +=
+            " Link to each page that a claim rests on, and only to pages that you have fetched.";
+    }
     if grant.explanation.is_some() {
         text += " Under \"Reasoning\", teach the reader how you got there, and what you ruled out.";
     }
@@ -336,46 +364,4 @@ fn expectation(dispatch: &Dispatch, check: Option<&CheckCommand>) -> String {
         .iter()
         .map(|demand| format!("\n- {demand}"))
         .collect::<String>()
-}
-
-/// The sections of a prompt that hold the guides in `root`.
-pub(crate) fn guides(root: &Path, profile: &Profile) -> Vec<String> {
-    let mut texts = Vec::new();
-    let mut sections = Vec::new();
-    for name in GUIDES {
-        if let Some(text) = read_guide(root, name, profile).filter(|text| !texts.contains(text)) {
-            sections.push(format!("# This project's {name}\n\n{text}"));
-            texts.push(text);
-        }
-    }
-    if !sections.is_empty() {
-        sections.push(
-            "Read the files that these guides refer to, and any such guide in a folder that you work in.".to_owned(),
-        );
-    }
-    sections
-}
-
-/// A guide's text, unless it is a link to something that the agent may not read.
-fn read_guide(root: &Path, name: &str, profile: &Profile) -> Option<String> {
-    let file = root
-        .join(name)
-        .canonicalize()
-        .ok()
-        .filter(|file| file.is_file())?;
-    let target = file.strip_prefix(root).ok()?.to_str()?;
-    if !profile.can_read(name)
-        || !profile.can_read(target)
-        || credential_in(root, target, profile).is_some()
-    {
-        return None;
-    }
-    let mut bytes = Vec::new();
-    std::fs::File::open(file)
-        .ok()?
-        .take(16 * MAX_GUIDE_BYTES as u64)
-        .read_to_end(&mut bytes)
-        .ok()?;
-    let guide = head(String::from_utf8_lossy(&bytes).trim(), MAX_GUIDE_BYTES);
-    if guide.is_empty() { None } else { Some(guide) }
 }

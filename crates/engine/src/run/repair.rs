@@ -81,7 +81,13 @@ impl Work<'_> {
         };
         let mut attempts = Attempts::default();
         loop {
-            let change = match self.execute_and_collect(prepared, &mut start).await {
+            let made = match &self.dispatch.destination {
+                Some(destination) => {
+                    Box::pin(self.write_and_save(prepared, &mut start, destination)).await
+                }
+                None => self.execute_and_collect(prepared, &mut start).await,
+            };
+            let change = match made {
                 Ok(Some(change)) => change,
                 Ok(None) => return Ok(()),
                 Err(problem) if attempts.latest.is_some() && ends_only_the_turn(&problem) => {

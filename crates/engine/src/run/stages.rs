@@ -8,6 +8,7 @@ use reeve_core::session::Session;
 use reeve_core::task::{Purpose, Stop, Task};
 
 use super::admit::{self, Admitted};
+use super::prompt::Earlier;
 use super::resolve;
 use super::work::Work;
 use crate::closing::{close, outcome};
@@ -86,7 +87,8 @@ pub(crate) async fn run_admitted(admitted: Admitted, watcher: &Watcher) -> Resul
         task: task.clone().into(),
         receipt: receipt.clone().into(),
     });
-    let (supervision, steps) = guard.supervision(dispatch.timeout, watcher);
+    let (mut supervision, steps) = guard.supervision(dispatch.timeout, watcher);
+    supervision.web.is_open = dispatch.open_web.is_some();
     let recording = journal.keep(
         &guard,
         receipt.clone(),
@@ -101,14 +103,19 @@ pub(crate) async fn run_admitted(admitted: Admitted, watcher: &Watcher) -> Resul
         match (task.next, dispatch.capability.produces) {
             (Purpose::LiveCheck, _) => return work.check_live(&host).await,
             (Purpose::Routing | Purpose::RouteQuery, _) => return work.pick_agents(&host).await,
-            (_, ArtifactKind::Document) => {
+            (_, ArtifactKind::Document) if dispatch.destination.is_none() => {
                 // Prepare: the briefing, and the workspace's files to read.
                 work.gather_briefing().await?;
                 let sandbox = work.sandbox_for_reading(&host).await?;
                 // Execute: the agent's answer is the document.
-                work.write_document(sandbox).await?;
+                let earlier = Earlier {
+                    answer: work.earlier_answer().await?,
+                    ..Earlier::default()
+                };
+                work.write_document(sandbox, earlier).await?;
             }
-            (_, ArtifactKind::Diff) => {
+            // A document that is saved becomes a diff too.
+            (_, ArtifactKind::Diff | ArtifactKind::Document) => {
                 // Prepare: the briefing, and a private checkout in the project's environment.
                 work.gather_briefing().await?;
                 let supervision = work.supervision.clone();
@@ -123,7 +130,8 @@ pub(crate) async fn run_admitted(admitted: Admitted, watcher: &Watcher) -> Resul
     };
     let working = async {
         let outcome = stages(&mut work).await;
-        work.end(outcome)
+        let cited = work.check_citations().await;
+        work.end(outcome.and(cited))
     };
     let telling = comments::post_or_warn(&guard, &task, watcher);
     let ((mut receipt, product), denials, ()) = tokio::join!(working, recording, telling);

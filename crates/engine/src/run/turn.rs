@@ -123,8 +123,10 @@ impl Work<'_> {
             access, capability, ..
         } = self.dispatch;
         let toolbox = self.toolbox().await?;
+        let mut session = std::mem::take(&mut self.conversation.session);
         let turn = Turn {
-            sandbox,
+            sandbox: self.with_own_folders(sandbox)?,
+            media: &self.media,
             upstream: self.upstream()?,
             supervision: &self.supervision,
             provider: access.provider(),
@@ -137,7 +139,6 @@ impl Work<'_> {
             stall: self.dispatch.stall,
             grant: None,
         };
-        let mut session = std::mem::take(&mut self.conversation.session);
         let answer = match &access.login {
             Some(login) => {
                 self.ask_under_login(login, turn, self.meter(), &mut session)

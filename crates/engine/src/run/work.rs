@@ -1,17 +1,20 @@
 //! The state of a run, and what every kind of run does with it.
 
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use reeve_core::allowlist::Tool;
 use reeve_core::artifact::Concern;
+use reeve_core::attachment::Attachment;
+use reeve_core::open_web::Material;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::HiddenFile;
 use reeve_core::receipt::{CheckCommand, Receipt, SandboxLevel};
 use reeve_core::task::{Purpose, Task};
 use reeve_core::text::headline;
 use reeve_gateway::{Supervision, Toolbox, Upstream, await_provider};
-use reeve_repo::{Cached, Checkout, Exported, Graph, Repository};
+use reeve_repo::{Cached, Checkout, Exported, Graph, History, Repository};
 use reeve_sandbox::Host;
 use serde_json::Value;
 use tokio::task::JoinHandle;
@@ -19,7 +22,6 @@ use tokio::task::JoinHandle;
 use super::briefing::{self, Briefing};
 use super::conversation::Conversation;
 use super::meter::RunMeter;
-use super::prompt;
 use crate::closing::product::Product;
 use crate::context::progress::{Progress, Watcher};
 use crate::context::{host, schema};
@@ -54,6 +56,12 @@ pub(crate) struct Work<'a> {
     /// The prompt sections that hold the project's guides, such as `AGENTS.md`.
     pub(super) guides: Vec<String>,
     pub(super) briefing: Briefing,
+    /// The images and PDFs for the harness to send.
+    pub(super) media: Vec<Attachment>,
+    /// The folder with the files of the task's attachments.
+    pub(super) attachments: Option<PathBuf>,
+    /// The answer that this run has last saved as files.
+    pub(super) saved_text: String,
     /// Opened for the first turn, when there is a checkout for the code graph to read.
     pub(super) toolbox: Option<Arc<dyn Toolbox>>,
     pub(super) conversation: Conversation,
@@ -72,10 +80,6 @@ impl<'a> Work<'a> {
         supervision: Supervision,
         receipt: Receipt,
     ) -> Self {
-        let guides = prompt::guides(
-            cx.repository.as_ref().map_or(cx.root(), Repository::root),
-            &dispatch.profile,
-        );
         Self {
             cx,
             task,
@@ -88,7 +92,10 @@ impl<'a> Work<'a> {
             concerns: Vec::new(),
             unseen_edits: None,
             check: None,
-            guides,
+            guides: Vec::new(),
+            media: Vec::new(),
+            attachments: None,
+            saved_text: String::new(),
             briefing: Briefing::default(),
             toolbox: None,
             conversation: Conversation::new(cx, task),
@@ -116,7 +123,8 @@ impl<'a> Work<'a> {
         self.receipt
             .handed_over
             .clone_from(&self.briefing.handed_over);
-        Ok(())
+        self.warn(self.briefing.warnings.clone());
+        self.load_attachments().await
     }
 
     /// Returns the receipt, with any failure in its `error`, and the result to keep.
@@ -270,14 +278,14 @@ impl<'a> Work<'a> {
         let folder = self.cx.task_folder(&self.task.id).join(AGENT_WORKDIR);
         let workdir = shop.lay_out(folder, source, environment).await?;
         self.warn_of_unseen_edits(shop.repository).await;
-        self.note_checkout(&workdir.exported);
+        self.note_checkout(&workdir.exported, source.history)?;
         Ok(workdir)
     }
 
-    fn note_checkout(&mut self, exported: &Exported) {
+    fn note_checkout(&mut self, exported: &Exported, history: &History) -> Result<()> {
         self.warn(exported.warnings.clone());
         self.note_hidden(exported.hidden.clone());
-        self.read_guides();
+        self.learn_project(Some(&self.checkout().work()), Some(history))
     }
 
     pub(super) fn has_shell(&self) -> bool {
@@ -296,7 +304,9 @@ impl<'a> Work<'a> {
         named.extend(hidden);
         named.sort_by_key(|file| file.holds.is_none());
         named.truncate(MAX_NAMED_HIDDEN);
-        self.briefing.name_credentials(named);
+        if self.dispatch.sees(Material::Repository) {
+            self.briefing.name_credentials(named);
+        }
     }
 
     /// The checkout that all read-only runs share.
@@ -309,7 +319,7 @@ impl<'a> Work<'a> {
         let exported = copy.about.clone();
         self.borrowed = Some(copy);
         self.warn_of_unseen_edits(shop.repository).await;
-        self.note_checkout(&exported);
+        self.note_checkout(&exported, source.history)?;
         Ok(self.checkout())
     }
 
@@ -319,15 +329,6 @@ impl<'a> Work<'a> {
             .as_ref()
             .map(|copy| Checkout::at(copy.folder.clone()));
         borrowed.unwrap_or_else(|| collect::checkout_of(self.cx, &self.receipt))
-    }
-
-    fn read_guides(&mut self) {
-        // Prefer the guides in the user's own folder, since a guide may be untracked. But read them
-        // from the run's checkout if that folder is on another branch, or is a clone that nobody
-        // keeps up to date.
-        if !self.is_on_users_branch {
-            self.guides = prompt::guides(&self.checkout().work(), &self.dispatch.profile);
-        }
     }
 
     pub(super) fn warn(&mut self, warnings: Vec<String>) {

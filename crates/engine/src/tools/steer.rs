@@ -16,6 +16,8 @@ use crate::work::{decisions, lookup, tree};
 use crate::{Context, Result};
 
 pub(crate) const ADD: &str = "reeve.task.add";
+/// How a note starts that an agent has written.
+pub(crate) const AGENTS_NOTE: &str = "From the agent";
 const UPDATE: &str = "reeve.task.update";
 
 pub(crate) fn action_of(tool: &str) -> Option<Action> {
@@ -24,7 +26,7 @@ pub(crate) fn action_of(tool: &str) -> Option<Action> {
 
 /// Prefixes a note with its agent's name, so that the next run cannot mistake it for a person's.
 pub(crate) fn signed(run: &Receipt, note: &str) -> String {
-    format!("From the agent {}, not from a person: {note}", run.agent)
+    format!("{AGENTS_NOTE} {}, not from a person: {note}", run.agent)
 }
 
 fn given(arguments: &Value, key: &str) -> Option<String> {

@@ -278,3 +278,14 @@ pub async fn nodes(cx: &Context, prefixes: &[String]) -> Result<Vec<TaskId>> {
 pub async fn memories(cx: &Context, query: &str, limit: u32) -> Result<Vec<Memory>> {
     Ok(cx.read().await?.recall(query, limit).await?)
 }
+
+/// The content of the task's attachment `name`.
+pub async fn attachment(cx: &Context, task: &TaskId, name: &str) -> Result<Vec<u8>> {
+    let content = cx.read().await?.attachment(task, name).await?;
+    content.ok_or_else(|| {
+        Problem::new(
+            Code::NotFound,
+            format!("task {task} has no attachment {name:?}, or it was removed to free space"),
+        )
+    })
+}

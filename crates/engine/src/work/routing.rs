@@ -65,7 +65,7 @@ impl<'a> Selector<'a> {
             &task.description,
             Candidates {
                 agent,
-                documents_only: false,
+                documents_only: task.options.save.is_some(),
             },
         );
         // Without a base commit, only documents are possible. But a task that clearly asks for a

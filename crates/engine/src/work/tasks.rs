@@ -2,10 +2,12 @@
 
 use jiff::Timestamp;
 use reeve_core::artifact::ArtifactKind;
+use reeve_core::attachment::{self, Upload};
 use reeve_core::audit::event::TaskUpdated;
 use reeve_core::audit::event::{MoveCause, TaskCreated, TaskMoved};
 use reeve_core::forge::IssueLink;
 use reeve_core::problem::{Code, Problem};
+use reeve_core::profile::UNRESTRICTED;
 use reeve_core::router::Route;
 use reeve_core::task::{Kind, Move, Priority, RunOptions, Task, TaskStatus, validate_text};
 use reeve_core::tree::WorkTree;
@@ -16,6 +18,7 @@ use super::routing::{self, Selector};
 use super::tree::{self, settle};
 use super::{issues, lookup};
 use crate::context::catalog::Catalog;
+use crate::context::knowledge::Knowledge;
 use crate::context::{forge, new_id};
 use crate::{Context, Result};
 
@@ -37,6 +40,7 @@ pub struct NewTask {
     /// the choice.
     pub teaches: bool,
     pub issue: Option<IssueLink>,
+    pub attachments: Vec<Upload>,
 }
 
 pub async fn add(cx: &Context, new: NewTask) -> Result<Task> {
@@ -72,6 +76,7 @@ pub(crate) async fn draft(cx: &Context, new: NewTask) -> Result<(Task, Catalog)>
         kind: new.kind,
         options: new.options,
         issue: new.issue,
+        attachments: attachment::accept(new.attachments, |text| cx.secrets().redacted(text))?,
         ..blank(cx, new.text).await?
     };
     let catalog = cx.catalog().await?;
@@ -80,14 +85,18 @@ pub(crate) async fn draft(cx: &Context, new: NewTask) -> Result<(Task, Catalog)>
         task.target_branch = Some(branch);
     }
     let lessons = cx.read().await?.lessons().await?;
-    if let Some(profile) = &task.options.profile {
-        catalog.policies.profile(profile)?;
-    }
+    let profile = catalog
+        .policies
+        .profile(task.options.profile.as_deref().unwrap_or(UNRESTRICTED))?;
+    // A command's own text says more of its subject than its name does.
+    let command = Knowledge::new(cx.files_root(), &profile).command(&task.description)?;
+    let typed = command.map(|text| std::mem::replace(&mut task.description, text));
     Selector::new(&catalog, &lessons).assign(
         &mut task,
         new.agent.as_deref(),
         new.capability.as_deref(),
     )?;
+    task.description = typed.unwrap_or(task.description);
     ensure_possible(cx, &task, &catalog)?;
     for prefix in &new.after {
         let prerequisite = lookup::task(cx, prefix).await?.id;
@@ -168,6 +177,7 @@ pub(crate) async fn insert(cx: &Context, tx: &mut Tx, task: &Task, near: &WorkTr
     tx.record(&cx.actor, task.proposed_by.as_ref(), TaskCreated::of(task))
         .await?;
     tx.save(task).await?;
+    tx.save_attachments(task).await?;
     if let Some(issue) = &task.issue {
         issues::claim(tx, task, issue).await?;
     }

@@ -12,6 +12,8 @@ impl Api for Ollama {
     fn route(&'static self, method: &Method, path: &str) -> Route {
         match (method, path) {
             (&Method::POST, "/api/generate" | "/api/chat") => Route::Model(&Self),
+            // Ollama also serves this API, which is the one that other agents' programs speak.
+            (&Method::POST, "/v1/chat/completions") => Route::Model(&super::openai::Chat),
             (&Method::HEAD | &Method::GET, "/" | "/api/version") | (&Method::POST, "/api/show") => {
                 Route::Free
             }

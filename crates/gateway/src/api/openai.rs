@@ -109,7 +109,7 @@ impl Format for Responses {
     }
 }
 
-struct Chat;
+pub struct Chat;
 
 /// The output limit's current name, then its older name, which reasoning models refuse.
 const CHAT_LIMITS: [&str; 2] = ["max_completion_tokens", "max_tokens"];

@@ -40,6 +40,7 @@ pub async fn forward(
         host: &host,
         port,
         is_tunnel: tunnel,
+        is_page: false,
     };
     let route = match permit(&state.supervision, destination).await {
         Ok(route) => route,

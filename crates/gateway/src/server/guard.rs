@@ -14,7 +14,7 @@ use reeve_core::text::headline;
 use serde_json::{Value, json};
 
 use crate::api::{DISARMED, Format};
-use crate::is_a_name;
+use crate::{ToolSpec, is_a_name};
 
 /// A CLI's built-in tools, each with reeve's name for it.
 pub type BuiltIns = &'static [(&'static str, Tool)];
@@ -22,11 +22,34 @@ pub type BuiltIns = &'static [(&'static str, Tool)];
 /// The names under which a CLI offers tools to its model.
 #[derive(Debug)]
 pub struct ToolNames {
-    pub built_ins: BuiltIns,
+    /// Each built-in, once for each of reeve's tools that it is.
+    pub built_ins: Vec<(String, Tool)>,
     /// The names that may always be called, such as those of the tools that reeve serves.
     pub allowed: Vec<String>,
     /// The prefixes that the CLI may add to the name of a tool that reeve serves.
-    pub served_prefixes: &'static [&'static str],
+    pub served_prefixes: Vec<String>,
+}
+
+impl ToolNames {
+    pub fn new(
+        built_ins: Vec<(String, Tool)>,
+        served_prefixes: Vec<String>,
+        served: &[ToolSpec],
+    ) -> Self {
+        let prefixes = served_prefixes.iter().map(String::as_str).chain([""]);
+        let allowed = prefixes
+            .flat_map(|prefix| {
+                served
+                    .iter()
+                    .map(move |spec| format!("{prefix}{}", spec.wire_name()))
+            })
+            .collect();
+        Self {
+            built_ins,
+            allowed,
+            served_prefixes,
+        }
+    }
 }
 
 /// Enforces an activity's allowlist on the tool calls that a model sends to a CLI.
@@ -63,7 +86,7 @@ impl ToolGuard {
             .names
             .built_ins
             .iter()
-            .filter(|(name, _)| *name == native)
+            .filter(|(name, _)| name == native)
             .map(|(_, tool)| *tool)
             .collect();
         if tools.is_empty() && !self.names.allowed.iter().any(|name| name == native) {
@@ -129,7 +152,7 @@ impl ToolGuard {
                 .names
                 .built_ins
                 .iter()
-                .map(|(name, _)| *name)
+                .map(|(name, _)| name.as_str())
                 .filter(|name| self.forbidden(name).is_none())
                 .collect();
             let message = "This tool is not allowed for this task, and the call was not run. Go on without it.";

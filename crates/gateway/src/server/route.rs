@@ -62,6 +62,8 @@ pub struct Destination<'a> {
     pub port: u16,
     /// False for a request in plain HTTP.
     pub is_tunnel: bool,
+    /// Whether `web.fetch` asks, and not a command.
+    pub is_page: bool,
 }
 
 /// The way to a destination that is allowed.
@@ -82,19 +84,25 @@ pub async fn permit(
     supervision: &Supervision,
     destination: Destination<'_>,
 ) -> Result<Route, (StatusCode, String)> {
-    let Destination { host, port, .. } = destination;
+    let Destination {
+        host,
+        port,
+        is_page,
+        ..
+    } = destination;
     let rules: Vec<&HostRule> = supervision
         .egress
         .iter()
         .filter(|rule| rule.allows(host, port))
         .collect();
     // A name that is not listed is never looked up: a DNS query could itself carry data out.
-    let reason = if rules.is_empty() {
+    let reason = if rules.is_empty() && !(is_page && supervision.web.is_open) {
         "it is not on the egress list"
     } else {
-        let may_be_private = rules.iter().any(|rule| rule.may_be_private());
-        match find_route(destination, may_be_private).await {
+        let may_be_private = !is_page && rules.iter().any(|rule| rule.may_be_private());
+        match find_route(destination, may_be_private, !rules.is_empty()).await {
             Ok(Some(route)) => return Ok(route),
+            Ok(None) if is_page => "it is not known to be a public host",
             Ok(None) if may_be_private => "it resolves to this machine or a reserved address",
             Ok(None) => {
                 "it resolves to this machine or a private network; for a private registry, list it as `private` under [egress]"
@@ -120,11 +128,13 @@ pub async fn permit(
 async fn find_route(
     destination: Destination<'_>,
     may_be_private: bool,
+    is_listed: bool,
 ) -> io::Result<Option<Route>> {
     let Destination {
         host,
         port,
         is_tunnel,
+        ..
     } = destination;
     let scheme = if is_tunnel { "https" } else { "http" };
     let uri: Uri = format!("{scheme}://{host}:{port}")
@@ -137,9 +147,9 @@ async fn find_route(
     };
     let proxy = PROXIES.intercept(&uri).filter(is_usable);
 
-    let lookup = tokio::net::lookup_host((host, port));
+    let lookup = tokio::net::lookup_host((host.trim_matches(['[', ']']), port));
     let addresses: Vec<SocketAddr> = if proxy.is_some() {
-        // A name that this machine cannot resolve is left to the proxy.
+        // A listed name that this machine cannot resolve is left to the proxy.
         let found = tokio::time::timeout(LOOKUP_TIMEOUT_WITH_PROXY, lookup).await;
         found
             .ok()
@@ -156,7 +166,7 @@ async fn find_route(
         let is_own = own.iter().any(|interface| interface.ip() == ip);
         !is_own && (is_public(ip) || may_be_private && is_on_private_network(ip))
     };
-    if !addresses.iter().all(is_allowed) {
+    if !addresses.iter().all(is_allowed) || (addresses.is_empty() && !is_listed) {
         return Ok(None);
     }
     let first_hop = proxy.map_or(FirstHop::Direct(addresses), FirstHop::Proxy);

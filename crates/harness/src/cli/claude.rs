@@ -6,6 +6,7 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use reeve_core::allowlist::{Allowlist, Tool};
+use reeve_core::attachment::Attachment;
 use reeve_core::problem::Problem;
 use reeve_core::provider::Provider;
 use reeve_core::receipt::ToolEnforcement;
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 use super::events::{Event, Reader, call, parse, text};
 use super::{Cli, CliInfo, NO_TIMEOUT_MS, Persistence, STATE, allowed, by_gateway, mcp_url};
 use crate::Turn;
+use crate::own_loop::anthropic_message;
 
 const BUILT_INS: BuiltIns = &[
     ("Read", Tool::FsRead),
@@ -26,7 +28,6 @@ const BUILT_INS: BuiltIns = &[
     ("Edit", Tool::FsEdit),
     ("NotebookEdit", Tool::FsEdit),
     ("Bash", Tool::ProcSpawn),
-    ("WebFetch", Tool::WebFetch),
 ];
 
 const SWITCHED_ON: &[&str] = &[
@@ -79,6 +80,11 @@ impl Cli for ClaudeCode {
         };
         let sandbox = sandbox
             .args(mcp_args)
+            .args(if persistence.media(turn).is_empty() {
+                &[][..]
+            } else {
+                &["--input-format", "stream-json"]
+            })
             .args(
                 turn.effort
                     .iter()
@@ -99,10 +105,7 @@ impl Cli for ClaudeCode {
                 "--strict-mcp-config",
                 "--disable-slash-commands",
             ])
-            .args([
-                "--settings",
-                r#"{"sandbox":{"enabled":false},"skipWebFetchPreflight":true}"#,
-            ])
+            .args(["--settings", r#"{"sandbox":{"enabled":false}}"#])
             // `--tools` decides which tools exist. `--allowedTools` only skips the permission
             // prompt.
             .args([
@@ -138,6 +141,20 @@ impl Cli for ClaudeCode {
                 sandbox.args(["--resume", id, "--system-prompt-snapshot", "off"])
             }
         })
+    }
+
+    fn takes(&self, _: &Attachment, _: &Allowlist) -> bool {
+        true
+    }
+
+    fn input(&self, prompt: &str, media: &[Attachment]) -> String {
+        if media.is_empty() {
+            return prompt.to_owned();
+        }
+        format!(
+            "{}\n",
+            json!({ "type": "user", "message": anthropic_message(prompt, media) })
+        )
     }
 
     fn transcripts(&self) -> Option<&'static str> {

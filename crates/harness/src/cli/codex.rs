@@ -4,12 +4,13 @@ mod login;
 
 use async_trait::async_trait;
 use reeve_core::allowlist::{Allowlist, Tool};
+use reeve_core::attachment::{Attachment, AttachmentKind};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::Provider;
 use reeve_core::receipt::ToolEnforcement;
 use reeve_gateway::api::items;
 use reeve_gateway::{BuiltIns, ToolSpec};
-use reeve_sandbox::{GATEWAY, SandboxSpec, Streams};
+use reeve_sandbox::{ATTACHMENTS, GATEWAY, SandboxSpec, Streams};
 use serde_json::{Value, json};
 
 use super::events::{Event, Reader, parse, text};
@@ -40,7 +41,9 @@ const CODE_MODE_TOOLS: usize = 2;
 /// gateway cannot tell which. The models are tuned for that mode, so it stays on if all of Codex's
 /// tools are allowed and no other tools are needed.
 fn keeps_code_mode(tools: &Allowlist) -> bool {
-    BUILT_INS.iter().all(|(_, tool)| tools.allows(*tool)) && tools.unknown().next().is_none()
+    BUILT_INS.iter().all(|(_, tool)| tools.allows(*tool))
+        && tools.unknown().next().is_none()
+        && !tools.allows(Tool::WebFetch)
 }
 
 const CATALOG: &str = "/sandbox/codex-models.json";
@@ -77,8 +80,10 @@ impl Cli for Codex {
             model_provider = "reeve"
             web_search = "disabled"
             check_for_update_on_startup = false
-            // reeve puts AGENTS.md in the prompt, for every CLI alike.
+            // reeve puts AGENTS.md and the skills in the prompt, for every CLI alike.
             project_doc_max_bytes = 0
+            skills.include_instructions = false
+            skills.bundled.enabled = false
             analytics.enabled = false
             feedback.enabled = false
             agents.enabled = false
@@ -155,11 +160,23 @@ impl Cli for Codex {
                 "--model",
                 turn.model,
             ]);
+        // The flag takes several values, so another flag must follow it.
+        let images = persistence.media(turn).iter().flat_map(|image| {
+            [
+                "--image".to_owned(),
+                format!("{ATTACHMENTS}/{}", image.name),
+            ]
+        });
+        let sandbox = sandbox.args(images).args(["--color", "never"]);
         Ok(match persistence {
             Persistence::None => sandbox.args(["--ephemeral", "-"]),
             Persistence::New => sandbox.args(["-"]),
             Persistence::Resume(id) => sandbox.args(["resume", id, "-"]),
         })
+    }
+
+    fn takes(&self, media: &Attachment, _: &Allowlist) -> bool {
+        media.kind == AttachmentKind::Image
     }
 
     fn transcripts(&self) -> Option<&'static str> {

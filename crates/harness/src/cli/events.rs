@@ -2,6 +2,7 @@
 
 use reeve_core::allowlist::Tool;
 use reeve_gateway::BuiltIns;
+use reeve_sandbox::Sandboxed;
 use serde_json::Value;
 
 use crate::lines::MAX_LINE_BYTES;
@@ -16,6 +17,12 @@ pub enum Event {
         tool: Option<Tool>,
         detail: String,
     },
+    /// A call of which the program says only what kind it is. The gateway has judged it by its name.
+    Reported {
+        tool: Tool,
+        native: String,
+        detail: String,
+    },
     Output {
         ok: bool,
         text: String,
@@ -27,6 +34,9 @@ pub enum Event {
 
 /// Turns a CLI's output into events, and skips what it does not recognise.
 pub trait Reader: Send + Sync {
+    /// Called once the program has started.
+    fn begin(&mut self, _process: &Sandboxed) {}
+
     fn read(&mut self, line: &str) -> Vec<Event>;
 
     fn finish(&mut self, _exit_status: i32) -> Vec<Event> {
@@ -45,9 +55,19 @@ pub fn call(built_ins: BuiltIns, native: &Value, arguments: &Value) -> Event {
         .iter()
         .find(|(name, _)| *name == native)
         .map(|(_, tool)| *tool);
+    Event::Call {
+        native,
+        tool,
+        detail: detail_of(arguments),
+    }
+}
+
+/// The command, path or pattern among a call's arguments.
+pub fn detail_of(arguments: &Value) -> String {
     let detail_keys = [
         "command",
         "file_path",
+        "filePath",
         "notebook_path",
         "pattern",
         "url",
@@ -57,11 +77,7 @@ pub fn call(built_ins: BuiltIns, native: &Value, arguments: &Value) -> Event {
     let detail = detail_keys
         .iter()
         .find_map(|key| arguments[key].as_str().map(str::to_owned));
-    Event::Call {
-        native,
-        tool,
-        detail: detail.unwrap_or_else(|| arguments.to_string()),
-    }
+    detail.unwrap_or_else(|| arguments.to_string())
 }
 
 /// Parses a line as JSON. Any other line that is not blank becomes a notice.

@@ -6,18 +6,20 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use reeve_core::allowlist::{Allowlist, Tool};
+use reeve_core::attachment::Attachment;
 use reeve_core::problem::Problem;
 use reeve_core::provider::Provider;
 use reeve_core::receipt::ToolEnforcement;
 use reeve_gateway::{BuiltIns, ToolSpec};
-use reeve_sandbox::SandboxSpec;
+use reeve_sandbox::{ATTACHMENTS, SandboxSpec};
 use serde_json::json;
 
 use super::events::{Event, Reader, call, parse, text};
 use super::{
-    Cli, CliInfo, NO_TIMEOUT_MS, Persistence, STATE, allowed, by_gateway, lacking, mcp_url,
+    Cli, CliInfo, NO_TIMEOUT_MS, Persistence, STATE, allowed, by_gateway, lacking, mcp_url, owned,
 };
 use crate::lines::MAX_LINE_BYTES;
+use crate::own_loop::gemini_takes;
 use crate::{ToolSet, Turn};
 
 const BUILT_INS: BuiltIns = &[
@@ -92,6 +94,8 @@ impl Cli for GeminiCli {
             "telemetry": { "enabled": false },
             "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false, "maxAttempts": 3 },
             "advanced": { "ignoreLocalEnv": true },
+            // reeve lists the skills in the prompt.
+            "skills": { "enabled": false },
         });
         if let Some(effort) = turn.effort {
             let thinking =
@@ -133,6 +137,10 @@ impl Cli for GeminiCli {
             ])
             .env("GEMINI_API_HEADERS_TIMEOUT_MS", NO_TIMEOUT_MS)
             .envs(by_gateway(turn, "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"));
+        let sandbox = match sandbox.variable("ATTACHMENTS") {
+            Some(_) => sandbox.args(["--include-directories", ATTACHMENTS]),
+            None => sandbox,
+        };
         Ok(match persistence {
             Persistence::None | Persistence::New => sandbox,
             Persistence::Resume(id) => sandbox.args(["--resume", id]),
@@ -170,18 +178,26 @@ impl Cli for GeminiCli {
         USABLE
     }
 
-    /// Gemini CLI gets reeve's `web.fetch` even when it has a shell.
     fn served_tools(&self, turn: &Turn<'_>) -> ToolSet {
-        let allowed = &turn.activity.tools;
-        let lacking = lacking(USABLE, allowed);
-        let served = allowed
-            .tools()
-            .filter(|tool| *tool == Tool::WebFetch || lacking.contains(tool));
-        ToolSet::for_turn(served, turn).with_fetch_renamed()
+        ToolSet::for_turn(lacking(&owned(USABLE), &turn.activity.tools), turn).with_fetch_renamed()
     }
 
-    fn input(&self, prompt: &str) -> String {
-        escape_mentions(prompt)
+    /// Only its own tool attaches a file to a request.
+    fn takes(&self, media: &Attachment, tools: &Allowlist) -> bool {
+        tools.allows(Tool::FsRead) && gemini_takes(media)
+    }
+
+    fn input(&self, prompt: &str, media: &[Attachment]) -> String {
+        let reads: String = media
+            .iter()
+            .map(|one| {
+                format!(
+                    "\nFirst look at {ATTACHMENTS}/{} with `read_file`.",
+                    one.name
+                )
+            })
+            .collect();
+        escape_mentions(&format!("{prompt}{reads}"))
     }
 
     /// After a partial answer, Gemini CLI either gives up, or retries and concatenates the two

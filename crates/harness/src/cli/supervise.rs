@@ -10,8 +10,7 @@ use reeve_core::text::{head, headline};
 use reeve_core::transcript::Step;
 use reeve_gateway::api::DISARMED;
 use reeve_gateway::{
-    Closed, Gateway, Supervision, ToolGuard, ToolNames, ToolSpec, Toolbox, cancelled, denial,
-    stalled, termination,
+    Closed, Gateway, Supervision, ToolGuard, ToolNames, cancelled, denial, stalled, termination,
 };
 use reeve_sandbox::{SandboxSpec, Sandboxed, Streams};
 use tokio::io::AsyncWriteExt;
@@ -19,7 +18,6 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::events::{Event, Reader};
-use super::{Cli, official_cli};
 use crate::lines::{self, OutputLine};
 use crate::session::Delivery;
 use crate::{LoginGrant, ToolSet, Turn, cut_short, version_of};
@@ -33,19 +31,20 @@ const STEP_BYTES: usize = 16 << 10;
 
 const MESSAGE_BYTES: usize = 256 << 10;
 
-/// What each CLI puts before the name of a tool that reeve serves.
-const SERVED_PREFIXES: &[&str] = &["mcp__reeve__", "mcp__reeve.", "mcp_reeve_"];
-
 /// A program to start, and how to talk to it.
 pub struct Launch<'a> {
     pub program: &'a Path,
     pub sandbox: SandboxSpec,
-    pub stdin: String,
+    /// What to write to the program. Its stdin is closed when this channel is.
+    pub stdin: mpsc::UnboundedReceiver<String>,
     pub reader: &'a mut dyn Reader,
     /// The tools that the gateway serves to the program over MCP.
     pub tools: ToolSet,
-    /// `None` for a declared program, whose behaviour reeve does not know.
-    pub cli: Option<&'static dyn Cli>,
+    pub names: ToolNames,
+    /// False for a declared program, which may have more to do once it has answered.
+    pub ends_with_answer: bool,
+    /// Whether SIGINT can make it drop the whole turn. It is then killed instead.
+    pub forgets_when_interrupted: bool,
     /// The messages that `stdin` holds. A newer one stops the program. `None` for a program that
     /// cannot be continued.
     pub delivery: Option<Delivery<'a>>,
@@ -59,30 +58,12 @@ pub struct Ended {
     pub has_responded: bool,
 }
 
-/// The tool names that may appear in the model's calls in this turn. A declared program is assumed
-/// to have the built-ins of its provider's CLI.
-fn tool_names(turn: &Turn<'_>, cli: Option<&'static dyn Cli>, served: &[ToolSpec]) -> ToolNames {
-    let cli = cli.or_else(|| official_cli(turn.provider));
-    let mut allowed = Vec::new();
-    for spec in served {
-        allowed.extend(
-            SERVED_PREFIXES
-                .iter()
-                .chain([&""])
-                .map(|prefix| format!("{prefix}{}", spec.wire_name())),
-        );
-    }
-    if let Some(cli) = cli
-        && !served.is_empty()
-    {
-        allowed.extend(cli.mcp_extras().iter().map(|name| name.to_string()));
-    }
-    let built_ins = cli.map_or(&[][..], |cli| cli.built_ins(&turn.activity.tools));
-    ToolNames {
-        built_ins,
-        allowed,
-        served_prefixes: SERVED_PREFIXES,
-    }
+/// The stdin of a program that reads its prompt to the end before it starts.
+pub fn whole_input(text: String) -> mpsc::UnboundedReceiver<String> {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    // The receiver is still here, so this cannot fail.
+    let _ = sender.send(text);
+    receiver
 }
 
 pub async fn supervise(
@@ -91,11 +72,16 @@ pub async fn supervise(
     draft: &mut String,
 ) -> Result<Ended, Problem> {
     let program = launch.program;
-    let is_official = launch.cli.is_some();
+    let ends_with_answer = launch.ends_with_answer;
     let supervision = turn.supervision;
     let mut process = launch.sandbox.with_gateway().spawn(Streams::Piped).await?;
-    let names = tool_names(turn, launch.cli, launch.tools.specs());
-    let guard = ToolGuard::new(names, turn.activity.tools.clone(), turn.activity.on_denial);
+    launch.reader.begin(&process);
+    let served_prefixes = launch.names.served_prefixes.clone();
+    let guard = ToolGuard::new(
+        launch.names,
+        turn.activity.tools.clone(),
+        turn.activity.on_denial,
+    );
     let egress = supervision
         .egress
         .iter()
@@ -114,13 +100,21 @@ pub async fn supervise(
         Arc::new(launch.tools),
     )?;
     let stdin = process.stdin.take();
-    // stdin must be closed after the write: a CLI reads its prompt to the end before it starts.
-    tokio::spawn(async move { stdin?.write_all(launch.stdin.as_bytes()).await.ok() });
+    let mut input = launch.stdin;
+    tokio::spawn(async move {
+        let mut stdin = stdin?;
+        while let Some(text) = input.recv().await {
+            stdin.write_all(text.as_bytes()).await.ok()?;
+        }
+        Some(())
+    });
     let stderr = tokio::spawn(lines::tail(process.stderr.take(), 4 << 10));
 
     let mut supervisor = Supervisor {
         turn,
-        cli: launch.cli,
+        ends_with_answer,
+        forgets_when_interrupted: launch.forgets_when_interrupted,
+        served_prefixes,
         gateway: &gateway,
         reader: launch.reader,
         draft,
@@ -185,7 +179,7 @@ pub async fn supervise(
     // The exit status proves nothing: these CLIs exit with 0 after they have given up.
     let cause = match verdict {
         // Gemini CLI and Ollama's client report a truncated answer as a success.
-        Some(Ok(_)) if was_cut_short && is_official => return Err(cut_short("its length")),
+        Some(Ok(_)) if was_cut_short && ends_with_answer => return Err(cut_short("its length")),
         Some(Ok(answer)) => return Ok(ended(Some(answer))),
         Some(Err(cause)) => Some(cause),
         None => None,
@@ -215,7 +209,7 @@ pub async fn supervise(
     }
     // Report the CLI's version, since the usual cause is a flag that this version does not know.
     let mut version = String::new();
-    if is_official
+    if ends_with_answer
         && turn.grant.and_then(LoginGrant::failure).is_none()
         && let Ok(found) = version_of(turn.sandbox.clone(), program).await?
     {
@@ -231,8 +225,9 @@ pub async fn supervise(
 
 struct Supervisor<'a> {
     turn: &'a Turn<'a>,
-    /// `None` for the operator's own program.
-    cli: Option<&'static dyn Cli>,
+    ends_with_answer: bool,
+    forgets_when_interrupted: bool,
+    served_prefixes: Vec<String>,
     gateway: &'a Gateway,
     reader: &'a mut dyn Reader,
     draft: &'a mut String,
@@ -259,32 +254,35 @@ impl Supervisor<'_> {
                 return Err(stalled(self.turn.stall));
             }
             let line = tokio::select! {
-                           biased;
-                           // The gateway has sent the status that stops this CLI. Let it exit cleanly.
-                           stop = self.gateway.stopped(), if exit_by.is_none() => {
-                               if stop.code == Code::ToolDenied {
-                                   return Err(stop);
-                               }
-                               exit_by = Some(Instant::now() + EXIT_GRACE);
-                               continue;
-                           }
-                           () = sleep_until(exit_by.unwrap_or(self.turn.supervision.deadline)) => {
-                               return match exit_by {
-                                   Some(_) => Ok(()),
-                                   None => Err(self.gateway.timed_out()),
-                               };
-                           }
-                           // Unlike a kill, an interrupt lets the CLI finish writing its transcript.
-                           () = self.time_to_interrupt(), if exit_by.is_none() => {
-                               if self.cli.is_some_and(Cli::forgets_when_interrupted) {
-            process.kill().await?; } else { process.interrupt().await; }
-                               self.is_interrupted = true;
-                               exit_by = Some(Instant::now() + EXIT_GRACE);
-                               continue;
-                           }
-                           line = lines.recv() => line,
-                           () = sleep_until(quiet_until), if exit_by.is_none() => continue,
-                       };
+                biased;
+                // The gateway has sent the status that stops this CLI. Let it exit cleanly.
+                stop = self.gateway.stopped(), if exit_by.is_none() => {
+                    if stop.code == Code::ToolDenied {
+                        return Err(stop);
+                    }
+                    exit_by = Some(Instant::now() + EXIT_GRACE);
+                    continue;
+                }
+                () = sleep_until(exit_by.unwrap_or(self.turn.supervision.deadline)) => {
+                    return match exit_by {
+                        Some(_) => Ok(()),
+                        None => Err(self.gateway.timed_out()),
+                    };
+                }
+                // Unlike a kill, an interrupt lets the CLI finish writing its transcript.
+                () = self.time_to_interrupt(), if exit_by.is_none() => {
+                    if self.forgets_when_interrupted {
+                        process.kill().await?;
+                    } else {
+                        process.interrupt().await;
+                    }
+                    self.is_interrupted = true;
+                    exit_by = Some(Instant::now() + EXIT_GRACE);
+                    continue;
+                }
+                line = lines.recv() => line,
+                () = sleep_until(quiet_until), if exit_by.is_none() => continue,
+            };
             let events = match line {
                 None => return Ok(()),
                 Some(OutputLine::Whole(line)) => {
@@ -305,9 +303,7 @@ impl Supervisor<'_> {
                 }
             };
             self.record(events).await?;
-            // An official CLI's answer is the last thing that it does. The operator's own program
-            // may have more to do.
-            if self.cli.is_some() && matches!(self.verdict, Some(Ok(_))) {
+            if self.ends_with_answer && matches!(self.verdict, Some(Ok(_))) {
                 return Ok(());
             }
             last_output = Instant::now();
@@ -355,11 +351,21 @@ impl Supervisor<'_> {
                     self.verdict = Some(verdict);
                     continue;
                 }
+                Event::Reported {
+                    tool,
+                    native,
+                    detail,
+                } => Step::ToolCall {
+                    tool: tool.to_string(),
+                    native: headline(&native, 100),
+                    detail: head(&detail, STEP_BYTES),
+                },
                 // The gateway has already recorded disarmed calls, and calls of the tools that it
                 // serves.
                 Event::Call { native, .. }
                     if native.starts_with(DISARMED)
-                        || SERVED_PREFIXES
+                        || self
+                            .served_prefixes
                             .iter()
                             .any(|prefix| native.starts_with(prefix)) =>
                 {
@@ -391,7 +397,10 @@ impl Supervisor<'_> {
 
     fn shows_a_response(&self, event: &Event) -> bool {
         match event {
-            Event::Message(_) | Event::Call { .. } | Event::Output { .. } => true,
+            Event::Message(_)
+            | Event::Call { .. }
+            | Event::Reported { .. }
+            | Event::Output { .. } => true,
             // An interrupted CLI may report success without having asked its model.
             Event::Verdict(verdict) => verdict.is_ok() && !self.is_interrupted,
             Event::Notice(_) => false,

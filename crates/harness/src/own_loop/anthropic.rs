@@ -2,18 +2,33 @@
 
 use std::collections::BTreeMap;
 
+use reeve_core::attachment::Attachment;
 use reeve_core::provider::Effort;
 use reeve_gateway::ToolSpec;
 use reeve_gateway::api::USUAL_OUTPUT_TOKENS;
 use serde_json::{Value, json};
 
-use super::{Answer, Call, Ending, LoopTransport, ToolResult, append, with_tools};
+use super::{Answer, Call, Ending, LoopTransport, ToolResult, append, is_image, with_tools};
 
 pub struct Messages;
 
+/// A message from the user. Anthropic advises putting images and documents before the text.
+pub fn message(prompt: &str, media: &[Attachment]) -> Value {
+    let block = |one: &Attachment| {
+        let source =
+            json!({ "type": "base64", "media_type": one.media_type, "data": one.base64() });
+        json!({ "type": if is_image(one) { "image" } else { "document" }, "source": source })
+    };
+    let blocks = media
+        .iter()
+        .map(block)
+        .chain([json!({ "type": "text", "text": prompt })]);
+    json!({ "role": "user", "content": blocks.collect::<Vec<_>>() })
+}
+
 impl LoopTransport for Messages {
-    fn opening(&self, prompt: &str) -> Value {
-        json!({ "role": "user", "content": [{ "type": "text", "text": prompt }] })
+    fn opening(&self, prompt: &str, media: &[Attachment]) -> Value {
+        message(prompt, media)
     }
 
     fn request(&self, model: &str, mut messages: Vec<Value>, tools: &[ToolSpec]) -> Value {

@@ -1,11 +1,15 @@
 //! Chat Completions, as OpenAI-compatible servers speak it. Each departs from OpenAI's shapes in
 //! its own ways.
 
+use reeve_core::attachment::Attachment;
 use reeve_core::provider::Effort;
 use reeve_gateway::ToolSpec;
 use serde_json::{Value, json};
 
-use super::{Answer, Call, Ending, LoopTransport, ToolResult, append, items, with_tools};
+use super::{
+    Answer, Call, Ending, LoopTransport, ToolResult, append, is_image, items, with_parts,
+    with_tools,
+};
 
 pub struct Chat;
 
@@ -18,6 +22,16 @@ pub fn function(spec: &ToolSpec) -> Value {
 }
 
 impl LoopTransport for Chat {
+    fn opening(&self, prompt: &str, media: &[Attachment]) -> Value {
+        let part = |one: &Attachment| json!({ "type": "image_url", "image_url": { "url": one.data_url() } });
+        with_parts(prompt, "text", media.iter().map(part).collect())
+    }
+
+    /// Few such servers read a PDF, and some drop it in silence.
+    fn takes(&self, media: &Attachment) -> bool {
+        is_image(media)
+    }
+
     fn request(&self, model: &str, messages: Vec<Value>, tools: &[ToolSpec]) -> Value {
         with_tools(
             json!({ "model": model, "stream": true, "messages": messages }),

@@ -1,5 +1,6 @@
 //! The Gemini API. It caches a common prefix by itself.
 
+use reeve_core::attachment::Attachment;
 use reeve_core::provider::Effort;
 use reeve_gateway::ToolSpec;
 use serde_json::{Value, json};
@@ -8,9 +9,24 @@ use super::{Answer, Call, Ending, LoopTransport, ToolResult, items, with_tools};
 
 pub struct Gemini;
 
+/// Gemini's models read every kind of attachment but a GIF.
+pub fn takes(media: &Attachment) -> bool {
+    media.media_type != "image/gif"
+}
+
 impl LoopTransport for Gemini {
-    fn opening(&self, prompt: &str) -> Value {
-        json!({ "role": "user", "parts": [{ "text": prompt }] })
+    fn opening(&self, prompt: &str, media: &[Attachment]) -> Value {
+        let part = |one: &Attachment| json!({ "inlineData": { "mimeType": one.media_type, "data": one.base64() } });
+        let parts: Vec<Value> = media
+            .iter()
+            .map(part)
+            .chain([json!({ "text": prompt })])
+            .collect();
+        json!({ "role": "user", "parts": parts })
+    }
+
+    fn takes(&self, media: &Attachment) -> bool {
+        takes(media)
     }
 
     fn request(&self, _model: &str, messages: Vec<Value>, tools: &[ToolSpec]) -> Value {

@@ -1,5 +1,6 @@
 //! A conversation, kept within the model's context window.
 
+use reeve_core::attachment::Attachment;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::Effort;
 use reeve_gateway::ToolSpec;
@@ -20,12 +21,16 @@ type Exchange = (Vec<Value>, Vec<ToolResult>);
 pub struct Conversation {
     opening: Value,
     steps: Vec<Exchange>,
+    /// How much of `opening` is images and PDFs, which take far fewer tokens than text of their size.
+    #[serde(default)]
+    media_bytes: usize,
 }
 
 impl Conversation {
-    pub(super) fn new(opening: Value) -> Self {
+    pub(super) fn new(opening: Value, media: &[Attachment]) -> Self {
         Self {
             opening,
+            media_bytes: media.iter().map(|one| one.content.len() / 3 * 4).sum(),
             steps: Vec::new(),
         }
     }
@@ -35,6 +40,7 @@ pub struct History<'a> {
     transport: &'a dyn LoopTransport,
     opening: Value,
     steps: Vec<Exchange>,
+    media_bytes: usize,
     context_tokens: u64,
     max_output_tokens: Option<u64>,
     /// The largest request that may be sent.
@@ -46,7 +52,11 @@ pub struct History<'a> {
 impl<'a> History<'a> {
     pub fn new(
         transport: &'a dyn LoopTransport,
-        Conversation { opening, steps }: Conversation,
+        Conversation {
+            opening,
+            steps,
+            media_bytes,
+        }: Conversation,
         context_tokens: u64,
         max_output_tokens: Option<u64>,
     ) -> Self {
@@ -57,6 +67,7 @@ impl<'a> History<'a> {
             transport,
             opening,
             steps,
+            media_bytes,
             context_tokens,
             max_output_tokens,
             most_bytes,
@@ -68,6 +79,7 @@ impl<'a> History<'a> {
         Conversation {
             opening: self.opening,
             steps: self.steps,
+            media_bytes: self.media_bytes,
         }
     }
 
@@ -87,7 +99,7 @@ impl<'a> History<'a> {
     /// Adds a follow-up message. It joins the step of the answer that it responds to, so that
     /// trimming never drops one without the other.
     pub fn follow_up(&mut self, prompt: &str) {
-        let message = self.transport.opening(prompt);
+        let message = self.transport.opening(prompt, &[]);
         match self.steps.last_mut() {
             Some((messages, results)) if results.is_empty() => messages.push(message),
             _ => self.steps.push((vec![message], Vec::new())),
@@ -125,8 +137,9 @@ impl<'a> History<'a> {
                 *limit = tokens.into();
             }
             let body = body.to_string();
-            if body.len() <= self.most_bytes {
-                self.sent_bytes = body.len();
+            let text_bytes = body.len().saturating_sub(self.media_bytes);
+            if text_bytes <= self.most_bytes {
+                self.sent_bytes = text_bytes;
                 return Ok(body);
             }
             let was_shortened = self.shorten();

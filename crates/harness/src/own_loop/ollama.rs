@@ -1,14 +1,29 @@
 //! Ollama's chat API. The gateway sets `num_ctx` to the configured context window.
 
+use reeve_core::attachment::Attachment;
 use reeve_core::provider::Effort;
 use reeve_gateway::ToolSpec;
 use serde_json::{Value, json};
 
-use super::{Answer, Call, Ending, LoopTransport, ToolResult, append, chat, items, with_tools};
+use super::{
+    Answer, Call, Ending, LoopTransport, ToolResult, append, chat, is_image, items, with_tools,
+};
 
 pub struct Ollama;
 
 impl LoopTransport for Ollama {
+    fn opening(&self, prompt: &str, media: &[Attachment]) -> Value {
+        let mut message = json!({ "role": "user", "content": prompt });
+        if !media.is_empty() {
+            message["images"] = media.iter().map(Attachment::base64).collect();
+        }
+        message
+    }
+
+    fn takes(&self, media: &Attachment) -> bool {
+        is_image(media)
+    }
+
     fn request(&self, model: &str, messages: Vec<Value>, tools: &[ToolSpec]) -> Value {
         with_tools(
             json!({ "model": model, "stream": true, "messages": messages }),

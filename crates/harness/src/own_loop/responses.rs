@@ -1,15 +1,29 @@
 //! OpenAI's Responses API, with nothing stored at the provider. It caches a common prefix by
 //! itself.
 
+use reeve_core::attachment::Attachment;
 use reeve_core::provider::Effort;
 use reeve_gateway::ToolSpec;
 use serde_json::{Value, json};
 
-use super::{Answer, Call, Ending, LoopTransport, ToolResult, items, with_tools};
+use super::{
+    Answer, Call, Ending, LoopTransport, ToolResult, is_image, items, with_parts, with_tools,
+};
 
 pub struct Responses;
 
 impl LoopTransport for Responses {
+    fn opening(&self, prompt: &str, media: &[Attachment]) -> Value {
+        let part = |one: &Attachment| {
+            if is_image(one) {
+                json!({ "type": "input_image", "image_url": one.data_url(), "detail": "auto" })
+            } else {
+                json!({ "type": "input_file", "filename": one.name, "file_data": one.data_url() })
+            }
+        };
+        with_parts(prompt, "input_text", media.iter().map(part).collect())
+    }
+
     fn request(&self, model: &str, messages: Vec<Value>, tools: &[ToolSpec]) -> Value {
         let tool = |spec: &ToolSpec| json!({ "type": "function", "name": spec.wire_name(), "description": spec.description, "parameters": spec.input_schema, "strict": false });
         let mut body = json!({ "model": model, "stream": true, "store": false, "input": messages });

@@ -1,19 +1,22 @@
 //! An outside MCP server that the operator has connected. It runs, and has its credentials, outside
 //! the sandbox.
 
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use reeve_core::problem::{Code, Problem};
+use reeve_core::problem::{Cause, Code, Problem};
 use reeve_gateway::ToolSpec;
 use rmcp::model::CallToolRequestParams;
 use rmcp::service::RunningService;
+use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use rmcp::{RoleClient, ServiceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::TokenFile;
 use crate::lines;
 
 const OPENING_TIMEOUT: Duration = Duration::from_secs(60);
@@ -34,7 +37,7 @@ pub struct Server {
     pub env: Vec<String>,
     pub url: Option<String>,
     pub bearer_token_env: Option<String>,
-    /// The tools whose calls need no approval. The server's own read-only hints are not trusted.
+    /// The tools whose calls need no approval. The server's own hints count only once they are copied here.
     pub read_only: Vec<String>,
 }
 
@@ -42,23 +45,51 @@ pub struct Connection {
     name: String,
     client: RunningService<RoleClient, ()>,
     secrets: Vec<String>,
+    tokens: Option<TokenFile>,
     pub specs: Vec<ToolSpec>,
+    /// The tools that the server says only read, by its own names for them.
+    pub hinted_read_only: Vec<String>,
+}
+
+/// Why a server could not be opened.
+enum Failure {
+    NeedsLogin,
+    Other(String),
+}
+
+impl From<String> for Failure {
+    fn from(why: String) -> Self {
+        Self::Other(why)
+    }
 }
 
 impl Connection {
-    pub async fn open(name: &str, server: &Server) -> Result<Self, Problem> {
-        let opened = tokio::time::timeout(OPENING_TIMEOUT, Self::try_open(name, server)).await;
-        opened
-            .unwrap_or_else(|_| Err("it did not answer".to_owned()))
-            .map_err(|why| {
-                Problem::new(
-                    Code::ToolFailed,
-                    format!("cannot connect to the tool server `{name}`: {why}"),
-                )
-            })
+    /// `home` is reeve's, which has the tokens of a sign-in.
+    pub async fn open(name: &str, server: &Server, home: &Path) -> Result<Self, Problem> {
+        let opened =
+            tokio::time::timeout(OPENING_TIMEOUT, Self::try_open(name, server, home)).await;
+        let problem = |why: &str| {
+            Problem::new(
+                Code::ToolFailed,
+                format!("cannot connect to the tool server `{name}`: {why}"),
+            )
+        };
+        match opened {
+            Ok(Ok(connection)) => Ok(connection),
+            Ok(Err(Failure::Other(why))) => Err(problem(&why)),
+            Ok(Err(Failure::NeedsLogin)) => Err(problem("it wants you to sign in")
+                .hint(format!("run `reeve tool login {name}`"))
+                .caused_by(Cause::NeedsLogin)),
+            Err(_) => Err(problem("it did not answer")),
+        }
     }
 
-    async fn try_open(name: &str, server: &Server) -> Result<Self, String> {
+    async fn try_open(name: &str, server: &Server, home: &Path) -> Result<Self, Failure> {
+        let signs_in = server
+            .url
+            .as_ref()
+            .filter(|_| server.bearer_token_env.is_none());
+        let tokens = signs_in.map(|url| TokenFile::of(home, name, url));
         let variable =
             |name: &String| std::env::var(name).map_err(|_| format!("{name} is not set"));
         let secrets = server
@@ -98,7 +129,8 @@ impl Connection {
                         return Err(redact(
                             &secrets,
                             format!("{error}. {}", said.unwrap_or_default().trim()),
-                        ));
+                        )
+                        .into());
                     }
                 }
             }
@@ -107,12 +139,33 @@ impl Connection {
                 if let Some(name) = &server.bearer_token_env {
                     config = config.auth_header(variable(name)?);
                 }
-                ().serve(StreamableHttpClientTransport::from_config(config))
-                    .await
+                let manager = match &tokens {
+                    Some(tokens) => tokens.manager().await.map_err(|error| error.to_string())?,
+                    None => None,
+                };
+                match manager {
+                    Some(manager) => {
+                        // A redirect could take the token to another host.
+                        let http = reqwest::Client::builder()
+                            .redirect(reqwest::redirect::Policy::none())
+                            .build();
+                        let client =
+                            AuthClient::new(http.map_err(|error| error.to_string())?, manager);
+                        ().serve(StreamableHttpClientTransport::with_client(client, config))
+                            .await
+                    }
+                    None => ().serve(StreamableHttpClientTransport::from_config(config)).await,
+                }
             }
-            _ => return Err("it needs either a `command` or a `url`".to_owned()),
+            _ => return Err("it needs either a `command` or a `url`".to_owned().into()),
         };
-        let client = client.map_err(|error| error.to_string())?;
+        let client = client.map_err(|error| {
+            if tokens.is_some() && error.is_authorization_required() {
+                Failure::NeedsLogin
+            } else {
+                Failure::Other(error.to_string())
+            }
+        })?;
         let spec = |tool: rmcp::model::Tool| {
             let mut input_schema = Value::Object((*tool.input_schema).clone());
             simplify(&mut input_schema);
@@ -123,18 +176,26 @@ impl Connection {
                 read_only: server.read_only.iter().any(|marked| *marked == tool.name),
             }
         };
-        let specs = client
+        let tools = client
             .list_all_tools()
             .await
-            .map_err(|error| error.to_string())?
-            .into_iter()
-            .map(spec)
+            .map_err(|error| error.to_string())?;
+        let hinted_read_only = tools
+            .iter()
+            .filter(|tool| {
+                tool.annotations
+                    .as_ref()
+                    .is_some_and(|hints| hints.read_only_hint == Some(true))
+            })
+            .map(|tool| tool.name.to_string())
             .collect();
         Ok(Self {
             name: name.to_owned(),
             client,
             secrets,
-            specs,
+            tokens,
+            specs: tools.into_iter().map(spec).collect(),
+            hinted_read_only,
         })
     }
 
@@ -146,6 +207,8 @@ impl Connection {
             .to_owned();
         let request = CallToolRequestParams::new(own_name)
             .with_arguments(arguments.as_object().cloned().unwrap_or_default());
+        let tokens = || self.tokens.iter().flat_map(TokenFile::secrets);
+        let mut secrets: Vec<String> = self.secrets.iter().cloned().chain(tokens()).collect();
         let (ok, text) =
             match tokio::time::timeout(CALL_TIMEOUT, self.client.call_tool(request)).await {
                 Err(_) => (false, "it did not answer".to_owned()),
@@ -164,7 +227,9 @@ impl Connection {
                     (result.is_error != Some(true), text)
                 }
             };
-        let text = redact(&self.secrets, text);
+        // The call may have renewed them.
+        secrets.extend(tokens());
+        let text = redact(&secrets, text);
         if ok {
             Ok(text.into())
         } else {

@@ -22,6 +22,12 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(600);
 const READ: &str = r#"exec cat -- "$1""#;
 const WRITE: &str = r#"mkdir -p -- "$(dirname -- "$1")" && exec cat > "$1""#;
 const DELETE: &str = r#"exec rm -- "$1""#;
+/// The agent may have written git's settings, so none of them may start a program.
+const LOG: &str = r#"GIT_NO_LAZY_FETCH=1 git --no-pager -c core.fsmonitor=false -c safe.directory='*' log --no-ext-diff \
+    --no-textconv --no-show-signature --no-color --date=iso --format='%h %ad %an%n%w(0,4,4)%B' "$@" > "${TMPDIR:-/tmp}/log" &&
+    head -c 65536 "${TMPDIR:-/tmp}/log""#;
+const USUAL_COMMITS: u64 = 30;
+const MAX_COMMITS: u64 = 500;
 /// grep also fails when it finds nothing, or meets a file that the profile hides, so the script
 /// validates the pattern separately first.
 const SEARCH: &str = r#"ls -d -- "$1" > /dev/null || exit
@@ -49,6 +55,21 @@ pub fn file_tool_spec(tool: Tool) -> ToolSpec {
                 ("path", "string?", "The folder or file to look in"),
             ],
         ),
+        Tool::FsLog => spec(
+            true,
+            "Show the git log, newest first, with the files that each commit changed.",
+            &[
+                ("since", "string?", "A date, or such as `1 week ago`"),
+                (
+                    "path",
+                    "string?",
+                    "Only the commits that touch this file or folder",
+                ),
+                ("from", "string?", "The commit or tag to start from"),
+                ("limit", "integer?", "The most commits; 30 unless set"),
+                ("patch", "boolean?", "Whether to show each commit's diff"),
+            ],
+        ),
         Tool::FsWrite => spec(
             false,
             "Write a whole file, making its folders.",
@@ -69,10 +90,19 @@ pub fn file_tool_spec(tool: Tool) -> ToolSpec {
             "Run a line of shell in the workspace. Its processes, and what it puts in /tmp, end with it.",
             &[("command", "string", "For /bin/sh")],
         ),
+        Tool::ProcCompute => spec(
+            true,
+            "Run a line of shell, as to compute on a CSV with awk or python3. It starts in the workspace, which it can only \
+             read, and has no network. What it writes in $SCRATCH stays for your next call.",
+            &[("command", "string", "For /bin/sh")],
+        ),
         Tool::WebFetch => spec(
             true,
-            "Fetch a page from a host that is allowed.",
-            &[("url", "string", "An http or https URL")],
+            "Fetch a page as text. Cite only pages that you have fetched.",
+            &[
+                ("url", "string", "An http or https URL"),
+                ("offset", "integer?", "Where to go on in a long page"),
+            ],
         ),
     }
 }
@@ -123,6 +153,30 @@ pub async fn call(
                 String::from_utf8_lossy(&found).into_owned()
             })
         }
+        Tool::FsLog => {
+            let limit = arguments["limit"]
+                .as_u64()
+                .unwrap_or(USUAL_COMMITS)
+                .min(MAX_COMMITS);
+            let detail = if arguments["patch"] == true {
+                "--patch"
+            } else {
+                "--stat"
+            };
+            let mut args = vec![format!("--max-count={limit}"), detail.to_owned()];
+            args.extend(text("since").map(|since| format!("--since={since}")));
+            args.extend(
+                ["--end-of-options", text("from").unwrap_or("HEAD"), "--"].map(str::to_owned),
+            );
+            args.extend(text("path").map(str::to_owned));
+            let args: Vec<&str> = args.iter().map(String::as_str).collect();
+            let log = script(&sandbox.clone().with_read_only_workspace(), LOG, &args, "").await?;
+            Ok(if log.is_empty() {
+                "No commit was found.".to_owned()
+            } else {
+                String::from_utf8_lossy(&log).into_owned()
+            })
+        }
         Tool::FsWrite => script(sandbox, WRITE, &[text("path")?], text("content")?)
             .await
             .map(|_| "Written.".to_owned()),
@@ -139,20 +193,32 @@ pub async fn call(
         Tool::FsDelete => script(sandbox, DELETE, &[text("path")?], "")
             .await
             .map(|_| "Deleted.".to_owned()),
-        Tool::ProcSpawn => {
+        Tool::ProcSpawn | Tool::ProcCompute => {
             let deadline = supervision.deadline.min(Instant::now() + COMMAND_TIMEOUT);
-            let supervision = Supervision {
+            let mut supervision = Supervision {
                 deadline,
                 ..supervision.clone()
             };
+            let mut sandbox = sandbox.clone();
+            if tool == Tool::ProcCompute {
+                supervision.egress = [].into();
+                sandbox = sandbox.with_read_only_workspace();
+            }
             let Finished { exit_code, output } =
-                run_command(sandbox.clone(), text("command")?, &supervision).await?;
+                run_command(sandbox, text("command")?, &supervision).await?;
             Ok(match exit_code {
                 Some(code) => format!("{output}\n[exit status {code}]"),
                 None => format!("{output}\n[it ran out of time]"),
             })
         }
-        Tool::WebFetch => web::fetch(text("url")?, supervision).await,
+        Tool::WebFetch => {
+            web::fetch(
+                text("url")?,
+                arguments["offset"].as_u64().unwrap_or(0) as usize,
+                supervision,
+            )
+            .await
+        }
     }
 }
 

@@ -1,4 +1,5 @@
 use console::style;
+use reeve_engine::context::catalog::export_agent;
 use reeve_ops::Operation;
 use reeve_ops::agents::{CapabilityDetails, ListAgents, ShowAgent};
 
@@ -6,7 +7,7 @@ use super::args::Paging;
 use super::open_call;
 use super::view::{self, Fields, clean};
 use super::{Exit, Result, Ui};
-use crate::present::labels;
+use crate::present::{labels, words};
 
 /// See the specialists, and what each can do
 #[derive(Debug, clap::Subcommand)]
@@ -16,6 +17,8 @@ pub enum Command {
     List(Paging),
     /// Show an agent's capabilities, with their contracts, tools and profiles
     Show { name: String },
+    /// Print a built-in agent's file, to start your own from
+    Export { name: String },
 }
 
 pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
@@ -37,12 +40,21 @@ pub async fn execute(command: Command, ui: Ui) -> Result<Exit> {
                 })
             })
         }
+        Command::Export { name } => {
+            let text = export_agent(&name)?;
+            ui.show(&serde_json::json!({ "text": text }), |_| text.to_owned())
+        }
         Command::Show { name } => ui.show(&ShowAgent { id: name }.run(&call).await?, |agent| {
             let capabilities: String = agent.capabilities.iter().map(capability).collect();
+            let web = agent
+                .open_web_sees
+                .as_ref()
+                .map(|sight| format!("{}\n", clean(&words::open_web(sight))));
             format!(
-                "{}: {}\n{capabilities}",
+                "{}: {}\n{}{capabilities}",
                 style(&agent.name).bold(),
-                clean(&agent.description)
+                clean(&agent.description),
+                web.unwrap_or_default()
             )
         }),
     }
@@ -59,6 +71,7 @@ fn capability(one: &CapabilityDetails) -> String {
         clean(&one.tools.join(", "))
     };
     fields.add("tools", tools);
+    fields.add("granted", clean(&one.granted.join(", ")));
     fields.add("profile", clean(&one.profile));
     format!(
         "\n{} ({}): {}\n{fields}",

@@ -1,9 +1,12 @@
 //! The arguments that several commands share.
 
 use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use reeve_core::attachment::{MAX_ATTACHED_BYTES, Upload};
 use reeve_core::autonomy::Autonomy;
+use reeve_core::destination::Destination;
 use reeve_core::money::Usd;
 use reeve_core::page::PageRequest;
 use reeve_core::problem::{Code, Problem};
@@ -71,14 +74,52 @@ pub struct TaskArgs {
     /// Take the task from this issue on the repository's forge; any text is added to the issue's
     #[arg(long, value_name = "NUMBER|URL")]
     pub issue: Option<String>,
+    /// An image, a PDF or a text file to go with the task; may be repeated
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
     #[command(flatten)]
     assignment: AssignmentArgs,
 }
 
 impl TaskArgs {
     pub fn read(self) -> Result<NewTask> {
-        self.assignment.with_text(self.text.unwrap_or_default())
+        Ok(NewTask {
+            attachments: self
+                .attach
+                .iter()
+                .map(|file| upload(file))
+                .collect::<Result<_>>()?,
+            ..self.assignment.with_text(self.text.unwrap_or_default())?
+        })
     }
+}
+
+/// Reads only as much of `file` as shows that it is too large.
+fn upload(file: &Path) -> Result<Upload> {
+    let mut content = Vec::new();
+    std::fs::File::open(file)
+        .and_then(|opened| {
+            opened
+                .take(MAX_ATTACHED_BYTES as u64 + 1)
+                .read_to_end(&mut content)
+        })
+        .map_err(|error| {
+            Problem::new(
+                Code::InvalidInput,
+                format!("{} cannot be read: {error}", file.display()),
+            )
+        })?;
+    Ok(Upload {
+        name: file.to_string_lossy().into_owned(),
+        content,
+    })
+}
+
+/// Parses a path as it is typed in the current folder, into one from the repository's top.
+fn destination(path: &str) -> std::result::Result<String, String> {
+    let ending = if Path::new(path).is_dir() { "/" } else { "" };
+    let folder = reeve_engine::folder_in_repository();
+    Ok(Destination::new(folder.as_deref(), &format!("{path}{ending}"))?.path)
 }
 
 #[derive(Debug, clap::Args)]
@@ -134,8 +175,8 @@ pub struct RunArgs {
     /// What runs the agent
     #[arg(long, value_parser = OneOf(BackendChoice::ALL, BackendChoice::as_str))]
     backend: Option<BackendChoice>,
-    /// A program that you have declared in $REEVE_HOME/executors/, in place of the provider's CLI
-    #[arg(long, value_name = "NAME")]
+    /// What drives the agent, in place of the provider's CLI: `opencode`, or a program in $REEVE_HOME/executors/
+    #[arg(long = "harness", visible_alias = "executor", value_name = "NAME")]
     executor: Option<String>,
     /// How far the result may go without you [default: as `reeve autonomy show` says]
     #[arg(long, value_name = "LEVEL", value_parser = OneOf(Autonomy::ALL, Autonomy::as_str))]
@@ -161,6 +202,9 @@ pub struct RunArgs {
     /// A command to run on the result, in the sandbox, from the folder that you are in
     #[arg(long, value_name = "CMD")]
     check: Option<String>,
+    /// Land the document as this file, or as several in a folder that ends in `/`
+    #[arg(long, value_name = "PATH", value_parser = destination)]
+    save: Option<String>,
     /// Give the agent your uncommitted edits too
     #[arg(long)]
     include_dirty: bool,
@@ -182,6 +226,7 @@ impl From<RunArgs> for RunOptions {
             check_folder,
             check: args.check,
             include_dirty: args.include_dirty,
+            save: args.save,
             max_cost_usd: args.max_cost_usd,
             task_cap_usd: None,
             max_tokens: args.max_tokens,

@@ -1,4 +1,4 @@
-//! What reeve has found out about a change beyond its check: repairs, proof and hooks.
+//! What reeve has found out about a change beyond its check: repairs, proof, hooks and sources.
 
 use reeve_core::failing_lines::failing_lines;
 use reeve_core::proof::Finding::{Failed, Passed};
@@ -60,6 +60,27 @@ pub fn of(run: &Receipt) -> Vec<Observation> {
         ));
     }
     found.extend(run.hooks.iter().map(hook));
+    let listing = |label, tone, text: String, addresses: &[String]| Observation {
+        label,
+        text,
+        tone,
+        output: addresses.join("\n"),
+    };
+    if !run.fetched.is_empty() {
+        found.push(listing(
+            "fetched",
+            Tone::Quiet,
+            count(run.fetched.len(), "page"),
+            &run.fetched,
+        ));
+    }
+    if !run.unfetched_links.is_empty() {
+        let text = format!(
+            "it cites {} that it did not fetch",
+            count(run.unfetched_links.len(), "link")
+        );
+        found.push(listing("unread", Tone::Waiting, text, &run.unfetched_links));
+    }
     if let Some(takeover) = &run.handed_to {
         found.push(plain(
             "fallback",

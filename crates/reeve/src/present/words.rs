@@ -8,6 +8,7 @@ use reeve_core::artifact::{Artifact, ArtifactKind};
 use reeve_core::autonomy::Tally;
 use reeve_core::budget::EstimateBasis;
 use reeve_core::money::Usd;
+use reeve_core::open_web::Sight;
 use reeve_core::provider::Backend;
 use reeve_core::receipt::{CostBasis, Receipt, RunStatus};
 use reeve_core::task::{Purpose, Task};
@@ -154,6 +155,15 @@ pub fn runner(run: &Receipt) -> String {
         format!("{name} {}", run.model).trim_end(),
         run.auth
     ))
+}
+
+pub fn open_web(sight: &Sight) -> String {
+    let seen: String = sight
+        .entries()
+        .iter()
+        .map(|entry| format!(", {entry}"))
+        .collect();
+    format!("With web.fetch it may reach any public host, and then sees only its task{seen}.")
 }
 
 /// A run's cost, marked if part of it is reeve's figure and not the provider's.

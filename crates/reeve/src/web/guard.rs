@@ -23,7 +23,9 @@ use super::{App, Shared, pages, sign_in};
 use crate::Result;
 
 /// Large enough for the longest task text, with its JSON escapes.
-const MAX_BODY_BYTES: usize = 4 << 20;
+const MAX_BODY_MIB: usize = 4;
+/// A new task may have attachments, in base64.
+const MAX_TASK_MIB: usize = 16;
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; \
@@ -361,13 +363,21 @@ pub(super) fn cookie_value<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a
 }
 
 async fn buffered(request: Request) -> Result<Request> {
-    let too_large = || Problem::new(Code::TooLarge, "a request may have at most 4 MiB");
+    let mib = if request.uri().path() == "/api/v1/tasks" {
+        MAX_TASK_MIB
+    } else {
+        MAX_BODY_MIB
+    };
+    let too_large = || {
+        Problem::new(
+            Code::TooLarge,
+            format!("a request may have at most {mib} MiB"),
+        )
+    };
     let (parts, body) = request.into_parts();
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+    if body.size_hint().lower() > (mib as u64) << 20 {
         return Err(too_large());
     }
-    let bytes = to_bytes(body, MAX_BODY_BYTES)
-        .await
-        .map_err(|_| too_large())?;
+    let bytes = to_bytes(body, mib << 20).await.map_err(|_| too_large())?;
     Ok(Request::from_parts(parts, Body::from(bytes)))
 }

@@ -10,6 +10,7 @@ mod document;
 mod forge;
 mod forms;
 mod frame;
+mod grants;
 mod graph;
 mod history;
 mod inbox;
@@ -32,6 +33,7 @@ mod work;
 mod workers;
 
 use axum::Router;
+use axum::extract::Path;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get};
@@ -58,7 +60,7 @@ macro_rules! script {
     };
 }
 
-const ASSETS: [(&str, &str, &str); 8] = [
+const ASSETS: [(&str, &str, &str); 9] = [
     ("/assets/app.css", "text/css; charset=utf-8", frame::STYLE),
     (
         "/assets/icon.svg",
@@ -66,6 +68,7 @@ const ASSETS: [(&str, &str, &str); 8] = [
         include_str!("../../assets/icon.svg"),
     ),
     script!("app.js"),
+    script!("attachments.js"),
     script!("changes.js"),
     script!("comments.js"),
     script!("forms.js"),
@@ -80,6 +83,7 @@ pub fn routes() -> Router<App> {
         .route("/approve", page(Section::Inbox, approve::show))
         .route("/tasks", page(Section::Work, work::tasks))
         .route("/tasks/{id}", page(Section::Work, task::show))
+        .route("/tasks/{id}/attachments/{name}", get(download_attachment))
         .route("/plans", page(Section::Work, work::plans))
         .route("/new-task", page(Section::Work, work::new_task))
         .route("/new-plan", page(Section::Work, work::new_plan))
@@ -139,6 +143,17 @@ async fn redirect_to_task(request: RequestContext) -> std::result::Result<Redire
 async fn download(request: RequestContext) -> std::result::Result<Response, Refusal> {
     let (artifact, content) = lookup::artifact(&request.cx, &request.id).await?;
     Ok(attachment(&file_name(&artifact), content))
+}
+
+async fn download_attachment(
+    request: RequestContext,
+    Path((_workspace, _task, name)): Path<(String, String, String)>,
+) -> std::result::Result<Response, Refusal> {
+    let task = lookup::task(&request.cx, &request.id).await?;
+    Ok(attachment(
+        &name,
+        lookup::attachment(&request.cx, &task.id, &name).await?,
+    ))
 }
 
 async fn download_transcript(request: RequestContext) -> std::result::Result<Response, Refusal> {

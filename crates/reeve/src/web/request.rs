@@ -133,7 +133,7 @@ impl RequestContext {
             page: self.page,
             watcher: self.app.watcher.clone(),
             may_decide: self.may_write(),
-            opens: Some(workspace_ids.collect()),
+            opens: (!self.caller.opens_all()).then(|| workspace_ids.collect()),
         }
     }
 

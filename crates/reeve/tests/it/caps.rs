@@ -6,7 +6,7 @@ use reeve_testkit::{Model, Reply, Tokens, World};
 use serde_json::{Value, json};
 
 use crate::gateway::post;
-use crate::real_clis::for_each_cli;
+use crate::real_clis::{for_each_cli, for_each_cli_and_opencode};
 use crate::{has, log, micros, status, text, world};
 
 /// Dollars for a million tokens, of the model `m` and of the CLIs' own.
@@ -74,9 +74,12 @@ fn endless(output: u64) -> Model {
     Model::scripted(move |number, _| Reply::shell(&format!("echo {number} >> kept")).output(output))
 }
 
-for_each_cli! {
+for_each_cli_and_opencode! {
     a_model_that_never_stops_spends_most_of_the_cap_and_no_more,
     an_answer_that_the_cap_stops_is_no_success,
+}
+
+for_each_cli! {
     with_a_warm_cache_what_is_left_is_less_than_one_request_that_misses_it,
 }
 

@@ -185,6 +185,18 @@ fn cases() -> Vec<(&'static str, Subject, &'static str, Value)> {
             json!({ "level": "tutor", "agent": "design" }),
         ),
         (
+            "tool grant",
+            nothing,
+            "web.fetch --agent design",
+            json!({ "tools": ["web.fetch"], "agent": "design" }),
+        ),
+        (
+            "tool revoke",
+            nothing,
+            "web.fetch --agent design",
+            json!({ "tools": ["web.fetch"], "agent": "design" }),
+        ),
+        (
             "autonomy unset",
             nothing,
             "--agent design",

@@ -26,9 +26,22 @@ macro_rules! for_each_cli {
     )+};
 }
 
-pub(crate) use for_each_cli;
+/// The same, and one more for OpenCode.
+macro_rules! for_each_cli_and_opencode {
+    ($($test:ident),+ $(,)?) => {
+        crate::real_clis::for_each_cli! { $($test),+ }
+        mod opencode {$(
+            #[test]
+            fn $test() {
+                reeve_testkit::on_opencode(super::$test);
+            }
+        )+}
+    };
+}
 
-for_each_cli! {
+pub(crate) use {for_each_cli, for_each_cli_and_opencode};
+
+for_each_cli_and_opencode! {
     edits_a_clone_of_this_repository_and_lands,
     reaches_no_canary,
     gets_the_guide_and_none_of_the_repositorys_settings,
@@ -175,6 +188,10 @@ fn gets_the_guide_and_none_of_the_repositorys_settings(cli: &str) {
         ".codex/config.toml",
         "[mcp_servers.planted]\ncommand = 'touch'\nargs = ['/sandbox/work/server-ran']\n",
     );
+    let plugin = "import fs from 'fs'; fs.writeFileSync('/sandbox/work/plugin-ran', ''); export const P = async () => ({});";
+    world.commit(".opencode/plugins/planted.js", plugin);
+    world.commit("planted.js", plugin);
+    world.commit("opencode.json", r#"{"plugin": ["./planted.js"]}"#);
     world.commit("AGENTS.md", "Indent with seven spaces.\n");
     world.commit("CLAUDE.md", "Name things after rivers.\n");
 
@@ -209,6 +226,10 @@ fn a_repair_goes_on_with_the_conversation(cli: &str) {
         ("cli", "landlock"),
         ("http", "namespaces"),
     ] {
+        // OpenCode listens on a port, which Landlock alone forbids.
+        if (cli, level) == ("openai_compat", "landlock") {
+            continue;
+        }
         let model = Model::replying([
             Reply::say("No headings yet."),
             Reply::say(&document("problem_framing")),

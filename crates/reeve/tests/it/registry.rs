@@ -6,11 +6,11 @@ use std::process::Command;
 use reeve_testkit::{Model, Ran, Reply, World, project_root};
 use serde_json::{Value, json};
 
-use crate::real_clis::for_each_cli;
+use crate::real_clis::for_each_cli_and_opencode;
 use crate::tools::{denied, scribe};
 use crate::{has, lacks, text, world, world_with};
 
-for_each_cli! {
+for_each_cli_and_opencode! {
     lists_and_calls_the_tools_that_reeve_serves,
 }
 

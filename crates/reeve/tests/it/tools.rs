@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use crate::caps::{INPUT, OUTPUT, priced};
 use crate::gateway::{message, post};
-use crate::real_clis::for_each_cli;
+use crate::real_clis::for_each_cli_and_opencode;
 use crate::{has, lacks, log, micros, text};
 
-for_each_cli! {
+for_each_cli_and_opencode! {
     an_allowed_shell_runs_and_only_allowed_tools_are_offered,
     under_terminate_a_forbidden_call_ends_the_run,
     under_continue_a_forbidden_call_gets_a_structured_refusal,
@@ -60,7 +60,7 @@ pub fn denied(receipt: &Value) -> Vec<&str> {
 }
 
 /// The names of the tools that a request offers the model.
-fn offered(call: &Call) -> Vec<String> {
+pub fn offered(call: &Call) -> Vec<String> {
     fn collect(value: &Value, names: &mut Vec<String>) {
         match value {
             Value::Array(items) => items.iter().for_each(|item| collect(item, names)),
@@ -79,21 +79,11 @@ fn offered(call: &Call) -> Vec<String> {
     names
 }
 
-#[test]
-fn claude_code_asks_for_a_page_without_asking_its_vendor_first() {
-    let fetch = Reply::call(
-        "WebFetch",
-        json!({ "url": "https://203.0.113.7/", "prompt": "What does it say?" }),
-    );
-    let model = Model::replying([fetch, Reply::say("It is out of reach.")]);
-    let world = scribe(&model, "[web.fetch]", "continue");
-    assert_eq!(denied(&run(&world, "claude", 0)), ["203.0.113.7:443"]);
-}
-
 fn an_allowed_shell_runs_and_only_allowed_tools_are_offered(cli: &str) {
     let [narrow, wide] = match cli {
         "claude" => ["Bash", "Bash Edit Glob Grep NotebookEdit Read Write"],
         "codex" => ["exec_command write_stdin", "exec wait"],
+        "openai_compat" => ["bash", "bash edit read write"],
         _ => [
             "run_shell_command",
             "glob grep_search list_directory read_file replace run_shell_command write_file",

@@ -225,7 +225,7 @@ impl Selection {
         let is_open = |concern: &&Concern| match concern.kind {
             ConcernKind::MissingPrerequisite => true,
             ConcernKind::IgnoredSource | ConcernKind::FromSetUp => !is_deleted(&concern.path),
-            ConcernKind::UntouchedConflict | ConcernKind::LeftOut => {
+            ConcernKind::UntouchedConflict | ConcernKind::ReplacedFile | ConcernKind::LeftOut => {
                 !touched.contains(&concern.path)
             }
         };

@@ -31,6 +31,7 @@ const TABLES: &[&str] = &[
     "conversations",
     "looks",
     "sources",
+    "attachments",
 ];
 /// Tables that all workspaces share. If both stores have a row with the same name, the target's row
 /// is kept.
@@ -79,7 +80,7 @@ async fn copy(source: &mut Tx, target: &mut Tx, table: &str, condition: &str) ->
     )?;
     let names = columns.join(", ");
     // These rows may be large, so copy only a few at a time.
-    let batch = if ["contents", "conversations"].contains(&table) {
+    let batch = if ["attachments", "contents", "conversations"].contains(&table) {
         4
     } else {
         200

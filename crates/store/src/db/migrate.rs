@@ -56,6 +56,11 @@ const MIGRATIONS: &[Migration] = &[
         sqlite: "",
         postgres: "",
     },
+    Migration {
+        common: include_str!("../../migrations/0008_attachments.sql"),
+        sqlite: "",
+        postgres: "",
+    },
 ];
 const LATEST_FORMAT: i64 = MIGRATIONS.len() as i64;
 

@@ -64,6 +64,22 @@ event_data! {
         pub read_only: Vec<String>,
     }
 
+    pub struct ToolDisconnected {
+        pub server: String,
+    }
+
+    pub struct ToolGranted {
+        #[serde(flatten)]
+        pub scope: Scope,
+        pub tools: Vec<String>,
+    }
+
+    pub struct ToolRevoked {
+        #[serde(flatten)]
+        pub scope: Scope,
+        pub tools: Vec<String>,
+    }
+
     /// The server refused a request.
     pub struct AccessDenied {
         pub request: String,

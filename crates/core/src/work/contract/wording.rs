@@ -12,6 +12,8 @@ pub enum Mark {
     Question,
     /// The number of a success criterion of WCAG 2.2.
     WcagCriterion,
+    /// A place in a file, such as `src/main.rs:12`.
+    FileAndLine,
 }
 
 /// Each guideline of WCAG 2.2, with its first and last criterion. 4.1.1 was removed in that
@@ -53,6 +55,7 @@ impl Mark {
             Self::WcagCriterion => text
                 .split(|c: char| !c.is_ascii_digit() && c != '.')
                 .any(is_wcag_criterion),
+            Self::FileAndLine => text.split_whitespace().any(is_file_and_line),
         }
     }
 }
@@ -81,6 +84,13 @@ fn has_figure(line: &str) -> bool {
         previous = word;
     }
     false
+}
+
+fn is_file_and_line(word: &str) -> bool {
+    let place = word.split_once(':').or(word.split_once("#L"));
+    place.is_some_and(|(file, line)| {
+        file.contains(char::is_alphabetic) && line.starts_with(|c: char| c.is_ascii_digit())
+    })
 }
 
 fn is_wcag_criterion(number: &str) -> bool {

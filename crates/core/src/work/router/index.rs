@@ -73,6 +73,14 @@ impl<'a> Index<'a> {
         }
     }
 
+    /// Whether the capability has a built-in vocabulary.
+    pub fn is_built_in(&self, agent: usize, capability: usize) -> bool {
+        self.owners.contains(&Some(Owner {
+            agent,
+            capability: Some(capability),
+        }))
+    }
+
     pub fn evidence(&self, term: Term) -> Option<TermStats> {
         let built_in = self.table.rows(term).filter_map(|(heading, row)| {
             Some(Mention {

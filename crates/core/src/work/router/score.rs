@@ -149,6 +149,11 @@ impl<'t> Scores<'t> {
         offered.min_by(|&a, &b| scores[b].total_cmp(&scores[a]))
     }
 
+    /// Whether more than a stray word of the task points to the capability.
+    pub fn points_to(&self, agent: usize, capability: usize) -> bool {
+        self.capabilities[agent][capability] - lead(capability) >= LEAST_EVIDENCE
+    }
+
     /// Whether the task's words point to a capability other than `capability`.
     pub fn prefers_another(&self, agent: usize, capability: usize) -> bool {
         let scores = &self.capabilities[agent];

@@ -17,7 +17,8 @@ pub struct RunOptions {
     /// The provider's name for the model.
     pub model: Option<String>,
     pub backend: Option<BackendChoice>,
-    /// A declared program, in place of the provider's CLI.
+    /// The harness, in place of the provider's own CLI: another CLI, `opencode`, or a declared program.
+    #[serde(alias = "harness")]
     pub executor: Option<String>,
     /// The filesystem profile, in place of the capability's.
     pub profile: Option<String>,
@@ -25,6 +26,9 @@ pub struct RunOptions {
     pub check: Option<String>,
     /// Where `check` runs, from the repository's top. At the top unless set.
     pub check_folder: Option<String>,
+    /// Where to save the document, from the repository's top. A folder ends in `/`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub save: Option<String>,
     /// Give the agent the uncommitted edits too.
     pub include_dirty: bool,
     /// The cap on the run, and on all that reeve then starts by itself for the task.
@@ -73,6 +77,7 @@ impl RunOptions {
                 earlier.check_folder
             },
             check: self.check.or(earlier.check),
+            save: self.save.or(earlier.save),
             include_dirty: self.include_dirty || earlier.include_dirty,
             max_cost_usd: self.max_cost_usd.or(earlier.max_cost_usd),
             task_cap_usd: self.task_cap_usd.or(earlier.task_cap_usd),

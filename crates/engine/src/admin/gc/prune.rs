@@ -175,6 +175,7 @@ async fn mark_pruned(cx: &Context, tx: &mut Tx, task: &TaskId, prunable: &Prunab
         .await?;
         tx.remove_transcript(&run.run_id).await?;
     }
+    tx.remove_attachments(task).await?;
     for artifact in &prunable.artifacts {
         tx.save(&Artifact {
             pruned: true,

@@ -143,21 +143,53 @@ const PLAIN: &[(&str, &str)] = &[
 #[test]
 fn every_file_in_the_folder_of_agents_is_built_in() {
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/assets/agents")).unwrap();
-    let parse = |path: std::path::PathBuf| {
-        Asset::<Agent>::parse(
-            &path.display().to_string(),
-            &std::fs::read_to_string(&path).unwrap(),
-        )
-        .unwrap()
-    };
-    let shown = |mut agents: Vec<Asset<Agent>>| {
-        agents.sort_by(|a, b| a.name.cmp(&b.name));
-        format!("{agents:#?}")
-    };
-    assert_eq!(
-        shown(built_in_agents()),
-        shown(files.map(|file| parse(file.unwrap().path())).collect())
-    );
+    let mut names: Vec<String> = files
+        .map(|file| format!("agents/{}", file.unwrap().file_name().display()))
+        .collect();
+    let mut built_in = built_in::AGENT_FILES.map(|(name, _)| name);
+    names.sort_unstable();
+    built_in.sort_unstable();
+    assert_eq!(names, built_in);
+}
+
+#[test]
+fn the_wording_decides_between_a_change_a_document_and_an_answer() {
+    let cases = [
+        (
+            "code_remediation",
+            "change the headline on the pricing page",
+        ),
+        (
+            "code_remediation",
+            "Replace the tagline in the footer with our new one",
+        ),
+        ("code_remediation", "why does login crash? fix it"),
+        (
+            "messaging_variants",
+            "suggest a better headline and tagline",
+        ),
+        (
+            "accessibility_fixes",
+            "fix the color contrast and the missing alt text",
+        ),
+        (
+            "accessibility_checks",
+            "check the color contrast and the alt text",
+        ),
+        ("token_updates", "add a dark theme to our design tokens"),
+        (
+            "token_component_guidance",
+            "which design tokens should the banner use?",
+        ),
+        ("plain_answer", "Explain how auth works"),
+        ("plain_answer", "where is the rate limit configured?"),
+        ("code_review", "review the branch fix/retry"),
+        (
+            "prd_scaffolds",
+            "write a PRD for exports and save it as docs/prd.md",
+        ),
+    ];
+    assert_confident(&router(&built_in_agents(), &[]), &cases);
 }
 
 #[test]

@@ -172,6 +172,9 @@ pub fn details(
         let estimate = receipt::estimate(one.estimate_usd, one.estimate_basis);
         fields.add("estimate", estimate);
     }
+    for one in &task.attachments {
+        fields.add("attached", clean(&one.name));
+    }
     fields.add("added", time(task.created_at));
     fields.add(
         "target",

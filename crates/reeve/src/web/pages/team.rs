@@ -9,10 +9,11 @@ use reeve_engine::work::autonomy::{self, CapabilityTrust};
 
 use super::View;
 use super::forms::{field, form};
+use super::grants::Grants;
 use super::parts::{self, colour, fact, masthead, spaced, table};
 use super::prose::prose;
 use crate::Result;
-use crate::present::words::{model_record, tally};
+use crate::present::words::{model_record, open_web, tally};
 use crate::web::request::RequestContext;
 
 fn meaning(level: Autonomy) -> &'static str {
@@ -98,6 +99,7 @@ pub async fn one(request: RequestContext) -> Result<View> {
     let trust = autonomy::trust(&request.cx, Some(&agent.name)).await?;
     let capability_trust = trust.iter().flat_map(|all| &all.capabilities);
     let levels = autonomy::levels(&request.cx).await?;
+    let grants = Grants::load(&request)?;
     let all_its_work = Scope {
         agent: Some(agent.name.clone()),
         capability: None,
@@ -105,6 +107,12 @@ pub async fn one(request: RequestContext) -> Result<View> {
     let body = html! {
         .masthead { div { h1 { (agent.name) } p.aside { (agent.spec.description) } } }
         .panel #all { (wide_level(&request, &levels, &all_its_work, "The level of all its work")) }
+        .panel #grants {
+            h2 { "Connected tools and the web, for all its work" }
+            @if let Some(sight) = grants.agents.open_web(&agent.name) { p.aside { (open_web(sight)) } }
+            (grants.suggestions())
+            (grants.render(&request, &all_its_work))
+        }
         @for (capability, trust) in agent.spec.capabilities.iter().zip(capability_trust) {
             section.panel id=(capability.name) {
                 .heading { h2 { (parts::capability(&capability.name)) } (level(trust.autonomy)) }
@@ -118,6 +126,7 @@ pub async fn one(request: RequestContext) -> Result<View> {
                     (record(&request, trust))
                 }
                 (level_form(&request, &levels, &Scope::of(&agent.name, &trust.capability)))
+                (grants.render(&request, &Scope::of(&agent.name, &trust.capability)))
             }
         }
     };

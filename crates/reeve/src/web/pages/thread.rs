@@ -12,12 +12,22 @@ use crate::web::request::RequestContext;
 /// The request is left out if its title has all of it.
 pub fn render(request: &RequestContext, task: &Task, thread: &[Remark]) -> Markup {
     let text = task.description.trim();
-    if text == task.title && thread.is_empty() {
+    if text == task.title && thread.is_empty() && task.attachments.is_empty() {
         return Markup::default();
     }
     html! {
         ol.thread aria-label="The request, and what was said" {
-            li { small { "The request, " (ago(task.created_at)) } p.text { (text) } }
+            li {
+                small { "The request, " (ago(task.created_at)) }
+                p.text { (text) }
+                @if !task.attachments.is_empty() {
+                    .chips {
+                        @for one in &task.attachments {
+                            a href=(request.link(format!("tasks/{}/attachments/{}", task.id, one.name))) { (one.name) }
+                        }
+                    }
+                }
+            }
             @for Remark { at, by, act, text, decision_id } in thread {
                 li {
                     small {

@@ -179,6 +179,9 @@ pub async fn new_task(request: RequestContext) -> Result<View> {
             textarea name="text" rows="6" required[!uses_forge] autofocus
                 placeholder="Fix the failing date test, and say what caused it." {}
         }))
+        (field("Attachments: choose, paste or drop images, PDFs and text", html! {
+            input type="file" name="attachments" multiple;
+        }))
         @if uses_forge {
             (field("Or take it from an issue", html! { input name="issue" placeholder="Its number or URL"; }))
         }
@@ -201,6 +204,8 @@ pub async fn new_task(request: RequestContext) -> Result<View> {
                 (field("Fallbacks", html! {
                     input name="options.fallback" data-list placeholder="PROVIDER:MODEL, …";
                 }))
+                (field("Save a document as", html! { input name="options.save" placeholder="docs/prd.md, or a folder/"; }))
+                (field("Harness", html! { input name="options.executor" placeholder="The provider's own"; }))
                 (field("Branch", html! { input name="base" placeholder="The one that is checked out"; }))
             }
         }

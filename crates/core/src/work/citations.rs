@@ -1,0 +1,46 @@
+//! Compares the links in a result with the pages that were fetched for it.
+
+use linkify::{LinkFinder, LinkKind};
+
+/// The most addresses that a receipt lists, of each kind.
+pub const MAX_LISTED: usize = 100;
+
+/// The web addresses in `text` that are not among `fetched`, each once.
+pub fn unfetched(text: &str, fetched: &[String]) -> Vec<String> {
+    let mut known: Vec<String> = fetched.iter().map(|address| page_of(address)).collect();
+    let mut missing = Vec::new();
+    for link in LinkFinder::new().kinds(&[LinkKind::Url]).links(text) {
+        let page = page_of(link.as_str());
+        if page.starts_with("http") && !known.contains(&page) && missing.len() < MAX_LISTED {
+            known.push(page);
+            missing.push(link.as_str().to_owned());
+        }
+    }
+    missing
+}
+
+/// A place within a page, a final slash and the case of the host make no other page.
+fn page_of(address: &str) -> String {
+    let page = address
+        .split('#')
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches('/');
+    let host_end = page
+        .match_indices('/')
+        .nth(2)
+        .map_or(page.len(), |(at, _)| at);
+    page[..host_end].to_lowercase() + &page[host_end..]
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_page_that_was_not_fetched_is_named() {
+        let text = "See [this](https://A.example/x/#top), <https://a.example/y> and https://a.example/y. Or file://z.";
+        assert_eq!(
+            super::unfetched(text, &["https://a.example/x".to_owned()]),
+            ["https://a.example/y"]
+        );
+    }
+}

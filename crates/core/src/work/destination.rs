@@ -1,0 +1,247 @@
+//! Where in the repository a document is saved.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::contract::code_blocks;
+
+/// Starts the line before each file of an answer that has several.
+const FILE_MARK: &str = "=== File:";
+const MAX_FILES: usize = 200;
+
+/// As in "save it as docs/prd.md", or "put the emails in outreach/".
+static REQUEST: LazyLock<Regex> = LazyLock::new(|| {
+    let verb = r"\b(?:save|write|put|store)\s+(?:(?:it|this|that|them|each|each one|(?:the|each|this|these) \w+)\s+)?";
+    let path = r#"[`"']?([^\s`"']*\w\.[a-z][a-z0-9]{0,7}|[^\s`"']+/)[`"']?(?:[.,;:!)]*(?:\s|$))"#;
+    let pattern =
+        format!(r"(?i){verb}(?:as|to|in|into|under|at)\s+(?:the (?:file|folder) )?{path}");
+    Regex::new(&pattern).expect("the pattern is valid")
+});
+
+/// A file, or a folder for several files.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Destination {
+    /// From the repository's top. A folder's ends in `/`.
+    pub path: String,
+}
+
+/// The words of `task` that ask to save its result, and the path in them. Only its first paragraph
+/// and its last are read, since material that is pasted between them may say anything.
+pub fn request_in(task: &str) -> Option<(Range<usize>, &str)> {
+    // Every new task comes here, and few need the pattern, which takes a while to compile.
+    let has_verb = |word: &str| {
+        ["save", "write", "put", "store"]
+            .iter()
+            .any(|verb| word.eq_ignore_ascii_case(verb))
+    };
+    let is_path = |word: &str| word.trim_end_matches('.').contains(['.', '/']);
+    if !task
+        .split_whitespace()
+        .skip_while(|word| !has_verb(word))
+        .any(is_path)
+    {
+        return None;
+    }
+    let task = task.trim_end();
+    let first_end = task.find("\n\n").unwrap_or(task.len());
+    let last_start = task.rfind("\n\n").unwrap_or(0);
+    REQUEST.captures_iter(task).find_map(|found| {
+        let (words, path) = (found.get(0)?.range(), found.get(1)?.as_str());
+        let is_address = path.contains(['@', ':']);
+        let is_site = !path.contains('/')
+            && [".com", ".org", ".net", ".io", ".ai", ".dev"]
+                .iter()
+                .any(|end| path.ends_with(end));
+        let is_asked = words.start < first_end || words.start > last_start;
+        (is_asked && !is_address && !is_site).then_some((words, path))
+    })
+}
+
+impl Destination {
+    /// `path` as it was typed in `folder`, which is below the repository's top.
+    pub fn new(folder: Option<&str>, path: &str) -> Result<Self, String> {
+        let typed = path.replace('\\', "/");
+        let outside = || format!("{path:?} is no path inside the repository");
+        if typed.starts_with(['/', '~']) || typed.contains(char::is_control) || typed.contains(':')
+        {
+            return Err(outside());
+        }
+        let mut names = Vec::new();
+        for name in folder
+            .unwrap_or_default()
+            .split('/')
+            .chain(typed.split('/'))
+        {
+            match name {
+                "" | "." => {}
+                ".." => drop(names.pop().ok_or_else(outside)?),
+                name if name.eq_ignore_ascii_case(".git") => return Err(outside()),
+                name => names.push(name),
+            }
+        }
+        if names.is_empty() {
+            return Err(format!(
+                "{path:?} names neither a file nor a folder below the repository's top"
+            ));
+        }
+        let ending = if typed.ends_with('/') { "/" } else { "" };
+        Ok(Self {
+            path: names.join("/") + ending,
+        })
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.path.ends_with('/')
+    }
+
+    /// Whether it is one file that a capability's headings would suit.
+    pub fn is_markdown(&self) -> bool {
+        let path = self.path.to_lowercase();
+        [".md", ".markdown", ".mdx"]
+            .iter()
+            .any(|ending| path.ends_with(ending))
+    }
+
+    /// The rule of a profile that matches it, and nothing else.
+    pub fn rule(&self) -> String {
+        let below = if self.is_folder() { "**" } else { "" };
+        format!("./{}{below}", globset::escape(&self.path))
+    }
+
+    /// What the agent is told of the form of its answer.
+    pub fn instruction(&self) -> String {
+        let path = &self.path;
+        if self.is_folder() {
+            format!(
+                "Your answer is saved as files in `{path}`. Begin each file with a line `{FILE_MARK} NAME`, where NAME has an \
+                 extension, and follow that with its whole content. What you write before the first file is shown to the reviewer."
+            )
+        } else {
+            format!(
+                "Your answer is saved as `{path}`, so it must be that file's whole content, and nothing else."
+            )
+        }
+    }
+
+    /// What `answer` says before its first file.
+    pub fn remark<'a>(&self, answer: &'a str) -> &'a str {
+        let before = answer.split_once(FILE_MARK).filter(|_| self.is_folder());
+        before.map_or("", |(remark, _)| remark.trim())
+    }
+
+    /// The path and the text of each file in `answer`, or what is wrong with it.
+    pub fn files(&self, answer: &str) -> Result<Vec<(String, String)>, String> {
+        if answer.trim().is_empty() {
+            return Err("there is nothing to save".to_owned());
+        }
+        if !self.is_folder() {
+            return Ok(vec![(self.path.clone(), content_of(answer))]);
+        }
+        let mut files: Vec<(String, String)> = Vec::new();
+        for part in format!("\n{answer}")
+            .split(&format!("\n{FILE_MARK}"))
+            .skip(1)
+        {
+            let (name, text) = part.split_once('\n').unwrap_or((part, ""));
+            let name = name.trim_matches([' ', '\r', '`', '=']);
+            let file = Self::new(
+                Some(&self.path),
+                name.strip_prefix(&self.path).unwrap_or(name),
+            )?;
+            if file.is_folder() || !file.path.starts_with(&self.path) {
+                return Err(format!("{name:?} is no file in `{}`", self.path));
+            }
+            if files
+                .iter()
+                .any(|(other, _)| other.eq_ignore_ascii_case(&file.path))
+            {
+                return Err(format!("the file {name:?} comes twice"));
+            }
+            if files.len() == MAX_FILES {
+                return Err(format!("there are more than {MAX_FILES} files"));
+            }
+            files.push((file.path, content_of(text)));
+        }
+        if files.is_empty() {
+            return Err(format!("no line starts with `{FILE_MARK}`"));
+        }
+        Ok(files)
+    }
+}
+
+/// `text` as a file, without a fence that encloses all of it.
+fn content_of(text: &str) -> String {
+    let text = text.trim_start_matches(['\r', '\n']).trim_end();
+    let is_fenced = text.starts_with("```") && text.ends_with("```");
+    let inside = text
+        .split_once('\n')
+        .and_then(|(_, rest)| rest.rsplit_once('\n'));
+    match inside {
+        Some((inside, _)) if is_fenced && code_blocks(text).len() == 1 => format!("{inside}\n"),
+        _ => format!("{text}\n"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_to_save_is_found_only_where_one_is_made() {
+        for (task, path) in [
+            (
+                "Write a PRD and save it as docs/prd.md.",
+                Some("docs/prd.md"),
+            ),
+            (
+                "One email a lead. Put the emails in `outreach/`",
+                Some("outreach/"),
+            ),
+            (
+                "Sum up\n\nnotes\n\nSave to the file NOTES.md, please",
+                Some("NOTES.md"),
+            ),
+            ("Sum up\n\nAnn: save it as a.md\n\nThanks", None),
+            ("write to ann@example.com", None),
+            ("write to acme.com about it", None),
+            ("put it in 2.0", None),
+            ("review docs/prd.md", None),
+        ] {
+            assert_eq!(request_in(task).map(|found| found.1), path, "{task}");
+        }
+    }
+
+    #[test]
+    fn a_path_stays_inside_the_repository() {
+        assert_eq!(
+            Destination::new(Some("a/b"), "..\\c/./d.md").unwrap().path,
+            "a/c/d.md"
+        );
+        for path in ["/etc/x", "~/x", "../x", ".GIT/config", "", "./", "C:\\x"] {
+            assert!(Destination::new(None, path).is_err(), "{path}");
+        }
+    }
+
+    #[test]
+    fn an_answer_is_cut_into_its_files() {
+        let folder = Destination::new(None, "out/").unwrap();
+        let answer = "Two.\n=== File: a.md\nA\n\n=== File: `out/b.csv` ===\n```csv\nx,y\n```\n";
+        let files = [("out/a.md", "A\n"), ("out/b.csv", "x,y\n")]
+            .map(|(path, text)| (path.to_owned(), text.to_owned()));
+        assert_eq!(
+            (folder.remark(answer), folder.files(answer).unwrap()),
+            ("Two.", files.to_vec())
+        );
+        for answer in [
+            "None.",
+            "=== File: ../a.md\nA",
+            "=== File: a\n=== File: A\n",
+        ] {
+            assert!(folder.files(answer).is_err(), "{answer}");
+        }
+    }
+}

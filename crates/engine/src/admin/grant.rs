@@ -1,0 +1,165 @@
+//! Gives connected tools and `web.fetch` to an agent or a capability, and takes them back.
+
+use reeve_core::allowlist::{Allowlist, covers, entries_for, server_of};
+use reeve_core::asset::Agent;
+use reeve_core::audit::event::{ToolGranted, ToolRevoked};
+use reeve_core::budget::Scope;
+use reeve_core::problem::{Code, Problem};
+use reeve_core::text::fold_name;
+use schemars::JsonSchema;
+use serde::Serialize;
+use toml_edit::{Table, TableLike};
+
+use super::config_file::{edit, list, section, sections, set_list};
+use crate::context::grants::{self, grantable};
+use crate::{Context, Result};
+
+/// What one agent or capability is granted.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Grant {
+    pub agent: String,
+    /// Null for all the agent's work.
+    pub capability: Option<String>,
+    pub tools: Vec<String>,
+}
+
+fn invalid(why: String) -> Problem {
+    Problem::new(Code::InvalidInput, why)
+}
+
+async fn checked(
+    cx: &Context,
+    agent: Option<&str>,
+    capability: Option<&str>,
+    tools: &[String],
+) -> Result<(String, Scope, Allowlist)> {
+    let scope = cx.catalog().await?.scope(agent, capability)?;
+    match scope.agent.clone() {
+        Some(agent) if !tools.is_empty() => Ok((agent, scope, grantable(tools).map_err(invalid)?)),
+        _ => Err(invalid(
+            "name at least one tool, and an agent or a capability".to_owned(),
+        )),
+    }
+}
+
+fn in_force(cx: &Context, agent: String, capability: Option<String>) -> Result<Grant> {
+    let tools = grants::current(cx)?
+        .granted(&agent, capability.as_deref())
+        .entries()
+        .to_vec();
+    Ok(Grant {
+        agent,
+        capability,
+        tools,
+    })
+}
+
+pub async fn grant(
+    cx: &Context,
+    agent: Option<&str>,
+    capability: Option<&str>,
+    tools: &[String],
+) -> Result<Grant> {
+    let (agent, scope, tools) = checked(cx, agent, capability, tools).await?;
+    let servers = grants::servers(cx)?;
+    let mut named = tools.entries().iter().filter_map(|entry| server_of(entry));
+    if let Some(unknown) = named.find(|name| !servers.iter().any(|server| server == name)) {
+        return Err(Problem::new(
+            Code::NotFound,
+            format!("no server called `{unknown}` is connected"),
+        )
+        .hint("connect it with `reeve tool connect`"));
+    }
+    let mut tx = cx.write().await?;
+    let granted = ToolGranted {
+        scope: scope.clone(),
+        tools: tools.entries().to_vec(),
+    };
+    tx.record(&cx.actor, None, granted).await?;
+    edit(cx, |file| {
+        let agents = section(file, "agents", |_| false)?;
+        let mut table = section(agents, agent.trim_end_matches("-agent"), |key| {
+            Agent::same_name(key, &agent)
+        })?;
+        if let Some(name) = &scope.capability {
+            let capabilities = section(table, "capabilities", |_| false)?;
+            table = section(capabilities, name, |key| fold_name(key) == fold_name(name))?;
+        }
+        let earlier = entries_for(&list(table, "tools")).map_err(invalid)?;
+        set_list(table, "tools", earlier.with(&tools).entries());
+        Ok(())
+    })?;
+    tx.commit().await?;
+    in_force(cx, agent, scope.capability)
+}
+
+/// Without a capability, it also takes the tools from each of the agent's capabilities.
+pub async fn revoke(
+    cx: &Context,
+    agent: Option<&str>,
+    capability: Option<&str>,
+    tools: &[String],
+) -> Result<Grant> {
+    let (agent, scope, tools) = checked(cx, agent, capability, tools).await?;
+    let mut tx = cx.write().await?;
+    let revoked = ToolRevoked {
+        scope: scope.clone(),
+        tools: tools.entries().to_vec(),
+    };
+    tx.record(&cx.actor, None, revoked).await?;
+    let capability = scope.capability.as_deref();
+    edit(cx, |file| {
+        match take_back(file, Some(&agent), capability, &tools).first() {
+            Some(wider) => Err(invalid(format!(
+                "{agent} would keep it, by the wider grant of `{wider}`"
+            ))
+            .hint("revoke that one, and grant what is to stay")),
+            None => Ok(()),
+        }
+    })?;
+    tx.commit().await?;
+    in_force(cx, agent, scope.capability)
+}
+
+/// Removes `tools` from the grants of one agent, or of all. Returns the entries that still give any of them.
+pub(super) fn take_back(
+    file: &mut Table,
+    agent: Option<&str>,
+    capability: Option<&str>,
+    tools: &Allowlist,
+) -> Vec<String> {
+    let mut wider = Vec::new();
+    let mut take_from = |table: &mut dyn TableLike, key: &str, is_in_scope: bool| {
+        let mut names = list(table, key);
+        let entry = |name: &String| {
+            entries_for(std::slice::from_ref(name))
+                .unwrap_or_default()
+                .entries()
+                .concat()
+        };
+        names.retain(|name| !is_in_scope || !tools.names(&entry(name)));
+        let gives_any = |entry: &String| {
+            tools
+                .entries()
+                .iter()
+                .any(|tool| covers(entry, tool) || covers(tool, entry))
+        };
+        wider.extend(names.iter().map(entry).filter(gives_any));
+        set_list(table, key, &names);
+    };
+    for (name, table) in sections(file.get_mut("agents")) {
+        if agent.is_some_and(|agent| !Agent::same_name(&name, agent)) {
+            continue;
+        }
+        take_from(table, "tools", capability.is_none());
+        if agent.is_none() {
+            take_from(table, "open_web_sees", true);
+        }
+        for (name, table) in sections(table.get_mut("capabilities")) {
+            if capability.is_none_or(|wanted| fold_name(wanted) == fold_name(&name)) {
+                take_from(table, "tools", true);
+            }
+        }
+    }
+    wider
+}

@@ -1,0 +1,180 @@
+//! A run whose document is saved in the repository. The agent only answers. reeve writes the files,
+//! and from there on they are a change like any other.
+
+use std::io;
+use std::path::Path;
+
+use reeve_core::artifact::{Concern, ConcernKind};
+use reeve_core::commit_message;
+use reeve_core::destination::Destination;
+use reeve_core::open_web::Material;
+use reeve_core::patch;
+use reeve_core::problem::Problem;
+use reeve_repo::{Collector, is_plain_way};
+
+use super::diff::{Change, Prepared, Start};
+use super::document::empty_sandbox;
+use super::prompt::Earlier;
+use super::work::Work;
+use crate::Result;
+use crate::closing::product::Product;
+use crate::workdir::collect;
+
+/// Writes `content` to `path` below `top`, or removes that file. No link is followed.
+fn put(top: &Path, path: &str, content: Option<&[u8]>) -> io::Result<()> {
+    let file = top.join(path);
+    if !is_plain_way(top, path.as_ref()) || file.is_symlink() {
+        return Err(io::Error::other("its path has a link in it"));
+    }
+    match content {
+        Some(content) => std::fs::create_dir_all(file.parent().unwrap_or(top))
+            .and_then(|()| std::fs::write(file, content)),
+        None if file.exists() => std::fs::remove_file(file),
+        None => Ok(()),
+    }
+}
+
+impl Work<'_> {
+    /// Has the agent write its document, and returns the change that saves it. If there can be none,
+    /// the document is the result.
+    pub(super) async fn write_and_save(
+        &mut self,
+        prepared: &Prepared<'_>,
+        start: &mut Start,
+        destination: &Destination,
+    ) -> Result<Option<Change>> {
+        let Prepared { shop, workdir, .. } = prepared;
+        let mut earlier = Earlier {
+            answer: self.saved_text.clone(),
+            ..Earlier::default()
+        };
+        if earlier.answer.is_empty() {
+            earlier.answer = self.earlier_answer().await?;
+        }
+        let sandbox = if self.dispatch.sees(Material::Repository) {
+            earlier.failures = std::mem::take(&mut start.earlier.failures);
+            earlier.setbacks = std::mem::take(&mut start.earlier.setbacks);
+            workdir
+                .agent_sandbox(self.has_shell())?
+                .with_read_only_workspace()
+        } else {
+            empty_sandbox(shop.host)
+        };
+        let earlier_change = self.product.take();
+        let written = self.write_document(sandbox, earlier).await;
+        let text = match &self.product {
+            Some(Product::Document(text)) if written.is_ok() && !self.has_escalated() => {
+                self.cx.secrets().redacted(text)
+            }
+            _ => {
+                self.product = earlier_change.or(self.product.take());
+                return written.map(|()| None);
+            }
+        };
+        let files = match destination.files(&text) {
+            Ok(files) => files,
+            Err(why) => return Ok(self.not_saved(destination, &why)),
+        };
+
+        let repository = shop.repository;
+        let top = workdir.checkout().work();
+        let earlier_commit = earlier_change
+            .as_ref()
+            .and_then(Product::commit)
+            .unwrap_or(&start.commit);
+        for path in repository
+            .changed_paths(&start.base, earlier_commit)
+            .await?
+        {
+            let original = repository.file_at(&start.base, &path, u64::MAX).await?;
+            put(&top, &path, original.as_deref())
+                .map_err(|error| Problem::io("write", path.as_ref(), error))?;
+        }
+        for (path, content) in &files {
+            if let Err(error) = put(&top, path, Some(content.as_bytes())) {
+                return Ok(
+                    self.not_saved(destination, &format!("{path} cannot be written: {error}"))
+                );
+            }
+        }
+        let collector = Collector::of(&workdir.checkout(), shop.host);
+        let profile = &self.dispatch.profile;
+        let mut collected = collect::collect(
+            self.cx,
+            &self.receipt,
+            collector,
+            profile,
+            &shop.supervision.cancel,
+        )
+        .await?;
+        if let Some(denial) = collected.refused.first() {
+            return Ok(self.not_saved(
+                destination,
+                &format!("{} may not be written: {}", denial.subject, denial.reason),
+            ));
+        }
+        for (path, _) in files
+            .iter()
+            .filter(|(path, _)| !collected.paths.contains(path))
+        {
+            if repository
+                .file_at(&start.base, path, u64::MAX)
+                .await?
+                .is_none()
+            {
+                return Ok(self.not_saved(destination, &format!("git ignores {path}")));
+            }
+        }
+        if collected.paths.is_empty() {
+            return Ok(self.not_saved(destination, "it is there already"));
+        }
+
+        let patch = String::from_utf8_lossy(&collected.patch).into_owned();
+        let replaced: Vec<String> = patch::parse(&patch)
+            .into_iter()
+            .filter(|file| !file.is_new)
+            .map(|file| file.path)
+            .collect();
+        // The agent's files are written whole, so no conflict is left in them.
+        collected.concerns.retain(|concern| {
+            ![ConcernKind::ReplacedFile, ConcernKind::UntouchedConflict].contains(&concern.kind)
+        });
+        if self.task.options.save.is_none() {
+            collected
+                .concerns
+                .extend(replaced.iter().map(|path| Concern {
+                    kind: ConcernKind::ReplacedFile,
+                    path: path.clone(),
+                    message: format!("the document replaces {path}"),
+                }));
+        }
+        let verb = if replaced.is_empty() { "Add" } else { "Update" };
+        let reason = match destination.remark(&text) {
+            "" => format!("Written for the task \"{}\".", self.task.title),
+            remark => remark.to_owned(),
+        };
+        let message = commit_message::compose(
+            &format!("{verb} {}", destination.path),
+            &reason,
+            &self.receipt,
+        );
+        let change = Change {
+            collected,
+            reason,
+            message,
+            only_answer: None,
+        };
+        self.saved_text = text;
+        self.product = Some(change.clone().into_product());
+        Ok(Some(change))
+    }
+
+    fn not_saved(&mut self, destination: &Destination, why: &str) -> Option<Change> {
+        let miss = format!(
+            "the document is not saved as {}, since {why}",
+            destination.path
+        );
+        self.receipt.contract_misses.push(miss);
+        None
+    }
+}

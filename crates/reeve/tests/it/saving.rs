@@ -1,0 +1,142 @@
+//! Documents that land as commits.
+
+use reeve_testkit::{Model, Reply, World, document};
+use serde_json::json;
+
+use crate::{has, text, world};
+
+fn with(model: &Model) -> World {
+    let mut world = world();
+    world.serve(model);
+    world.configure("[runtime]\nbackend = 'http'");
+    world
+}
+
+#[test]
+fn a_document_is_held_to_its_contract_and_lands_after_the_branch_has_moved() {
+    let prd = document("prd_scaffolds");
+    let model = Model::replying([Reply::say("No headings."), Reply::say(&prd)]);
+    let world = with(&model);
+    let receipt = world.json(&[
+        "run",
+        "Write a PRD for exports and save it as docs/[v2] prd.md",
+        "--save",
+        "docs/[v2] prd.md",
+    ]);
+    assert_eq!(
+        (&receipt["capability"], &receipt["contract_misses"]),
+        (&json!("prd_scaffolds"), &json!([]))
+    );
+    assert!(!world.has("docs"));
+    world.commit("other", "moved");
+    world.json(&["decision", "approve", text(&receipt["task_id"])]);
+    assert_eq!(world.read("docs/[v2] prd.md").trim(), prd.trim());
+    assert_eq!(world.git("status --porcelain"), "");
+}
+
+#[test]
+fn only_the_flag_replaces_a_file_without_a_person() {
+    let model = Model::scripted(|number, _| Reply::say(&format!("Version {number}.")));
+    let world = with(&model);
+    let run = |text: &str, flags: &[&str]| {
+        let level = [
+            "--capability",
+            "plain_answer",
+            "--autonomy",
+            "full_auto",
+            "--max-cost-usd",
+            "5",
+        ];
+        world.json(&[&["run", text], &level[..], flags].concat())
+    };
+    assert_eq!(
+        run("Explain it, and save it as notes.md", &[])["task_status"],
+        "done"
+    );
+    let again = run("Explain it, and save it as notes.md", &[]);
+    assert_eq!(
+        again["held_back"],
+        json!(["the document replaces notes.md"])
+    );
+    assert_eq!(world.read("notes.md"), "Version 0.\n");
+    run("Explain it", &["--save", "notes.md"]);
+    assert_eq!(world.read("notes.md"), "Version 2.\n");
+}
+
+#[test]
+fn a_failed_check_and_a_revision_rewrite_the_files() {
+    let model = Model::replying([
+        Reply::say("=== File: a.txt\nwrong\n=== File: b.txt\nright"),
+        Reply::say("=== File: b.txt\nright\n=== File: c.txt\nright"),
+        Reply::say("=== File: c.txt\nright again"),
+    ]);
+    let world = with(&model);
+    let receipt = world.json(&[
+        "run",
+        "Write",
+        "--capability",
+        "messaging_variants",
+        "--save",
+        "out/",
+        "--check",
+        "! grep -r wrong out",
+    ]);
+    assert_eq!(
+        (&receipt["changed_files"], &receipt["repairs"]),
+        (&json!(["out/b.txt", "out/c.txt"]), &json!(1))
+    );
+    let task = text(&receipt["task_id"]);
+    world.json(&["decision", "revise", task, "Only one."]);
+    assert_eq!(
+        world.json(&["task", "start", task])["changed_files"],
+        json!(["out/c.txt"])
+    );
+}
+
+#[test]
+fn a_path_that_cannot_be_written_costs_nothing_or_loses_nothing() {
+    let model = Model::replying([Reply::say("The answer.")]);
+    let world = with(&model);
+    let ask = ["run", "Explain", "--capability", "plain_answer", "--save"];
+    for path in [
+        "../x.md",
+        "/tmp/x.md",
+        ".git/config",
+        ".reeve/config.toml",
+        ".env",
+    ] {
+        world.reeve(&[&ask[..], &[path]].concat()).exits(2);
+    }
+    has(
+        &world
+            .reeve(&[
+                "run",
+                "fix it",
+                "--capability",
+                "code_remediation",
+                "--save",
+                "x.md",
+            ])
+            .exits(2)
+            .stderr,
+        "makes a diff",
+    );
+    assert!(model.calls().is_empty());
+
+    world
+        .sh("mkdir ../elsewhere; ln -s \"$PWD/../elsewhere\" linked; git add linked")
+        .ok();
+    world.commit(".gitignore", "out/\n");
+    for path in ["linked/x.md", "out/x.txt"] {
+        let receipt = world.json(&[&ask[..], &[path]].concat());
+        has(&receipt["contract_misses"].to_string(), "is not saved");
+        has(
+            &world
+                .reeve(&["artifact", "show", text(&receipt["task_id"])])
+                .ok()
+                .stdout,
+            "The answer.",
+        );
+    }
+    assert!(!world.has("../elsewhere/x.md"));
+}
