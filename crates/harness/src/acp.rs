@@ -16,8 +16,8 @@ use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::Provider;
 use reeve_core::receipt::ToolEnforcement;
 use reeve_core::transcript::Step;
-use reeve_gateway::api::Dialect;
-use reeve_gateway::{ToolNames, Toolbox};
+use reeve_gateway::api::USUAL_OUTPUT_TOKENS;
+use reeve_gateway::{ToolNames, ToolSpec, Toolbox};
 use reeve_sandbox::{GATEWAY, SandboxSpec};
 use tempfile::TempDir;
 
@@ -90,7 +90,11 @@ impl Folders {
 
 impl AcpAgent {
     /// Each placeholder that the executor's file may use, with its value in this turn.
-    fn placeholders(&self, turn: &Turn<'_>) -> Result<Vec<(String, String)>, Problem> {
+    fn placeholders(
+        &self,
+        turn: &Turn<'_>,
+        served: &[ToolSpec],
+    ) -> Result<Vec<(String, String)>, Problem> {
         let Some(upstream) = &turn.upstream else {
             return Err(Problem::new(
                 Code::ProviderUnavailable,
@@ -103,20 +107,26 @@ impl AcpAgent {
                 format!("{:?} is not the name of a model", turn.model),
             ));
         }
-        let limits = Dialect::new(
-            turn.provider,
-            upstream.endpoint.context_tokens,
-            turn.max_output_tokens,
-        );
+        let context_tokens = upstream.endpoint.context_tokens;
+        // A program takes the answer's room from its window, and compacts for ever if too little is left.
+        let output_tokens = turn
+            .max_output_tokens
+            .unwrap_or(USUAL_OUTPUT_TOKENS)
+            .min(context_tokens / 4);
         let secret = getrandom::u64().map_err(|error| Problem::new(Code::Io, error.to_string()))?;
+        let served: Vec<String> = served
+            .iter()
+            .map(|spec| format!("{}{}", self.acp.served_prefix, spec.wire_name()))
+            .collect();
         let usual = [
             ("model", turn.model.to_owned()),
             ("base_url", format!("http://{GATEWAY}")),
             ("api_key", PLACEHOLDER_KEY.to_owned()),
             ("state", STATE.to_owned()),
             ("secret", format!("{secret:016x}")),
-            ("context_tokens", limits.context_tokens.to_string()),
-            ("max_output_tokens", limits.usual_output_tokens.to_string()),
+            ("served_tools", serde_json::json!(served).to_string()),
+            ("context_tokens", context_tokens.to_string()),
+            ("max_output_tokens", output_tokens.to_string()),
         ];
         let permission = |name: &String| {
             let word = if self.acp.offers(name, &turn.activity.tools) {
@@ -132,8 +142,13 @@ impl AcpAgent {
         Ok(usual.chain(self.acp.tools.keys().map(permission)).collect())
     }
 
-    async fn sandbox(&self, turn: &Turn<'_>, folders: &Folders) -> Result<SandboxSpec, Problem> {
-        let placeholders = self.placeholders(turn)?;
+    async fn sandbox(
+        &self,
+        turn: &Turn<'_>,
+        served: &[ToolSpec],
+        folders: &Folders,
+    ) -> Result<SandboxSpec, Problem> {
+        let placeholders = self.placeholders(turn, served)?;
         let fill = |text: &str| {
             placeholders
                 .iter()
@@ -215,7 +230,7 @@ impl Harness for AcpAgent {
         });
         let launch = Launch {
             program: &self.program,
-            sandbox: self.sandbox(&turn, &folders).await?,
+            sandbox: self.sandbox(&turn, tools.specs(), &folders).await?,
             stdin,
             reader: &mut dialogue,
             names: ToolNames::new(

@@ -31,9 +31,10 @@ pub use self::graph::{Graph, Symbol};
 pub use self::history::History;
 pub use self::hooks::Hook;
 pub use self::land::Obstacle;
+pub use self::merge::BaseMerges;
 pub use self::origin::Address;
-pub use self::private::EARLIER_WORK;
-pub use self::proof::Variants;
+pub use self::private::{EARLIER_WORK, PrivateCommits};
+pub use self::proof::{Prover, Variants};
 pub use self::replay::Replay;
 pub use self::repository::{Base, Head, Repository, folder_in_repository, git_version};
 

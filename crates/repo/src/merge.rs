@@ -11,10 +11,13 @@ use crate::{Replay, Repository, Result};
 
 const UNFINISHED_MERGE: &str = "Merge of the base branch, with its conflicts";
 
-impl Repository {
+/// The merges of a base that are begun in one repository.
+pub struct BaseMerges<'a>(pub &'a Repository);
+
+impl BaseMerges<'_> {
     /// Merges `base` into `head`. Returns the private commit, and its conflicts.
     pub async fn begin_merge(&self, head: &str, base: &str) -> Result<(String, Replay)> {
-        let merge = self.merge(base, head).await?;
+        let merge = self.0.merge(base, head).await?;
         Ok((self.unfinished_merge(&merge.tree, head, base).await?, merge))
     }
 
@@ -26,17 +29,18 @@ impl Repository {
         head: &str,
         base: &str,
     ) -> Result<(String, Replay)> {
-        let mut merge = self.merge(base, head).await?;
-        if let Some(old_head) = self.resolve(&format!("{earlier}^1")).await? {
-            let tree = self.tree_of(earlier).await?;
+        let mut merge = self.0.merge(base, head).await?;
+        if let Some(old_head) = self.0.resolve(&format!("{earlier}^1")).await? {
+            let tree = self.0.tree_of(earlier).await?;
             let change = Commits {
                 result: self
+                    .0
                     .private_commit(&tree, Some(&old_head), UNFINISHED_MERGE)
                     .await?,
                 base: old_head,
                 dirty_base: false,
             };
-            let carried = self.replay(&change, head).await?;
+            let carried = self.0.replay(&change, head).await?;
             if carried.conflicts.is_empty() {
                 merge.tree = carried.tree;
             }
@@ -56,15 +60,15 @@ impl Repository {
             base,
             tree,
         ];
-        self.git(&commit).by_reeve().line().await
+        self.0.git(&commit).by_reeve().line().await
     }
 
     /// The base that `commit` merges, if [`Self::begin_merge`] has made it.
     pub async fn merged_in(&self, commit: &str) -> Result<Option<String>> {
-        if self.message_of(commit).await?.trim() != UNFINISHED_MERGE {
+        if self.0.message_of(commit).await?.trim() != UNFINISHED_MERGE {
             return Ok(None);
         }
-        self.resolve(&format!("{commit}^2")).await
+        self.0.resolve(&format!("{commit}^2")).await
     }
 
     /// The files that conflict in `merge`, and in which `tree` has a marker that neither of `sides` has.
@@ -82,6 +86,7 @@ impl Repository {
         {
             let markers_in = async |tree: &str| -> Result<Vec<Vec<u8>>> {
                 let content = self
+                    .0
                     .file_at(tree, &conflict.path, u64::MAX)
                     .await?
                     .unwrap_or_default();

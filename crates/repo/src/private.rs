@@ -15,7 +15,10 @@ pub const UNCOMMITTED: &str = "Uncommitted changes";
 pub const EARLIER_WORK: &str = "Earlier work on this task";
 pub const WORK_SO_FAR: &str = "Work on this task so far";
 
-impl Repository {
+/// The commits of one repository that no ref may lead to.
+pub struct PrivateCommits<'a>(pub &'a Repository);
+
+impl PrivateCommits<'_> {
     /// Stores `commit` as a pack in `folder`. The ref `name` points only at the user's commit that
     /// it builds on.
     pub async fn keep_privately(&self, name: &str, commit: &str, folder: &Path) -> Result<()> {
@@ -25,6 +28,7 @@ impl Repository {
             reeve_sandbox::os::make_private_folder(folder).map_err(cannot_write)?;
             let draft = tempfile::NamedTempFile::new_in(folder).map_err(cannot_write)?;
             let packing = self
+                .0
                 .git(&["pack-objects", "--revs", "--stdout", "--quiet"])
                 .input(format!("{commit}\n^{user_commit}\n"));
             packing
@@ -36,7 +40,7 @@ impl Repository {
                 .persist(folder.join(format!("{commit}.pack")))
                 .map_err(|failed| cannot_write(failed.error))?;
         }
-        self.keep(name, &user_commit).await
+        self.0.keep(name, &user_commit).await
     }
 
     /// Brings back whatever git has pruned of the commits in `folder`.
@@ -51,7 +55,8 @@ impl Repository {
                 .is_some_and(|extension| extension == "pack")
         }) {
             let pack = File::open(&path).map_err(|error| Problem::io("read", &path, error))?;
-            self.git(&["unpack-objects", "-q"])
+            self.0
+                .git(&["unpack-objects", "-q"])
                 .stdin(pack)
                 .bytes()
                 .await?;
@@ -70,7 +75,7 @@ impl Repository {
             commit,
             "--",
         ];
-        let listing = self.git(&listing).line().await?;
+        let listing = self.0.git(&listing).line().await?;
         let private = [UNCOMMITTED, EARLIER_WORK, WORK_SO_FAR]
             .map(|subject| format!("{} {subject}", git::EMAIL));
         let mut commits = listing.lines().filter_map(|line| line.split_once(' '));
@@ -90,12 +95,12 @@ impl Repository {
     ) -> Result<Vec<std::path::PathBuf>> {
         let mut private_objects = HashSet::new();
         for commit in commits {
-            if self.resolve(commit).await?.is_none() {
+            if self.0.resolve(commit).await?.is_none() {
                 continue;
             }
             let exclusion = format!("^{}", self.last_commit_of_the_user(commit).await?);
             // Some of them may be pruned already.
-            let listing = self.git(&[
+            let listing = self.0.git(&[
                 "rev-list",
                 "--objects",
                 "--no-object-names",
@@ -110,6 +115,7 @@ impl Repository {
             return Ok(Vec::new());
         }
         let prunable = self
+            .0
             .git(&["prune", "--dry-run", "--expire", expiry])
             .line()
             .await?;
@@ -117,7 +123,7 @@ impl Repository {
             .lines()
             .filter_map(|line| line.split(' ').next())
             .filter(|id| private_objects.contains(*id));
-        let objects = self.git_path("objects").await?;
+        let objects = self.0.git_path("objects").await?;
         Ok(prunable
             .map(|id| objects.join(&id[..2]).join(&id[2..]))
             .collect())

@@ -28,10 +28,13 @@ struct Halves {
     alters_originals: bool,
 }
 
-impl Repository {
+/// Makes the variants of a change in one repository.
+pub struct Prover<'a>(pub &'a Repository);
+
+impl Prover<'_> {
     pub async fn variants(&self, change: &Commits, files: TestFiles<'_>) -> Result<Variants> {
         let mut halves = Halves::default();
-        for entry in self.entries(&change.base, &change.result).await? {
+        for entry in self.0.entries(&change.base, &change.result).await? {
             let path = git::text(&entry.path);
             let is_setting = files.is_setting(&path);
             if is_setting || files.is_test(&path) {
@@ -47,6 +50,7 @@ impl Repository {
         }
         if !halves.alters_originals && halves.writes_tests {
             let listed = self
+                .0
                 .git(&[
                     "ls-tree",
                     "-r",
@@ -72,14 +76,16 @@ impl Repository {
                 .filter(|entry| entry.is_new && is_plain_file(&entry.mode));
             let blobs: Vec<&str> = new_tests.map(|entry| entry.object.as_str()).collect();
             halves.alters_originals = self
+                .0
                 .texts(&blobs)
                 .await?
                 .iter()
                 .any(|text| may_silence_others(text, &old_tests));
         }
         let commit = async |entries: &[Entry]| {
-            let tree = self.apply(&change.base, entries).await?;
-            self.private_commit(&tree, Some(&change.base), WORK_SO_FAR)
+            let tree = self.0.apply(&change.base, entries).await?;
+            self.0
+                .private_commit(&tree, Some(&change.base), WORK_SO_FAR)
                 .await
         };
         let mut variants = Variants::default();
@@ -96,7 +102,7 @@ impl Repository {
         if !is_plain_file(&entry.mode) || !is_plain_file(&entry.old_mode) {
             // Its tests come or go with its code. If they go, the original is kept.
             let deletes_tests = is_plain_file(&entry.old_mode)
-                && kind.has_tests(&self.texts(&[&entry.old_object]).await?[0]);
+                && kind.has_tests(&self.0.texts(&[&entry.old_object]).await?[0]);
             if deletes_tests {
                 halves.alters_originals = true;
                 halves.tests.push(entry);
@@ -105,7 +111,7 @@ impl Repository {
             }
             return Ok(());
         }
-        let texts = self.texts(&[&entry.old_object, &entry.object]).await?;
+        let texts = self.0.texts(&[&entry.old_object, &entry.object]).await?;
         let Some(parts) = kind.split(&texts[0], &texts[1]) else {
             halves.rest.push(entry);
             return Ok(());
@@ -122,7 +128,9 @@ impl Repository {
     }
 
     async fn with_text(&self, entry: &Entry, text: String) -> Result<Entry> {
-        let hashing = self.git(&["hash-object", "-w", "--no-filters", "--stdin"]);
+        let hashing = self
+            .0
+            .git(&["hash-object", "-w", "--no-filters", "--stdin"]);
         Ok(Entry {
             object: hashing.input(text).line().await?,
             ..entry.clone()

@@ -43,6 +43,8 @@ macro_rules! parts {
 parts! {
     /// The caps, the holds and what is spent.
     Ledger by ledger;
+    /// The files that came with tasks.
+    Attachments by attachments;
     /// The tasks that wait to run, and what sessions ask about them.
     Queue by queue;
     /// The work tree: what lies below a node, and what waits for what.

@@ -295,7 +295,7 @@ impl World {
         );
         let compatible = if USES_OPENCODE.get() {
             compatible
-                + "harness = 'opencode'\nmodel = 'local'\n[prices.local]\ninput = 4\noutput = 20\n"
+                + "harness = 'opencode'\napi_key_env = 'OPENAI_API_KEY'\ncontext_tokens = 200000\nmodel = 'local'\n[prices.local]\ninput = 4\noutput = 20\n"
         } else {
             compatible
         };

@@ -11,7 +11,8 @@ use serde::Serialize;
 use toml_edit::{Table, TableLike};
 
 use super::config_file::{edit, list, section, sections, set_list};
-use crate::context::grants::{self, grantable};
+use crate::context::config::grants::grantable;
+use crate::context::grants;
 use crate::{Context, Result};
 
 /// What one agent or capability is granted.

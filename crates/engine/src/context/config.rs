@@ -1,6 +1,8 @@
 //! The two `config.toml` files: the operator's, which can grant permissions, and the workspace's,
 //! which cannot.
 
+pub(crate) mod grants;
+
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::Read;
@@ -31,8 +33,8 @@ use serde::Deserialize;
 use serde::Deserializer;
 use serde::de::DeserializeOwned;
 
+use self::grants::CapabilityConfig;
 use super::forge::{ForgeConfig, Intake};
-use super::grants::{self, CapabilityConfig};
 use super::home::Home;
 use crate::Result;
 
@@ -80,22 +82,22 @@ pub(crate) struct Store {
 /// `[agents.NAME]`: what each agent runs on where its task does not say, and what it is granted.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(transparent)]
-pub struct Agents(pub(super) BTreeMap<String, AgentConfig>);
+pub struct Agents(BTreeMap<String, AgentConfig>);
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct AgentConfig {
+struct AgentConfig {
     provider: Option<Provider>,
     model: Option<String>,
     backend: Option<BackendChoice>,
     #[serde(deserialize_with = "fallbacks")]
     fallback: Option<Vec<Fallback>>,
     #[serde(deserialize_with = "grants::tools")]
-    pub(super) tools: Allowlist,
-    pub(super) capabilities: BTreeMap<String, CapabilityConfig>,
-    pub(super) open_web: bool,
+    tools: Allowlist,
+    capabilities: BTreeMap<String, CapabilityConfig>,
+    open_web: bool,
     #[serde(deserialize_with = "grants::sight")]
-    pub(super) open_web_sees: Sight,
+    open_web_sees: Sight,
 }
 
 /// Limits that stop agents from looping forever.

@@ -6,6 +6,7 @@ use reeve_core::problem::{Code, Problem};
 use reeve_core::task::Landed;
 use reeve_core::text::{head, headline, some_of};
 use reeve_forge::NewPull;
+use reeve_repo::BaseMerges;
 
 use super::target::{BranchUpdate, Intent, PullRequestBranch, Target};
 use super::{ATTEMPTS, Landing, keeps_moving};
@@ -137,7 +138,7 @@ impl Landing<'_> {
                 .tip_of(&stack::target_branch(forge, &self.card.task).await?)
                 .await?,
         );
-        let mut merged = repository.merged_in(&self.change.base).await?;
+        let mut merged = BaseMerges(repository).merged_in(&self.change.base).await?;
         if let Some(base) = &merged
             && repository.contains(&head, base).await?
         {
@@ -145,11 +146,13 @@ impl Landing<'_> {
         }
         let commit = match &merged {
             Some(base) => {
-                let (onto, merge) = repository
+                let (onto, merge) = BaseMerges(repository)
                     .continue_merge(&self.change.base, &head, base)
                     .await?;
                 let tree = self.reapply(&onto, branch).await?;
-                let unresolved = repository.unresolved(&merge, &tree, [&head, base]).await?;
+                let unresolved = BaseMerges(repository)
+                    .unresolved(&merge, &tree, [&head, base])
+                    .await?;
                 if !unresolved.is_empty() {
                     let message = format!(
                         "the merge of {} has left conflict markers in {}",

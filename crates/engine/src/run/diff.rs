@@ -11,6 +11,7 @@ use reeve_core::receipt::Receipt;
 use reeve_core::task::Purpose;
 use reeve_core::text::{headline, some_of};
 use reeve_core::transcript::Step;
+use reeve_repo::BaseMerges;
 use reeve_repo::{
     Base, Collected, Collector, EARLIER_WORK, History, Preparation, Replay, Repository,
 };
@@ -353,7 +354,12 @@ impl Work<'_> {
         };
         commits::obtain(self.cx, &self.task.id, &commits.result).await?;
         let replay = repository.replay(&commits, &base.commit).await?;
-        if !replay.conflicts.is_empty() && repository.merged_in(&commits.base).await?.is_some() {
+        if !replay.conflicts.is_empty()
+            && BaseMerges(repository)
+                .merged_in(&commits.base)
+                .await?
+                .is_some()
+        {
             let lost = "A branch has moved since you resolved its conflicts, so your last change is not in the files.";
             return Ok(afresh(Earlier {
                 setbacks: vec![lost.to_owned()],

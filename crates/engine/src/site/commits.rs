@@ -5,6 +5,7 @@
 use reeve_core::id::TaskId;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::task::Task;
+use reeve_repo::PrivateCommits;
 use reeve_repo::remove_folder;
 
 use crate::{Context, Result};
@@ -27,7 +28,7 @@ pub(crate) async fn obtain(cx: &Context, task: &TaskId, commit: &str) -> Result<
 
 /// Brings back the task's private commits, which the user's `git gc` may prune at any time.
 pub(crate) async fn restore(cx: &Context, task: &TaskId) -> Result<()> {
-    cx.repository()?
+    PrivateCommits(cx.repository()?)
         .restore_private(&cx.private_commits(task))
         .await
 }
@@ -54,7 +55,7 @@ pub(crate) async fn make_uncommitted_files_private(cx: &Context) -> Result<()> {
         };
         let name = format!("tasks/{name}");
         if let Some(commit) = repository.kept(&name).await? {
-            repository
+            PrivateCommits(repository)
                 .keep_privately(&name, &commit, &cx.private_commits(&task.id))
                 .await?;
         }

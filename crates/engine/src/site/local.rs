@@ -10,6 +10,7 @@ use reeve_core::id::{RunId, TaskId};
 use reeve_core::problem::Problem;
 use reeve_core::receipt::Receipt;
 use reeve_core::task::Task;
+use reeve_repo::PrivateCommits;
 
 use super::Site;
 use crate::{Context, Result};
@@ -85,7 +86,7 @@ impl Site for OneMachine {
         let task: Task = cx.read().await?.get(run.task_id.as_str()).await?;
         let name = format!("tasks/{}/{}", task.id, run.run_id);
         if task.options.include_dirty {
-            cx.repository()?
+            PrivateCommits(cx.repository()?)
                 .keep_privately(&name, commit, &cx.private_commits(&task.id))
                 .await
         } else {

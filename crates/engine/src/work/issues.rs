@@ -2,14 +2,12 @@
 
 use reeve_core::forge::{IssueLink, without_hidden_text};
 use reeve_core::problem::{Code, Problem};
-use reeve_core::task::{Kind, MAX_TEXT_BYTES, Task};
+use reeve_core::task::{Kind, MAX_TEXT_BYTES};
 use reeve_core::text::{head, headline};
 use reeve_core::workspace::Land;
 use reeve_forge::Issue;
-use reeve_store::Tx;
 use url::Url;
 
-use super::pulls;
 use super::tasks::NewTask;
 use crate::context::forge::{self, Connection};
 use crate::{Context, Result};
@@ -104,23 +102,4 @@ pub(crate) async fn with_issue(
         base,
         ..new
     })
-}
-
-/// Notes that `task` is the one for `issue`. Fails if another is still at work on it.
-pub(super) async fn claim(tx: &mut Tx, task: &Task, issue: &IssueLink) -> Result<()> {
-    let keys = issue.keys();
-    let keys = keys.each_ref().map(String::as_str);
-    for id in tx.tasks_from(&keys).await?.into_values() {
-        let other: Task = tx.get(id.as_str()).await?;
-        if !other.status.is_over() {
-            let message = format!(
-                "issue {} has the task {id} already, which is {}",
-                issue.number, other.status
-            );
-            return Err(Problem::new(Code::WrongState, message)
-                .hint(format!("see it with `reeve task show {id}`")));
-        }
-    }
-    tx.save_sources(&keys.map(|key| (key, &task.id))).await?;
-    pulls::note(tx, &task.id, |_| ()).await
 }

@@ -281,7 +281,7 @@ pub async fn memories(cx: &Context, query: &str, limit: u32) -> Result<Vec<Memor
 
 /// The content of the task's attachment `name`.
 pub async fn attachment(cx: &Context, task: &TaskId, name: &str) -> Result<Vec<u8>> {
-    let content = cx.read().await?.attachment(task, name).await?;
+    let content = cx.read().await?.attachments().content(task, name).await?;
     content.ok_or_else(|| {
         Problem::new(
             Code::NotFound,

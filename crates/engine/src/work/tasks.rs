@@ -16,7 +16,7 @@ use reeve_store::Tx;
 
 use super::routing::{self, Selector};
 use super::tree::{self, settle};
-use super::{issues, lookup};
+use super::{lookup, pulls};
 use crate::context::catalog::Catalog;
 use crate::context::knowledge::Knowledge;
 use crate::context::{forge, new_id};
@@ -177,9 +177,9 @@ pub(crate) async fn insert(cx: &Context, tx: &mut Tx, task: &Task, near: &WorkTr
     tx.record(&cx.actor, task.proposed_by.as_ref(), TaskCreated::of(task))
         .await?;
     tx.save(task).await?;
-    tx.save_attachments(task).await?;
+    tx.attachments().save(task).await?;
     if let Some(issue) = &task.issue {
-        issues::claim(tx, task, issue).await?;
+        claim_issue(tx, task, issue).await?;
     }
     if task.is_runnable() {
         let waits: Vec<_> = near
@@ -286,4 +286,23 @@ async fn add_words(
     tx.save(&task).await?;
     tx.commit().await?;
     Ok(task)
+}
+
+/// Notes that `task` is the one for `issue`. Fails if another is still at work on it.
+async fn claim_issue(tx: &mut Tx, task: &Task, issue: &IssueLink) -> Result<()> {
+    let keys = issue.keys();
+    let keys = keys.each_ref().map(String::as_str);
+    for id in tx.tasks_from(&keys).await?.into_values() {
+        let other: Task = tx.get(id.as_str()).await?;
+        if !other.status.is_over() {
+            let message = format!(
+                "issue {} has the task {id} already, which is {}",
+                issue.number, other.status
+            );
+            return Err(Problem::new(Code::WrongState, message)
+                .hint(format!("see it with `reeve task show {id}`")));
+        }
+    }
+    tx.save_sources(&keys.map(|key| (key, &task.id))).await?;
+    pulls::note(tx, &task.id, |_| ()).await
 }

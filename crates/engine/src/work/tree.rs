@@ -1,6 +1,7 @@
 //! Loads parts of the work tree. Each loader reads one level at a time, and only the tasks that its
 //! arguments refer to.
 
+mod above_closed;
 pub(crate) mod settle;
 
 use std::borrow::Cow;

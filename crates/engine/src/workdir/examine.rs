@@ -9,6 +9,7 @@ use reeve_core::proof::{Finding, Proof, TestFiles};
 use reeve_core::receipt::{Check, CheckCommand, HookRun, HookStatus, Receipt};
 use reeve_core::transcript::Step;
 use reeve_gateway::Supervision;
+use reeve_repo::Prover;
 use reeve_repo::{Collected, History};
 
 use super::check::{self, Checked};
@@ -138,7 +139,7 @@ impl Examiner<'_> {
             patterns: self.shop.settings.tests.as_deref(),
             scripts: &reeve_project::scripts_in(&check.command, check.folder.as_deref()),
         };
-        let variants = self.shop.repository.variants(change, files).await?;
+        let variants = Prover(self.shop.repository).variants(change, files).await?;
         let alone = variants.tests_alone.as_deref();
         proof.tests_without_change = self.finding("with only the change's tests", alone).await?;
         let original = variants.with_original_tests.as_deref();

@@ -28,17 +28,14 @@ fn with_files(model: &Model) -> World {
 for_each_cli_and_opencode! { an_image_reaches_the_provider }
 
 fn an_image_reaches_the_provider(cli: &str) {
-    let model = Model::scripted(|_, call| {
-        match call.mentions("First look at")
-            && !call.mentions(PNG)
-            && !call.mentions("functionResponse")
-        {
-            true => Reply::call(
+    let model = Model::scripted(|number, call| {
+        if number == 0 && call.mentions("First look at /sandbox/attachments/screen_shot.png") {
+            return Reply::call(
                 "read_file",
                 json!({ "file_path": "/sandbox/attachments/screen_shot.png" }),
-            ),
-            false => Reply::say("A pixel."),
+            );
         }
+        Reply::say("A pixel.")
     });
     let world = with_files(&model);
     world.json(

@@ -114,14 +114,14 @@ fn the_cli_reference_is_what_the_help_says() {
 }
 
 #[test]
-fn there_are_seven_agents_with_four_capabilities_each() {
+fn there_are_seven_agents() {
     let agents = world().items(&["agent", "list"]);
     assert_eq!(
         agents
             .iter()
             .map(|agent| agent["capabilities"].as_array().unwrap().len())
             .collect::<Vec<_>>(),
-        [4; 7]
+        [6, 5, 5, 5, 7, 5, 4]
     );
 }
 

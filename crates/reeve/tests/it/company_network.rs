@@ -182,16 +182,15 @@ fn a_private_address_needs_the_opt_in_which_never_opens_this_machine() {
         let url = format!("http://{host}:{port}/");
         let download = format!("curl -s --noproxy '' {url}");
         assert_eq!(company.world.sh(&download).stdout, "a package");
-        for answer in [company.inside(&download), company.fetch(&url)] {
-            has(
-                &answer,
-                if is_reached {
-                    "a package"
-                } else {
-                    "is refused"
-                },
-            );
-        }
+        has(
+            &company.inside(&download),
+            if is_reached {
+                "a package"
+            } else {
+                "is refused"
+            },
+        );
+        has(&company.fetch(&url), "is refused");
     }
     company
         .world

@@ -41,6 +41,8 @@ fn lists_and_calls_the_tools_that_reeve_serves(cli: &str) {
         "mcp_reeve_"
     } else if cli == "codex" {
         "mcp__reeve."
+    } else if cli == "openai_compat" {
+        "reeve_"
     } else {
         "mcp__reeve__"
     };

@@ -65,6 +65,7 @@ pub fn offered(call: &Call) -> Vec<String> {
         match value {
             Value::Array(items) => items.iter().for_each(|item| collect(item, names)),
             _ if value["tools"].is_array() => collect(&value["tools"], names),
+            _ if value["function"].is_object() => collect(&value["function"], names),
             _ if value["functionDeclarations"].is_array() => {
                 collect(&value["functionDeclarations"], names)
             }

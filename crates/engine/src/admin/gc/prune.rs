@@ -11,6 +11,7 @@ use reeve_core::page::PageRequest;
 use reeve_core::problem::Problem;
 use reeve_core::receipt::Receipt;
 use reeve_core::task::{Task, TaskStatus};
+use reeve_repo::PrivateCommits;
 use reeve_store::{Filter, Search, Tx};
 
 use super::{GcReport, live_runs, release, tasks_with_refs};
@@ -175,7 +176,7 @@ async fn mark_pruned(cx: &Context, tx: &mut Tx, task: &TaskId, prunable: &Prunab
         .await?;
         tx.remove_transcript(&run.run_id).await?;
     }
-    tx.remove_attachments(task).await?;
+    tx.attachments().remove(task).await?;
     for artifact in &prunable.artifacts {
         tx.save(&Artifact {
             pruned: true,
@@ -204,7 +205,7 @@ async fn remove_objects(
     if !live_runs(cx).await?.is_empty() {
         return Ok(());
     }
-    for object in repository
+    for object in PrivateCommits(repository)
         .unreachable_objects(commits, &cutoff.strftime("%F %T +0000").to_string())
         .await?
     {

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use reeve_core::forge::FeedbackKind;
 use reeve_core::problem::Code;
+use reeve_repo::BaseMerges;
 use reeve_repo::{Base, Repository};
 
 use super::Origin;
@@ -72,7 +73,7 @@ impl Work<'_> {
         if pull.has_feedback(FeedbackKind::Conflict) {
             let base = forge.tip_of(&pull.base).await?;
             if !repository.contains(&head, &base).await? {
-                let (commit, merge) = repository.begin_merge(&head, &base).await?;
+                let (commit, merge) = BaseMerges(repository).begin_merge(&head, &base).await?;
                 return Ok(Origin {
                     base: clean(commit),
                     tip,

@@ -15,7 +15,6 @@ use reeve_store::Tx;
 use super::{ancestors, around_all, connected, ids_of, load};
 use crate::Result;
 use crate::work::decisions;
-use crate::work::stack;
 
 /// Updates the ancestors and dependents of tasks that were added, or whose status changed other
 /// than by ordinary progress.
@@ -34,7 +33,7 @@ pub(crate) async fn settle(tx: &mut Tx, moved: &[Task]) -> Result<()> {
     }
     for task in moved {
         if task.status == TaskStatus::Cancelled && task.pull_request.is_some() {
-            stack::hold_back_dependents(tx, task).await?;
+            super::above_closed::hold_back_dependents(tx, task).await?;
         }
     }
     if affect_dependents(tx, moved).await? {

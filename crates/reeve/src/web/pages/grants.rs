@@ -50,7 +50,7 @@ impl Grants {
         let granting = html! {
             (whom)
             .inline {
-                (field("Grant tools", html! {
+                (field(if scope.capability.is_some() { "Grant tools for this alone" } else { "Grant tools for all its work" }, html! {
                     input name="tools" list="grantable" data-list required placeholder=(self.on_offer.join(", "));
                 }))
                 button { "Grant" }

@@ -108,7 +108,7 @@ pub async fn one(request: RequestContext) -> Result<View> {
         .masthead { div { h1 { (agent.name) } p.aside { (agent.spec.description) } } }
         .panel #all { (wide_level(&request, &levels, &all_its_work, "The level of all its work")) }
         .panel #grants {
-            h2 { "Connected tools and the web, for all its work" }
+            h2 { "Connected tools and the web" }
             @if let Some(sight) = grants.agents.open_web(&agent.name) { p.aside { (open_web(sight)) } }
             (grants.suggestions())
             (grants.render(&request, &all_its_work))

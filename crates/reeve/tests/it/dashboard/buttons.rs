@@ -200,3 +200,32 @@ fn an_issue_its_question_and_its_pull_request() {
     );
     assert_ne!(team.task_of(unlabelled), task);
 }
+
+#[test]
+fn attachments_and_grants() {
+    let world = world_with("true");
+    browse(
+        &world,
+        &Server::start(&world, &[]),
+        "attachments",
+        json!({ "pixel": crate::attachments::PIXEL }),
+    );
+    let attached = &world.items(&["task", "list"])[0]["attachments"];
+    assert_eq!(
+        [&attached[0]["kind"], &attached[1]["kind"]],
+        ["image", "text"]
+    );
+
+    let granted = || world.json(&["agent", "show", "sales"])["capabilities"][0]["granted"].clone();
+    let fill = json!({ "Grant tools for all its work": "web.fetch" });
+    press_all(
+        &world,
+        vec![json!({ "path": "team/sales", "fill": fill, "button": "Grant", "says": "Granted" })],
+    );
+    assert_eq!(granted(), json!(["web.fetch"]));
+    press_all(
+        &world,
+        vec![json!({ "path": "team/sales", "button": "Revoke web.fetch", "says": "Revoked" })],
+    );
+    assert_eq!(granted(), json!([]));
+}
