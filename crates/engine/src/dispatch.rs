@@ -192,6 +192,9 @@ pub(crate) async fn resolve_settings(
     if dispatch.capability.produces == ArtifactKind::Document {
         dispatch.profile = dispatch.profile.read_only();
     }
+    if !dispatch.sees(Material::Context) {
+        reach::hide_context(&mut dispatch.profile);
+    }
     saving::resolve(task, &mut dispatch)?;
     if !dispatch.access.harness.can_call_tools()
         && dispatch.capability.produces == ArtifactKind::Diff

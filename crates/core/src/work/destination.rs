@@ -3,11 +3,10 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::contract::code_blocks;
 
 /// Starts the line before each file of an answer that has several.
 const FILE_MARK: &str = "=== File:";
@@ -15,10 +14,14 @@ const MAX_FILES: usize = 200;
 
 /// As in "save it as docs/prd.md", or "put the emails in outreach/".
 static REQUEST: LazyLock<Regex> = LazyLock::new(|| {
-    let verb = r"\b(?:save|write|put|store)\s+(?:(?:it|this|that|them|each|each one|(?:the|each|this|these) \w+)\s+)?";
-    let path = r#"[`"']?([^\s`"']*\w\.[a-z][a-z0-9]{0,7}|[^\s`"']+/)[`"']?(?:[.,;:!)]*(?:\s|$))"#;
-    let pattern =
-        format!(r"(?i){verb}(?:as|to|in|into|under|at)\s+(?:the (?:file|folder) )?{path}");
+    // Only an order counts, and not "how do I write to config.json?" or "do not save it to a.md".
+    let start = r"(?:^|[.,;:!?\n]|\b(?:and|then|please|can you|could you))\s*";
+    let object = r"(?:it|this|that|them|each|(?:the|each|this|these)(?: [\w-]+){1,3}?)";
+    let order = format!(
+        r"(?:save(?:\s+{object})?|(?:write|put|store)\s+{object})\s+(?:as|to|in|into|under|at)\s+"
+    );
+    let path = r#"[`"']?([^\s`"']*\w\.[a-z][a-z0-9]{0,7}|[^\s`"']+/)[`"']?[.,;:!?)]*(?:\s|$)"#;
+    let pattern = format!(r"(?i){start}{order}(?:the (?:file|folder) )?{path}");
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
@@ -56,8 +59,23 @@ pub fn request_in(task: &str) -> Option<(Range<usize>, &str)> {
             && [".com", ".org", ".net", ".io", ".ai", ".dev"]
                 .iter()
                 .any(|end| path.ends_with(end));
-        let is_asked = words.start < first_end || words.start > last_start;
-        (is_asked && !is_address && !is_site).then_some((words, path))
+        let is_asked = words.start < first_end || words.end > last_start;
+        // In "how do I read and write the value to a.json?", the verb is part of the question.
+        let sentence = task[..words.start]
+            .rsplit(['.', '?', '\n'])
+            .next()
+            .unwrap_or_default()
+            .trim()
+            .to_lowercase();
+        let is_question = ["how ", "why ", "when ", "where ", "does ", "do "]
+            .iter()
+            .any(|word| sentence.starts_with(word))
+            && !task[words.start..].starts_with(['.', '?', '\n'])
+            && task[words.start..]
+                .lines()
+                .next()
+                .is_some_and(|rest| rest.contains('?'));
+        (is_asked && !is_question && !is_address && !is_site).then_some((words, path))
     })
 }
 
@@ -65,7 +83,7 @@ impl Destination {
     /// `path` as it was typed in `folder`, which is below the repository's top.
     pub fn new(folder: Option<&str>, path: &str) -> Result<Self, String> {
         let typed = path.replace('\\', "/");
-        let outside = || format!("{path:?} is no path inside the repository");
+        let outside = || format!("{path:?} must be a relative path inside the repository");
         if typed.starts_with(['/', '~']) || typed.contains(char::is_control) || typed.contains(':')
         {
             return Err(outside());
@@ -118,7 +136,8 @@ impl Destination {
         if self.is_folder() {
             format!(
                 "Your answer is saved as files in `{path}`. Begin each file with a line `{FILE_MARK} NAME`, where NAME has an \
-                 extension, and follow that with its whole content. What you write before the first file is shown to the reviewer."
+                 extension, and follow that with its whole content. What you write before the first file is shown to the reviewer. \
+                 A file from an earlier answer stays unless you give it again; to remove one, give it with no content."
             )
         } else {
             format!(
@@ -133,13 +152,13 @@ impl Destination {
         before.map_or("", |(remark, _)| remark.trim())
     }
 
-    /// The path and the text of each file in `answer`, or what is wrong with it.
+    /// The path and the text of each file in `answer`, or what is wrong with it. An empty one is to be removed.
     pub fn files(&self, answer: &str) -> Result<Vec<(String, String)>, String> {
         if answer.trim().is_empty() {
             return Err("there is nothing to save".to_owned());
         }
         if !self.is_folder() {
-            return Ok(vec![(self.path.clone(), content_of(answer))]);
+            return Ok(vec![(self.path.clone(), content_of(&self.path, answer))]);
         }
         let mut files: Vec<(String, String)> = Vec::new();
         for part in format!("\n{answer}")
@@ -164,7 +183,8 @@ impl Destination {
             if files.len() == MAX_FILES {
                 return Err(format!("there are more than {MAX_FILES} files"));
             }
-            files.push((file.path, content_of(text)));
+            let content = content_of(&file.path, text);
+            files.push((file.path, content));
         }
         if files.is_empty() {
             return Err(format!("no line starts with `{FILE_MARK}`"));
@@ -173,15 +193,35 @@ impl Destination {
     }
 }
 
-/// `text` as a file, without a fence that encloses all of it.
-fn content_of(text: &str) -> String {
+/// `text` as the file `path`, without a fence that encloses it. Unless that file is prose, the words
+/// around the fence go too.
+fn content_of(path: &str, text: &str) -> String {
     let text = text.trim_start_matches(['\r', '\n']).trim_end();
+    let is_prose = [".md", ".markdown", ".mdx", ".txt"]
+        .iter()
+        .any(|ending| path.to_lowercase().ends_with(ending));
     let is_fenced = text.starts_with("```") && text.ends_with("```");
-    let inside = text
-        .split_once('\n')
-        .and_then(|(_, rest)| rest.rsplit_once('\n'));
-    match inside {
-        Some((inside, _)) if is_fenced && code_blocks(text).len() == 1 => format!("{inside}\n"),
+    let mut blocks = Vec::new();
+    let mut is_inside = false;
+    for event in Parser::new(text) {
+        match event {
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) => {
+                blocks.push(String::new());
+                is_inside = true;
+            }
+            Event::Text(lines) if is_inside => blocks
+                .last_mut()
+                .into_iter()
+                .for_each(|block| block.push_str(&lines)),
+            _ => is_inside = false,
+        }
+    }
+    match &blocks[..] {
+        // Source code may itself hold a fence, as in a docstring, and then has more than a few lines around that.
+        [only] if is_fenced || (!is_prose && text.lines().count() <= only.lines().count() + 6) => {
+            only.clone()
+        }
+        _ if text.is_empty() => String::new(),
         _ => format!("{text}\n"),
     }
 }
@@ -210,6 +250,15 @@ mod tests {
             ("write to acme.com about it", None),
             ("put it in 2.0", None),
             ("review docs/prd.md", None),
+            ("Save the release notes to docs/n.md", Some("docs/n.md")),
+            (
+                "How does auth work? Can you save it as docs/q.md?",
+                Some("docs/q.md"),
+            ),
+            ("how do I write to config.json from Python?", None),
+            ("how do I parse and write the value to config.json?", None),
+            ("explain what we write to README.md", None),
+            ("explain the parser. Do not save it to README.md", None),
         ] {
             assert_eq!(request_in(task).map(|found| found.1), path, "{task}");
         }
@@ -229,7 +278,8 @@ mod tests {
     #[test]
     fn an_answer_is_cut_into_its_files() {
         let folder = Destination::new(None, "out/").unwrap();
-        let answer = "Two.\n=== File: a.md\nA\n\n=== File: `out/b.csv` ===\n```csv\nx,y\n```\n";
+        let answer =
+            "Two.\n=== File: a.md\nA\n\n=== File: `out/b.csv` ===\nHere it is:\n```csv\nx,y\n```\n";
         let files = [("out/a.md", "A\n"), ("out/b.csv", "x,y\n")]
             .map(|(path, text)| (path.to_owned(), text.to_owned()));
         assert_eq!(

@@ -22,6 +22,7 @@ use crate::text::headline;
 
 /// The capability that answers a question with no template.
 const PLAIN_ANSWER: &str = "plain_answer";
+const CODE_REVIEW: &str = "code_review";
 /// The least confidence at which a route may be taken without asking.
 const CONFIDENT: f64 = 0.75;
 /// The confidence in a task that the operator has already routed.
@@ -161,6 +162,15 @@ impl<'a> Router<'a> {
             all.filter(move |one| capability(agent, *one).produces == ArtifactKind::Diff)
         };
         let is_diff = diffs(best.agent).any(|one| one == best.capability);
+        let is_guess = !scores.points_to(best.agent, best.capability);
+        let called = |name: &str| {
+            let mut all = offered[best.agent].iter().copied();
+            let capability = all.find(|one| capability(best.agent, *one).name == name)?;
+            Some(Candidate {
+                capability,
+                ..*best
+            })
+        };
         match form {
             Form::Edit { has_place }
                 if !is_diff && self.index.is_built_in(best.agent, best.capability) =>
@@ -181,17 +191,20 @@ impl<'a> Router<'a> {
                     };
                 Some((fitting, "it asks for a change"))
             }
-            Form::Question if is_diff || !scores.points_to(best.agent, best.capability) => {
-                let mut all = offered[best.agent].iter().copied();
-                let capability =
-                    all.find(|one| capability(best.agent, *one).name == PLAIN_ANSWER)?;
-                Some((
-                    Candidate {
-                        capability,
-                        ..*best
-                    },
-                    "it is a question",
-                ))
+            Form::EditOfFile if !is_diff && best.agent == 0 => Some((
+                Candidate {
+                    capability: diffs(0).next()?,
+                    ..*best
+                },
+                "it asks for a change",
+            )),
+            Form::Review if is_diff => Some((called(CODE_REVIEW)?, "it asks for a review")),
+            Form::Question if is_diff || is_guess => {
+                Some((called(PLAIN_ANSWER)?, "it is a question"))
+            }
+            // Its own capability is not on offer, and another's template would not fit.
+            _ if is_guess && !is_diff && !offered[best.agent].contains(&0) => {
+                Some((called(PLAIN_ANSWER)?, "no kind of document fits it"))
             }
             _ => None,
         }

@@ -34,7 +34,18 @@ async fn checked(
     capability: Option<&str>,
     tools: &[String],
 ) -> Result<(String, Scope, Allowlist)> {
-    let scope = cx.catalog().await?.scope(agent, capability)?;
+    let catalog = cx.catalog().await?;
+    let scope = catalog.scope(agent, capability)?;
+    if let (None, Some(name)) = (agent, capability)
+        && catalog
+            .agents
+            .iter()
+            .filter(|one| catalog.capability(Some(&one.name), name).is_ok())
+            .count()
+            > 1
+    {
+        return Err(invalid(format!("several agents have `{name}`")).hint("name the agent too"));
+    }
     match scope.agent.clone() {
         Some(agent) if !tools.is_empty() => Ok((agent, scope, grantable(tools).map_err(invalid)?)),
         _ => Err(invalid(
@@ -62,15 +73,7 @@ pub async fn grant(
     tools: &[String],
 ) -> Result<Grant> {
     let (agent, scope, tools) = checked(cx, agent, capability, tools).await?;
-    let servers = grants::servers(cx)?;
-    let mut named = tools.entries().iter().filter_map(|entry| server_of(entry));
-    if let Some(unknown) = named.find(|name| !servers.iter().any(|server| server == name)) {
-        return Err(Problem::new(
-            Code::NotFound,
-            format!("no server called `{unknown}` is connected"),
-        )
-        .hint("connect it with `reeve tool connect`"));
-    }
+    ensure_connected(cx, &tools)?;
     let mut tx = cx.write().await?;
     let granted = ToolGranted {
         scope: scope.clone(),
@@ -102,6 +105,12 @@ pub async fn revoke(
     tools: &[String],
 ) -> Result<Grant> {
     let (agent, scope, tools) = checked(cx, agent, capability, tools).await?;
+    // What config.toml grants of a server that is gone can still be revoked.
+    let earlier =
+        grants::current(cx)?.added_to(&agent, scope.capability.as_deref().unwrap_or_default());
+    if earlier.within(&tools).is_empty() {
+        ensure_connected(cx, &tools)?;
+    }
     let mut tx = cx.write().await?;
     let revoked = ToolRevoked {
         scope: scope.clone(),
@@ -163,4 +172,17 @@ pub(super) fn take_back(
         }
     }
     wider
+}
+
+fn ensure_connected(cx: &Context, tools: &Allowlist) -> Result<()> {
+    let servers = grants::servers(cx)?;
+    let mut named = tools.entries().iter().filter_map(|entry| server_of(entry));
+    if let Some(unknown) = named.find(|name| !servers.iter().any(|server| server == name)) {
+        return Err(Problem::new(
+            Code::NotFound,
+            format!("no server called `{unknown}` is connected"),
+        )
+        .hint("connect it with `reeve tool connect`"));
+    }
+    Ok(())
 }

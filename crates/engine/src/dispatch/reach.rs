@@ -6,6 +6,7 @@ use reeve_core::asset::Capability;
 use reeve_core::attachment::AttachmentKind;
 use reeve_core::open_web::{Material, Sight};
 use reeve_core::problem::{Code, Problem};
+use reeve_core::profile::{Denies, Profile};
 use reeve_core::task::{Purpose, Task};
 
 use crate::context::access::Access;
@@ -84,4 +85,12 @@ pub(super) fn ensure_takes_attachments(
     );
     Err(Problem::new(Code::UnsupportedBackend, message)
         .hint("choose another `--provider` or `--backend`; Claude takes every kind of attachment"))
+}
+
+/// The repository may have `.reeve/context/` among its files.
+pub(super) fn hide_context(profile: &mut Profile) {
+    profile.denies.push(Denies {
+        read: "./.reeve/context/**".parse().into_iter().collect(),
+        modify: Vec::new(),
+    });
 }

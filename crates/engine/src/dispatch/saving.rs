@@ -4,7 +4,7 @@ use reeve_core::artifact::ArtifactKind;
 use reeve_core::destination::{Destination, request_in};
 use reeve_core::open_web::Material;
 use reeve_core::problem::{Code, Problem};
-use reeve_core::profile::Operation;
+use reeve_core::profile::{Operation, Profile};
 use reeve_core::task::{Purpose, Task};
 
 use super::Dispatch;
@@ -31,18 +31,19 @@ pub(super) fn resolve(task: &Task, dispatch: &mut Dispatch) -> Result<()> {
         (None, Some((_, path))) => Destination::new(task.folder.as_deref(), path),
         (None, None) => return Ok(()),
     };
-    let destination = destination.map_err(invalid)?;
-    let path = &destination.path;
-    let hindrance = if task.base_commit.is_none() {
-        Some("there is no commit to add it to".to_owned())
-    } else if capability.proposes_plan || capability.activity.output_schema_json.is_some() {
-        Some(format!("what {} makes is not for a file", capability.name))
-    } else {
-        None
+    let hindrance = match &destination {
+        Err(why) => Some(why.clone()),
+        Ok(_) if task.base_commit.is_none() => Some("there is no commit to add it to".to_owned()),
+        Ok(_) if capability.proposes_plan || capability.activity.output_schema_json.is_some() => {
+            Some(format!("what {} makes is not for a file", capability.name))
+        }
+        Ok(destination) => why_denied(&dispatch.profile, destination),
     };
+    // A path in the task's text may have been misread, so that costs only the saving.
     if let Some(why) = hindrance.as_ref().filter(|_| task.options.save.is_some()) {
-        return Err(invalid(why.clone())
-            .hint("leave out `--save`, and use `reeve artifact save` afterwards"));
+        return Err(invalid(why.clone()).hint(
+            "choose another path, or leave out `--save` and use `reeve artifact save` afterwards",
+        ));
     }
     let only_suggests = dispatch
         .grant
@@ -51,21 +52,10 @@ pub(super) fn resolve(task: &Task, dispatch: &mut Dispatch) -> Result<()> {
     if let Some(why) = hindrance.or(only_suggests) {
         dispatch
             .warnings
-            .push(format!("the document is not saved as {path}, since {why}"));
+            .push(format!("the document is not saved: {why}"));
         return Ok(());
     }
-    let profile = dispatch.profile.clone().saving_to(&destination);
-    let file = if destination.is_folder() {
-        format!("{path}file")
-    } else {
-        path.clone()
-    };
-    let verdict = profile.check(Operation::Modify, &file);
-    if !verdict.allowed() {
-        return Err(invalid(format!(
-            "{path} may not be written, since {verdict}"
-        )));
-    }
+    let destination = destination.map_err(invalid)?;
     if !destination.is_markdown() {
         capability.sections.clear();
         capability.rules.clear();
@@ -74,7 +64,19 @@ pub(super) fn resolve(task: &Task, dispatch: &mut Dispatch) -> Result<()> {
     if !dispatch.sees(Material::Repository) {
         dispatch.repairs = 0;
     }
-    dispatch.profile = profile;
+    dispatch.profile = dispatch.profile.clone().saving_to(&destination);
     dispatch.destination = Some(destination);
     Ok(())
+}
+
+fn why_denied(profile: &Profile, destination: &Destination) -> Option<String> {
+    let path = &destination.path;
+    let file = if destination.is_folder() {
+        format!("{path}file")
+    } else {
+        path.clone()
+    };
+    let profile = profile.clone().saving_to(destination);
+    let verdict = profile.check(Operation::Modify, &file);
+    (!verdict.allowed()).then(|| format!("{path} may not be written, since {verdict}"))
 }

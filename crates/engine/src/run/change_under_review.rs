@@ -2,39 +2,65 @@
 //! task's own branch.
 
 use reeve_core::patch;
+use reeve_core::problem::{Code, Problem};
 use reeve_core::text::{count, head, some_of};
 use reeve_repo::{Base, Repository};
 
 use super::base::Origin;
 use super::work::Work;
 use crate::Result;
+use crate::context::knowledge::Knowledge;
 
 const MAX_PATCH_BYTES: usize = 192 << 10;
 const MAX_CANDIDATES: usize = 8;
 const TRUNKS: [&str; 2] = ["main", "master"];
-/// A plain word is taken for a branch only beside one of these.
-const CUES: &[&str] = &["against", "branch", "into", "review", "to", "vs", "with"];
+const BASE_CUES: &[&str] = &["against", "into", "onto", "versus", "vs"];
 
-/// The words on the first line of `task` that could name a branch.
-fn candidates(task: &str) -> Vec<&str> {
-    let words: Vec<&str> = task
+/// The words of a task's first line that could name branches.
+#[derive(Debug, Default, PartialEq)]
+struct Names<'a> {
+    subjects: Vec<&'a str>,
+    base: Option<&'a str>,
+    /// A word that can only be meant as the branch to review.
+    required: Option<&'a str>,
+}
+
+fn names_in(task: &str) -> Names<'_> {
+    let typed: Vec<&str> = task
         .lines()
         .next()
         .unwrap_or_default()
         .split_whitespace()
         .collect();
-    let is_cue = |at: Option<usize>| {
+    let words: Vec<&str> = typed
+        .iter()
+        .map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()))
+        .collect();
+    let is = |at: Option<usize>, cues: &[&str]| {
         at.and_then(|at| words.get(at))
-            .is_some_and(|word| CUES.contains(&word.to_lowercase().as_str()))
+            .is_some_and(|word| cues.contains(&word.to_lowercase().as_str()))
     };
-    let named = words.iter().enumerate().filter(|(at, word)| {
-        word.contains(['/', '-', '_', '`']) || is_cue(at.checked_sub(1)) || is_cue(Some(at + 1))
-    });
-    let names = named.map(|(_, word)| word.trim_matches(|c: char| !c.is_alphanumeric()));
+    let mut names = Names::default();
+    for (at, word) in words.iter().copied().enumerate() {
+        let before = at.checked_sub(1);
+        let looks_named = typed[at].contains(['/', '-', '_', '`']);
+        if let Some((base, subject)) = word.split_once("..") {
+            names.base = Some(base);
+            names.required = Some(subject.trim_start_matches('.'));
+        } else if is(before, BASE_CUES) {
+            names.base = Some(word);
+        } else if is(before, &["branch"])
+            && (looks_named || at + 1 == words.len())
+            && !is(Some(at), &["please"])
+        {
+            names.required = Some(word);
+        } else if looks_named || is(before, &["branch", "review"]) || is(Some(at + 1), &["branch"])
+        {
+            names.subjects.push(word);
+        }
+    }
+    names.subjects.truncate(MAX_CANDIDATES);
     names
-        .filter(|name| !name.is_empty())
-        .take(MAX_CANDIDATES)
-        .collect()
 }
 
 async fn tip_of(repository: &Repository, name: &str) -> Result<Option<String>> {
@@ -62,55 +88,58 @@ impl Work<'_> {
         own: Origin,
     ) -> Result<Origin> {
         let own_name = self.task.target_branch.as_deref().unwrap_or("HEAD");
-        let mut named = Vec::new();
-        for name in candidates(&self.task.description) {
-            named.extend(tip_of(repository, name).await?.map(|tip| (name, tip)));
+        let description = &self.task.description;
+        let command =
+            Knowledge::new(self.cx.files_root(), &self.dispatch.profile).command(description)?;
+        let names = names_in(command.as_ref().unwrap_or(description));
+        let mut named = None;
+        for name in names.required.into_iter().chain(names.subjects) {
+            named = tip_of(repository, name).await?.map(|tip| (name, tip));
+            if named.is_some() {
+                break;
+            } else if names.required == Some(name) {
+                return Err(Problem::new(
+                    Code::NotFound,
+                    format!("there is no branch {name:?} to review"),
+                ));
+            }
         }
-        // "Review this against main" names only what to compare with.
-        let names_base = named
-            .first()
-            .is_some_and(|(name, _)| TRUNKS.contains(name) || *name == own_name);
-        if named.is_empty()
+        if named.is_none()
             && (!self.task.attachments.is_empty() || !self.receipt.handed_over.is_empty())
         {
             return Ok(own);
         }
-        let (name, origin) = if named.is_empty() || names_base {
-            named.retain(|(name, _)| *name != own_name);
-            (own_name, own)
-        } else {
-            let (name, tip) = named.remove(0);
-            let base = Base {
-                commit: tip.clone(),
-                dirty: false,
-            };
-            (
-                name,
-                Origin {
-                    base,
-                    tip,
-                    merge: None,
-                },
-            )
+        let (name, origin) = match named.filter(|(name, _)| *name != own_name) {
+            Some((name, tip)) => {
+                let base = Base {
+                    commit: tip.clone(),
+                    dirty: false,
+                };
+                (
+                    name,
+                    Origin {
+                        base,
+                        tip,
+                        merge: None,
+                    },
+                )
+            }
+            None => (own_name, own),
         };
-        for fallback in TRUNKS.into_iter().chain([own_name]) {
-            if named.is_empty() {
-                named.extend(
-                    tip_of(repository, fallback)
-                        .await?
-                        .map(|tip| (fallback, tip)),
-                );
+        let mut compared = None;
+        for base in names.base.into_iter().chain(TRUNKS).chain([own_name]) {
+            if compared.is_none() {
+                compared = tip_of(repository, base).await?.map(|tip| (base, tip));
             }
         }
+        let (base, tip) = compared.unwrap_or((own_name, origin.tip.clone()));
         let commit = &origin.base.commit;
-        let Some((base, tip)) = named.first() else {
-            return Ok(origin);
-        };
         let Some(fork) = repository
-            .fork_point(tip, commit)
+            .fork_point(&tip, commit)
             .await?
             .filter(|fork| fork != commit)
         else {
+            self.warn(vec![format!("{name} adds nothing to {base}, so the agent gets no diff, and has only the files and the git log")]);
             return Ok(origin);
         };
 

@@ -4,6 +4,7 @@ use reeve_core::allowlist::Tool;
 use reeve_core::artifact::Artifact;
 use reeve_core::contract::document_misses;
 use reeve_core::open_web::{Material, may_follow};
+use reeve_core::patch::{self, FileDiff, LineKind};
 use reeve_core::plan::{Proposal, in_document};
 use reeve_core::problem::{Cause, Code, Problem};
 use reeve_core::receipt::{Receipt, SandboxLevel};
@@ -33,17 +34,26 @@ impl Work<'_> {
         let mut tx = self.cx.read().await?;
         let artifact: Artifact = tx.get(id.as_str()).await?;
         let maker: Receipt = tx.get(artifact.run_id.as_str()).await?;
-        // A diff that replaces a file quotes that file.
-        let quotes_files = artifact.commits.is_some() && !self.dispatch.sees(Material::Repository);
-        if quotes_files
-            || !may_follow(
-                self.dispatch.open_web.as_ref(),
-                maker.open_web_sees.as_ref(),
-            )
-        {
+        if !may_follow(
+            self.dispatch.open_web.as_ref(),
+            maker.open_web_sees.as_ref(),
+        ) {
             return Ok(String::new());
         }
-        artifacts::readable(&mut tx, &artifact, &self.dispatch.profile).await
+        let text = artifacts::readable(&mut tx, &artifact, &self.dispatch.profile).await?;
+        if artifact.commits.is_none() || self.dispatch.sees(Material::Repository) {
+            return Ok(text);
+        }
+        // The rest of a diff is from the files that it replaces.
+        let added = |file: FileDiff<'_>| {
+            let lines = file
+                .lines
+                .iter()
+                .filter(|line| line.kind == LineKind::Added);
+            let lines: Vec<&str> = lines.map(|line| line.text).collect();
+            format!("In {}:\n\n{}\n\n", file.path, lines.join("\n"))
+        };
+        Ok(patch::parse(&text).into_iter().map(added).collect())
     }
 
     pub(super) async fn write_document(

@@ -9,7 +9,6 @@ use reeve_core::commit_message;
 use reeve_core::destination::Destination;
 use reeve_core::open_web::Material;
 use reeve_core::patch;
-use reeve_core::problem::Problem;
 use reeve_repo::{Collector, is_plain_way};
 
 use super::diff::{Change, Prepared, Start};
@@ -73,25 +72,19 @@ impl Work<'_> {
         };
         let files = match destination.files(&text) {
             Ok(files) => files,
+            // The earlier files stand, and the card says what this answer lacks.
+            Err(_) if earlier_change.is_some() || start.earlier.has_changes => Vec::new(),
             Err(why) => return Ok(self.not_saved(destination, &why)),
         };
 
         let repository = shop.repository;
         let top = workdir.checkout().work();
-        let earlier_commit = earlier_change
-            .as_ref()
-            .and_then(Product::commit)
-            .unwrap_or(&start.commit);
-        for path in repository
-            .changed_paths(&start.base, earlier_commit)
-            .await?
-        {
-            let original = repository.file_at(&start.base, &path, u64::MAX).await?;
-            put(&top, &path, original.as_deref())
-                .map_err(|error| Problem::io("write", path.as_ref(), error))?;
-        }
         for (path, content) in &files {
-            if let Err(error) = put(&top, path, Some(content.as_bytes())) {
+            let content = match content.as_str() {
+                "" => repository.file_at(&start.base, path, u64::MAX).await?,
+                text => Some(text.into()),
+            };
+            if let Err(error) = put(&top, path, content.as_deref()) {
                 return Ok(
                     self.not_saved(destination, &format!("{path} cannot be written: {error}"))
                 );
@@ -115,7 +108,7 @@ impl Work<'_> {
         }
         for (path, _) in files
             .iter()
-            .filter(|(path, _)| !collected.paths.contains(path))
+            .filter(|(path, text)| !text.is_empty() && !collected.paths.contains(path))
         {
             if repository
                 .file_at(&start.base, path, u64::MAX)
@@ -135,10 +128,9 @@ impl Work<'_> {
             .filter(|file| !file.is_new)
             .map(|file| file.path)
             .collect();
-        // The agent's files are written whole, so no conflict is left in them.
-        collected.concerns.retain(|concern| {
-            ![ConcernKind::ReplacedFile, ConcernKind::UntouchedConflict].contains(&concern.kind)
-        });
+        collected
+            .concerns
+            .retain(|concern| concern.kind != ConcernKind::ReplacedFile);
         if self.task.options.save.is_none() {
             collected
                 .concerns

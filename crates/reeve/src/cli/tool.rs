@@ -208,9 +208,11 @@ async fn change_grant(
         } else {
             grant.tools.join(", ")
         };
+        let scope = grant.capability.as_ref().map(|name| format!(" for {name}"));
         clean(&format!(
-            "{} is granted {tools}.",
-            grant.capability.as_ref().unwrap_or(&grant.agent)
+            "{} is granted {tools}{}.",
+            grant.agent,
+            scope.unwrap_or_default()
         ))
     })
 }

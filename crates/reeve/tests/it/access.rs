@@ -430,8 +430,8 @@ fn a_large_request_is_refused_before_it_is_read() {
     assert_eq!(
         [
             post(1 << 20, ""),
-            post(5 << 20, ""),
-            post(5 << 20, "-H 'Transfer-Encoding: chunked'")
+            post(17 << 20, ""),
+            post(17 << 20, "-H 'Transfer-Encoding: chunked'")
         ],
         ["201", "413", "413"]
     );

@@ -75,7 +75,10 @@ fn shadow_only_suggests_and_approval_applies_nothing() {
         .iter()
         .map(|tool| text(&tool["name"]).to_owned())
         .collect();
-    assert_eq!(offered, ["fs_read", "fs_search", "reeve_task_list"]);
+    assert_eq!(
+        offered,
+        ["fs_read", "fs_search", "fs_log", "reeve_task_list"]
+    );
     assert_eq!(
         (denied(&receipt).len(), &receipt["explanation"]),
         (2, &Value::Null)

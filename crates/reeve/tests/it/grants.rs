@@ -130,6 +130,8 @@ fn grants_are_narrowed_revoked_and_removed_with_their_server() {
             "wider grant of `crm.*`",
         ),
         ("disconnect erp", "no server called"),
+        ("revoke cmr --agent sales", "no server called"),
+        ("revoke crm --capability plain_answer", "several agents"),
     ] {
         has(
             &world

@@ -183,6 +183,28 @@ fn the_open_web_sees_only_what_is_listed() {
 }
 
 #[test]
+fn the_repository_does_not_bring_the_context_with_it() {
+    for (sees, is_seen) in [("'repository'", false), ("'repository', 'context'", true)] {
+        let model = Model::replying([
+            Reply::call(
+                "proc_compute",
+                json!({ "command": "cat .reeve/context/us.md; git log -p" }),
+            ),
+            Reply::say("Little."),
+        ]);
+        let world = with(
+            &model,
+            &format!(
+                "[agents.marketing]\ntools = ['web.fetch']\nopen_web = true\nopen_web_sees = [{sees}]"
+            ),
+        );
+        world.commit(".reeve/context/us.md", "IN-THE-CONTEXT");
+        ask(&world, &["--backend", "http"]);
+        assert_eq!(model.calls()[1].mentions("IN-THE-CONTEXT"), is_seen);
+    }
+}
+
+#[test]
 fn what_was_written_in_sight_of_the_repository_does_not_follow_onto_the_open_web() {
     let model = Model::replying([Reply::say("FROM-THE-FILES"), Reply::say("Little.")]);
     let mut world = with(&model, "[runtime]\nbackend = 'http'");

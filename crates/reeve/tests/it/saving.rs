@@ -67,8 +67,9 @@ fn only_the_flag_replaces_a_file_without_a_person() {
 fn a_failed_check_and_a_revision_rewrite_the_files() {
     let model = Model::replying([
         Reply::say("=== File: a.txt\nwrong\n=== File: b.txt\nright"),
-        Reply::say("=== File: b.txt\nright\n=== File: c.txt\nright"),
+        Reply::say("=== File: a.txt\n=== File: c.txt\nright"),
         Reply::say("=== File: c.txt\nright again"),
+        Reply::say("Done."),
     ]);
     let world = with(&model);
     let receipt = world.json(&[
@@ -86,10 +87,17 @@ fn a_failed_check_and_a_revision_rewrite_the_files() {
         (&json!(["out/b.txt", "out/c.txt"]), &json!(1))
     );
     let task = text(&receipt["task_id"]);
-    world.json(&["decision", "revise", task, "Only one."]);
-    assert_eq!(
-        world.json(&["task", "start", task])["changed_files"],
-        json!(["out/c.txt"])
+    // Neither a file that is not repeated nor an answer with no file loses anything.
+    for note in ["Only change c.", "Once more."] {
+        world.json(&["decision", "revise", task, note]);
+        assert_eq!(
+            world.json(&["task", "start", task])["changed_files"],
+            receipt["changed_files"]
+        );
+    }
+    has(
+        &world.reeve(&["task", "diff", task]).ok().stdout,
+        "+right again",
     );
 }
 

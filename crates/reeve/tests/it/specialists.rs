@@ -95,6 +95,21 @@ fn a_review_gets_the_branchs_change_and_must_name_lines() {
     world.git("checkout -q fix/divide");
     world.json(&["run", "Review my changes"]);
     assert!(model.calls()[3].mentions("what fix/divide adds to main"));
+    world.git("branch develop main");
+    world.json(&[
+        "run",
+        "review my branch against develop",
+        "--capability",
+        "code_review",
+    ]);
+    assert!(model.calls()[4].mentions("what fix/divide adds to develop"));
+    has(
+        &world
+            .exits(2, &["run", "review branch fix/divid"])
+            .to_string(),
+        "there is no branch",
+    );
+    assert_eq!(model.calls().len(), 5);
 }
 
 #[test]

@@ -10,6 +10,18 @@ const PLACES: &str = "app banner button css footer form header homepage html men
 const PREPOSITIONS: &str = "at from in of on to";
 /// How many words may lie between a preposition and its place.
 const REACH: usize = 3;
+/// Files that people name without an extension.
+const FILES: &str = "changelog readme";
+/// These open a question only in a task that has a question mark.
+const AUXILIARIES: &str = "are did do does has is should was";
+const ASKING: &[&str] = &[
+    "can you explain",
+    "can you tell",
+    "could you explain",
+    "could you tell",
+    "tell me",
+];
+const REVIEWING: &[&str] = &["look over", "review"];
 const QUESTIONS: &str = "explain how what when where which who why";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,6 +30,11 @@ pub enum Form {
     Edit {
         has_place: bool,
     },
+    /// It opens with an order to edit the changelog or the README.
+    EditOfFile,
+    /// It opens with an order to review something, and orders no edit afterwards.
+    Review,
+
     /// It opens as a question, and orders no edit afterwards.
     Question,
     Other,
@@ -38,6 +55,9 @@ pub fn of(text: &str, words: &[Word]) -> Form {
         EDITS.split(' ').any(|edit| edit == typed)
     };
     if is_order(first) {
+        if words.get(1).is_some_and(|word| is_among(word, FILES)) {
+            return Form::EditOfFile;
+        }
         let leads_to_place = |at: usize| {
             is_among(&words[at], PREPOSITIONS)
                 && words[at + 1..]
@@ -51,8 +71,27 @@ pub fn of(text: &str, words: &[Word]) -> Form {
     let orders_later = words.windows(2).any(|pair| {
         (pair[1].starts_clause || is_among(&pair[0], "and then")) && is_order(&pair[1])
     });
-    if is_among(first, QUESTIONS) && !orders_later {
+    let opens_with = |phrases: &[&str]| {
+        let opening = |count: usize| {
+            words
+                .iter()
+                .take(count)
+                .map(|word| word.term)
+                .reduce(Term::then)
+        };
+        phrases
+            .iter()
+            .any(|phrase| Term::phrase(phrase) == opening(phrase.split(' ').count()))
+    };
+    if orders_later {
+        Form::Other
+    } else if is_among(first, QUESTIONS)
+        || opens_with(ASKING)
+        || (is_among(first, AUXILIARIES) && text.contains('?'))
+    {
         Form::Question
+    } else if opens_with(REVIEWING) {
+        Form::Review
     } else {
         Form::Other
     }

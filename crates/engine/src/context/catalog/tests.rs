@@ -190,6 +190,25 @@ fn the_wording_decides_between_a_change_a_document_and_an_answer() {
         ),
     ];
     assert_confident(&router(&built_in_agents(), &[]), &cases);
+    let agents = built_in_agents();
+    let router = router(&agents, &[]);
+    for (capability, text) in [
+        (
+            "plain_answer",
+            "does load_dotenv override existing variables?",
+        ),
+        ("plain_answer", "can you explain the parser?"),
+        ("plain_answer", "tell me what find_dotenv does"),
+        ("code_remediation", "can you fix the parser?"),
+        ("code_review", "look over this diff for bugs"),
+        ("code_remediation", "update the changelog for 1.2"),
+    ] {
+        assert_eq!(route(&router, text).capability, capability, "{text}");
+    }
+    assert_eq!(
+        router.route("document the CLI", DOCUMENTS).capability,
+        "plain_answer"
+    );
 }
 
 #[test]
@@ -305,7 +324,7 @@ fn text_with_no_evidence_goes_unsurely_to_the_default() {
         let found = router.route(text, DOCUMENTS);
         assert_eq!(
             (target(&found).as_str(), found.confident),
-            ("engineering-agent/pr_artifacts", false),
+            ("engineering-agent/plain_answer", false),
             "{text}"
         );
     }
