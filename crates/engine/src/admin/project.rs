@@ -175,6 +175,7 @@ pub(super) async fn describe(cx: &Context) -> Result<String> {
             Some(why) => {
                 Err(Problem::new(Code::SetupFailed, why).hint(check::MISSING_PROGRAM_HINT))
             }
+            None if record.to_string().is_empty() => Ok(format!("the check is {command}")),
             None => Ok(format!("{record}; the check is {command}")),
         }
     })

@@ -9,7 +9,7 @@ use reeve_core::task::{RunOptions, Task};
 use reeve_core::tree::WorkTree;
 
 use super::draft;
-use super::patterns::{self, PATTERNS};
+use super::patterns;
 use crate::context::config::read_text;
 use crate::work::{lookup, plans, tasks};
 use crate::{Context, Result};
@@ -20,12 +20,7 @@ pub async fn import(cx: &Context, which: &str, options: RunOptions) -> Result<Ta
     if file.is_file() {
         return add_plan(cx, &parse(which, &read_text(&file)?)?, options, None).await;
     }
-    if let Some(own) = patterns::all(cx)
-        .await?
-        .into_iter()
-        .skip(PATTERNS.len())
-        .find(|own| patterns::is_called(own, which))
-    {
+    if let Some(own) = patterns::own(cx, which).await? {
         return add_plan(cx, &own.spec, options, None).await;
     }
     let is_path = Path::new(which).extension().is_some() || which.contains('/');

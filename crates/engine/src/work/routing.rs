@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 
 use reeve_core::artifact::ArtifactKind;
 use reeve_core::id::RunId;
+use reeve_core::profile::UNRESTRICTED;
 use reeve_core::receipt::Receipt;
 use reeve_core::router::{Candidates, Lesson, Route, Router};
 use reeve_core::task::{Kind, Purpose, Task, validate_text};
@@ -14,6 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::context::catalog::Catalog;
+use crate::context::knowledge::Knowledge;
 use crate::{Context, Result};
 
 /// How many characters of a task are kept in a lesson or shown to the orchestrator.
@@ -228,7 +230,20 @@ pub(crate) fn picks_of(run: &Receipt) -> Vec<Option<Pick>> {
 pub(crate) async fn route_of(cx: &Context, task: &Task) -> Result<Route> {
     let catalog = cx.catalog().await?;
     let lessons = cx.read().await?.lessons().await?;
-    Ok(Selector::new(&catalog, &lessons).route_of(task, None))
+    let task = Task {
+        description: text_of(cx, &catalog, task)?,
+        ..task.clone()
+    };
+    Ok(Selector::new(&catalog, &lessons).route_of(&task, None))
+}
+
+/// What `task` is routed by. A command's own text says more of its subject than its name does.
+pub(crate) fn text_of(cx: &Context, catalog: &Catalog, task: &Task) -> Result<String> {
+    let profile = catalog
+        .policies
+        .profile(task.options.profile.as_deref().unwrap_or(UNRESTRICTED))?;
+    let command = Knowledge::new(cx.files_root(), &profile).command(&task.description)?;
+    Ok(command.unwrap_or_else(|| task.description.clone()))
 }
 
 /// Routes each text offline. Also returns the catalog's warning, since some agents may not have

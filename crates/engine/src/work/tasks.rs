@@ -7,7 +7,6 @@ use reeve_core::audit::event::TaskUpdated;
 use reeve_core::audit::event::{MoveCause, TaskCreated, TaskMoved};
 use reeve_core::forge::IssueLink;
 use reeve_core::problem::{Code, Problem};
-use reeve_core::profile::UNRESTRICTED;
 use reeve_core::router::Route;
 use reeve_core::task::{Kind, Move, Priority, RunOptions, Task, TaskStatus, validate_text};
 use reeve_core::tree::WorkTree;
@@ -18,7 +17,6 @@ use super::routing::{self, Selector};
 use super::tree::{self, settle};
 use super::{lookup, pulls};
 use crate::context::catalog::Catalog;
-use crate::context::knowledge::Knowledge;
 use crate::context::{forge, new_id};
 use crate::{Context, Result};
 
@@ -85,18 +83,14 @@ pub(crate) async fn draft(cx: &Context, new: NewTask) -> Result<(Task, Catalog)>
         task.target_branch = Some(branch);
     }
     let lessons = cx.read().await?.lessons().await?;
-    let profile = catalog
-        .policies
-        .profile(task.options.profile.as_deref().unwrap_or(UNRESTRICTED))?;
-    // A command's own text says more of its subject than its name does.
-    let command = Knowledge::new(cx.files_root(), &profile).command(&task.description)?;
-    let typed = command.map(|text| std::mem::replace(&mut task.description, text));
+    let text = routing::text_of(cx, &catalog, &task)?;
+    let typed = std::mem::replace(&mut task.description, text);
     Selector::new(&catalog, &lessons).assign(
         &mut task,
         new.agent.as_deref(),
         new.capability.as_deref(),
     )?;
-    task.description = typed.unwrap_or(task.description);
+    task.description = typed;
     ensure_possible(cx, &task, &catalog)?;
     for prefix in &new.after {
         let prerequisite = lookup::task(cx, prefix).await?.id;

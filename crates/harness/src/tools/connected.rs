@@ -8,9 +8,11 @@ use std::time::Duration;
 use reeve_core::problem::{Cause, Code, Problem};
 use reeve_gateway::ToolSpec;
 use rmcp::model::CallToolRequestParams;
-use rmcp::service::RunningService;
+use rmcp::service::{ClientInitializeError, RunningService};
 use rmcp::transport::auth::AuthClient;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig, StreamableHttpError,
+};
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use rmcp::{RoleClient, ServiceExt};
 use serde::{Deserialize, Serialize};
@@ -163,7 +165,7 @@ impl Connection {
             if tokens.is_some() && error.is_authorization_required() {
                 Failure::NeedsLogin
             } else {
-                Failure::Other(error.to_string())
+                Failure::Other(why_not_opened(&error))
             }
         })?;
         let spec = |tool: rmcp::model::Tool| {
@@ -267,5 +269,19 @@ fn simplify(schema: &mut Value) {
             }
         }
         _ => {}
+    }
+}
+
+/// rmcp's own message names its types, and leaves out the cause.
+fn why_not_opened(error: &ClientInitializeError) -> String {
+    let ClientInitializeError::TransportError { error, .. } = error else {
+        return error.to_string();
+    };
+    match error
+        .error
+        .downcast_ref::<StreamableHttpError<reqwest::Error>>()
+    {
+        Some(StreamableHttpError::Client(cause)) => reeve_gateway::causes(cause),
+        _ => error.error.to_string(),
     }
 }

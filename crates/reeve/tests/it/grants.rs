@@ -153,6 +153,18 @@ fn grants_are_narrowed_revoked_and_removed_with_their_server() {
 }
 
 #[test]
+fn a_server_that_is_down_is_named_with_the_cause() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    drop(listener);
+    let said = world()
+        .reeve(&["tool", "connect", "crm", "--url", &url])
+        .stderr;
+    has(&said, "Connection refused");
+    assert!(!said.contains("rmcp"), "{said}");
+}
+
+#[test]
 fn neither_a_workspace_nor_its_token_can_grant() {
     let model = Model::replying([Reply::say("Nobody.")]);
     let mut world = world();

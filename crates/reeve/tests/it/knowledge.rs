@@ -148,3 +148,15 @@ fn a_command_is_filled_in_and_routed_by_its_text() {
         "outside the workspace",
     );
 }
+
+#[test]
+fn an_unsure_commands_card_has_one_best_guess() {
+    let model = Model::replying([Reply::say("1. unsure")]);
+    let world = served(&model);
+    world.commit(".claude/commands/g/why.md", "What is $0?");
+    let card = world
+        .reeve(&["run", "/g:why billing", "--backend", "http"])
+        .stdout;
+    has(&card, "The best guess is engineering-agent plain_answer");
+    has(&card, "plain_answer: answer a question");
+}

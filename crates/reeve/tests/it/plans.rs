@@ -146,6 +146,12 @@ fn a_workspace_has_patterns_of_its_own() {
         world.json(&["plan", "create", "a: [b", "--pattern", "pitch"])["items"][0]["title"],
         "Pitch a: [b"
     );
+
+    world.trust("plans/broken.yaml", "tasks: [");
+    world.json(&["plan", "create", "x", "--pattern", "pitch"]);
+    world.json(&["plan", "create", "x", "--pattern", "unblock"]);
+    let broken = world.reeve(&["plan", "create", "x", "--pattern", "broken"]);
+    has(&broken.exits(2).stderr, ".reeve/plans/broken.yaml");
 }
 
 #[test]

@@ -297,7 +297,7 @@ fn effect(Decided { decision, task, .. }: &Decided) -> String {
                 String::new()
             };
             format!(
-                "{} {commit} on {branch}: {title}\n{merge}",
+                "{} {commit} on {branch}, for \"{title}\"\n{merge}",
                 style("Landed").green().bold()
             )
         }
