@@ -59,7 +59,7 @@ pub fn request_in(task: &str) -> Option<(Range<usize>, &str)> {
             && [".com", ".org", ".net", ".io", ".ai", ".dev"]
                 .iter()
                 .any(|end| path.ends_with(end));
-        let is_asked = words.start < first_end || words.end > last_start;
+        let is_asked = !(first_end..last_start).contains(&found.get(1)?.start());
         // In "how do I read and write the value to a.json?", the verb is part of the question.
         let sentence = task[..words.start]
             .rsplit(['.', '?', '\n'])
@@ -246,6 +246,7 @@ mod tests {
                 Some("NOTES.md"),
             ),
             ("Sum up\n\nAnn: save it as a.md\n\nThanks", None),
+            ("Sum up.\n\nSave it as a.md\n\nThanks", None),
             ("write to ann@example.com", None),
             ("write to acme.com about it", None),
             ("put it in 2.0", None),

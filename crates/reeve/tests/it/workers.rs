@@ -113,7 +113,7 @@ fn a_push_that_origin_refuses_lands_nothing_and_can_be_tried_again() {
         .desk
         .reeve(&["--json", "decision", "approve", &task])
         .json();
-    has(text(&refused["error"]["hint"]), "land = \"branch\"");
+    has(text(&refused["error"]["hint"]), "or `\"branch\"`");
     assert_eq!(
         (
             fleet.origin("rev-parse main"),
