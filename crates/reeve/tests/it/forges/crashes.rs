@@ -80,7 +80,7 @@ fn with_kills_two_pollers_and_an_outage() {
             );
             let pollers = [(); 2].map(|()| team.world.spawn(&["forge", "sync", "--run"]));
             // The moments get later, so that the work ends.
-            std::thread::sleep(usual.mul_f64(share(kills) * (1.0 + f64::from(tries) / 8.0)));
+            std::thread::sleep(usual.mul_f64(share(kills) * f64::from(tries) / 6.0));
             if tries == 3 && what != "merges" {
                 team.forge.go_down();
                 std::thread::sleep(Duration::from_secs(1));
