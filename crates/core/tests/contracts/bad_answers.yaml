@@ -2,6 +2,8 @@
 pr_artifacts:
   - [Summary, "Various fixes and improvements to billing."]
   - [Testing, "Looks good to me, should be safe to merge."]
+code_review:
+  - [Findings, "- Major: the retry loop never ends."]
 problem_framing:
   - [Job to be done, "Build a usage dashboard with charts."]
   - [Evidence, "- Bills surprise people. Source: support notes.\n- 80% of developers prefer metered plans."]

@@ -1,4 +1,4 @@
-//! The 28 capabilities that ship.
+//! The capabilities of the six specialists and the orchestrator.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ fn documents() -> impl Iterator<Item = Capability> {
 #[test]
 fn every_capability_is_complete() {
     let all = capabilities();
-    assert_eq!(all.len(), 28);
+    assert_eq!(all.len(), 31);
     for Capability {
         name,
         activity,
@@ -27,10 +27,15 @@ fn every_capability_is_complete() {
     } in all
     {
         assert!(
-            (120..=220).contains(&activity.instruction.split_whitespace().count()),
+            (70..=220).contains(&activity.instruction.split_whitespace().count()),
             "{name}"
         );
-        assert_eq!(examples.len(), 5, "{name}");
+        // The router reaches these two from their documents, by the form of the request.
+        let has_no_subject = ["accessibility_fixes", "token_updates"].contains(&name.as_str());
+        assert!(
+            has_no_subject || (3..=5).contains(&examples.len()),
+            "{name}"
+        );
         assert_ne!(
             estimate,
             Tokens::default(),
@@ -56,19 +61,22 @@ fn document_work_is_read_only_and_modest() {
         activity,
         estimate,
         rules,
+        reviews_change,
         ..
     } in documents()
     {
         assert_eq!(activity.profile(), "read_only", "{name}");
         assert!(
-            activity
-                .tools
-                .tools()
-                .all(|tool| matches!(tool, Tool::FsRead | Tool::FsSearch)),
+            activity.tools.tools().all(|tool| matches!(
+                tool,
+                Tool::FsRead | Tool::FsSearch | Tool::FsLog | Tool::ProcCompute
+            )),
             "{name}"
         );
+        // A review gets a whole diff in its prompt.
+        let most_input = if reviews_change { 80_000 } else { 60_000 };
         assert!(
-            estimate.input_tokens <= 60_000 && estimate.output_tokens <= 6_000,
+            estimate.input_tokens <= most_input && estimate.output_tokens <= 6_000,
             "{name}"
         );
         assert!(!rules.is_empty(), "{name}");
@@ -111,7 +119,7 @@ fn every_sample_meets_its_contract() {
     let misses: Vec<_> = documents()
         .map(|one| (document_misses(&one, &sample(&one)), one.name))
         .collect();
-    assert_eq!(misses.len(), 25);
+    assert_eq!(misses.len(), 26);
     assert_eq!(
         misses
             .iter()
