@@ -163,7 +163,7 @@ enum Command {
     Login(login::Args),
     /// Print the JSON Schema of a kind of file, for editors
     Schema {
-        #[arg(value_parser = ["activity", "agent", "executor", "plan", "policy"])]
+        #[arg(value_parser = ["activity", "agent", "agentoverride", "executor", "plan", "policy"])]
         #[arg(ignore_case = true)]
         kind: String,
     },
@@ -181,6 +181,9 @@ enum Command {
     },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// Print the licences of the syntax grammars that are built in
+    #[command(hide = true)]
+    GrammarLicences,
 }
 
 /// The stack size of a main thread. An unoptimised build needs more than tokio's default, and only
@@ -277,6 +280,12 @@ async fn execute(command: Command, ui: Ui) -> Result<Exit> {
         Command::Activity(command) => activity::execute(command, ui).await,
         Command::Tool(command) => tool::execute(command, ui).await,
         Command::Validate(args) => validate::execute(args, ui).await,
+        Command::GrammarLicences => {
+            let licences = two_face::acknowledgement::listing().to_md();
+            ui.show(&serde_json::json!({ "text": licences }), |_| {
+                licences.clone()
+            })
+        }
         Command::Schema { kind } => {
             let schema = reeve_engine::context::schema::file_schema(&kind.to_lowercase());
             ui.show(&schema.unwrap_or_default(), |schema| format!("{schema:#}"))

@@ -1,6 +1,7 @@
 //! A file that changes some parts of a built-in agent, and leaves the rest.
 
-use schemars::JsonSchema;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -11,7 +12,15 @@ use crate::text::suggest_key;
 
 /// Any keys of an agent's `spec`. A capability is found by its name, and any other list is replaced.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
-pub struct AgentOverride(Map<String, Value>);
+#[schemars(transform = RecursiveTransform(make_optional))]
+pub struct AgentOverride(#[schemars(with = "Agent")] Map<String, Value>);
+
+/// Only a capability's `name` is still needed, to find it by.
+fn make_optional(schema: &mut Schema) {
+    if let Some(Value::Array(required)) = schema.get_mut("required") {
+        required.retain(|key| key == "name");
+    }
+}
 
 impl Spec for AgentOverride {
     const KIND: &str = "AgentOverride";

@@ -1,6 +1,6 @@
 //! JSON Schemas: those that activities and tools declare, and those of reeve's own files.
 
-use reeve_core::asset::{Activity, Agent, Asset, Executor, Plan, Policy};
+use reeve_core::asset::{Activity, Agent, AgentOverride, Asset, Executor, Plan, Policy};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::text::head;
 use serde_json::Value;
@@ -56,6 +56,7 @@ pub fn file_schema(kind: &str) -> Option<Value> {
     Some(match kind {
         "activity" => Asset::<Activity>::json_schema(),
         "agent" => Asset::<Agent>::json_schema(),
+        "agentoverride" => Asset::<AgentOverride>::json_schema(),
         "executor" => Asset::<Executor>::json_schema(),
         "plan" => Asset::<Plan>::json_schema(),
         "policy" => Asset::<Policy>::json_schema(),

@@ -291,7 +291,14 @@ fn validate_reports_every_file() {
 #[test]
 fn the_published_schemas_are_current() {
     let world = world();
-    for kind in ["activity", "agent", "executor", "plan", "policy"] {
+    for kind in [
+        "activity",
+        "agent",
+        "agentoverride",
+        "executor",
+        "plan",
+        "policy",
+    ] {
         let published =
             std::fs::read_to_string(project_root().join(format!("schemas/{kind}.json"))).unwrap();
         assert_eq!(
