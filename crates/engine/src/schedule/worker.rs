@@ -92,7 +92,11 @@ async fn register_and_work(
         scheduler::work_queue(&cx, jobs, drain, &own).await
     };
     let say_when_draining = async {
-        drain.cancelled().await;
+        // An idle worker ends at once, which must not cut the record short.
+        own.cancel.run_until_cancelled(drain.cancelled()).await;
+        if !drain.is_cancelled() {
+            return;
+        }
         let draining = Worker {
             status: WorkerStatus::Draining,
             ..worker.clone()
@@ -107,7 +111,7 @@ async fn register_and_work(
     let (worked, ..) = tokio::join!(
         work,
         housekeeping::run_all(&cx, &own),
-        own.cancel.run_until_cancelled(say_when_draining),
+        say_when_draining,
         own.cancel.run_until_cancelled(stop_when_lost),
     );
     recovery::deregister(&cx, &worker, WorkerChange::Stopped).await?;

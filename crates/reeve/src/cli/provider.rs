@@ -7,6 +7,7 @@ use super::args::OneOf;
 use super::open_call;
 use super::view::{self, clean};
 use super::{Exit, Result, Ui};
+use crate::present::words::in_local_time;
 
 /// See which providers are ready or paused, and end a pause
 #[derive(Debug, clap::Subcommand)]
@@ -55,7 +56,7 @@ fn list(providers: &[ProviderStatus]) -> String {
     );
     let details: String = providers
         .iter()
-        .filter_map(|one| Some(format!("{}\n", clean(one.detail.as_ref()?))))
+        .filter_map(|one| Some(format!("{}\n", clean(&in_local_time(one.detail.as_ref()?)))))
         .collect();
     if !details.is_empty() {
         text += &format!("\n{details}");
