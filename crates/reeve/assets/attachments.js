@@ -2,14 +2,38 @@
 
 const fileField = () => document.querySelector("input[type=file]");
 
+/** What each field holds. The browser's own dialogue replaces its files, and these are put back. */
+const held = new WeakMap();
+
+function hold(field, files) {
+  held.set(field, files);
+  const all = new DataTransfer();
+  for (const file of files) all.items.add(file);
+  field.files = all.files;
+  const item = (file) => {
+    const button = Object.assign(document.createElement("button"), { type: "button", textContent: `Remove ${file.name}` });
+    button.addEventListener("click", () => {
+      hold(field, files.filter((other) => other !== file));
+      field.focus();
+    });
+    return button;
+  };
+  field.form.querySelector(".attached").replaceChildren(...files.map(item));
+}
+
 function add(event, files) {
   const field = fileField();
   if (!field || files.length === 0) return;
   event.preventDefault();
-  const all = new DataTransfer();
-  for (const file of [...field.files, ...files]) all.items.add(file);
-  field.files = all.files;
+  hold(field, [...field.files, ...files]);
 }
+
+addEventListener("change", ({ target }) => {
+  if (target !== fileField()) return;
+  const earlier = held.get(target) ?? [];
+  const isNew = (file) => !earlier.some((other) => other.name === file.name && other.lastModified === file.lastModified);
+  hold(target, [...earlier, ...[...target.files].filter(isNew)]);
+});
 
 // A spreadsheet's cells come as text and as a picture, and the text is what is meant.
 addEventListener("paste", (event) => event.clipboardData.types.includes("text/plain") || add(event, event.clipboardData.files));

@@ -12,7 +12,7 @@ let press = { at: 0, isAimed: false, isRepeat: false };
 let refusedAt = Number.NEGATIVE_INFINITY;
 let readyTimer = 0;
 
-const buttons = () => [...document.querySelectorAll("form[method=dialog] button")];
+const buttons = () => [...document.querySelectorAll("form[method=dialog] button:not(.attached *)")];
 export const routeOf = (form, button) => button?.getAttribute("formaction") ?? form.getAttribute("action");
 
 /** What a button does, and to what. A card's notice says what a verdict covers, and can change while it is open. */

@@ -20,9 +20,15 @@ await browse(async (page, base) => {
     field.dispatchEvent(new ClipboardEvent("paste", { clipboardData: holding(image), bubbles: true }));
     field.dispatchEvent(new DragEvent("drop", { dataTransfer: holding(new File(["<b>a,b"], "<b>é.html")), bubbles: true }));
   }, given.pixel);
+  const chosen = ["notes.txt", "wrong.txt"].map((name) => ({ name, mimeType: "text/plain", buffer: Buffer.from(name) }));
+  await page.getByLabel("Attachments").setInputFiles(chosen);
+  await page.getByRole("button", { name: "Remove wrong.txt" }).click();
+  const removable = await page.getByRole("button", { name: "Remove" }).allTextContents();
+  assert.deepEqual(removable, ["Remove image.png", "Remove <b>é.html", "Remove notes.txt"]);
   await page.getByLabel("Start it at once").uncheck();
   assert.match(await press("Add the task"), /Added/);
   await sees("image.png");
+  await sees("notes.txt");
   const downloading = page.waitForEvent("download");
   await page.getByRole("link", { name: "_b_é.html" }).click();
   assert.equal(await text(await (await downloading).createReadStream()), "<b>a,b");

@@ -182,6 +182,7 @@ pub async fn new_task(request: RequestContext) -> Result<View> {
         (field("Attachments: choose, paste or drop images, PDFs and text", html! {
             input type="file" name="attachments" multiple;
         }))
+        .actions.attached data-keep {}
         @if uses_forge {
             (field("Or take it from an issue", html! { input name="issue" placeholder="Its number or URL"; }))
         }
