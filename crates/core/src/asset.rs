@@ -13,7 +13,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 pub use self::activity::{Activity, ActivityType, Role};
 pub use self::agent::{Agent, Capability, Tokens};
 pub use self::agent_override::AgentOverride;
-pub use self::executor::{Acp, Executor, SandboxChoice, StdoutFormat};
+pub use self::executor::{Acp, Executor, Placeholder, SandboxChoice, StdoutFormat};
 pub use self::plan::Plan;
 pub use self::policy::{Policies, Policy};
 use crate::problem::{Code, Problem};

@@ -28,6 +28,7 @@ use self::level::Grant;
 use crate::context::access::Access;
 use crate::context::catalog::Catalog;
 use crate::context::config::{CheckChoice, WorkspaceConfig, variable};
+use crate::context::knowledge::Knowledge;
 use crate::{Context, Result};
 
 const TIMEOUT_SECONDS: u64 = 60 * 60;
@@ -53,6 +54,8 @@ pub(crate) struct Dispatch {
     /// The agent's own instruction.
     pub role: String,
     pub capability: Capability,
+    /// What the task asks for: the text of the command that it calls, or else its description.
+    pub request: String,
     pub profile: Profile,
     pub grant: Grant,
     /// Set if the run may fetch any public page.
@@ -164,6 +167,7 @@ pub(crate) async fn resolve_settings(
         agent,
         role,
         capability,
+        request: Knowledge::new(cx.files_root(), &profile).request_of(task)?,
         profile,
         grant: Grant::default(),
         open_web,

@@ -41,7 +41,7 @@ pub use reeve_gateway::{
     PriceChange, PriceLine, PriceSource, ToolSpec, Toolbox, answer_mcp, serve_stdio,
 };
 pub use reeve_harness::Server;
-pub use reeve_repo::folder_in_repository;
+pub use reeve_repo::{folder_in_repository, path_in_repository};
 pub use reeve_store::{Changes, Need, Search};
 
 pub use self::context::catalog::Catalog;

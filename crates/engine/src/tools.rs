@@ -212,6 +212,10 @@ impl Registry {
             .find(|one| one.specs.iter().any(|spec| spec.name == name))
     }
 
+    fn server_of(&self, tool: &str) -> Option<String> {
+        self.connection_for(tool).map(|one| one.fingerprint.clone())
+    }
+
     /// Refuses bad arguments, and records a write that is about to be made in the audit log.
     async fn accept(&self, spec: &ToolSpec, arguments: &Value) -> Result<()> {
         let name = spec.name.as_str();
@@ -240,7 +244,8 @@ impl Registry {
         if let Caller::Run(run, _) = &self.caller
             && !spec.read_only
         {
-            return approval::queue_call(&self.cx, run, name, arguments).await;
+            return approval::queue_call(&self.cx, run, name, self.server_of(name), arguments)
+                .await;
         }
         match self.connection_for(name) {
             Some(connection) => connection.call(name, &arguments).await,

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use reeve_core::allowlist::Allowlist;
-use reeve_core::asset::{Acp, Asset, Executor};
+use reeve_core::asset::{Acp, Asset, Executor, Placeholder};
 use reeve_core::attachment::Attachment;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::Provider;
@@ -119,14 +119,17 @@ impl AcpAgent {
             .map(|spec| format!("{}{}", self.acp.served_prefix, spec.wire_name()))
             .collect();
         let usual = [
-            ("model", turn.model.to_owned()),
-            ("base_url", format!("http://{GATEWAY}")),
-            ("api_key", PLACEHOLDER_KEY.to_owned()),
-            ("state", STATE.to_owned()),
-            ("secret", format!("{secret:016x}")),
-            ("served_tools", serde_json::json!(served).to_string()),
-            ("context_tokens", context_tokens.to_string()),
-            ("max_output_tokens", output_tokens.to_string()),
+            (Placeholder::Model, turn.model.to_owned()),
+            (Placeholder::BaseUrl, format!("http://{GATEWAY}")),
+            (Placeholder::ApiKey, PLACEHOLDER_KEY.to_owned()),
+            (Placeholder::State, STATE.to_owned()),
+            (Placeholder::Secret, format!("{secret:016x}")),
+            (
+                Placeholder::ServedTools,
+                serde_json::json!(served).to_string(),
+            ),
+            (Placeholder::ContextTokens, context_tokens.to_string()),
+            (Placeholder::MaxOutputTokens, output_tokens.to_string()),
         ];
         let permission = |name: &String| {
             let word = if self.acp.offers(name, &turn.activity.tools) {

@@ -36,6 +36,8 @@ pub use self::origin::Address;
 pub use self::private::{EARLIER_WORK, PrivateCommits};
 pub use self::proof::{Prover, Variants};
 pub use self::replay::Replay;
-pub use self::repository::{Base, Head, Repository, folder_in_repository, git_version};
+pub use self::repository::{
+    Base, Head, Repository, folder_in_repository, git_version, path_in_repository,
+};
 
 type Result<T> = std::result::Result<T, reeve_core::problem::Problem>;

@@ -61,8 +61,13 @@ pub async fn git_version() -> Result<String> {
 /// The current folder, relative to its repository's root. `None` at the root, and outside a
 /// repository.
 pub fn folder_in_repository() -> Option<String> {
+    path_in_repository(&std::env::current_dir().ok()?)
+}
+
+/// The absolute `path`, from the top of the repository that this process is in. `None` unless it is below that.
+pub fn path_in_repository(path: &Path) -> Option<String> {
     let folder = std::env::current_dir().ok()?;
-    let below = folder.strip_prefix(nearest_git_folder(&folder)?).ok()?;
+    let below = path.strip_prefix(nearest_git_folder(&folder)?).ok()?;
     Some(below.to_string_lossy().into_owned()).filter(|below| !below.is_empty())
 }
 

@@ -37,6 +37,20 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// What reeve fills in for `${name}` in the file of a program that speaks the Agent Client Protocol.
+    pub enum Placeholder as "placeholder" {
+        Model = "model",
+        BaseUrl = "base_url",
+        ApiKey = "api_key",
+        State = "state",
+        Secret = "secret",
+        ServedTools = "served_tools",
+        ContextTokens = "context_tokens",
+        MaxOutputTokens = "max_output_tokens",
+    }
+}
+
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Executor {
@@ -91,7 +105,27 @@ impl Acp {
             .is_some_and(|needed| needed.iter().all(|tool| allowed.allows(*tool)))
     }
 
-    fn validate(&self) -> Result<(), String> {
+    fn knows_placeholder(&self, name: &str) -> bool {
+        match name.strip_prefix("allow:") {
+            Some(tool) => self.tools.contains_key(tool),
+            None => Placeholder::ALL.iter().any(|one| one.as_str() == name),
+        }
+    }
+
+    fn validate(&self, executor: &Executor) -> Result<(), String> {
+        let texts = executor
+            .args
+            .iter()
+            .chain(executor.env.values())
+            .chain(self.files.values());
+        let names = texts
+            .flat_map(|text| text.split("${").skip(1))
+            .filter_map(|rest| Some(rest.split_once('}')?.0));
+        // A name in capitals is for the program, as in a script's `${HOME}`.
+        let mut own = names.filter(|name| name.starts_with(|c: char| c.is_ascii_lowercase()));
+        if let Some(name) = own.find(|name| !self.knows_placeholder(name)) {
+            return Err(format!("there is no placeholder `${{{name}}}`"));
+        }
         let leaves_its_folder =
             |path: &&String| path.split('/').any(|name| ["", ".", ".."].contains(&name));
         if let Some(path) = self
@@ -148,7 +182,7 @@ impl Spec for Executor {
             (ExecutorType::DirectAgent, None) => {
                 Err("a `direct_agent` needs a `command`".to_owned())
             }
-            _ => self.acp.as_ref().map_or(Ok(()), Acp::validate),
+            _ => self.acp.as_ref().map_or(Ok(()), |acp| acp.validate(self)),
         }
     }
 }

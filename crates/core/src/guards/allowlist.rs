@@ -2,6 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::audit::sha256;
+
+/// Models allow 64 characters in a tool's name. This leaves room for the longest prefix that a CLI adds.
+const MAX_WIRE_NAME: usize = 52;
+
 named_enum! {
     /// A file, process or web tool. An agent CLI may have a built-in equivalent of these.
     pub enum Tool as "tool" {
@@ -182,7 +187,11 @@ pub fn wire_name(tool: &str) -> String {
     let tool = tool
         .strip_prefix("orbit.")
         .map_or_else(|| tool.to_owned(), |rest| format!("reeve.{rest}"));
-    tool.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+    let name = tool.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    if name.len() <= MAX_WIRE_NAME {
+        return name;
+    }
+    format!("{}_{}", &name[..MAX_WIRE_NAME - 9], &sha256(&name)[..8])
 }
 
 #[cfg(test)]

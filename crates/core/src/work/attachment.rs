@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::audit::sha256;
 use crate::problem::{Code, Problem};
+use crate::profile::Profile;
 
 pub const MAX_ATTACHMENTS: usize = 10;
 /// For all of a task's attachments together. In base64 they then fit into one request to any provider.
@@ -37,6 +38,9 @@ pub struct Attachment {
     pub media_type: String,
     pub bytes: u64,
     pub sha256: String,
+    /// For a PDF whose pages could be counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pages: Option<u64>,
     /// It is stored apart, so this is empty until it is loaded.
     #[serde(skip)]
     pub content: Arc<[u8]>,
@@ -53,7 +57,9 @@ pub struct Upload {
 }
 
 fn from_base64<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<u8>, D::Error> {
-    let text = String::deserialize(input)?;
+    let mut text = String::deserialize(input)?.into_bytes();
+    // The `base64` command wraps its lines.
+    text.retain(|byte| !byte.is_ascii_whitespace());
     STANDARD
         .decode(text)
         .map_err(|_| serde::de::Error::custom("expected base64"))
@@ -69,9 +75,11 @@ impl Attachment {
     }
 }
 
-/// Checks `uploads`, and tells each one's kind from its content. Text passes through `redact`.
+/// Checks `uploads`, and tells each one's kind from its content. Text passes through `redact`. A file
+/// that `profile` would hide if it lay in the workspace is refused.
 pub fn accept(
     uploads: Vec<Upload>,
+    profile: &Profile,
     redact: impl Fn(&str) -> String,
 ) -> Result<Vec<Attachment>, Problem> {
     let total: usize = uploads.iter().map(|upload| upload.content.len()).sum();
@@ -82,7 +90,15 @@ pub fn accept(
     }
     let mut accepted: Vec<Attachment> = Vec::new();
     for Upload { name, mut content } in uploads {
-        let mut name = file_name(&name);
+        let own_name = name.rsplit(['/', '\\']).next().unwrap_or_default();
+        if profile.hides(own_name, &content) {
+            let message = format!(
+                "the attachment {own_name:?} is a file that is hidden from agents, since it may hold secrets"
+            );
+            return Err(Problem::new(Code::InvalidInput, message)
+                .hint("attach a copy without them, under another name"));
+        }
+        let mut name = file_name(own_name);
         let refused =
             |why: &str| Problem::new(Code::InvalidInput, format!("the attachment {name} {why}"));
         let known = infer::get(&content)
@@ -128,15 +144,22 @@ pub fn accept(
             media_type: known.map_or(TEXT, |known| known.mime_type()).to_owned(),
             bytes: content.len() as u64,
             sha256: sha256(&content),
+            pages: (kind == AttachmentKind::Pdf)
+                .then(|| pages_of(&content))
+                .flatten(),
             content: content.into(),
         });
     }
     Ok(accepted)
 }
 
-/// The end of the last name in `path`, without what a shell or a command line would read as more.
-fn file_name(path: &str) -> String {
-    let last = path.rsplit(['/', '\\']).next().unwrap_or_default();
+fn pages_of(pdf: &[u8]) -> Option<u64> {
+    let pdf = hayro_syntax::Pdf::new(pdf.to_vec()).ok()?;
+    Some(pdf.pages().len() as u64).filter(|pages| *pages > 0)
+}
+
+/// The end of `typed`, without what a shell or a command line would read as more.
+fn file_name(typed: &str) -> String {
     let plain = |c: char| {
         if c.is_alphanumeric() || ".-".contains(c) {
             c
@@ -144,8 +167,8 @@ fn file_name(path: &str) -> String {
             '_'
         }
     };
-    let skipped = last.chars().count().saturating_sub(MAX_NAME_CHARS);
-    let name: String = last.chars().skip(skipped).map(plain).collect();
+    let skipped = typed.chars().count().saturating_sub(MAX_NAME_CHARS);
+    let name: String = typed.chars().skip(skipped).map(plain).collect();
     match name.trim_start_matches(['.', '-']) {
         "" => "file".to_owned(),
         name => name.to_owned(),
@@ -161,7 +184,11 @@ mod tests {
             name: name.to_string(),
             content: content.to_vec(),
         };
-        accept(files.iter().map(upload).collect(), str::to_owned)
+        accept(
+            files.iter().map(upload).collect(),
+            &crate::profile::tests::profile("./**", "", &[]),
+            str::to_owned,
+        )
     }
 
     #[test]

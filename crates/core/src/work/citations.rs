@@ -1,6 +1,7 @@
 //! Compares the links in a result with the pages that were fetched for it.
 
 use linkify::{LinkFinder, LinkKind};
+use url::Url;
 
 /// The most addresses that a receipt lists, of each kind.
 pub const MAX_LISTED: usize = 100;
@@ -19,27 +20,23 @@ pub fn unfetched(text: &str, fetched: &[String]) -> Vec<String> {
     missing
 }
 
-/// A place within a page, a final slash and the case of the host make no other page.
+/// A place within a page, a final slash, the case of the host and percent-encoding make no other page.
 fn page_of(address: &str) -> String {
-    let page = address
-        .split('#')
-        .next()
-        .unwrap_or_default()
-        .trim_end_matches('/');
-    let host_end = page
-        .match_indices('/')
-        .nth(2)
-        .map_or(page.len(), |(at, _)| at);
-    page[..host_end].to_lowercase() + &page[host_end..]
+    let normal = Url::parse(address).map_or_else(|_| address.to_owned(), String::from);
+    let page = normal.split('#').next().unwrap_or_default();
+    page.trim_end_matches('/').to_owned()
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn only_a_page_that_was_not_fetched_is_named() {
-        let text = "See [this](https://A.example/x/#top), <https://a.example/y> and https://a.example/y. Or file://z.";
+        let text = "See [this](https://A.example/x/#top), <https://a.example/y> and https://a.example/y. Or file://z. https://a.example/café";
         assert_eq!(
-            super::unfetched(text, &["https://a.example/x".to_owned()]),
+            super::unfetched(
+                text,
+                &["https://a.example/x", "https://a.example/caf%C3%A9"].map(str::to_owned)
+            ),
             ["https://a.example/y"]
         );
     }

@@ -1,5 +1,6 @@
 //! The message of the commit that lands a change.
 
+use crate::knowledge::invocation;
 use crate::receipt::Receipt;
 use crate::task::TITLE_CHARS;
 use crate::text::headline;
@@ -37,6 +38,15 @@ pub fn split_subject(answer: &str) -> (Option<String>, String) {
     lines.remove(at);
     let rest = lines.join("\n").replace("\n\n\n", "\n\n");
     (Some(headline(subject, 100)), rest.trim().to_owned())
+}
+
+/// The subject if the agent proposes none: the task's `title`, unless that only calls a command whose text is `request`.
+pub fn plain_subject(title: &str, request: &str) -> String {
+    let first_line = headline(request.trim_start_matches(['#', ' ', '\n']), TITLE_CHARS);
+    match invocation(title) {
+        Some(_) if !first_line.is_empty() => first_line,
+        _ => title.to_owned(),
+    }
 }
 
 /// The whole message for the result of `run`.
@@ -84,6 +94,15 @@ fn paragraphs(parts: &[&str]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_commands_name_is_no_subject() {
+        assert_eq!(
+            plain_subject("/fix 12", "# Fix issue 12\n\nRead it first."),
+            "Fix issue 12"
+        );
+        assert_eq!(plain_subject("Fix dates", "They are wrong."), "Fix dates");
+    }
 
     #[test]
     fn a_subject_is_taken_where_the_answer_has_one() {

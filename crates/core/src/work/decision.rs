@@ -116,6 +116,9 @@ impl Subject {
 pub struct GatedCall {
     pub tool: String,
     pub arguments: serde_json::Value,
+    /// For a connected tool, a hash of its server's address or command. The call goes to no other server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
     pub result: Option<serde_json::Value>,
     pub error: Option<Problem>,
 }

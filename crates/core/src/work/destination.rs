@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 /// Starts the line before each file of an answer that has several.
 const FILE_MARK: &str = "=== File:";
 const MAX_FILES: usize = 200;
+const CODE_EXTENSIONS: &str =
+    "css csv go html ics js json jsonl py rb rs sh sql svg toml ts tsv xml yaml yml";
 
 /// As in "save it as docs/prd.md", or "put the emails in outreach/".
 static REQUEST: LazyLock<Regex> = LazyLock::new(|| {
@@ -79,14 +81,31 @@ pub fn request_in(task: &str) -> Option<(Range<usize>, &str)> {
     })
 }
 
+/// The path that `request` asks to save to, or else the first of `notes` that asks. A later note
+/// cannot move files that are already written.
+pub fn path_asked_for(request: &str, notes: &[String]) -> Option<String> {
+    let path_in = |text: &str| request_in(text).map(|(_, path)| path.to_owned());
+    let in_own_words = |note: &String| {
+        let unquoted = note
+            .split_inclusive('\n')
+            .filter(|line| !line.starts_with('>'));
+        path_in(&unquoted.collect::<String>())
+    };
+    path_in(request).or_else(|| notes.iter().find_map(in_own_words))
+}
+
 impl Destination {
     /// `path` as it was typed in `folder`, which is below the repository's top.
     pub fn new(folder: Option<&str>, path: &str) -> Result<Self, String> {
         let typed = path.replace('\\', "/");
         let outside = || format!("{path:?} must be a relative path inside the repository");
-        if typed.starts_with(['/', '~']) || typed.contains(char::is_control) || typed.contains(':')
-        {
+        if typed.starts_with(['/', '~']) {
             return Err(outside());
+        }
+        if typed.contains(|c: char| c == ':' || c.is_control()) {
+            return Err(format!(
+                "{path:?} has a colon or a control character, which not every system allows in a name"
+            ));
         }
         let mut names = Vec::new();
         for name in folder
@@ -193,13 +212,12 @@ impl Destination {
     }
 }
 
-/// `text` as the file `path`, without a fence that encloses it. Unless that file is prose, the words
-/// around the fence go too.
+/// `text` as the file `path`, without a fence that encloses it. The words around the fence go too, but
+/// only from data or code, to which they cannot belong.
 fn content_of(path: &str, text: &str) -> String {
     let text = text.trim_start_matches(['\r', '\n']).trim_end();
-    let is_prose = [".md", ".markdown", ".mdx", ".txt"]
-        .iter()
-        .any(|ending| path.to_lowercase().ends_with(ending));
+    let extension = path.rsplit('.').next().unwrap_or_default().to_lowercase();
+    let is_code = CODE_EXTENSIONS.split(' ').any(|known| known == extension);
     let is_fenced = text.starts_with("```") && text.ends_with("```");
     let mut blocks = Vec::new();
     let mut is_inside = false;
@@ -218,7 +236,7 @@ fn content_of(path: &str, text: &str) -> String {
     }
     match &blocks[..] {
         // Source code may itself hold a fence, as in a docstring, and then has more than a few lines around that.
-        [only] if is_fenced || (!is_prose && text.lines().count() <= only.lines().count() + 6) => {
+        [only] if is_fenced || (is_code && text.lines().count() <= only.lines().count() + 6) => {
             only.clone()
         }
         _ if text.is_empty() => String::new(),
@@ -266,6 +284,19 @@ mod tests {
     }
 
     #[test]
+    fn the_first_note_that_asks_gives_the_path_unless_the_task_does() {
+        let notes = [
+            "On this passage:\n> Open it, then save it as app.yaml\n\nWhy?",
+            "Good. Save it as a.md",
+            "Save it as b.md",
+        ]
+        .map(str::to_owned);
+        assert_eq!(path_asked_for("Explain", &notes[..1]), None);
+        assert_eq!(path_asked_for("Explain", &notes).unwrap(), "a.md");
+        assert_eq!(path_asked_for("Save it as c.md", &notes).unwrap(), "c.md");
+    }
+
+    #[test]
     fn a_path_stays_inside_the_repository() {
         assert_eq!(
             Destination::new(Some("a/b"), "..\\c/./d.md").unwrap().path,
@@ -273,6 +304,14 @@ mod tests {
         );
         for path in ["/etc/x", "~/x", "../x", ".GIT/config", "", "./", "C:\\x"] {
             assert!(Destination::new(None, path).is_err(), "{path}");
+        }
+    }
+
+    #[test]
+    fn a_short_document_keeps_the_words_around_its_code() {
+        let text = "Install it:\n\n```\npip install it\n```\n\nThen import it.\n";
+        for path in ["a.rst", "a.adoc", "a.eml", "INSTALL", "a.md"] {
+            assert_eq!(content_of(path, text), text);
         }
     }
 

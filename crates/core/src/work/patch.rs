@@ -98,6 +98,17 @@ pub fn parse(patch: &str) -> Vec<FileDiff<'_>> {
     files
 }
 
+/// Each file of `patch`, with its own part of the text.
+pub fn parse_with_text(patch: &str) -> impl Iterator<Item = (FileDiff<'_>, &str)> {
+    let mut rest = patch;
+    parse(patch).into_iter().map(move |file| {
+        let end = rest.find("\ndiff --git ").map_or(rest.len(), |at| at + 1);
+        let text;
+        (text, rest) = rest.split_at(end);
+        (file, text)
+    })
+}
+
 /// The lines that `files` add, and those that they remove.
 pub fn totals(files: &[FileDiff<'_>]) -> (usize, usize) {
     let sum = |kind| files.iter().map(|file| file.count(kind)).sum();

@@ -385,6 +385,8 @@ pub struct Receipt {
     /// The links in its document that neither it nor a run that it builds on has fetched.
     #[serde(default)]
     pub unfetched_links: Vec<String>,
+    /// For a review of a branch: which, against what, and the size of its change.
+    pub reviewed: Option<String>,
     /// What the agent asked a person, if it escalated.
     pub question: Option<String>,
     /// The worker that ran it, if one did.
@@ -421,6 +423,7 @@ impl Receipt {
             open_web_sees: None,
             fetched: Vec::new(),
             unfetched_links: Vec::new(),
+            reviewed: None,
             backend: Backend::Cli,
             model: String::new(),
             auth: Auth::None,

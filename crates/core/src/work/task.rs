@@ -14,6 +14,7 @@ use crate::attachment::Attachment;
 use crate::destination;
 use crate::forge::{IssueLink, PullRequest, PullState, SourceRow};
 use crate::id::{ArtifactId, RunId, TaskId};
+use crate::knowledge;
 use crate::moment::Moment;
 use crate::money::Usd;
 use crate::problem::{Code, Problem};
@@ -371,7 +372,9 @@ impl Task {
 
     /// Whether its attachments or its text can decide how it runs, or keep it from starting.
     pub fn has_own_settings(&self) -> bool {
-        !self.attachments.is_empty() || destination::request_in(&self.description).is_some()
+        !self.attachments.is_empty()
+            || knowledge::invocation(&self.description).is_some()
+            || destination::path_asked_for(&self.description, &self.notes).is_some()
     }
 
     pub fn open_pull_request(&self) -> Option<&PullRequest> {

@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use reeve_core::problem::{Code, Problem};
-use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
+use toml_edit::{Array, DocumentMut, Item, RawString, Table, TableLike};
 
 use crate::context::config::{self, Config, read_text};
 use crate::context::credential::replace;
@@ -27,9 +27,27 @@ pub(super) fn edit(cx: &Context, change: impl FnOnce(&mut Table) -> Result<()>) 
         .parse()
         .map_err(|_| Problem::new(Code::InvalidFile, format!("{name} cannot be edited")))?;
     change(document.as_table_mut())?;
+    hide_empty_tables(document.get_mut("agents"));
     let after = document.to_string();
     config::parse::<Config>(&name, &after)?;
     replace(&file, &after)
+}
+
+/// Leaves out the headings of tables that have lost their last grant, unless one has a comment.
+fn hide_empty_tables(item: Option<&mut Item>) {
+    let Some(table) = item.and_then(Item::as_table_mut) else {
+        return;
+    };
+    let is_comment = |text: Option<&RawString>| {
+        text.and_then(RawString::as_str)
+            .is_some_and(|text| text.contains('#'))
+    };
+    if !is_comment(table.decor().prefix()) && !is_comment(table.decor().suffix()) {
+        table.set_implicit(true);
+    }
+    for (_, inner) in table.iter_mut() {
+        hide_empty_tables(Some(inner));
+    }
 }
 
 /// The table in `parent` whose key `is_it`. If there is none, one is made under `key`.

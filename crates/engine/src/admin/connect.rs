@@ -19,10 +19,6 @@ const RESERVED: &[&str] = &[
     "handoff", "scaffold", "mcp",
 ];
 
-/// Models allow 64 characters in a tool's name. This leaves room for the longest prefix that a CLI
-/// adds.
-const MAX_WIRE_NAME: usize = 52;
-
 /// What a server offers.
 #[derive(Debug, Default, Serialize)]
 pub struct Connected {
@@ -103,10 +99,9 @@ async fn look_at(cx: &Context, name: &str, server: &Server) -> Result<Connected>
     } = Connection::open(name, server, &cx.home.path).await?;
     let mut seen = HashSet::new();
     for spec in &specs {
-        let is_new = seen.insert(spec.wire_name());
-        if !is_new || spec.wire_name().len() > MAX_WIRE_NAME {
+        if !seen.insert(spec.wire_name()) {
             return Err(invalid(format!(
-                "as `{}`, a tool's name would collide or be over {MAX_WIRE_NAME} characters",
+                "two of its tools would both be `{}` to a model",
                 spec.wire_name()
             )));
         }
@@ -190,8 +185,11 @@ pub async fn begin_login(
             bearer_token_env: None,
             ..
         } => SignIn::begin(&TokenFile::of(&cx.home.path, name, &url), port, client_id).await,
-        _ => Err(invalid(format!(
-            "`{name}` gets its credentials from the environment, and has no sign-in"
+        Server { url: None, .. } => Err(invalid(format!(
+            "`{name}` is a program on this machine, and only a server on HTTP has a sign-in"
+        ))),
+        Server { .. } => Err(invalid(format!(
+            "`{name}` gets its token from the environment, and has no sign-in"
         ))),
     }
 }

@@ -3,6 +3,8 @@
 mod forge;
 mod live;
 
+use std::path::Path;
+
 use jiff::Timestamp;
 use reeve_core::id::RunId;
 use reeve_core::money::Usd;
@@ -10,7 +12,7 @@ use reeve_core::problem::{Code, Problem};
 use reeve_core::provider::{Auth, Backend, Provider};
 use reeve_core::receipt::SandboxLevel;
 use reeve_gateway::vendor;
-use reeve_harness::{OwnLoop, about_cli, version_of};
+use reeve_harness::{OwnLoop, about_cli, cli_called, version_of};
 use reeve_sandbox::{HOME, Host};
 use serde::Serialize;
 
@@ -19,6 +21,7 @@ use crate::context::config::Config;
 use crate::context::home::Home;
 use crate::context::host;
 use crate::context::progress::Watcher;
+use crate::schedule::webhook;
 use crate::spend::pauses;
 use crate::{Context, Result};
 
@@ -105,6 +108,10 @@ pub async fn doctor(live: Option<&Watcher>) -> Result<Vec<Finding>> {
         }
         if let Ok(cx) = cx {
             findings.extend(Box::pin(forge::findings(cx)).await);
+            if let Some(trouble) = webhook::trouble(cx).await? {
+                let trouble = Problem::new(Code::InvalidInput, trouble);
+                findings.push(Finding::new("webhook", Err(trouble), Health::Warning));
+            }
         }
     }
     findings.push(Finding::new(
@@ -145,10 +152,13 @@ pub async fn doctor(live: Option<&Watcher>) -> Result<Vec<Finding>> {
             .iter()
             .copied()
             .filter(|provider| can_be_tried(&config, *provider));
-        let config = &config;
-        let host = &host;
+        let (config, host, cx) = (&config, &host, &cx);
         let tried = providers.map(|provider| async move {
-            (provider, try_provider(config, host.clone(), provider).await)
+            let outcome = match (config.provider(provider).harness, cx) {
+                (Some(name), Ok(cx)) => try_harness(cx, host.clone(), provider, &name).await,
+                _ => try_provider(config, host.clone(), provider).await,
+            };
+            (provider, outcome)
         });
         let tried = futures_util::future::join_all(tried).await;
         let any_works = tried.iter().any(|(_, outcome)| outcome.is_ok());
@@ -206,9 +216,53 @@ fn can_be_tried(config: &Config, provider: Provider) -> bool {
     about_cli(provider).is_some() || (own.base_url.is_some() && own.model.is_some())
 }
 
+/// Starts `program` in a sandbox, and returns its version.
+async fn try_program(mut host: Host, program: &Path, install: Option<&str>) -> Result<String> {
+    host.show_program(program);
+    version_of(host.spec().scratch(HOME), program)
+        .await?
+        .map_err(|said| {
+            let message = format!(
+                "{} does not start in the sandbox: {said}",
+                program.display()
+            );
+            let again = install.map(|install| format!(", or install it again with `{install}`"));
+            Problem::new(Code::ProviderUnavailable, message).hint(format!(
+                "add what it misses to `read` under [sandbox] in config.toml{}",
+                again.unwrap_or_default()
+            ))
+        })
+}
+
+/// Starts the harness called `name`, which the provider's settings choose.
+async fn try_harness(cx: &Context, host: Host, provider: Provider, name: &str) -> Result<String> {
+    let catalog = cx.catalog().await?;
+    let executor = match catalog.executor(name) {
+        Err(_) if cli_called(name).is_some() => {
+            return try_provider(&cx.config, host, provider).await;
+        }
+        executor => executor?,
+    };
+    let harness = cx.config.harness(provider, Backend::Cli, Some(executor))?;
+    let access = cx.config.access(provider, harness, None)?;
+    access.prices.plain_rates(&access.model)?;
+    // Any other executor might take `--version` for a task.
+    let (Some(acp), Some(program)) = (&executor.spec.acp, access.harness.program()) else {
+        return Ok(format!(
+            "{name} is set up for {}; it was not started",
+            access.model
+        ));
+    };
+    let version = try_program(host, program, acp.install.as_deref()).await?;
+    Ok(format!(
+        "{name} {version} starts in the sandbox; {}",
+        access.model
+    ))
+}
+
 /// Starts the provider's CLI in a sandbox, if it has one, and looks for its key and its model's
 /// price.
-async fn try_provider(config: &Config, mut host: Host, provider: Provider) -> Result<String> {
+async fn try_provider(config: &Config, host: Host, provider: Provider) -> Result<String> {
     let uses_own_loop =
         config.default_backend(provider) == Backend::Http && config.program(provider).is_err();
     let cli = if uses_own_loop {
@@ -225,14 +279,7 @@ async fn try_provider(config: &Config, mut host: Host, provider: Provider) -> Re
         ));
     };
     let program = config.program(provider)?;
-    host.show_program(&program);
-    let version = version_of(host.spec().scratch(HOME), &program).await?.map_err(|said| {
-        let message = format!("{} does not start in the sandbox: {said}", program.display());
-        Problem::new(Code::ProviderUnavailable, message).hint(format!(
-            "add what it misses to `read` under [sandbox] in config.toml, or install it again with `{}`",
-            cli.install
-        ))
-    })?;
+    let version = try_program(host, &program, Some(cli.install)).await?;
     let starts = format!("version {version} starts in the sandbox");
     let access = config.access(
         provider,

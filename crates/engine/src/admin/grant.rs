@@ -5,7 +5,7 @@ use reeve_core::asset::Agent;
 use reeve_core::audit::event::{ToolGranted, ToolRevoked};
 use reeve_core::budget::Scope;
 use reeve_core::problem::{Code, Problem};
-use reeve_core::text::fold_name;
+use reeve_core::text::{fold_name, nearest};
 use schemars::JsonSchema;
 use serde::Serialize;
 use toml_edit::{Table, TableLike};
@@ -13,6 +13,7 @@ use toml_edit::{Table, TableLike};
 use super::config_file::{edit, list, section, sections, set_list};
 use crate::context::config::grants::grantable;
 use crate::context::grants;
+use crate::tools::connect_to;
 use crate::{Context, Result};
 
 /// What one agent or capability is granted.
@@ -74,6 +75,7 @@ pub async fn grant(
 ) -> Result<Grant> {
     let (agent, scope, tools) = checked(cx, agent, capability, tools).await?;
     ensure_connected(cx, &tools)?;
+    ensure_offered(cx, &tools).await?;
     let mut tx = cx.write().await?;
     let granted = ToolGranted {
         scope: scope.clone(),
@@ -183,6 +185,40 @@ fn ensure_connected(cx: &Context, tools: &Allowlist) -> Result<()> {
             format!("no server called `{unknown}` is connected"),
         )
         .hint("connect it with `reeve tool connect`"));
+    }
+    Ok(())
+}
+
+/// Refuses a single tool that its server does not have. A server that cannot be asked now may have it.
+async fn ensure_offered(cx: &Context, tools: &Allowlist) -> Result<()> {
+    for server in grants::servers(cx)? {
+        let is_single =
+            |entry: &&String| server_of(entry) == Some(&server) && !entry.ends_with('*');
+        let singles: Vec<&String> = tools.entries().iter().filter(is_single).collect();
+        if singles.is_empty() {
+            continue;
+        }
+        let Some(Ok(connection)) = connect_to(cx, |name| name == server).await.pop() else {
+            continue;
+        };
+        let offered: Vec<&str> = connection
+            .specs
+            .iter()
+            .map(|spec| spec.name.as_str())
+            .collect();
+        if let Some(unknown) = singles
+            .iter()
+            .find(|tool| !offered.contains(&tool.as_str()))
+        {
+            let hint = nearest(unknown, offered)
+                .map_or("`reeve tool list` shows its tools".to_owned(), |near| {
+                    format!("did you mean `{near}`?")
+                });
+            return Err(
+                Problem::new(Code::NotFound, format!("{server} has no tool `{unknown}`"))
+                    .hint(hint),
+            );
+        }
     }
     Ok(())
 }

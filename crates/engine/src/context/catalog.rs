@@ -281,8 +281,17 @@ impl Catalog {
         found
             .or(is_bundled.then(|| &*built_in::OPENCODE))
             .ok_or_else(|| {
+                let known = self
+                    .executors
+                    .iter()
+                    .map(|one| one.name.as_str())
+                    .chain(["opencode"]);
+                let near = nearest(name, known)
+                    .filter(|_| self.faults.is_empty())
+                    .map(|near| format!("; did you mean `{near}`?"));
                 self.missing(format!(
-                    "there is no executor `{name}` in $REEVE_HOME/executors/"
+                    "there is no executor `{name}` in $REEVE_HOME/executors/{}",
+                    near.unwrap_or_default()
                 ))
             })
     }

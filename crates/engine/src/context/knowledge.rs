@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use reeve_core::knowledge::{Recipe, imports, invocation};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::Profile;
+use reeve_core::task::Task;
 use reeve_core::text::{count, head, headline};
 use reeve_repo::credential_in;
 
@@ -291,6 +292,12 @@ impl<'a> Knowledge<'a> {
                 lines.join("\n")
             ));
         }
+    }
+
+    /// The text of the command that `task` calls, or else its description.
+    pub fn request_of(mut self, task: &Task) -> Result<String> {
+        let command = self.command(&task.description)?;
+        Ok(command.unwrap_or_else(|| task.description.clone()))
     }
 
     /// The text of the command or the skill that `task` calls as `/name arguments`, if there is one.

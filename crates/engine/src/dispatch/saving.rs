@@ -1,7 +1,7 @@
 //! Decides whether a run's document is saved in the repository, and where.
 
 use reeve_core::artifact::ArtifactKind;
-use reeve_core::destination::{Destination, request_in};
+use reeve_core::destination::{Destination, path_asked_for};
 use reeve_core::open_web::Material;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::{Operation, Profile};
@@ -20,7 +20,8 @@ pub(super) fn resolve(task: &Task, dispatch: &mut Dispatch) -> Result<()> {
     let capability = &mut dispatch.capability;
     let is_document =
         dispatch.grant.suggests.unwrap_or(capability.produces) == ArtifactKind::Document;
-    let asked = request_in(&task.description).filter(|_| is_document && task.activity.is_none());
+    let asked = path_asked_for(&dispatch.request, &task.notes)
+        .filter(|_| is_document && task.activity.is_none());
     let destination = match (&task.options.save, asked) {
         _ if task.next != Purpose::Work => return Ok(()),
         (Some(_), _) if !is_document => {
@@ -28,7 +29,7 @@ pub(super) fn resolve(task: &Task, dispatch: &mut Dispatch) -> Result<()> {
                 .hint("leave out `--save`, or choose a capability that writes a document"));
         }
         (Some(path), _) => Destination::new(None, path),
-        (None, Some((_, path))) => Destination::new(task.folder.as_deref(), path),
+        (None, Some(path)) => Destination::new(task.folder.as_deref(), &path),
         (None, None) => return Ok(()),
     };
     let hindrance = match &destination {

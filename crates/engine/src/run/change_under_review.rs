@@ -9,7 +9,6 @@ use reeve_repo::{Base, Repository};
 use super::base::Origin;
 use super::work::Work;
 use crate::Result;
-use crate::context::knowledge::Knowledge;
 
 const MAX_PATCH_BYTES: usize = 192 << 10;
 const MAX_CANDIDATES: usize = 8;
@@ -80,6 +79,19 @@ async fn tip_of(repository: &Repository, name: &str) -> Result<Option<String>> {
     }
 }
 
+/// The first of `names` that is a branch, with its tip.
+async fn first_branch<'a>(
+    repository: &Repository,
+    names: &[&'a str],
+) -> Result<Option<(&'a str, String)>> {
+    for name in names {
+        if let Some(tip) = tip_of(repository, name).await? {
+            return Ok(Some((name, tip)));
+        }
+    }
+    Ok(None)
+}
+
 impl Work<'_> {
     /// Puts the change into the briefing. Returns the commit whose files the agent is to read.
     pub(super) async fn change_under_review(
@@ -87,22 +99,16 @@ impl Work<'_> {
         repository: &Repository,
         own: Origin,
     ) -> Result<Origin> {
-        let own_name = self.task.target_branch.as_deref().unwrap_or("HEAD");
-        let description = &self.task.description;
-        let command =
-            Knowledge::new(self.cx.files_root(), &self.dispatch.profile).command(description)?;
-        let names = names_in(command.as_ref().unwrap_or(description));
-        let mut named = None;
-        for name in names.required.into_iter().chain(names.subjects) {
-            named = tip_of(repository, name).await?.map(|tip| (name, tip));
-            if named.is_some() {
-                break;
-            } else if names.required == Some(name) {
-                return Err(Problem::new(
-                    Code::NotFound,
-                    format!("there is no branch {name:?} to review"),
-                ));
-            }
+        let (task, dispatch) = (self.task, self.dispatch);
+        let own_name = task.target_branch.as_deref().unwrap_or("HEAD");
+        let names = names_in(&dispatch.request);
+        let subjects = names.required.map_or(names.subjects, |name| vec![name]);
+        let named = first_branch(repository, &subjects).await?;
+        if let (Some(name), None) = (names.required, &named) {
+            return Err(Problem::new(
+                Code::NotFound,
+                format!("there is no branch {name:?} to review"),
+            ));
         }
         if named.is_none()
             && (!self.task.attachments.is_empty() || !self.receipt.handed_over.is_empty())
@@ -126,12 +132,13 @@ impl Work<'_> {
             }
             None => (own_name, own),
         };
-        let mut compared = None;
-        for base in names.base.into_iter().chain(TRUNKS).chain([own_name]) {
-            if compared.is_none() {
-                compared = tip_of(repository, base).await?.map(|tip| (base, tip));
-            }
-        }
+        let bases: Vec<&str> = names
+            .base
+            .into_iter()
+            .chain(TRUNKS)
+            .chain([own_name])
+            .collect();
+        let compared = first_branch(repository, &bases).await?;
         let (base, tip) = compared.unwrap_or((own_name, origin.tip.clone()));
         let commit = &origin.base.commit;
         let Some(fork) = repository
@@ -144,14 +151,20 @@ impl Work<'_> {
         };
 
         let patch = String::from_utf8_lossy(&repository.patch(&fork, commit).await?).into_owned();
+        let size = patch::size(&patch::parse(&patch));
+        self.receipt.reviewed = Some(format!(
+            "{name} against {base} ({fork:.7}..{commit:.7}): {size}"
+        ));
+        self.quote_change(&patch, name, base);
+        Ok(origin)
+    }
+
+    /// Adds what the profile shows of `patch`, which the branch `name` adds to `base`, to the briefing.
+    fn quote_change(&mut self, patch: &str, name: &str, base: &str) {
         let profile = &self.dispatch.profile;
         let mut shown = String::new();
         let (mut hidden, mut unquoted) = (0, Vec::new());
-        for part in format!("\n{patch}").split("\ndiff --git ").skip(1) {
-            let part = format!("diff --git {part}\n");
-            let Some(file) = patch::parse(&part).pop() else {
-                continue;
-            };
+        for (file, part) in patch::parse_with_text(patch) {
             let lines: Vec<&str> = file.lines.iter().map(|line| line.text).collect();
             // A part of a file cannot show that the rest holds no credential.
             let mut paths = std::iter::once(&file.path).chain(&file.renamed_from);
@@ -165,7 +178,7 @@ impl Work<'_> {
             {
                 unquoted.push(file.path);
             } else {
-                shown += &part;
+                shown += part;
             }
         }
         let mut section = format!(
@@ -190,6 +203,5 @@ impl Work<'_> {
             )]);
         }
         self.briefing.sections.push(section);
-        Ok(origin)
     }
 }

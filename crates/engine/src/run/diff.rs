@@ -169,7 +169,8 @@ impl Work<'_> {
                 misses: [to_mend, ignored_sources(&collected, inherited)].concat(),
                 failures: Vec::new(),
             };
-            let subject = earlier.subject.as_ref().unwrap_or(&self.task.title);
+            let plain = commit_message::plain_subject(&self.task.title, &self.dispatch.request);
+            let subject = earlier.subject.as_ref().unwrap_or(&plain);
             let message = commit_message::compose(subject, &reason, &self.receipt);
             let within_profile = self.enforce_profile(&collected).await;
             let has_work = collected.has_work();

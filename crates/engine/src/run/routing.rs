@@ -11,7 +11,6 @@ use super::document::empty_sandbox;
 use super::work::Work;
 use crate::Result;
 use crate::context::grants;
-use crate::context::knowledge::Knowledge;
 use crate::context::progress::Progress;
 use crate::work::routing::{Selector, first_words};
 
@@ -20,11 +19,9 @@ impl Work<'_> {
         let catalog = self.cx.catalog().await?;
         let lessons = self.cx.read().await?.lessons().await?;
         let task = self.task;
-        let command = Knowledge::new(self.cx.files_root(), &self.dispatch.profile)
-            .command(&task.description)?;
         let own_text = first_words(&format!(
             "{} {}",
-            command.as_ref().unwrap_or(&task.description),
+            self.dispatch.request,
             task.notes.join(" ")
         ));
         let is_query = task.next == Purpose::RouteQuery;

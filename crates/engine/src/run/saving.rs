@@ -9,6 +9,7 @@ use reeve_core::commit_message;
 use reeve_core::destination::Destination;
 use reeve_core::open_web::Material;
 use reeve_core::patch;
+use reeve_core::problem::{Code, Problem};
 use reeve_repo::{Collector, is_plain_way};
 
 use super::diff::{Change, Prepared, Start};
@@ -33,6 +34,22 @@ fn put(top: &Path, path: &str, content: Option<&[u8]>) -> io::Result<()> {
     }
 }
 
+/// What stands where `destination` would go in the checkout at `top`, if anything does.
+fn obstacle(top: &Path, destination: &Destination) -> Option<String> {
+    let path = Path::new(destination.path.trim_end_matches('/'));
+    path.ancestors().find_map(|name| {
+        let found = top.join(name).symlink_metadata().ok()?;
+        let must_be_folder = destination.is_folder() || name != path;
+        let what = match found.is_dir() {
+            _ if found.is_symlink() => "a link",
+            true if !must_be_folder => "a folder",
+            false if must_be_folder => "a file",
+            _ => return None,
+        };
+        Some(format!("{} is {what}", name.display()))
+    })
+}
+
 impl Work<'_> {
     /// Has the agent write its document, and returns the change that saves it. If there can be none,
     /// the document is the result.
@@ -43,6 +60,17 @@ impl Work<'_> {
         destination: &Destination,
     ) -> Result<Option<Change>> {
         let Prepared { shop, workdir, .. } = prepared;
+        let top = workdir.checkout().work();
+        if self.task.options.save.is_some()
+            && let Some(why) = obstacle(&top, destination)
+        {
+            let message = format!(
+                "the document cannot be saved as {}, since {why}",
+                destination.path
+            );
+            return Err(Problem::new(Code::InvalidInput, message)
+                .hint("choose another path; a folder's ends in `/`"));
+        }
         let mut earlier = Earlier {
             answer: self.saved_text.clone(),
             ..Earlier::default()
@@ -78,7 +106,6 @@ impl Work<'_> {
         };
 
         let repository = shop.repository;
-        let top = workdir.checkout().work();
         for (path, content) in &files {
             let content = match content.as_str() {
                 "" => repository.file_at(&start.base, path, u64::MAX).await?,

@@ -185,7 +185,8 @@ impl<'a> Work<'a> {
         if self.task.next == Purpose::LiveCheck || self.dispatch.successors.has_other_provider() {
             endpoint.patience = Duration::ZERO;
         }
-        Upstream::new(endpoint, access.prices.clone(), Arc::new(self.meter())).map(Some)
+        let upstream = Upstream::new(endpoint, access.prices.clone(), Arc::new(self.meter()))?;
+        Ok(Some(upstream.with_attachments(&self.task.attachments)))
     }
 
     /// Whether the agent has asked a question. If so, no result is required of it.

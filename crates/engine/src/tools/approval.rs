@@ -25,6 +25,7 @@ pub(crate) async fn queue_call(
     cx: &Context,
     run: &Receipt,
     tool: &str,
+    server: Option<String>,
     mut arguments: Value,
 ) -> Result<Value> {
     cx.secrets().redact_json(&mut arguments);
@@ -33,6 +34,7 @@ pub(crate) async fn queue_call(
     let call = GatedCall {
         tool: tool.to_owned(),
         arguments,
+        server,
         result: None,
         error: None,
     };
@@ -138,6 +140,14 @@ pub(crate) async fn approve_call(
             Code::NotFound,
             format!("the tool `{}` is no longer connected", call.tool),
         ));
+    }
+    if call.server.is_some() && call.server != registry.server_of(&call.tool) {
+        let message = format!(
+            "`{}` belongs to another server than when the agent called it",
+            call.tool
+        );
+        return Err(Problem::new(Code::WrongState, message)
+            .hint("reject the call, or connect the earlier server again"));
     }
     let mut tx = cx.write().await?;
     let mut decision: Decision = tx.get(queued.id.as_str()).await?;

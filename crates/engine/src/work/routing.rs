@@ -242,8 +242,7 @@ pub(crate) fn text_of(cx: &Context, catalog: &Catalog, task: &Task) -> Result<St
     let profile = catalog
         .policies
         .profile(task.options.profile.as_deref().unwrap_or(UNRESTRICTED))?;
-    let command = Knowledge::new(cx.files_root(), &profile).command(&task.description)?;
-    Ok(command.unwrap_or_else(|| task.description.clone()))
+    Knowledge::new(cx.files_root(), &profile).request_of(task)
 }
 
 /// Routes each text offline. Also returns the catalog's warning, since some agents may not have

@@ -7,6 +7,7 @@ use reeve_core::audit::event::TaskUpdated;
 use reeve_core::audit::event::{MoveCause, TaskCreated, TaskMoved};
 use reeve_core::forge::IssueLink;
 use reeve_core::problem::{Code, Problem};
+use reeve_core::profile::UNRESTRICTED;
 use reeve_core::router::Route;
 use reeve_core::task::{Kind, Move, Priority, RunOptions, Task, TaskStatus, validate_text};
 use reeve_core::tree::WorkTree;
@@ -70,14 +71,17 @@ pub(crate) async fn blank(cx: &Context, text: String) -> Result<Task> {
 /// Builds the task for `new` without storing it. Also returns the catalog that was used.
 pub(crate) async fn draft(cx: &Context, new: NewTask) -> Result<(Task, Catalog)> {
     cx.ensure_no_secret_in(&new.options)?;
+    let catalog = cx.catalog().await?;
+    let profile = catalog.policies.profile(UNRESTRICTED)?;
     let mut task = Task {
         kind: new.kind,
         options: new.options,
         issue: new.issue,
-        attachments: attachment::accept(new.attachments, |text| cx.secrets().redacted(text))?,
+        attachments: attachment::accept(new.attachments, &profile, |text| {
+            cx.secrets().redacted(text)
+        })?,
         ..blank(cx, new.text).await?
     };
-    let catalog = cx.catalog().await?;
     if let Some(branch) = new.base {
         task.base_commit = Some(tip_of(cx, &branch, catalog.settings.land).await?);
         task.target_branch = Some(branch);

@@ -6,7 +6,12 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use reeve_core::attachment::Attachment;
+use reeve_core::audit::sha256;
 use serde_json::{Map, Value};
 
 /// An allowance for the provider's own preamble, such as its explanation of tools.
@@ -16,9 +21,13 @@ const PREAMBLE_TOKENS: u64 = 512;
 /// than this.
 const IMAGE_TOKENS: u64 = 16_000;
 
-/// The keys that lead from a message to an image. Under any other key, a value that looks like an
-/// image is billed as text.
-const IMAGE_HOLDERS: &[&str] = &[
+/// A PDF is billed for a picture of each page and for its text. At Anthropic, the dearest, that is up to
+/// 4,784 tokens for the picture and usually 1,500 to 3,000 for the text.
+const PAGE_TOKENS: u64 = 8000;
+
+/// The keys that lead from a message to an image or a PDF. Under any other key, a value that looks
+/// like one is billed as text.
+const MEDIA_HOLDERS: &[&str] = &[
     "content",
     "source",
     "output",
@@ -44,6 +53,7 @@ pub struct RequestParts {
     pub asks_hour_cache: bool,
     /// Whether it has images, sound, video or documents in it.
     pub has_media: bool,
+    pdf_pages: PdfPages,
 }
 
 /// The latest request of each conversation, with the input tokens that were reported for it.
@@ -52,12 +62,25 @@ pub struct Conversations {
     /// Randomly keyed, so that an agent cannot craft two parts with the same fingerprint.
     fingerprints: RandomState,
     known: VecDeque<(RequestParts, u64)>,
+    pdf_pages: PdfPages,
 }
 
+/// The pages of each attached PDF, by its SHA-256. The gateway parses no file that an agent sends.
+type PdfPages = Arc<HashMap<String, u64>>;
+
 impl Conversations {
+    pub fn with_attachments(attachments: &[Attachment]) -> Self {
+        let pages = |one: &Attachment| Some((one.sha256.clone(), one.pages?));
+        Self {
+            pdf_pages: Arc::new(attachments.iter().filter_map(pages).collect()),
+            ..Self::default()
+        }
+    }
+
     pub fn outline(&self, model: &str, body: &Value) -> RequestParts {
         let mut outline = RequestParts {
             model: model.to_owned(),
+            pdf_pages: self.pdf_pages.clone(),
             ..RequestParts::default()
         };
         for (key, field) in body.as_object().into_iter().flatten() {
@@ -131,20 +154,20 @@ impl RequestParts {
     }
 
     /// The size of `value` as JSON, in bytes. Also feeds `value` to `hasher`.
-    fn weigh(&mut self, value: &Value, may_be_image: bool, hasher: &mut impl Hasher) -> u64 {
+    fn weigh(&mut self, value: &Value, may_be_media: bool, hasher: &mut impl Hasher) -> u64 {
         match value {
             Value::String(text) => weigh_text(text, hasher),
             Value::Array(items) => {
                 items.len().hash(hasher);
                 2 + items
                     .iter()
-                    .map(|item| 1 + self.weigh(item, may_be_image, hasher))
+                    .map(|item| 1 + self.weigh(item, may_be_media, hasher))
                     .sum::<u64>()
             }
             Value::Object(fields) => {
                 let bytes: u64 = fields
                     .iter()
-                    .map(|(key, field)| self.weigh_field(fields, key, field, may_be_image, hasher))
+                    .map(|(key, field)| self.weigh_field(fields, key, field, may_be_media, hasher))
                     .sum();
                 '}'.hash(hasher);
                 2 + bytes
@@ -158,7 +181,7 @@ impl RequestParts {
         of: &Map<String, Value>,
         key: &str,
         field: &Value,
-        may_be_image: bool,
+        may_be_media: bool,
         hasher: &mut impl Hasher,
     ) -> u64 {
         if key == "cache_control" {
@@ -169,20 +192,33 @@ impl RequestParts {
         }
         let bytes = weigh_text(key, hasher)
             + 2
-            + self.weigh(field, may_be_image && IMAGE_HOLDERS.contains(&key), hasher);
+            + self.weigh(field, may_be_media && MEDIA_HOLDERS.contains(&key), hasher);
         let media_type = match (key, field.as_str()) {
             ("data", Some(_)) => ["media_type", "mimeType", "mime_type", "format"]
                 .iter()
                 .find_map(|key| of.get(*key)?.as_str()),
-            ("image_url" | "url", Some(url)) => url.strip_prefix("data:"),
+            ("image_url" | "url" | "file_data", Some(url)) => url.strip_prefix("data:"),
             _ => None,
         };
         self.has_media |= media_type.is_some();
-        if may_be_image && media_type.is_some_and(|kind| kind.starts_with("image/")) {
-            IMAGE_TOKENS
-        } else {
-            bytes
+        match media_type.filter(|_| may_be_media) {
+            Some(kind) if kind.starts_with("image/") => IMAGE_TOKENS,
+            Some(kind) if kind.starts_with("application/pdf") => self
+                .pages_in(field)
+                .map_or(bytes, |pages| pages.saturating_mul(PAGE_TOKENS)),
+            _ => bytes,
         }
+    }
+
+    /// The pages of the attachment that `field` holds in base64, bare or as a data URL.
+    fn pages_in(&self, field: &Value) -> Option<u64> {
+        let text = field.as_str().filter(|_| !self.pdf_pages.is_empty())?;
+        let encoded = text
+            .strip_prefix("data:application/pdf;base64,")
+            .unwrap_or(text);
+        self.pdf_pages
+            .get(&sha256(STANDARD.decode(encoded).ok()?))
+            .copied()
     }
 }
 

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, Response};
 use jiff::Timestamp;
+use reeve_core::attachment::Attachment;
 use reeve_core::outage::{Failure, FailureKind};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::secrets::secrets_in_header;
@@ -70,6 +71,15 @@ impl Upstream {
             dialect: Arc::new(dialect.into()),
             client,
         })
+    }
+
+    /// Has the PDFs among `attachments` held by their pages, and not by their bytes.
+    pub fn with_attachments(self, attachments: &[Attachment]) -> Self {
+        let conversations = Conversations::with_attachments(attachments);
+        Self {
+            conversations: Arc::new(conversations.into()),
+            ..self
+        }
     }
 
     pub(super) fn api(&self) -> &'static dyn Api {

@@ -38,6 +38,7 @@ pub struct Dialogue<'a> {
     gateway_port: u16,
     /// Set once the prompt is sent. Until then the program only replays its history.
     session_id: Option<String>,
+    has_greeted: bool,
     can_load: bool,
     /// The pieces of the message that is being written.
     draft: String,
@@ -54,6 +55,7 @@ impl<'a> Dialogue<'a> {
             stdin: Some(sender),
             gateway_port: GATEWAY.port(),
             session_id: None,
+            has_greeted: false,
             can_load: false,
             draft: String::new(),
             calls: HashMap::new(),
@@ -252,6 +254,7 @@ impl Reader for Dialogue<'_> {
             }
             (Some(_), Some(_)) => self.respond_to(&message),
             (None, Some(_)) => {
+                self.has_greeted = true;
                 if let Some(outcome) = self.outcome_of(&message) {
                     self.stdin = None;
                     return [self.end_message(), vec![Event::Verdict(outcome)]].concat();
@@ -260,6 +263,10 @@ impl Reader for Dialogue<'_> {
             (_, None) => {}
         }
         Vec::new()
+    }
+
+    fn awaits_greeting(&self) -> bool {
+        !self.has_greeted
     }
 
     fn session_id(&self) -> Option<String> {

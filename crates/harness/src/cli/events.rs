@@ -39,6 +39,11 @@ pub trait Reader: Send + Sync {
 
     fn read(&mut self, line: &str) -> Vec<Event>;
 
+    /// Whether the program has yet to answer the greeting of its protocol.
+    fn awaits_greeting(&self) -> bool {
+        false
+    }
+
     fn finish(&mut self, _exit_status: i32) -> Vec<Event> {
         Vec::new()
     }

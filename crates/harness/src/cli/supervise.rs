@@ -26,6 +26,8 @@ use crate::{LoginGrant, ToolSet, Turn, cut_short, version_of};
 /// A declared executor also gets this long after it has answered.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
+const GREETING_TIMEOUT: Duration = Duration::from_secs(60);
+
 /// How much of a tool's arguments and output the transcript keeps.
 const STEP_BYTES: usize = 16 << 10;
 
@@ -248,6 +250,7 @@ impl Supervisor<'_> {
     ) -> Result<(), Problem> {
         let mut last_output = Instant::now();
         let mut exit_by = None;
+        let greeting_due = last_output + GREETING_TIMEOUT.min(self.turn.stall);
         loop {
             let quiet_until = last_output.max(self.gateway.last_traffic()) + self.turn.stall;
             if exit_by.is_none() && quiet_until <= Instant::now() {
@@ -281,6 +284,10 @@ impl Supervisor<'_> {
                     continue;
                 }
                 line = lines.recv() => line,
+                () = sleep_until(greeting_due), if self.reader.awaits_greeting() => {
+                    return Err(Problem::new(Code::AgentFailed, "the program does not answer in the Agent Client Protocol")
+                        .hint("check the `args` in its executor's file"));
+                }
                 () = sleep_until(quiet_until), if exit_by.is_none() => continue,
             };
             let events = match line {

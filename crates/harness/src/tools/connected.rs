@@ -5,18 +5,21 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use reeve_core::audit::sha256;
 use reeve_core::problem::{Cause, Code, Problem};
+use reeve_core::text::headline;
 use reeve_gateway::ToolSpec;
 use rmcp::model::CallToolRequestParams;
-use rmcp::service::{ClientInitializeError, RunningService};
+use rmcp::service::{ClientInitializeError, RunningService, ServiceError};
 use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClientTransportConfig, StreamableHttpError,
 };
-use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
+use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport, TokioChildProcess};
 use rmcp::{RoleClient, ServiceExt};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
+use url::Url;
 
 use super::TokenFile;
 use crate::lines;
@@ -48,6 +51,8 @@ pub struct Connection {
     client: RunningService<RoleClient, ()>,
     secrets: Vec<String>,
     tokens: Option<TokenFile>,
+    /// Tells this server from another that is later connected under its name.
+    pub fingerprint: String,
     pub specs: Vec<ToolSpec>,
     /// The tools that the server says only read, by its own names for them.
     pub hinted_read_only: Vec<String>,
@@ -57,6 +62,24 @@ pub struct Connection {
 enum Failure {
     NeedsLogin,
     Other(String),
+}
+
+impl Failure {
+    fn of(error: &ClientInitializeError, can_sign_in: bool) -> Self {
+        let why = match error {
+            ClientInitializeError::TransportError { error, .. } => why_not_sent(error),
+            error => error.to_string(),
+        };
+        // An authority that has forgotten reeve refuses to renew its token with this code (RFC 6749, 5.2).
+        match (
+            error.is_authorization_required() || why.contains("invalid_client"),
+            can_sign_in,
+        ) {
+            (true, true) => Self::NeedsLogin,
+            (true, false) => Self::Other("it refuses the bearer token".to_owned()),
+            (false, _) => Self::Other(why),
+        }
+    }
 }
 
 impl From<String> for Failure {
@@ -136,6 +159,13 @@ impl Connection {
                     }
                 }
             }
+            (None, Some(url))
+                if !Url::parse(url).is_ok_and(|url| ["http", "https"].contains(&url.scheme())) =>
+            {
+                return Err("its URL must start with `https://` or `http://`"
+                    .to_owned()
+                    .into());
+            }
             (None, Some(url)) => {
                 let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                 if let Some(name) = &server.bearer_token_env {
@@ -161,13 +191,7 @@ impl Connection {
             }
             _ => return Err("it needs either a `command` or a `url`".to_owned().into()),
         };
-        let client = client.map_err(|error| {
-            if tokens.is_some() && error.is_authorization_required() {
-                Failure::NeedsLogin
-            } else {
-                Failure::Other(why_not_opened(&error))
-            }
-        })?;
+        let client = client.map_err(|error| Failure::of(&error, tokens.is_some()))?;
         let spec = |tool: rmcp::model::Tool| {
             let mut input_schema = Value::Object((*tool.input_schema).clone());
             simplify(&mut input_schema);
@@ -196,6 +220,7 @@ impl Connection {
             client,
             secrets,
             tokens,
+            fingerprint: sha256(json!([server.url, server.command]).to_string()),
             specs: tools.into_iter().map(spec).collect(),
             hinted_read_only,
         })
@@ -214,6 +239,14 @@ impl Connection {
         let (ok, text) =
             match tokio::time::timeout(CALL_TIMEOUT, self.client.call_tool(request)).await {
                 Err(_) => (false, "it did not answer".to_owned()),
+                Ok(Err(error)) if error.is_authorization_required() && self.tokens.is_some() => (
+                    false,
+                    format!(
+                        "the sign-in has ended, and needs `reeve tool login {}`",
+                        self.name
+                    ),
+                ),
+                Ok(Err(ServiceError::TransportSend(error))) => (false, why_not_sent(&error)),
                 Ok(Err(error)) => (false, error.to_string()),
                 Ok(Ok(result)) => {
                     let parts = result
@@ -273,15 +306,13 @@ fn simplify(schema: &mut Value) {
 }
 
 /// rmcp's own message names its types, and leaves out the cause.
-fn why_not_opened(error: &ClientInitializeError) -> String {
-    let ClientInitializeError::TransportError { error, .. } = error else {
-        return error.to_string();
-    };
+fn why_not_sent(error: &DynamicTransportError) -> String {
     match error
         .error
         .downcast_ref::<StreamableHttpError<reqwest::Error>>()
     {
         Some(StreamableHttpError::Client(cause)) => reeve_gateway::causes(cause),
-        _ => error.error.to_string(),
+        // A wrong address may answer with a whole page.
+        _ => headline(&error.error.to_string(), 300),
     }
 }

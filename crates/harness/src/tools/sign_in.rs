@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use reeve_core::problem::{Code, Problem};
+use reeve_core::text::headline;
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession,
     CredentialRefreshGuard, CredentialStore, StoredCredentials,
@@ -178,7 +179,15 @@ impl SignIn {
                 continue;
             };
             let url = format!("{}{query}", self.session.redirect_uri);
-            let outcome = self.session.handle_callback_url(&url).await;
+            let outcome = match refusal_in(&query) {
+                Some(why) => Err(failed(why)),
+                None => self
+                    .session
+                    .handle_callback_url(&url)
+                    .await
+                    .map(drop)
+                    .map_err(failed),
+            };
             let words = if outcome.is_ok() {
                 "reeve is signed in."
             } else {
@@ -189,7 +198,7 @@ impl SignIn {
             );
             // The terminal says the same.
             let _ = browser.write_all(page.as_bytes()).await;
-            return outcome.map(drop).map_err(failed);
+            return outcome;
         }
     }
 }
@@ -200,4 +209,14 @@ async fn callback_query(browser: &mut TcpStream) -> Option<String> {
     let first = lines.next_line().await.ok()??;
     while !lines.next_line().await.ok()??.is_empty() {}
     Some(first.split(' ').nth(1)?.strip_prefix(CALLBACK)?.to_owned())
+}
+
+/// What the authority says in place of a code (RFC 6749, 4.1.2.1).
+fn refusal_in(query: &str) -> Option<String> {
+    let value = |key: &str| {
+        let mut pairs = url::form_urlencoded::parse(query.trim_start_matches('?').as_bytes());
+        pairs.find_map(|(name, value)| (name == key).then(|| headline(&value, 300)))
+    };
+    let code = value("error")?;
+    Some(value("error_description").map_or(code.clone(), |words| format!("{words} ({code})")))
 }

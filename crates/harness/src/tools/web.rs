@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use html2text::render::{RichAnnotation, TaggedLine};
 use http::header::{CONTENT_TYPE, LOCATION, USER_AGENT};
 use mime::Mime;
 use reeve_core::problem::Problem;
@@ -24,8 +25,8 @@ pub async fn fetch(
     offset: usize,
     supervision: &Supervision,
 ) -> Result<String, Problem> {
-    let mut url =
-        Url::parse(address).map_err(|error| failed(&format!("that is no URL: {error}")))?;
+    let asked = Url::parse(address).map_err(|error| failed(&format!("that is no URL: {error}")))?;
+    let mut url = asked.clone();
     let broken = |error: reqwest::Error| failed(&format!("cannot fetch it: {}", causes(&error)));
     for _ in 0..MAX_HOPS {
         let ("http" | "https", Some(host), Some(port)) =
@@ -63,14 +64,15 @@ pub async fn fetch(
         {
             body.extend(chunk);
         }
+        let page = url.clone();
         let reading = tokio::task::spawn_blocking(move || {
-            readable(&body, &media_type.unwrap_or(mime::TEXT_PLAIN))
+            readable(&body, &media_type.unwrap_or(mime::TEXT_PLAIN), &page)
         });
         let text = reading
             .await
             .map_err(|_| failed("the page cannot be read"))??;
         if response.status().is_success() {
-            supervision.web.note_fetched(address);
+            supervision.web.note_fetched(asked.as_str());
             supervision.web.note_fetched(url.as_str());
         }
         let start = text.floor_char_boundary(offset);
@@ -89,7 +91,7 @@ pub async fn fetch(
     Err(failed("it redirects too often"))
 }
 
-fn readable(body: &[u8], media_type: &Mime) -> Result<String, Problem> {
+fn readable(body: &[u8], media_type: &Mime, page: &Url) -> Result<String, Problem> {
     let charset = media_type.get_param(mime::CHARSET);
     let encoding =
         charset.and_then(|name| encoding_rs::Encoding::for_label(name.as_str().as_bytes()));
@@ -103,11 +105,53 @@ fn readable(body: &[u8], media_type: &Mime) -> Result<String, Problem> {
     if !["html", "xhtml"].contains(&media_type.subtype().as_str()) {
         return Ok(text.into_owned());
     }
-    let reader = html2text::config::plain()
+    let reader = html2text::config::rich()
         .no_table_borders()
-        .no_link_wrapping()
         .allow_width_overflow();
-    reader
-        .string_from_read(text.as_bytes(), WIDTH)
-        .map_err(|error| failed(&format!("the page cannot be read: {error}")))
+    let lines = reader
+        .lines_from_read(text.as_bytes(), WIDTH)
+        .map_err(|error| failed(&format!("the page cannot be read: {error}")))?;
+    Ok(lines
+        .iter()
+        .map(|line| with_links(line, page) + "\n")
+        .collect())
+}
+
+/// The text of `line`, with each link's whole address beside its words, so that any part of a page can be followed.
+fn with_links(line: &TaggedLine<Vec<RichAnnotation>>, page: &Url) -> String {
+    let target = |tags: &[RichAnnotation]| {
+        tags.iter().find_map(|tag| match tag {
+            RichAnnotation::Link(address) if !address.starts_with('#') => {
+                page.join(address).ok().filter(|url| url.scheme() != "data")
+            }
+            _ => None,
+        })
+    };
+    let pieces: Vec<_> = line
+        .tagged_strings()
+        .map(|piece| (target(&piece.tag), piece.s.as_str()))
+        .collect();
+    let written = pieces.chunk_by(|one, next| one.0 == next.0).map(|run| {
+        let words: String = run.iter().map(|(_, words)| *words).collect();
+        match &run[0].0 {
+            Some(address) if !words.trim().is_empty() => format!("[{words}]({address})"),
+            _ => words,
+        }
+    });
+    written.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_is_whole_and_stands_beside_its_words() {
+        let html = b"<h1>News</h1><p>See <a href='../about'>who <b>we</b> are</a>, or <a href='#top'>the top</a>.<script>x()</script>";
+        let page = Url::parse("https://a.example/news/today").unwrap();
+        assert_eq!(
+            readable(html, &mime::TEXT_HTML, &page).unwrap(),
+            "# News\n\nSee [who we are](https://a.example/about), or the top.\n"
+        );
+    }
 }

@@ -117,8 +117,12 @@ fn upload(file: &Path) -> Result<Upload> {
 
 /// Parses a path as it is typed in the current folder, into one from the repository's top.
 fn destination(path: &str) -> std::result::Result<String, String> {
-    let ending = if Path::new(path).is_dir() { "/" } else { "" };
-    let folder = reeve_engine::folder_in_repository();
+    let is_folder = path.ends_with('/') || Path::new(path).is_dir();
+    let ending = if is_folder { "/" } else { "" };
+    let (folder, path) = match reeve_engine::path_in_repository(path.as_ref()) {
+        Some(from_top) => (None, from_top),
+        None => (reeve_engine::folder_in_repository(), path.to_owned()),
+    };
     Ok(Destination::new(folder.as_deref(), &format!("{path}{ending}"))?.path)
 }
 

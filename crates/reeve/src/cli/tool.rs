@@ -248,7 +248,7 @@ async fn settle_hints(
     }
     ui.show(&connected, |connected| {
         if connected.needs_login {
-            return format!("Connected {name}. It wants you to sign in: run `reeve tool login {name}`.");
+            return format!("Connected {name}. It wants you to sign in: run `reeve tool login {name}`, which then shows its tools for you to confirm.");
         }
         let tools = list(&Page { items: connected.items.clone(), next: None });
         if connected.proposed_read_only.is_empty() {

@@ -1,5 +1,6 @@
 //! What reeve has found out about a change beyond its check: repairs, proof, hooks and sources.
 
+use reeve_core::citations::MAX_LISTED;
 use reeve_core::failing_lines::failing_lines;
 use reeve_core::proof::Finding::{Failed, Passed};
 use reeve_core::receipt::{HookRun, HookStatus, Receipt};
@@ -66,18 +67,23 @@ pub fn of(run: &Receipt) -> Vec<Observation> {
         tone,
         output: addresses.join("\n"),
     };
+    found.extend(
+        run.reviewed
+            .iter()
+            .map(|change| plain("reviewed", Tone::Quiet, change)),
+    );
     if !run.fetched.is_empty() {
         found.push(listing(
             "fetched",
             Tone::Quiet,
-            count(run.fetched.len(), "page"),
+            count_listed(&run.fetched, "page"),
             &run.fetched,
         ));
     }
     if !run.unfetched_links.is_empty() {
         let text = format!(
             "it cites {} that it did not fetch",
-            count(run.unfetched_links.len(), "link")
+            count_listed(&run.unfetched_links, "link")
         );
         found.push(listing("unread", Tone::Waiting, text, &run.unfetched_links));
     }
@@ -89,6 +95,16 @@ pub fn of(run: &Receipt) -> Vec<Observation> {
         ));
     }
     found
+}
+
+/// A full list may have been cut.
+fn count_listed(addresses: &[String], noun: &str) -> String {
+    let bound = if addresses.len() < MAX_LISTED {
+        ""
+    } else {
+        "at least "
+    };
+    format!("{bound}{}", count(addresses.len(), noun))
 }
 
 fn hook(

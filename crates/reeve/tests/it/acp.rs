@@ -67,6 +67,26 @@ fn gemini_cli_makes_a_diff_from_an_executor_file_alone() {
 }
 
 #[test]
+fn a_mistake_in_an_executors_file_is_named() {
+    let model = Model::replying([Reply::say("?")]);
+    let mut world = served(&model);
+    world.configure("[runtime]\nstall_seconds = 2");
+    let file = "../data/executors/mine.yaml";
+    let executor = |script: &str| {
+        format!(
+            "schemaVersion: 2\nkind: Executor\nmetadata: {{ name: mine }}\nspec:\n  executor_type: direct_agent\n  command: sh\n  \
+         args: [-c, '{script}']\n  sandbox: native\n  acp: {{ providers: [gemini] }}\n"
+        )
+    };
+    world.write(file, &executor("while echo Welcome; do sleep 0.2; done"));
+    let run = world.reeve(&["--json", "run", "fix it", "--harness", "mine"]);
+    has(&run.stdout, "does not answer in the Agent Client Protocol");
+    world.write(file, &executor("echo ${modle}"));
+    let checked = world.reeve(&["--json", "validate", file]);
+    has(&checked.stdout, "no placeholder `${modle}`");
+}
+
+#[test]
 fn opencode_gives_ollama_tools_and_repairs_a_failed_check() {
     on_opencode(|_| {
         let model = Model::replying([

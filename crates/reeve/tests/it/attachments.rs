@@ -140,11 +140,13 @@ fn a_file_that_no_model_reads_or_that_is_too_large_makes_no_task() {
     let model = Model::replying([Reply::say("?")]);
     let world = with_files(&model);
     world
-        .sh("printf 'PK\\3\\4\\0\\0' > ../a.xlsx; truncate -s 1G ../huge.txt")
+        .sh("printf 'PK\\3\\4\\0\\0' > ../a.xlsx; truncate -s 1G ../huge.txt; echo A=b > ../.env; echo 'machine a login b password c9Xk2mQ7' > ../.netrc")
         .ok();
     for (file, why) in [
         ("../a.xlsx", "is no PNG"),
         ("../huge.txt", "10 MiB"),
+        ("../.env", "hidden from agents"),
+        ("../.netrc", "hidden from agents"),
         ("../none", "cannot be read"),
         ("..", "cannot be read"),
     ] {
@@ -169,4 +171,70 @@ fn a_file_that_no_model_reads_or_that_is_too_large_makes_no_task() {
     has(&by_codex.stderr, "codex cannot send brief.pdf");
     lacks(&world.reeve(&["task", "list"]).ok().stdout, "queued");
     assert!(model.calls().is_empty());
+}
+
+/// A PDF of empty pages, with a comment of `padding` bytes.
+fn pdf(pages: usize, padding: usize) -> String {
+    let kids: String = (0..pages)
+        .map(|page| format!("{} 0 R ", page + 3))
+        .collect();
+    let mut objects = vec![
+        "/Type /Catalog /Pages 2 0 R".to_owned(),
+        format!("/Type /Pages /Count {pages} /Kids [{kids}]"),
+    ];
+    objects.resize(
+        pages + 2,
+        "/Type /Page /Parent 2 0 R /MediaBox [0 0 612 792]".to_owned(),
+    );
+    let mut file = format!("%PDF-1.4\n%{}\n", "x".repeat(padding));
+    let mut table = format!("xref\n0 {}\n0000000000 65535 f \n", pages + 3);
+    for (object, number) in objects.iter().zip(1..) {
+        table += &format!("{:010} 00000 n \n", file.len());
+        file += &format!("{number} 0 obj\n<< {object} >>\nendobj\n");
+    }
+    format!(
+        "{file}{table}trailer\n<< /Size {} /Root 1 0 R >>\nstartxref\n{}\n%%EOF\n",
+        pages + 3,
+        file.len()
+    )
+}
+
+#[test]
+fn a_pdf_is_held_by_its_pages_and_not_by_its_bytes() {
+    for (provider, backend) in [
+        ("claude", "http"),
+        ("codex", "http"),
+        ("gemini", "http"),
+        ("claude", "cli"),
+    ] {
+        let model = Model::replying([Reply::say("Empty pages.")]);
+        let world = with_files(&model);
+        world.write("../large.pdf", &pdf(2, 2 << 20));
+        world.write("../long.pdf", &pdf(400, 0));
+        let ask = |file| {
+            let flags = [
+                "--json",
+                "--provider",
+                provider,
+                "--backend",
+                backend,
+                "--max-cost-usd",
+                "0.5",
+                "--attach",
+                file,
+            ];
+            world.reeve(&[&ASK[..], &flags].concat()).json()
+        };
+        assert_eq!(
+            ask("../long.pdf")["status"],
+            "cap_reached",
+            "{provider} {backend}"
+        );
+        assert!(!model.calls().iter().any(|call| call.mentions(PDF)));
+        assert_eq!(
+            ask("../large.pdf")["status"],
+            "succeeded",
+            "{provider} {backend}"
+        );
+    }
 }

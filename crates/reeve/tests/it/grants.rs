@@ -1,7 +1,9 @@
 //! Giving connected tools to built-in agents, and signing in to a server.
 
 use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Stdio;
 
 use reeve_testkit::{Model, Reply, Server, World, project_root};
@@ -22,19 +24,16 @@ const ASK: [&str; 8] = [
     "http",
 ];
 
-/// Connects the reference filesystem server as `crm`.
+/// Connects the reference filesystem server for `folder`.
+fn connect_as(world: &World, name: &str, folder: &Path, flags: &[&str]) -> serde_json::Value {
+    let server = project_root().join(".tools/clis/node_modules/.bin/mcp-server-filesystem");
+    let command = ["--", server.to_str().unwrap(), folder.to_str().unwrap()];
+    world.json(&[&["tool", "connect", name], flags, &command].concat())
+}
+
 fn connect(world: &World, flags: &[&str]) -> serde_json::Value {
     world.write("../crm/leads.csv", "Ann,Acme\nBo,Bolt\n");
-    let server = project_root().join(".tools/clis/node_modules/.bin/mcp-server-filesystem");
-    let folder = world.root.join("crm");
-    world.json(
-        &[
-            &["tool", "connect", "crm"],
-            flags,
-            &["--", server.to_str().unwrap(), folder.to_str().unwrap()],
-        ]
-        .concat(),
-    )
+    connect_as(world, "crm", &world.root.join("crm"), flags)
 }
 
 #[test]
@@ -124,6 +123,11 @@ fn grants_are_narrowed_revoked_and_removed_with_their_server() {
     for (args, why) in [
         ("grant proc.spawn --agent sales", "cannot be granted"),
         ("grant erp --agent sales", "no server called `erp`"),
+        (
+            "grant crm.write_fil --agent sales",
+            "did you mean `crm.write_file`",
+        ),
+        ("login crm", "only a server on HTTP"),
         ("grant crm --agent slaes", "no agent"),
         (
             "revoke crm.write_file --agent sales",
@@ -145,11 +149,54 @@ fn grants_are_narrowed_revoked_and_removed_with_their_server() {
     assert_eq!((granted("sales"), granted("marketing")), (5, 0));
     world.json(&["tool", "disconnect", "crm"]);
     lacks(&world.read("../data/config.toml"), "crm");
+    lacks(&world.read("../data/config.toml"), "[agents");
     assert!(
         ["tool.granted", "tool.revoked", "tool.disconnected"]
             .iter()
             .all(|kind| world.events().contains(&kind.to_string()))
     );
+}
+
+#[test]
+fn a_waiting_call_goes_to_no_other_server_of_the_same_name() {
+    let mut world = world();
+    let log = world.root.join("crm/log.txt");
+    let model = Model::replying([
+        Reply::call("crm_write_file", json!({ "path": log, "content": "x" })),
+        Reply::say("Queued."),
+    ]);
+    world.serve(&model);
+    connect(&world, &["--agent", "sales"]);
+    world.json(&ASK);
+    let call = pending(&world, "tool_approval")[0]["id"].clone();
+    let approve = ["decision", "approve", text(&call)];
+
+    world.json(&["tool", "disconnect", "crm"]);
+    connect_as(&world, "crm", &world.root, &[]);
+    has(&world.reeve(&approve).stderr, "another server");
+    assert!(!log.exists());
+
+    world.json(&["tool", "disconnect", "crm"]);
+    connect(&world, &[]);
+    world.json(&approve);
+    assert!(log.exists());
+}
+
+#[test]
+fn a_tool_with_a_long_name_is_offered_under_a_shorter_one() {
+    let name = "customer-relationship-management";
+    let wire_name = reeve_core::allowlist::wire_name(&format!("{name}.list_allowed_directories"));
+    let model = Model::replying([Reply::call(&wire_name, json!({})), Reply::say("Listed.")]);
+    let mut world = world();
+    world.serve(&model);
+    connect_as(&world, name, &world.root, &["--agent", "sales", "--yes"]);
+    world.json(&ASK);
+    assert!(
+        offered(&model.calls()[0])
+            .iter()
+            .all(|tool| tool.len() <= 52)
+    );
+    assert!(model.calls()[1].mentions("Allowed directories"));
 }
 
 #[test]
@@ -265,6 +312,23 @@ fn a_sign_in_is_renewed_and_its_tokens_reach_no_agent() {
         &world.exits(1, &ASK)["error"].to_string(),
         "reeve tool login crm",
     );
+    let port = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port();
+    let mut refused = world
+        .command(&["tool", "login", "crm", "--port", &port.to_string()])
+        .spawn()
+        .unwrap();
+    let mut said = BufReader::new(refused.stderr.take().unwrap())
+        .lines()
+        .map_while(Result::ok);
+    has(&said.next().unwrap(), "Open this page");
+    world.sh(&format!("curl -s 'http://127.0.0.1:{port}/callback?error=access_denied&error_description=Ask+your+admin'")).ok();
+    has(&said.collect::<String>(), "Ask your admin (access_denied)");
+    assert!(!refused.wait().unwrap().success());
+
     let mut login = world.command(&["tool", "login", "crm"]).spawn().unwrap();
     let mut said = BufReader::new(login.stderr.take().unwrap())
         .lines()

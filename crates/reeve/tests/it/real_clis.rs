@@ -394,3 +394,22 @@ fn doctor_counts_a_provider_that_has_no_cli() {
     );
     has(&world.reeve(&["doctor"]).ok().stdout, "ok    openai_compat");
 }
+
+#[test]
+fn doctor_starts_a_providers_harness_and_names_a_webhook_without_a_secret() {
+    reeve_testkit::on_opencode(|_| {
+        let world = world();
+        let settings = |harness: &str| {
+            format!(
+                "[webhook]\nurl = 'http://127.0.0.1:1/'\n[prices.mine]\ninput = 1\noutput = 2\n[providers.openai_compat]\n\
+         base_url = 'http://127.0.0.1:1/v1'\nauth = 'none'\nmodel = 'mine'\nharness = '{harness}'\n"
+            )
+        };
+        world.write("../data/config.toml", &settings("opencode"));
+        let said = world.reeve(&["doctor"]).ok().stdout;
+        has(&said, "ok    openai_compat  opencode 1.");
+        has(&said, "must hold a secret to sign it with");
+        world.write("../data/config.toml", &settings("opencod"));
+        has(&world.reeve(&["doctor"]).stdout, "did you mean `opencode`");
+    });
+}

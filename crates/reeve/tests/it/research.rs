@@ -100,6 +100,34 @@ fn the_card_lists_what_was_fetched_and_flags_what_was_not(cli: &str) {
 }
 
 #[test]
+fn a_link_that_was_not_fetched_holds_a_result_back() {
+    let host = site("203.0.113.7");
+    let page = format!("http://{host}/news");
+    for (cited, is_applied) in [(page.as_str(), true), ("https://made-up.example/a", false)] {
+        let model = Model::replying([fetch(&page), Reply::say(&format!("See {cited}"))]);
+        let world = with(
+            &model,
+            &format!("[agents.marketing]\ntools = ['web.fetch']\n[egress]\nallow = ['{host}']"),
+        );
+        let receipt = ask(
+            &world,
+            &[
+                "--backend",
+                "http",
+                "--autonomy",
+                "autonomous",
+                "--save",
+                "news.md",
+            ],
+        );
+        assert_eq!(
+            (&receipt["applied"], world.has("news.md")),
+            (&json!(is_applied), is_applied)
+        );
+    }
+}
+
+#[test]
 fn only_the_open_web_leaves_the_egress_list_and_nothing_reaches_a_private_host() {
     let [public, private, own] = ["203.0.113.7", "10.203.0.7", "127.0.0.1"].map(site);
     for is_open in [false, true] {

@@ -135,8 +135,25 @@ fn a_path_that_cannot_be_written_costs_nothing_or_loses_nothing() {
         .sh("mkdir ../elsewhere; ln -s \"$PWD/../elsewhere\" linked; git add linked")
         .ok();
     world.commit(".gitignore", "out/\n");
-    for path in ["linked/x.md", "out/x.txt"] {
-        let receipt = world.json(&[&ask[..], &[path]].concat());
+    for (path, why) in [
+        ("linked/x.md", "linked is a link"),
+        (".gitignore/x.md", ".gitignore is a file"),
+        (".gitignore/", ".gitignore is a file"),
+    ] {
+        has(
+            &world.reeve(&[&ask[..], &[path, "--json"]].concat()).stdout,
+            why,
+        );
+    }
+    assert!(model.calls().is_empty());
+    let in_words = [
+        "run",
+        "Explain, and save it as linked/x.md",
+        "--capability",
+        "plain_answer",
+    ];
+    for args in [in_words.to_vec(), [&ask[..], &["out/x.txt"]].concat()] {
+        let receipt = world.json(&args);
         has(&receipt["contract_misses"].to_string(), "is not saved");
         has(
             &world
@@ -147,4 +164,37 @@ fn a_path_that_cannot_be_written_costs_nothing_or_loses_nothing() {
         );
     }
     assert!(!world.has("../elsewhere/x.md"));
+}
+
+#[test]
+fn a_command_a_revision_and_an_absolute_path_can_each_say_where() {
+    let model = Model::replying([Reply::say("The answer.")]);
+    let world = with(&model);
+    world.commit(
+        ".claude/commands/explain.md",
+        "Explain $0, and save it as docs/$0.md",
+    );
+    let run =
+        |args: &[&str]| world.json(&[&["run", "--capability", "plain_answer"], args].concat());
+    assert_eq!(
+        run(&["/explain auth"])["changed_files"],
+        json!(["docs/auth.md"])
+    );
+    let absolute = format!("{}/docs/a.md", world.sh("pwd -P").ok().stdout.trim());
+    assert_eq!(
+        run(&["Explain", "--save", &absolute])["changed_files"],
+        json!(["docs/a.md"])
+    );
+
+    let receipt = run(&["Explain the parser"]);
+    let task = text(&receipt["task_id"]);
+    world.json(&[
+        "decision",
+        "revise",
+        task,
+        "Good. Save it as docs/parser.md",
+    ]);
+    world.json(&["task", "start", task]);
+    world.json(&["decision", "approve", task]);
+    assert_eq!(world.read("docs/parser.md"), "The answer.\n");
 }

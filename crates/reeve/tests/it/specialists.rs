@@ -83,6 +83,13 @@ fn a_review_gets_the_branchs_change_and_must_name_lines() {
         (text(&receipt["capability"]), &receipt["contract_misses"]),
         ("code_review", &json!([]))
     );
+    has(
+        &world
+            .reeve(&["decision", "show", text(&receipt["task_id"])])
+            .ok()
+            .stdout,
+        "fix/divide against main (",
+    );
     let calls = model.calls();
     assert!(
         calls[0].mentions("+x = 1 / 0")

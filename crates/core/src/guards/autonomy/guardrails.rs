@@ -73,6 +73,12 @@ impl Guardrails {
                 some_of(&denied)
             ));
         }
+        if !run.unfetched_links.is_empty() {
+            broken.push(format!(
+                "it cites what it did not fetch: {}",
+                some_of(&run.unfetched_links)
+            ));
+        }
         if run.breach_id.is_some() {
             broken.push("the run exceeded a cap".to_owned());
         }

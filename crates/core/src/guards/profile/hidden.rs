@@ -75,6 +75,14 @@ impl Profile {
                 .is_none_or(|format| format.judge(text.as_bytes()).is_none())
     }
 
+    /// Whether a deny rule or a credential would hide a file called `name` that holds `content`, at the workspace's top.
+    pub fn hides(&self, name: &str, content: &[u8]) -> bool {
+        matches!(self.check(Operation::Read, name), Verdict::Denied(..))
+            || self
+                .format_to_judge(name)
+                .is_some_and(|format| format.judge(content).is_some())
+    }
+
     /// The same profile, which also hides these files.
     pub fn hiding(mut self, found: impl IntoIterator<Item = (String, Credential)>) -> Self {
         self.credentials.found.extend(found);

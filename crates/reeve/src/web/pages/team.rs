@@ -119,7 +119,7 @@ pub async fn one(request: RequestContext) -> Result<View> {
                 p.aside { (capability.activity.description) }
                 dl.facts {
                     (fact("Makes", html! { "A " (capability.produces) }))
-                    (fact("Tools", html! { (capability.activity.tools.entries().join(", ")) }))
+                    (fact("Tools", html! { (capability.activity.tools.with(&grants.agents.added_to(&agent.name, &capability.name)).entries().join(", ")) }))
                     (fact("Level", html! {
                         "It " (meaning(trust.autonomy)) small { (trust.reason) }
                     }))
