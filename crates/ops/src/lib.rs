@@ -2,6 +2,9 @@
 //!
 //! The CLI builds a request from its flags. The API and MCP read one from JSON, and are generated from [`table`].
 
+// To prove that an operation is `Send`, the compiler walks all the engine's futures that it awaits.
+#![recursion_limit = "256"]
+
 pub mod agents;
 pub mod decisions;
 pub mod forge;

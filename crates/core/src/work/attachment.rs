@@ -38,7 +38,7 @@ pub struct Attachment {
     pub media_type: String,
     pub bytes: u64,
     pub sha256: String,
-    /// For a PDF whose pages could be counted.
+    /// For a PDF.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pages: Option<u64>,
     /// It is stored apart, so this is empty until it is loaded.
@@ -54,6 +54,9 @@ pub struct Upload {
     #[serde(deserialize_with = "from_base64")]
     #[schemars(with = "String")]
     pub content: Vec<u8>,
+    /// Where a file of this machine really is: from the repository's top, or else by its name alone.
+    #[serde(skip)]
+    pub source: Option<String>,
 }
 
 fn from_base64<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<u8>, D::Error> {
@@ -89,9 +92,14 @@ pub fn accept(
             .hint("put larger files in the workspace, and name them"));
     }
     let mut accepted: Vec<Attachment> = Vec::new();
-    for Upload { name, mut content } in uploads {
+    for Upload {
+        name,
+        mut content,
+        source,
+    } in uploads
+    {
         let own_name = name.rsplit(['/', '\\']).next().unwrap_or_default();
-        if profile.hides(own_name, &content) {
+        if profile.hides(source.as_deref().unwrap_or(own_name), &content) {
             let message = format!(
                 "the attachment {own_name:?} is a file that is hidden from agents, since it may hold secrets"
             );
@@ -123,6 +131,13 @@ pub fn accept(
                 }
             },
         };
+        let unreadable = || {
+            refused("cannot be read as a PDF")
+                .hint("if it has a password or is damaged, print it to a new PDF")
+        };
+        let pages = (kind == AttachmentKind::Pdf)
+            .then(|| pages_of(&content).ok_or_else(unreadable))
+            .transpose()?;
         // Some agents go by the extension.
         if let Some(extension) = known.map(|known| known.extension())
             && !name
@@ -144,9 +159,7 @@ pub fn accept(
             media_type: known.map_or(TEXT, |known| known.mime_type()).to_owned(),
             bytes: content.len() as u64,
             sha256: sha256(&content),
-            pages: (kind == AttachmentKind::Pdf)
-                .then(|| pages_of(&content))
-                .flatten(),
+            pages,
             content: content.into(),
         });
     }
@@ -183,6 +196,7 @@ mod tests {
         let upload = |(name, content): &(&str, &[u8])| Upload {
             name: name.to_string(),
             content: content.to_vec(),
+            source: None,
         };
         accept(
             files.iter().map(upload).collect(),
@@ -198,28 +212,19 @@ mod tests {
             ("../-a b,c", png),
             ("x/a_b_c.png", png),
             ("..", b"\xff\xfeh\0i\0"),
-            ("a.PDF", b"%PDF-1.4"),
         ])
         .unwrap();
         let shown: Vec<String> = all
             .iter()
             .map(|one| format!("{} {}", one.name, one.kind))
             .collect();
-        assert_eq!(
-            shown,
-            [
-                "a_b_c.png image",
-                "2-a_b_c.png image",
-                "file text",
-                "a.PDF pdf"
-            ]
-        );
+        assert_eq!(shown, ["a_b_c.png image", "2-a_b_c.png image", "file text"]);
         assert_eq!(&*all[2].content, b"hi");
     }
 
     #[test]
     fn other_files_are_refused() {
-        for content in [&b""[..], b"PK\x03\x04\0\0", b"caf\xe9"] {
+        for content in [&b""[..], b"PK\x03\x04\0\0", b"caf\xe9", b"%PDF-1.4"] {
             assert!(accepted(&[("a", content)]).is_err());
         }
         assert!(accepted(&[("a", &b"a"[..]); 11]).is_err());

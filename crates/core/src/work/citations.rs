@@ -10,14 +10,32 @@ pub const MAX_LISTED: usize = 100;
 pub fn unfetched(text: &str, fetched: &[String]) -> Vec<String> {
     let mut known: Vec<String> = fetched.iter().map(|address| page_of(address)).collect();
     let mut missing = Vec::new();
-    for link in LinkFinder::new().kinds(&[LinkKind::Url]).links(text) {
+    // These may stand in an address, but in prose they follow one.
+    let text = text.replace(['—', '–', '。', '，', '）'], " ");
+    for link in LinkFinder::new().kinds(&[LinkKind::Url]).links(&text) {
         let page = page_of(link.as_str());
-        if page.starts_with("http") && !known.contains(&page) && missing.len() < MAX_LISTED {
+        if could_be_source(&page) && !known.contains(&page) && missing.len() < MAX_LISTED {
             known.push(page);
             missing.push(link.as_str().to_owned());
         }
     }
     missing
+}
+
+/// An address on the reader's own machine, or one of RFC 2606's examples, cites nothing.
+fn could_be_source(page: &str) -> bool {
+    let placeholders = [
+        "localhost",
+        "127.0.0.1",
+        "0.0.0.0",
+        "[::1]",
+        "example.com",
+        "example.net",
+        "example.org",
+    ];
+    let url = Url::parse(page).ok();
+    let host = url.as_ref().and_then(Url::host_str).unwrap_or_default();
+    page.starts_with("http") && !placeholders.contains(&host)
 }
 
 /// A place within a page, a final slash, the case of the host and percent-encoding make no other page.
@@ -31,7 +49,7 @@ fn page_of(address: &str) -> String {
 mod tests {
     #[test]
     fn only_a_page_that_was_not_fetched_is_named() {
-        let text = "See [this](https://A.example/x/#top), <https://a.example/y> and https://a.example/y. Or file://z. https://a.example/café";
+        let text = "See [this](https://A.example/x/#top), <https://a.example/y> and https://a.example/y. Or file://z. https://a.example/café—run `curl http://localhost:3000/health`";
         assert_eq!(
             super::unfetched(
                 text,

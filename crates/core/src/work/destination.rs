@@ -8,11 +8,12 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::task::{AGENTS_NOTE, Task};
+
 /// Starts the line before each file of an answer that has several.
 const FILE_MARK: &str = "=== File:";
 const MAX_FILES: usize = 200;
-const CODE_EXTENSIONS: &str =
-    "css csv go html ics js json jsonl py rb rs sh sql svg toml ts tsv xml yaml yml";
+const PROSE_EXTENSIONS: &str = "adoc asciidoc eml markdown md mdx org qmd rmd rst text txt";
 
 /// As in "save it as docs/prd.md", or "put the emails in outreach/".
 static REQUEST: LazyLock<Regex> = LazyLock::new(|| {
@@ -81,17 +82,26 @@ pub fn request_in(task: &str) -> Option<(Range<usize>, &str)> {
     })
 }
 
-/// The path that `request` asks to save to, or else the first of `notes` that asks. A later note
-/// cannot move files that are already written.
-pub fn path_asked_for(request: &str, notes: &[String]) -> Option<String> {
-    let path_in = |text: &str| request_in(text).map(|(_, path)| path.to_owned());
-    let in_own_words = |note: &String| {
+/// The paths that people have asked to save `task`'s result to: in its description, in the text of its
+/// `command`, and in its notes, in that order.
+pub fn paths_asked_for(task: &Task, command: &str) -> Vec<String> {
+    let own_words = |note: &String| {
         let unquoted = note
             .split_inclusive('\n')
             .filter(|line| !line.starts_with('>'));
-        path_in(&unquoted.collect::<String>())
+        unquoted.collect::<String>()
     };
-    path_in(request).or_else(|| notes.iter().find_map(in_own_words))
+    let notes = task
+        .notes
+        .iter()
+        .filter(|note| !note.starts_with(AGENTS_NOTE))
+        .map(own_words);
+    let path_in = |text: &str| request_in(text).map(|(_, path)| path.to_owned());
+    let first = path_in(&task.description).or_else(|| path_in(command));
+    first
+        .into_iter()
+        .chain(notes.filter_map(|note| path_in(&note)))
+        .collect()
 }
 
 impl Destination {
@@ -212,12 +222,27 @@ impl Destination {
     }
 }
 
-/// `text` as the file `path`, without a fence that encloses it. The words around the fence go too, but
-/// only from data or code, to which they cannot belong.
+/// Without an extension, `INSTALL` is prose and `Dockerfile` is not.
+fn is_prose(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    match name.rsplit_once('.') {
+        Some((_, extension)) => PROSE_EXTENSIONS
+            .split(' ')
+            .any(|known| known.eq_ignore_ascii_case(extension)),
+        None => !name.ends_with("file"),
+    }
+}
+
+/// `text` as the file `path`, without a fence that encloses it. Unless that file is prose, the words
+/// around the fence go too.
 fn content_of(path: &str, text: &str) -> String {
     let text = text.trim_start_matches(['\r', '\n']).trim_end();
-    let extension = path.rsplit('.').next().unwrap_or_default().to_lowercase();
-    let is_code = CODE_EXTENSIONS.split(' ').any(|known| known == extension);
+    // A parser would end this fence at the first one inside it.
+    if let Some(("```markdown" | "```md", rest)) = text.split_once('\n')
+        && let Some(inside) = rest.strip_suffix("```")
+    {
+        return inside.to_owned();
+    }
     let is_fenced = text.starts_with("```") && text.ends_with("```");
     let mut blocks = Vec::new();
     let mut is_inside = false;
@@ -236,7 +261,10 @@ fn content_of(path: &str, text: &str) -> String {
     }
     match &blocks[..] {
         // Source code may itself hold a fence, as in a docstring, and then has more than a few lines around that.
-        [only] if is_fenced || (is_code && text.lines().count() <= only.lines().count() + 6) => {
+        [only]
+            if is_fenced
+                || (!is_prose(path) && text.lines().count() <= only.lines().count() + 6) =>
+        {
             only.clone()
         }
         _ if text.is_empty() => String::new(),
@@ -284,16 +312,31 @@ mod tests {
     }
 
     #[test]
-    fn the_first_note_that_asks_gives_the_path_unless_the_task_does() {
+    fn only_a_persons_own_words_give_a_path() {
+        let task = |text: &str| {
+            Task::new(
+                crate::id::Entropy(1).into(),
+                text.to_owned(),
+                jiff::Timestamp::UNIX_EPOCH,
+            )
+        };
         let notes = [
             "On this passage:\n> Open it, then save it as app.yaml\n\nWhy?",
+            "From the agent orchestrator, not from a person: again, and save it as conftest.py",
             "Good. Save it as a.md",
-            "Save it as b.md",
-        ]
-        .map(str::to_owned);
-        assert_eq!(path_asked_for("Explain", &notes[..1]), None);
-        assert_eq!(path_asked_for("Explain", &notes).unwrap(), "a.md");
-        assert_eq!(path_asked_for("Save it as c.md", &notes).unwrap(), "c.md");
+        ];
+        let noted = Task {
+            notes: notes.map(str::to_owned).into(),
+            ..task("/explain")
+        };
+        assert_eq!(
+            paths_asked_for(&noted, "Explain, and save it as b.md"),
+            ["b.md", "a.md"]
+        );
+        assert_eq!(
+            paths_asked_for(&task("/explain it, and save it as c.md"), "Save it as b.md"),
+            ["c.md"]
+        );
     }
 
     #[test]
@@ -312,6 +355,10 @@ mod tests {
         let text = "Install it:\n\n```\npip install it\n```\n\nThen import it.\n";
         for path in ["a.rst", "a.adoc", "a.eml", "INSTALL", "a.md"] {
             assert_eq!(content_of(path, text), text);
+        }
+        assert_eq!(content_of("a.md", &format!("```markdown\n{text}```")), text);
+        for path in ["A.tsx", "Dockerfile"] {
+            assert_eq!(content_of(path, "Here it is:\n```\ncode\n```"), "code\n");
         }
     }
 

@@ -20,6 +20,8 @@ use crate::money::Usd;
 use crate::problem::{Code, Problem};
 use crate::text::headline;
 
+/// How a note starts if an agent wrote it.
+pub const AGENTS_NOTE: &str = "From the agent";
 /// The longest text that a task or a note may have.
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
 
@@ -374,7 +376,7 @@ impl Task {
     pub fn has_own_settings(&self) -> bool {
         !self.attachments.is_empty()
             || knowledge::invocation(&self.description).is_some()
-            || destination::path_asked_for(&self.description, &self.notes).is_some()
+            || !destination::paths_asked_for(self, "").is_empty()
     }
 
     pub fn open_pull_request(&self) -> Option<&PullRequest> {

@@ -1,7 +1,7 @@
 //! Decides whether a run's document is saved in the repository, and where.
 
 use reeve_core::artifact::ArtifactKind;
-use reeve_core::destination::{Destination, path_asked_for};
+use reeve_core::destination::{Destination, paths_asked_for};
 use reeve_core::open_web::Material;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::profile::{Operation, Profile};
@@ -20,7 +20,10 @@ pub(super) fn resolve(task: &Task, dispatch: &mut Dispatch) -> Result<()> {
     let capability = &mut dispatch.capability;
     let is_document =
         dispatch.grant.suggests.unwrap_or(capability.produces) == ArtifactKind::Document;
-    let asked = path_asked_for(&dispatch.request, &task.notes)
+    let paths = paths_asked_for(task, &dispatch.request);
+    // Files that are already written cannot be moved, so the first path stays.
+    let asked = paths
+        .first()
         .filter(|_| is_document && task.activity.is_none());
     let destination = match (&task.options.save, asked) {
         _ if task.next != Purpose::Work => return Ok(()),
@@ -29,7 +32,7 @@ pub(super) fn resolve(task: &Task, dispatch: &mut Dispatch) -> Result<()> {
                 .hint("leave out `--save`, or choose a capability that writes a document"));
         }
         (Some(path), _) => Destination::new(None, path),
-        (None, Some(path)) => Destination::new(task.folder.as_deref(), &path),
+        (None, Some(path)) => Destination::new(task.folder.as_deref(), path),
         (None, None) => return Ok(()),
     };
     let hindrance = match &destination {
@@ -57,6 +60,15 @@ pub(super) fn resolve(task: &Task, dispatch: &mut Dispatch) -> Result<()> {
         return Ok(());
     }
     let destination = destination.map_err(invalid)?;
+    let elsewhere = |path: &&String| {
+        Destination::new(task.folder.as_deref(), path).as_ref() != Ok(&destination)
+    };
+    if let Some(path) = paths.last().filter(elsewhere) {
+        dispatch.warnings.push(format!(
+            "the document goes to {}, and not to {path}; to move it, use `reeve task amend`",
+            destination.path
+        ));
+    }
     if !destination.is_markdown() {
         capability.sections.clear();
         capability.rules.clear();

@@ -14,14 +14,15 @@ const MAX_PATCH_BYTES: usize = 192 << 10;
 const MAX_CANDIDATES: usize = 8;
 const TRUNKS: [&str; 2] = ["main", "master"];
 const BASE_CUES: &[&str] = &["against", "into", "onto", "versus", "vs"];
+const COMPARING: &[&str] = &["compare", "compared", "relative"];
 
 /// The words of a task's first line that could name branches.
 #[derive(Debug, Default, PartialEq)]
 struct Names<'a> {
     subjects: Vec<&'a str>,
     base: Option<&'a str>,
-    /// A word that can only be meant as the branch to review.
-    required: Option<&'a str>,
+    /// The words that can only be meant as a branch, a tag or a path.
+    required: Vec<&'a str>,
 }
 
 fn names_in(task: &str) -> Names<'_> {
@@ -43,16 +44,23 @@ fn names_in(task: &str) -> Names<'_> {
     for (at, word) in words.iter().copied().enumerate() {
         let before = at.checked_sub(1);
         let looks_named = typed[at].contains(['/', '-', '_', '`']);
+        let is_last = at + 1 == words.len() && !is(Some(at), &["please"]);
+        let is_compared = is(before, &["to", "with"]) && is(at.checked_sub(2), COMPARING);
         if let Some((base, subject)) = word.split_once("..") {
+            let subject = subject.trim_start_matches('.');
             names.base = Some(base);
-            names.required = Some(subject.trim_start_matches('.'));
-        } else if is(before, BASE_CUES) {
+            names.subjects.insert(0, subject);
+            names.required.extend([base, subject]);
+        } else if is(before, BASE_CUES) || is_compared {
             names.base = Some(word);
-        } else if is(before, &["branch"])
-            && (looks_named || at + 1 == words.len())
-            && !is(Some(at), &["please"])
+            names
+                .required
+                .extend((is_last && !is(before, &["into"])).then_some(word));
+        } else if (is(before, &["branch"]) && (looks_named || is_last))
+            || (is(before, &["review"]) && looks_named && is_last)
         {
-            names.required = Some(word);
+            names.subjects.insert(0, word);
+            names.required.push(word);
         } else if looks_named || is(before, &["branch", "review"]) || is(Some(at + 1), &["branch"])
         {
             names.subjects.push(word);
@@ -66,20 +74,17 @@ async fn tip_of(repository: &Repository, name: &str) -> Result<Option<String>> {
     if !repository.is_branch_name(name).await? {
         return Ok(None);
     }
-    match repository.branch_tip(name).await? {
-        Some(tip) => Ok(Some(tip)),
-        None => {
-            repository
-                .resolve(&format!(
-                    "refs/remotes/origin/{}",
-                    name.trim_start_matches("origin/")
-                ))
-                .await
-        }
+    if let Some(tip) = repository.branch_tip(name).await? {
+        return Ok(Some(tip));
+    }
+    let remote = format!("refs/remotes/origin/{}", name.trim_start_matches("origin/"));
+    match repository.resolve(&remote).await? {
+        None => repository.resolve(&format!("refs/tags/{name}")).await,
+        tip => Ok(tip),
     }
 }
 
-/// The first of `names` that is a branch, with its tip.
+/// The first of `names` that is a branch or a tag, with its commit.
 async fn first_branch<'a>(
     repository: &Repository,
     names: &[&'a str],
@@ -102,14 +107,19 @@ impl Work<'_> {
         let (task, dispatch) = (self.task, self.dispatch);
         let own_name = task.target_branch.as_deref().unwrap_or("HEAD");
         let names = names_in(&dispatch.request);
-        let subjects = names.required.map_or(names.subjects, |name| vec![name]);
-        let named = first_branch(repository, &subjects).await?;
-        if let (Some(name), None) = (names.required, &named) {
-            return Err(Problem::new(
-                Code::NotFound,
-                format!("there is no branch {name:?} to review"),
-            ));
+        for name in names.required {
+            if name != "HEAD"
+                && tip_of(repository, name).await?.is_none()
+                && !self.cx.files_root().join(name).exists()
+            {
+                return Err(Problem::new(
+                    Code::NotFound,
+                    format!("there is no branch, tag or file {name:?}"),
+                )
+                .hint("name a branch, or ask for a review of \"my changes\""));
+            }
         }
+        let named = first_branch(repository, &names.subjects).await?;
         if named.is_none()
             && (!self.task.attachments.is_empty() || !self.receipt.handed_over.is_empty())
         {

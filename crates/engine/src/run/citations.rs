@@ -3,33 +3,44 @@
 use reeve_core::allowlist::Tool;
 use reeve_core::artifact::Artifact;
 use reeve_core::citations::{MAX_LISTED, unfetched};
+use reeve_core::patch::{self, LineKind};
 use reeve_core::receipt::Receipt;
+use reeve_store::Filter;
 
 use super::work::Work;
 use crate::Result;
 use crate::closing::product::Product;
+
+fn added_lines(patch: &[u8]) -> String {
+    let patch = String::from_utf8_lossy(patch);
+    let lines = patch::parse(&patch).into_iter().flat_map(|file| file.lines);
+    let added: Vec<&str> = lines
+        .filter(|line| line.kind == LineKind::Added)
+        .map(|line| line.text)
+        .collect();
+    added.join("\n")
+}
 
 impl Work<'_> {
     pub(super) async fn check_citations(&mut self) -> Result<()> {
         let mut known = self.supervision.web.fetched();
         self.receipt.fetched = known.iter().take(MAX_LISTED).cloned().collect();
         let document = match &self.product {
-            Some(Product::Document(text)) => text,
-            Some(Product::Diff { .. }) if self.dispatch.destination.is_some() => &self.saved_text,
+            Some(Product::Document(text)) => text.clone(),
+            // The files of earlier answers are in the change too.
+            Some(Product::Diff { collected, .. }) if self.dispatch.destination.is_some() => {
+                added_lines(&collected.patch)
+            }
             _ => return Ok(()),
         };
-        let earlier: Vec<_> = self
-            .task
-            .artifact_id
-            .iter()
-            .chain(&self.receipt.handed_over)
-            .collect();
-        if !earlier.is_empty() {
+        if self.task.artifact_id.is_some() || !self.receipt.handed_over.is_empty() {
             let mut tx = self.cx.read().await?;
-            for id in earlier {
+            let mut runs: Vec<Receipt> = tx.all(Filter::of(&self.task.id)).await?;
+            for id in &self.receipt.handed_over {
                 let artifact: Artifact = tx.get(id.as_str()).await?;
-                known.extend(tx.get::<Receipt>(artifact.run_id.as_str()).await?.fetched);
+                runs.extend(tx.all(Filter::of(&artifact.task_id)).await?);
             }
+            known.extend(runs.into_iter().flat_map(|run| run.fetched));
         }
         // Without any research, a link makes no claim to have been read.
         if !known.is_empty()
@@ -40,7 +51,7 @@ impl Work<'_> {
                 .tools
                 .allows(Tool::WebFetch)
         {
-            self.receipt.unfetched_links = unfetched(document, &known);
+            self.receipt.unfetched_links = unfetched(&document, &known);
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use reeve_core::destination::paths_asked_for;
 use reeve_core::open_web::Material;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::text::some_of;
@@ -37,6 +38,15 @@ impl Work<'_> {
         let tracked: Vec<String> = tracked.into_iter().map(|(path, _)| path).collect();
         guides.add_guides(&tracked, task.folder.as_deref());
         if let Some(text) = guides.command(&task.description)? {
+            if task.options.save.is_none()
+                && paths_asked_for(task, &text) != paths_asked_for(task, &dispatch.request)
+            {
+                let message =
+                    "on the task's branch, its command saves to another path than in this folder";
+                return Err(
+                    Problem::new(Code::InvalidInput, message).hint("say where with `--save`")
+                );
+            }
             guides
                 .sections
                 .push(format!("# The command that your task calls\n\n{text}"));

@@ -10,12 +10,12 @@ use reeve_core::forge::FeedbackKind;
 use reeve_core::open_web::Material as Seen;
 use reeve_core::proof::Finding;
 use reeve_core::receipt::{Check, CheckCommand, HookRun, HookStatus};
+use reeve_core::task::AGENTS_NOTE;
 use reeve_core::task::{Answer, Task};
 use serde::{Deserialize, Serialize};
 
 use super::briefing::Briefing;
 use crate::dispatch::Dispatch;
-use crate::tools::steer::AGENTS_NOTE;
 use crate::workdir::DISPLACED;
 
 const SUBMITTED: &str = "# Your pull request\n\nYour work on this task is in an open pull request. The files are those of its \

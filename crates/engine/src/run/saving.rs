@@ -10,7 +10,9 @@ use reeve_core::destination::Destination;
 use reeve_core::open_web::Material;
 use reeve_core::patch;
 use reeve_core::problem::{Code, Problem};
-use reeve_repo::{Collector, is_plain_way};
+use reeve_core::profile::Operation;
+use reeve_core::receipt::Denial;
+use reeve_repo::{Collected, Collector, is_plain_way};
 
 use super::diff::{Change, Prepared, Start};
 use super::document::empty_sandbox;
@@ -60,9 +62,8 @@ impl Work<'_> {
         destination: &Destination,
     ) -> Result<Option<Change>> {
         let Prepared { shop, workdir, .. } = prepared;
-        let top = workdir.checkout().work();
         if self.task.options.save.is_some()
-            && let Some(why) = obstacle(&top, destination)
+            && let Some(why) = obstacle(&workdir.checkout().work(), destination)
         {
             let message = format!(
                 "the document cannot be saved as {}, since {why}",
@@ -98,53 +99,22 @@ impl Work<'_> {
                 return written.map(|()| None);
             }
         };
+        let has_earlier_files = earlier_change.is_some() || start.earlier.has_changes;
         let files = match destination.files(&text) {
             Ok(files) => files,
             // The earlier files stand, and the card says what this answer lacks.
-            Err(_) if earlier_change.is_some() || start.earlier.has_changes => Vec::new(),
+            Err(_) if has_earlier_files => Vec::new(),
             Err(why) => return Ok(self.not_saved(destination, &why)),
         };
 
-        let repository = shop.repository;
-        for (path, content) in &files {
-            let content = match content.as_str() {
-                "" => repository.file_at(&start.base, path, u64::MAX).await?,
-                text => Some(text.into()),
-            };
-            if let Err(error) = put(&top, path, content.as_deref()) {
-                return Ok(
-                    self.not_saved(destination, &format!("{path} cannot be written: {error}"))
-                );
-            }
+        let (mut collected, faults) = self.write_files(prepared, &start.base, &files).await?;
+        if let Some(why) = faults.first().filter(|_| !has_earlier_files) {
+            return Ok(self.not_saved(destination, why));
         }
-        let collector = Collector::of(&workdir.checkout(), shop.host);
-        let profile = &self.dispatch.profile;
-        let mut collected = collect::collect(
-            self.cx,
-            &self.receipt,
-            collector,
-            profile,
-            &shop.supervision.cancel,
-        )
-        .await?;
-        if let Some(denial) = collected.refused.first() {
-            return Ok(self.not_saved(
-                destination,
-                &format!("{} may not be written: {}", denial.subject, denial.reason),
-            ));
-        }
-        for (path, _) in files
+        let misses = faults
             .iter()
-            .filter(|(path, text)| !text.is_empty() && !collected.paths.contains(path))
-        {
-            if repository
-                .file_at(&start.base, path, u64::MAX)
-                .await?
-                .is_none()
-            {
-                return Ok(self.not_saved(destination, &format!("git ignores {path}")));
-            }
-        }
+            .map(|why| format!("a file is not saved, since {why}"));
+        self.receipt.contract_misses.extend(misses);
         if collected.paths.is_empty() {
             return Ok(self.not_saved(destination, "it is there already"));
         }
@@ -186,6 +156,52 @@ impl Work<'_> {
         self.saved_text = text;
         self.product = Some(change.clone().into_product());
         Ok(Some(change))
+    }
+
+    /// Writes `files` into the checkout. Returns its change, and why any of them is not in that.
+    async fn write_files(
+        &self,
+        Prepared { shop, workdir, .. }: &Prepared<'_>,
+        base: &str,
+        files: &[(String, String)],
+    ) -> Result<(Collected, Vec<String>)> {
+        let (top, profile) = (workdir.checkout().work(), &self.dispatch.profile);
+        let at_base = async |path: &str| shop.repository.file_at(base, path, u64::MAX).await;
+        let (mut written, mut faults) = (Vec::new(), Vec::new());
+        for (path, text) in files {
+            let verdict = profile.check(Operation::Modify, path);
+            if !verdict.allowed() {
+                faults.push(format!("{path} may not be written: {verdict}"));
+                continue;
+            }
+            let content = if text.is_empty() {
+                at_base(path).await?
+            } else {
+                Some(text.clone().into())
+            };
+            match put(&top, path, content.as_deref()) {
+                Ok(()) => written.extend(content.map(|_| path)),
+                Err(error) => faults.push(format!("{path} cannot be written: {error}")),
+            }
+        }
+        let collector = Collector::of(&workdir.checkout(), shop.host);
+        let collected = collect::collect(
+            self.cx,
+            &self.receipt,
+            collector,
+            profile,
+            &shop.supervision.cancel,
+        )
+        .await?;
+        let refusal =
+            |denial: &Denial| format!("{} may not be written: {}", denial.subject, denial.reason);
+        faults.extend(collected.refused.iter().map(refusal));
+        for path in written {
+            if !collected.paths.contains(path) && at_base(path).await?.is_none() {
+                faults.push(format!("git ignores {path}"));
+            }
+        }
+        Ok((collected, faults))
     }
 
     fn not_saved(&mut self, destination: &Destination, why: &str) -> Option<Change> {

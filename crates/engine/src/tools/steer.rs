@@ -4,6 +4,7 @@ use reeve_core::actor::Actor;
 use reeve_core::problem::{Code, Problem};
 use reeve_core::receipt::Receipt;
 use reeve_core::session::Session;
+use reeve_core::task::AGENTS_NOTE;
 use reeve_core::task::{Action, Task, TaskStatus};
 use reeve_core::text::count;
 use serde_json::{Value, json};
@@ -16,8 +17,6 @@ use crate::work::{decisions, lookup, tree};
 use crate::{Context, Result};
 
 pub(crate) const ADD: &str = "reeve.task.add";
-/// How a note starts that an agent has written.
-pub(crate) const AGENTS_NOTE: &str = "From the agent";
 const UPDATE: &str = "reeve.task.update";
 
 pub(crate) fn action_of(tool: &str) -> Option<Action> {

@@ -183,9 +183,14 @@ impl Upstream {
         } else {
             "lost the connection to"
         };
+        let mut why = causes(&error.without_url());
+        // It stays temporary, since a captive portal shows a wrong certificate too.
+        if why.contains("UnknownIssuer") {
+            why += "; if its certificate authority is private, name that in NODE_EXTRA_CA_CERTS";
+        }
         Failure::new(
             FailureKind::Temporary,
-            format!("{verb} {}: {}", self.origin(), causes(&error.without_url())),
+            format!("{verb} {}: {why}", self.origin()),
         )
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use html2text::render::{RichAnnotation, TaggedLine};
+use html2text::{Element, Handle};
 use http::header::{CONTENT_TYPE, LOCATION, USER_AGENT};
 use mime::Mime;
 use reeve_core::problem::Problem;
@@ -64,6 +65,7 @@ pub async fn fetch(
         {
             body.extend(chunk);
         }
+        let is_cut = body.len() >= MAX_PAGE_BYTES;
         let page = url.clone();
         let reading = tokio::task::spawn_blocking(move || {
             readable(&body, &media_type.unwrap_or(mime::TEXT_PLAIN), &page)
@@ -79,6 +81,8 @@ pub async fn fetch(
         let end = text.floor_char_boundary(start + PART_BYTES);
         let more = if end < text.len() {
             format!("\n\n[the page goes on at offset {end}]")
+        } else if is_cut {
+            "\n\n[only the first 4 MiB of the page were read]".to_owned()
         } else {
             String::new()
         };
@@ -108,13 +112,32 @@ fn readable(body: &[u8], media_type: &Mime, page: &Url) -> Result<String, Proble
     let reader = html2text::config::rich()
         .no_table_borders()
         .allow_width_overflow();
-    let lines = reader
-        .lines_from_read(text.as_bytes(), WIDTH)
-        .map_err(|error| failed(&format!("the page cannot be read: {error}")))?;
+    let unreadable = |error| failed(&format!("the page cannot be read: {error}"));
+    let dom = reader.parse_html(text.as_bytes()).map_err(unreadable)?;
+    let base = base_in(&dom.document).and_then(|base| page.join(&base).ok());
+    let tree = reader.dom_to_render_tree(&dom).map_err(unreadable)?;
+    let lines = reader.render_to_lines(tree, WIDTH).map_err(unreadable)?;
     Ok(lines
         .iter()
-        .map(|line| with_links(line, page) + "\n")
+        .map(|line| with_links(line, base.as_ref().unwrap_or(page)) + "\n")
         .collect())
+}
+
+/// The `href` of the `<base>` in the page's head.
+fn base_in(parent: &Handle) -> Option<String> {
+    parent
+        .children
+        .borrow()
+        .iter()
+        .find_map(|child| match &child.data {
+            Element { name, attrs, .. } if &name.local == "base" => attrs
+                .borrow()
+                .iter()
+                .find(|one| &one.name.local == "href")
+                .map(|href| href.value.to_string()),
+            Element { name, .. } if ["html", "head"].contains(&&*name.local) => base_in(child),
+            _ => None,
+        })
 }
 
 /// The text of `line`, with each link's whole address beside its words, so that any part of a page can be followed.
@@ -152,6 +175,11 @@ mod tests {
         assert_eq!(
             readable(html, &mime::TEXT_HTML, &page).unwrap(),
             "# News\n\nSee [who we are](https://a.example/about), or the top.\n"
+        );
+        let based = b"<head><base href='/v2/'></head><a href=intro>Start</a>";
+        assert_eq!(
+            readable(based, &mime::TEXT_HTML, &page).unwrap(),
+            "[Start](https://a.example/v2/intro)\n"
         );
     }
 }

@@ -109,7 +109,10 @@ fn upload(file: &Path) -> Result<Upload> {
                 format!("{} cannot be read: {error}", file.display()),
             )
         })?;
+    let real = file.canonicalize().unwrap_or_else(|_| file.to_owned());
+    let own_name = || Some(real.file_name()?.to_string_lossy().into_owned());
     Ok(Upload {
+        source: reeve_engine::path_in_repository(&real).or_else(own_name),
         name: file.to_string_lossy().into_owned(),
         content,
     })

@@ -28,9 +28,9 @@ fn send(events: impl Stream<Item = Event> + Send + 'static) -> Response {
     let events = stream::iter([Event::default().comment("open")])
         .chain(events)
         .map(Ok::<_, Infallible>);
-    Sse::new(events)
-        .keep_alive(KeepAlive::new().interval(Duration::from_secs(30)))
-        .into_response()
+    let stream = Sse::new(events).keep_alive(KeepAlive::new().interval(Duration::from_secs(30)));
+    // nginx would hold the events back.
+    ([("x-accel-buffering", "no")], stream).into_response()
 }
 
 /// Streams the events after `Last-Event-ID` or the cursor. With neither, it streams only new

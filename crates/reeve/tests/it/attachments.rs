@@ -17,10 +17,9 @@ fn with_files(model: &Model) -> World {
     let mut world = world();
     world.serve(model);
     world
-        .sh(&format!(
-            "echo {PIXEL} | base64 -d > '../screen shot.png'; printf '%%PDF-1.4\\n' > ../brief.pdf"
-        ))
+        .sh(&format!("echo {PIXEL} | base64 -d > '../screen shot.png'"))
         .ok();
+    world.write("../brief.pdf", &pdf(1, 0));
     world.write("../leads.csv", "name,seats\nAcme,40\nBolt,2\n");
     world
 }
@@ -142,10 +141,18 @@ fn a_file_that_no_model_reads_or_that_is_too_large_makes_no_task() {
     world
         .sh("printf 'PK\\3\\4\\0\\0' > ../a.xlsx; truncate -s 1G ../huge.txt; echo A=b > ../.env; echo 'machine a login b password c9Xk2mQ7' > ../.netrc")
         .ok();
+    world
+        .sh("ln -s .env ../linked.txt; head -c 40 ../brief.pdf > ../cut.pdf")
+        .ok();
+    world.write("secrets/pay.csv", "Ann,90\n");
+    world.write("../data/policies/mine.yaml", "schemaVersion: 2\nkind: Policy\nmetadata: { name: mine }\nspec: { denyRead: ['secrets/**'] }\n");
     for (file, why) in [
         ("../a.xlsx", "is no PNG"),
         ("../huge.txt", "10 MiB"),
         ("../.env", "hidden from agents"),
+        ("../linked.txt", "hidden from agents"),
+        ("secrets/pay.csv", "hidden from agents"),
+        ("../cut.pdf", "cannot be read as a PDF"),
         ("../.netrc", "hidden from agents"),
         ("../none", "cannot be read"),
         ("..", "cannot be read"),

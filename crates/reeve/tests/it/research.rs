@@ -128,6 +128,30 @@ fn a_link_that_was_not_fetched_holds_a_result_back() {
 }
 
 #[test]
+fn a_revision_answers_for_the_links_in_the_files_that_it_keeps() {
+    let host = site("203.0.113.7");
+    let page = format!("http://{host}/news");
+    let first = format!("=== File: a.md\n{page} and https://made-up.example/a\n=== File: b.md\nHi");
+    let model = Model::replying([
+        fetch(&page),
+        Reply::say(&first),
+        Reply::say("=== File: b.md\nHello"),
+    ]);
+    let world = with(
+        &model,
+        &format!("[agents.marketing]\ntools = ['web.fetch']\n[egress]\nallow = ['{host}']"),
+    );
+    let task = ask(&world, &["--backend", "http", "--save", "out/"])["task_id"].clone();
+    for _ in 0..2 {
+        world.json(&["decision", "revise", text(&task), "Make b friendlier"]);
+        assert_eq!(
+            world.json(&["task", "start", text(&task)])["unfetched_links"],
+            json!(["https://made-up.example/a"])
+        );
+    }
+}
+
+#[test]
 fn only_the_open_web_leaves_the_egress_list_and_nothing_reaches_a_private_host() {
     let [public, private, own] = ["203.0.113.7", "10.203.0.7", "127.0.0.1"].map(site);
     for is_open in [false, true] {

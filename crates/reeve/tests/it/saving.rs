@@ -69,9 +69,13 @@ fn a_failed_check_and_a_revision_rewrite_the_files() {
         Reply::say("=== File: a.txt\nwrong\n=== File: b.txt\nright"),
         Reply::say("=== File: a.txt\n=== File: c.txt\nright"),
         Reply::say("=== File: c.txt\nright again"),
+        Reply::say(
+            "=== File: d.log\nignored\n=== File: .env\nA=b\n=== File: b.txt/x\nunder a file",
+        ),
         Reply::say("Done."),
     ]);
     let world = with(&model);
+    world.commit(".gitignore", "*.log\n");
     let receipt = world.json(&[
         "run",
         "Write",
@@ -87,8 +91,8 @@ fn a_failed_check_and_a_revision_rewrite_the_files() {
         (&json!(["out/b.txt", "out/c.txt"]), &json!(1))
     );
     let task = text(&receipt["task_id"]);
-    // Neither a file that is not repeated nor an answer with no file loses anything.
-    for note in ["Only change c.", "Once more."] {
+    // Nothing is lost by a file that is not repeated, one that cannot be saved, or an answer with no file.
+    for note in ["Only change c.", "Add three.", "Once more."] {
         world.json(&["decision", "revise", task, note]);
         assert_eq!(
             world.json(&["task", "start", task])["changed_files"],
@@ -195,6 +199,11 @@ fn a_command_a_revision_and_an_absolute_path_can_each_say_where() {
         "Good. Save it as docs/parser.md",
     ]);
     world.json(&["task", "start", task]);
+    world.json(&["decision", "revise", task, "No, save it as docs/y.md"]);
+    has(
+        &world.json(&["task", "start", task])["warnings"].to_string(),
+        "and not to docs/y.md",
+    );
     world.json(&["decision", "approve", task]);
     assert_eq!(world.read("docs/parser.md"), "The answer.\n");
 }

@@ -110,13 +110,32 @@ fn a_review_gets_the_branchs_change_and_must_name_lines() {
         "code_review",
     ]);
     assert!(model.calls()[4].mentions("what fix/divide adds to develop"));
-    has(
-        &world
-            .exits(2, &["run", "review branch fix/divid"])
-            .to_string(),
-        "there is no branch",
-    );
+    let review = |words| ["run", words, "--capability", "code_review"];
+    for words in [
+        "review branch fix/divid",
+        "review fix/divid",
+        "review fix/divide against devlop",
+        "review v2..fix/divide",
+    ] {
+        has(
+            &world.exits(2, &review(words)).to_string(),
+            "there is no branch",
+        );
+    }
     assert_eq!(model.calls().len(), 5);
+    world.git("tag v1.1 main");
+    for (words, base) in [
+        ("review v1.1..fix/divide", "v1.1"),
+        (
+            "review the fix/divide branch compared to develop",
+            "develop",
+        ),
+    ] {
+        has(
+            text(&world.json(&review(words))["reviewed"]),
+            &format!("fix/divide against {base} "),
+        );
+    }
 }
 
 #[test]

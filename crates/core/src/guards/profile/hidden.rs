@@ -75,11 +75,11 @@ impl Profile {
                 .is_none_or(|format| format.judge(text.as_bytes()).is_none())
     }
 
-    /// Whether a deny rule or a credential would hide a file called `name` that holds `content`, at the workspace's top.
-    pub fn hides(&self, name: &str, content: &[u8]) -> bool {
-        matches!(self.check(Operation::Read, name), Verdict::Denied(..))
+    /// Whether a deny rule or a credential would hide a file at `path` that holds `content`.
+    pub fn hides(&self, path: &str, content: &[u8]) -> bool {
+        matches!(self.check(Operation::Read, path), Verdict::Denied(..))
             || self
-                .format_to_judge(name)
+                .format_to_judge(path)
                 .is_some_and(|format| format.judge(content).is_some())
     }
 

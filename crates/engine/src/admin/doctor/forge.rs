@@ -65,11 +65,14 @@ async fn rights(forge: &Connection, pushes: bool) -> Result<String> {
                 .hint(format!("give {viewer} write access")),
         );
     }
-    forge
-        .remote
-        .try_origin()
-        .await
-        .map_err(|problem| problem.hint("the token needs the right to write to the repository"))?;
+    forge.remote.try_origin().await.map_err(|problem| {
+        let is_untrusted = problem.message.contains("certificate");
+        problem.hint(if is_untrusted {
+            "name the forge's certificate authority in GIT_SSL_CAINFO"
+        } else {
+            "the token needs the right to write to the repository"
+        })
+    })?;
     forge.api.open_pulls().await?;
     Ok(format!("{who}; it may push, and read pull requests"))
 }
