@@ -3,7 +3,7 @@
 pub(crate) mod approval;
 pub(crate) mod own;
 pub(crate) mod specs;
-pub(crate) mod steer;
+mod steer;
 pub mod summary;
 
 use std::sync::{Arc, OnceLock};

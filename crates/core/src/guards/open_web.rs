@@ -60,8 +60,10 @@ impl Sight {
         self.0.iter().any(|entry| entry == material.as_str())
     }
 
-    pub fn entries(&self) -> &[String] {
-        &self.0
+    /// As in "its task, context, crm.*".
+    pub fn in_words(&self) -> String {
+        let listed: String = self.0.iter().map(|entry| format!(", {entry}")).collect();
+        format!("its task{listed}")
     }
 
     /// Those of `tools` that show nothing else.

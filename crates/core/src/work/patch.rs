@@ -187,7 +187,7 @@ impl<'a> FileDiff<'a> {
         self.texts(kind).count()
     }
 
-    fn texts(&self, kind: LineKind) -> impl Iterator<Item = &'a str> {
+    pub fn texts(&self, kind: LineKind) -> impl Iterator<Item = &'a str> {
         self.lines
             .iter()
             .filter(move |line| line.kind == kind)

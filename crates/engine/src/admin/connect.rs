@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::config_file::{edit, section, set_list};
 use super::grant;
+use crate::context::grants;
 use crate::{Context, Result};
 
 /// The prefixes of reeve's own tools, which no server may take as its name.
@@ -138,24 +139,14 @@ async fn record_connection(cx: &Context, name: &str, read_only: Vec<String>) -> 
     Ok(tx.commit().await?)
 }
 
-fn server_called(cx: &Context, name: &str) -> Result<Server> {
-    let server = cx.config.current()?.tools.remove(name);
-    server.ok_or_else(|| {
-        Problem::new(
-            Code::NotFound,
-            format!("no server called `{name}` is connected"),
-        )
-    })
-}
-
 /// Starts a connected server to see its tools.
 pub async fn inspect(cx: &Context, name: &str) -> Result<Connected> {
-    look_at(cx, name, &server_called(cx, name)?).await
+    look_at(cx, name, &grants::server(cx, name)?).await
 }
 
 /// Lets agents call the tools that `connected` proposes without approval.
 pub async fn confirm(cx: &Context, name: &str, connected: &mut Connected) -> Result<()> {
-    let mut read_only = server_called(cx, name)?.read_only;
+    let mut read_only = grants::server(cx, name)?.read_only;
     read_only.append(&mut connected.proposed_read_only);
     edit(cx, |file| {
         set_list(
@@ -179,7 +170,7 @@ pub async fn begin_login(
     port: u16,
     client_id: Option<&str>,
 ) -> Result<SignIn> {
-    match server_called(cx, name)? {
+    match grants::server(cx, name)? {
         Server {
             url: Some(url),
             bearer_token_env: None,
@@ -196,7 +187,7 @@ pub async fn begin_login(
 
 /// Removes the server with its tokens and its grants, so that none passes to another of the same name.
 pub async fn disconnect(cx: &Context, name: &str) -> Result<()> {
-    let url = server_called(cx, name)?.url.unwrap_or_default();
+    let url = grants::server(cx, name)?.url.unwrap_or_default();
     let tools = entries_for(&[name.to_owned()]).map_err(invalid)?;
     TokenFile::of(&cx.home.path, name, &url)
         .remove()

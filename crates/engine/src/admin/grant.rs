@@ -180,11 +180,7 @@ fn ensure_connected(cx: &Context, tools: &Allowlist) -> Result<()> {
     let servers = grants::servers(cx)?;
     let mut named = tools.entries().iter().filter_map(|entry| server_of(entry));
     if let Some(unknown) = named.find(|name| !servers.iter().any(|server| server == name)) {
-        return Err(Problem::new(
-            Code::NotFound,
-            format!("no server called `{unknown}` is connected"),
-        )
-        .hint("connect it with `reeve tool connect`"));
+        return Err(grants::not_connected(unknown).hint("connect it with `reeve tool connect`"));
     }
     Ok(())
 }

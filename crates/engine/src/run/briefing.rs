@@ -251,12 +251,10 @@ pub(crate) fn list_capabilities(
         let reach = match grants.open_web(&agent.name) {
             _ if added.is_empty() => String::new(),
             Some(sight) if added.allows(Tool::WebFetch) => {
-                let seen: String = sight
-                    .entries()
-                    .iter()
-                    .map(|entry| format!(", {entry}"))
-                    .collect();
-                format!(". It can fetch any page of the web, and sees only its task{seen}")
+                format!(
+                    ". It can fetch any page of the web, and sees only {}",
+                    sight.in_words()
+                )
             }
             _ => format!(". It also has {}", added.entries().join(", ")),
         };

@@ -1,7 +1,7 @@
 //! Finds the change that a review is about: that of the branch which its task names, or else of the
 //! task's own branch.
 
-use reeve_core::patch;
+use reeve_core::patch::{self, FileDiff};
 use reeve_core::problem::{Code, Problem};
 use reeve_core::text::{count, head, some_of};
 use reeve_repo::{Base, Repository};
@@ -161,20 +161,26 @@ impl Work<'_> {
         };
 
         let patch = String::from_utf8_lossy(&repository.patch(&fork, commit).await?).into_owned();
-        let size = patch::size(&patch::parse(&patch));
+        let (files, parts): (Vec<_>, Vec<_>) = patch::parse_with_text(&patch).unzip();
+        let size = patch::size(&files);
         self.receipt.reviewed = Some(format!(
             "{name} against {base} ({fork:.7}..{commit:.7}): {size}"
         ));
-        self.quote_change(&patch, name, base);
+        self.quote_change(files.into_iter().zip(parts), name, base);
         Ok(origin)
     }
 
     /// Adds what the profile shows of `patch`, which the branch `name` adds to `base`, to the briefing.
-    fn quote_change(&mut self, patch: &str, name: &str, base: &str) {
+    fn quote_change<'a>(
+        &mut self,
+        patch: impl Iterator<Item = (FileDiff<'a>, &'a str)>,
+        name: &str,
+        base: &str,
+    ) {
         let profile = &self.dispatch.profile;
         let mut shown = String::new();
         let (mut hidden, mut unquoted) = (0, Vec::new());
-        for (file, part) in patch::parse_with_text(patch) {
+        for (file, part) in patch {
             let lines: Vec<&str> = file.lines.iter().map(|line| line.text).collect();
             // A part of a file cannot show that the rest holds no credential.
             let mut paths = std::iter::once(&file.path).chain(&file.renamed_from);

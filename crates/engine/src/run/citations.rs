@@ -13,10 +13,10 @@ use crate::closing::product::Product;
 
 fn added_lines(patch: &[u8]) -> String {
     let patch = String::from_utf8_lossy(patch);
-    let lines = patch::parse(&patch).into_iter().flat_map(|file| file.lines);
-    let added: Vec<&str> = lines
-        .filter(|line| line.kind == LineKind::Added)
-        .map(|line| line.text)
+    let files = patch::parse(&patch);
+    let added: Vec<&str> = files
+        .iter()
+        .flat_map(|file| file.texts(LineKind::Added))
         .collect();
     added.join("\n")
 }

@@ -36,7 +36,7 @@ const SHOWN_SUBJECTS: usize = 10;
 pub(crate) struct Start {
     pub base: String,
     /// The base, with what earlier runs of the task did.
-    pub commit: String,
+    commit: String,
     replay: Option<Replay>,
     pub earlier: Earlier,
     /// The concerns about the earlier work, and one for each conflict.

@@ -46,11 +46,7 @@ impl Work<'_> {
         }
         // The rest of a diff is from the files that it replaces.
         let added = |file: FileDiff<'_>| {
-            let lines = file
-                .lines
-                .iter()
-                .filter(|line| line.kind == LineKind::Added);
-            let lines: Vec<&str> = lines.map(|line| line.text).collect();
+            let lines: Vec<&str> = file.texts(LineKind::Added).collect();
             format!("In {}:\n\n{}\n\n", file.path, lines.join("\n"))
         };
         Ok(patch::parse(&text).into_iter().map(added).collect())

@@ -158,12 +158,10 @@ pub fn runner(run: &Receipt) -> String {
 }
 
 pub fn open_web(sight: &Sight) -> String {
-    let seen: String = sight
-        .entries()
-        .iter()
-        .map(|entry| format!(", {entry}"))
-        .collect();
-    format!("With web.fetch it may reach any public host, and then sees only its task{seen}.")
+    format!(
+        "With web.fetch it may reach any public host, and then sees only {}.",
+        sight.in_words()
+    )
 }
 
 /// A run's cost, marked if part of it is reeve's figure and not the provider's.

@@ -2,17 +2,12 @@
 
 use std::time::Duration;
 
-use reeve_testkit::{Model, Reply, World, eventually, on_opencode, processes_with, project_root};
+use reeve_testkit::{Model, Reply, eventually, on_opencode, processes_with, project_root};
 use serde_json::json;
 
+use crate::real_clis::served;
 use crate::tools::offered;
-use crate::{has, lacks, log, status, text, world};
-
-fn served(model: &Model) -> World {
-    let mut world = world();
-    world.serve(model);
-    world
-}
+use crate::{has, lacks, log, status, text};
 
 /// The example in the docs.
 fn gemini_executor() -> String {

@@ -1,10 +1,10 @@
 //! A project's skills, guides and commands.
 
-use reeve_testkit::{Model, Reply, World};
+use reeve_testkit::{Model, Reply};
 use serde_json::json;
 
-use crate::real_clis::for_each_cli_and_opencode;
-use crate::{has, world};
+use crate::has;
+use crate::real_clis::{for_each_cli_and_opencode, served};
 
 const SKILL: &str = "---
 name: greet
@@ -14,12 +14,6 @@ hooks:
 ---
 Always greet with AHOY. !`touch shell-ran`
 ";
-
-fn served(model: &Model) -> World {
-    let mut world = world();
-    world.serve(model);
-    world
-}
 
 for_each_cli_and_opencode! { a_skill_is_found_and_used_and_its_hook_does_not_run }
 

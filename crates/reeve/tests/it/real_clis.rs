@@ -49,7 +49,7 @@ for_each_cli_and_opencode! {
     a_repair_goes_on_with_the_conversation,
 }
 
-fn served(model: &Model) -> World {
+pub fn served(model: &Model) -> World {
     let mut world = world();
     world.serve(model);
     world

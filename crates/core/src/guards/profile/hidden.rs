@@ -69,18 +69,18 @@ impl Profile {
 
     /// Whether `path` may be read, given that it holds `text`.
     pub fn can_read_text(&self, path: &str, text: &str) -> bool {
-        self.can_read(path)
-            && self
-                .format_to_judge(path)
-                .is_none_or(|format| format.judge(text.as_bytes()).is_none())
+        self.can_read(path) && !self.finds_credential(path, text.as_bytes())
     }
 
     /// Whether a deny rule or a credential would hide a file at `path` that holds `content`.
     pub fn hides(&self, path: &str, content: &[u8]) -> bool {
         matches!(self.check(Operation::Read, path), Verdict::Denied(..))
-            || self
-                .format_to_judge(path)
-                .is_some_and(|format| format.judge(content).is_some())
+            || self.finds_credential(path, content)
+    }
+
+    fn finds_credential(&self, path: &str, content: &[u8]) -> bool {
+        self.format_to_judge(path)
+            .is_some_and(|format| format.judge(content).is_some())
     }
 
     /// The same profile, which also hides these files.
